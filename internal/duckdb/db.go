@@ -1,0 +1,135 @@
+// Package duckdb is flightlake's only cgo: small, safe Go types over DuckDB's streaming C API.
+//
+// The database/sql driver will not do. Its Arrow path holds a whole result in memory, its Arrow
+// views return wrong columns, and its table functions are not told the filters.
+package duckdb
+
+// #include "api.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	_ "github.com/duckdb/duckdb-go-bindings" // Links the library.
+
+	"github.com/flightlake/flightlake/internal/quote"
+)
+
+// Version is the only version of the library that api.h is known to describe.
+const Version = "v2.0.0"
+
+// Config is fixed when the database opens. Zero values leave DuckDB's defaults.
+type Config struct {
+	MemoryLimit int64
+	Threads     int
+	// TempDir takes what does not fit in memory, up to TempLimit bytes.
+	TempDir   string
+	TempLimit int64
+	// AllowedDirs are the only other directories that any SQL can read or write.
+	AllowedDirs []string
+}
+
+// DB is a database in memory. It holds no lasting data, and is safe for concurrent use.
+type DB struct {
+	environment C.environment_h
+	instance    C.instance_h
+}
+
+// Open starts a database whose settings are locked, and which can load no extension.
+func Open(config Config) (*DB, error) {
+	if err := checkVersion(Version); err != nil {
+		return nil, err
+	}
+	settings := config.settings()
+	c := newCalls()
+	var names, values []C.str
+	for name, value := range settings {
+		names, values = append(names, *c.str(name)), append(values, *c.str(value))
+	}
+	var environment C.environment_h
+	var instance C.instance_h
+	c.check(C.duckdb_v2_environment_create(&environment, c.slot()))
+	c.check(C.duckdb_v2_instance_create_with_options(environment, &names[0], &values[0], C.uint64_t(len(names)), &instance, c.slot()))
+	c.check(C.duckdb_v2_instance_attach(instance, c.str("lake"), c.str(":memory:"), nil, true, c.slot()))
+	db := &DB{environment, instance}
+	err := c.done()
+	if err == nil {
+		err = db.prepare(config)
+	}
+	if err != nil {
+		db.Close()
+		return nil, fmt.Errorf("start DuckDB: %w", err)
+	}
+	return db, nil
+}
+
+func checkVersion(want string) error {
+	c := newCalls()
+	var version C.str
+	if c.check(C.duckdb_v2_library_version(&version, c.slot())) && goString(version) != want {
+		c.fail(fmt.Errorf("this build links DuckDB %s, but is written for the C API of %s", goString(version), want))
+	}
+	return c.done()
+}
+
+func (config Config) settings() map[string]string {
+	settings := map[string]string{
+		"autoinstall_known_extensions": "false",
+		"autoload_known_extensions":    "false",
+		"allow_community_extensions":   "false",
+		"allow_persistent_secrets":     "false",
+		"temp_directory":               config.TempDir,
+	}
+	if config.MemoryLimit > 0 {
+		settings["memory_limit"] = fmt.Sprintf("%dB", config.MemoryLimit)
+	}
+	if config.TempLimit > 0 {
+		settings["max_temp_directory_size"] = fmt.Sprintf("%dB", config.TempLimit)
+	}
+	if config.Threads > 0 {
+		settings["threads"] = strconv.Itoa(config.Threads)
+	}
+	return settings
+}
+
+// prepare registers our functions, and then closes the fence.
+func (db *DB) prepare(config Config) error {
+	conn, err := db.Connect()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := errors.Join(conn.registerProbe(), conn.registerStream(), conn.registerHashes()); err != nil {
+		return err
+	}
+	dirs := make([]string, len(config.AllowedDirs))
+	for i, dir := range config.AllowedDirs {
+		dirs[i] = quote.Text(dir)
+	}
+	for _, setting := range []string{
+		"TimeZone = 'UTC'",
+		"Calendar = 'gregorian'", // The default follows the locale.
+		"parquet_metadata_cache = true",
+		// Each flush starts new files, whose sorted ranges overlap the earlier ones.
+		"partitioned_write_flush_threshold = 1000000000000",
+		"allowed_directories = [" + strings.Join(dirs, ", ") + "]",
+		"allowed_configs = ['TimeZone']",
+		"enable_external_access = false",
+		"lock_configuration = true",
+	} {
+		if _, err := conn.Exec(context.Background(), "SET GLOBAL "+setting, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close frees the database. Close its connections first.
+func (db *DB) Close() {
+	C.duckdb_v2_instance_destroy(&db.instance)
+	C.duckdb_v2_environment_destroy(&db.environment)
+}

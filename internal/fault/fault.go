@@ -1,0 +1,71 @@
+// Package fault classifies errors, so that each door can give them its own status codes.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Kind is a class of error. Test for one with errors.Is.
+type Kind string
+
+// The classes. An error of no class is the server's own failure.
+const (
+	Invalid        Kind = "invalid request"
+	NotFound       Kind = "not found"
+	AlreadyExists  Kind = "already exists"
+	Denied         Kind = "permission denied"
+	Unsupported    Kind = "not supported"
+	Exhausted      Kind = "limit reached"
+	Conflict       Kind = "conflicting write"
+	OutcomeUnknown Kind = "outcome of the commit is unknown"
+)
+
+func (k Kind) Error() string { return string(k) }
+
+// Errorf formats an error of this class. The class does not show in its text.
+func (k Kind) Errorf(format string, args ...any) error {
+	return &classified{kind: k, error: fmt.Errorf(format, args...)}
+}
+
+type classified struct {
+	kind Kind
+	error
+}
+
+func (c *classified) Unwrap() []error { return []error{c.kind, c.error} }
+
+// KindOf returns the outermost class in err, or "" if it has none.
+func KindOf(err error) Kind {
+	var kind Kind
+	errors.As(err, &kind)
+	return kind
+}
+
+// Suggest returns "; did you mean X?" for the candidate nearest to name, or "" if none is near.
+func Suggest(name string, candidates []string) string {
+	best, bestDistance := "", len(name)/3+2
+	for _, candidate := range candidates {
+		if lengthGap := len(candidate) - len(name); max(lengthGap, -lengthGap) >= bestDistance {
+			continue
+		}
+		distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate))
+		if distance < bestDistance && distance < len(name) {
+			best, bestDistance = candidate, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return "; did you mean " + best + "?"
+}
+
+// Recover turns a panic into an error. Defer it at the top of a goroutine or a callback from C.
+func Recover(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("internal error: %v", p)
+	}
+}

@@ -1,0 +1,131 @@
+package types
+
+import (
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+// SchemaBuilder chooses Iceberg types for SQL columns and numbers their fields.
+type SchemaBuilder struct {
+	FormatVersion int
+	// Inferred says that the types come from data and not from a definition, so that one the
+	// format version lacks is adapted instead of refused.
+	Inferred bool
+	// LastID is the highest field id in use.
+	LastID int
+}
+
+// Fields converts columns. Each level is numbered before the levels within it, as Iceberg does.
+func (b *SchemaBuilder) Fields(columns []Column) ([]iceberg.NestedField, error) {
+	return b.fields(columns, "")
+}
+
+func (b *SchemaBuilder) fields(columns []Column, prefix string) ([]iceberg.NestedField, error) {
+	fields := make([]iceberg.NestedField, len(columns))
+	seen := map[string]bool{}
+	for i, column := range columns {
+		if column.Name == "" || strings.Contains(column.Name, "\x00") {
+			return nil, fault.Invalid.Errorf("column %d needs a name, not empty and without NUL", i+1)
+		}
+		folded := strings.ToLower(column.Name)
+		if seen[folded] {
+			return nil, fault.Invalid.Errorf("column %q occurs twice (names match without regard to case)", prefix+column.Name)
+		}
+		seen[folded] = true
+		b.LastID++
+		fields[i] = iceberg.NestedField{ID: b.LastID, Name: column.Name, Required: column.NotNull}
+	}
+	for i, column := range columns {
+		var err error
+		if fields[i].Type, err = b.icebergType(column.Type, prefix+column.Name); err != nil {
+			return nil, err
+		}
+	}
+	return fields, nil
+}
+
+func (b *SchemaBuilder) icebergType(t SQL, path string) (iceberg.Type, error) {
+	switch t.Kind {
+	case Struct, List, Array, Map:
+		return b.nestedType(t, path)
+	case TinyInt, SmallInt, UTinyInt, USmallInt:
+		return iceberg.Int32Type{}, nil
+	case UInteger:
+		return iceberg.Int64Type{}, nil
+	case UBigInt:
+		return iceberg.DecimalTypeOf(20, 0), nil
+	case Decimal:
+		return iceberg.DecimalTypeOf(t.Precision, t.Scale), nil
+	case Enum:
+		return iceberg.StringType{}, nil
+	case TimestampS, TimestampMS:
+		return iceberg.TimestampType{}, nil
+	case Blob:
+		if t.Width > 0 {
+			return iceberg.FixedTypeOf(t.Width), nil
+		}
+	case TimestampNS:
+		return b.sinceVersion3(iceberg.TimestampNsType{}, iceberg.TimestampType{}, path)
+	case TimestampTZNS:
+		return b.sinceVersion3(iceberg.TimestampTzNsType{}, iceberg.TimestampTzType{}, path)
+	case Geometry:
+		if t.Text == "GEOMETRY" {
+			return b.sinceVersion3(iceberg.GeometryType{}, nil, path)
+		}
+		return nil, fault.Unsupported.Errorf("column %q: type %s has a coordinate system; cast it to GEOMETRY", path, t.Text)
+	case Geography:
+		return b.sinceVersion3(iceberg.GeographyType{}, nil, path)
+	case Unknown:
+		return b.sinceVersion3(iceberg.UnknownType{}, nil, path)
+	}
+	for _, pair := range counterparts {
+		if pair.kind == t.Kind {
+			return pair.iceberg, nil
+		}
+	}
+	if b.Inferred {
+		switch t.Kind {
+		case HugeInt: // What sum() of integers gives.
+			return iceberg.DecimalTypeOf(38, 0), nil
+		case Null:
+			return iceberg.StringType{}, nil
+		case TimeNS:
+			return iceberg.TimeType{}, nil
+		}
+	}
+	return nil, fault.Unsupported.Errorf("column %q: Iceberg has no type for %s; cast it to another, such as VARCHAR", path, t.Text)
+}
+
+func (b *SchemaBuilder) sinceVersion3(exact, adapted iceberg.Type, path string) (iceberg.Type, error) {
+	switch {
+	case b.FormatVersion >= 3:
+		return exact, nil
+	case b.Inferred && adapted != nil:
+		return adapted, nil
+	}
+	return nil, fault.Unsupported.Errorf("column %q: type %s needs a table made WITH ('format-version' = '3')", path, exact)
+}
+
+func (b *SchemaBuilder) nestedType(t SQL, path string) (iceberg.Type, error) {
+	if len(t.Fields) == 0 {
+		return nil, fault.Unsupported.Errorf("column %q: Parquet cannot store a struct without fields", path)
+	}
+	parts, err := b.fields(t.Fields, path+".")
+	if err != nil {
+		return nil, err
+	}
+	switch t.Kind {
+	case Struct:
+		return &iceberg.StructType{FieldList: parts}, nil
+	case Map:
+		return &iceberg.MapType{
+			KeyID: parts[0].ID, KeyType: parts[0].Type,
+			ValueID: parts[1].ID, ValueType: parts[1].Type, ValueRequired: parts[1].Required,
+		}, nil
+	default:
+		return &iceberg.ListType{ElementID: parts[0].ID, Element: parts[0].Type, ElementRequired: parts[0].Required}, nil
+	}
+}
