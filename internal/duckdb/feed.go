@@ -20,6 +20,9 @@ const (
 // feed reads batches on a goroutine of its own. Receiving then overlaps DuckDB's work, and no
 // reader runs inside a callback from C, where one built on iter.Pull would kill the process.
 type feed struct {
+	// start begins reading, and reports whether the stream is short.
+	start func() bool
+
 	ctx     context.Context
 	cancel  context.CancelFunc
 	reader  array.RecordReader
@@ -33,11 +36,12 @@ type feed struct {
 
 func newFeed(ctx context.Context, reader array.RecordReader) *feed {
 	ctx, cancel := context.WithCancel(ctx)
-	return &feed{ctx: ctx, cancel: cancel, reader: reader, batches: make(chan arrow.RecordBatch, 1)}
+	f := &feed{ctx: ctx, cancel: cancel, reader: reader, batches: make(chan arrow.RecordBatch, 1)}
+	f.start = sync.OnceValue(f.readAhead)
+	return f
 }
 
-// start begins reading, and reports whether the stream is short.
-func (f *feed) start() (short bool) {
+func (f *feed) readAhead() (short bool) {
 	f.running.Go(func() {
 		defer close(f.batches)
 		defer fault.Recover(&f.err)

@@ -58,6 +58,9 @@ func (conn *Conn) NewStream(ctx context.Context, reader array.RecordReader) *Str
 // Query returns the SQL that reads the stream.
 func (s *Stream) Query() string { return fmt.Sprintf(`FROM "$stream"(%d)`, s.id) }
 
+// Short starts reading, and reports whether the whole stream is small enough to hold in memory.
+func (s *Stream) Short() bool { return s.feed.start() }
+
 // Columns returns the stream's columns under their Arrow names.
 func (s *Stream) Columns() ([]types.Column, error) {
 	columns, _, err := s.conn.Describe(s.Query())
@@ -157,7 +160,7 @@ func flightlakeStreamStart(call C.call_h, _ C.context_h, slot *C.error_h) {
 			return
 		}
 		threads := C.uint64_t(anyThreadCount)
-		if stream.feed.start() {
+		if stream.Short() {
 			threads = 1 // A short stream gains nothing from more, and so keeps its order.
 		}
 		c.check(C.duckdb_v2_table_function_init_global_set_max_threads(call, threads, c.slot()))

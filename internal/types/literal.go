@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math/big"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -108,6 +109,17 @@ func FromStored(n *big.Int, t iceberg.Type) iceberg.Literal {
 	return nil
 }
 
+// ToStored is the inverse of FromStored. It returns nil for a literal that is no such number.
+func ToStored(literal iceberg.Literal) *big.Int {
+	if decimal, ok := literal.(iceberg.DecimalLiteral); ok {
+		return decimal.Val.BigInt()
+	}
+	if v := reflect.ValueOf(literal); v.CanInt() {
+		return big.NewInt(v.Int())
+	}
+	return nil
+}
+
 // Text spells a literal of type t so that DuckDB casts the text back to it.
 func Text(literal iceberg.Literal, t iceberg.Type) string {
 	const timestamp = "2006-01-02 15:04:05.999999999"
@@ -188,6 +200,8 @@ func FromGo(value any) (iceberg.Literal, error) {
 		return iceberg.StringLiteral(v), nil
 	case []byte:
 		return iceberg.BinaryLiteral(v), nil
+	case [16]byte:
+		return iceberg.UUIDLiteral(v), nil
 	case uuid.UUID:
 		return iceberg.UUIDLiteral(v), nil
 	case iceberg.Date:

@@ -16,7 +16,7 @@ type PartFunc func(i int, expr string) (string, error)
 // Rebuild returns SQL that builds a value of the nested type t from expr, part by part. NULL
 // stays NULL. Depth tells the variables of nested lambdas apart.
 func Rebuild(expr string, t iceberg.Type, depth int, part PartFunc) (string, error) {
-	item := fmt.Sprintf(`"$item%d"`, depth)
+	item := fmt.Sprintf(`"%sitem%d"`, Hidden, depth)
 	fields := Children(t)
 	parts := make([]string, len(fields))
 	for i, field := range fields {

@@ -2,11 +2,29 @@ package types
 
 import (
 	"strings"
+	"unicode"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/flightlake/flightlake/internal/fault"
 )
+
+// Hidden starts the names of the columns that generated SQL keeps beside a table's own.
+const Hidden = "$$"
+
+// PlainName replaces all but ASCII letters and digits, so that Avro and any file system take the name.
+func PlainName(name string) string {
+	plain := strings.Map(func(r rune) rune {
+		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+			return r
+		}
+		return '_'
+	}, name)
+	if plain == "" || unicode.IsDigit(rune(plain[0])) {
+		return "_" + plain
+	}
+	return plain
+}
 
 // SchemaBuilder chooses Iceberg types for SQL columns and numbers their fields.
 type SchemaBuilder struct {
@@ -27,8 +45,8 @@ func (b *SchemaBuilder) fields(columns []Column, prefix string) ([]iceberg.Neste
 	fields := make([]iceberg.NestedField, len(columns))
 	seen := map[string]bool{}
 	for i, column := range columns {
-		if column.Name == "" || strings.Contains(column.Name, "\x00") {
-			return nil, fault.Invalid.Errorf("column %d needs a name, not empty and without NUL", i+1)
+		if column.Name == "" || strings.Contains(column.Name, "\x00") || strings.HasPrefix(column.Name, Hidden) {
+			return nil, fault.Invalid.Errorf("column name %q is empty, contains NUL or starts with %s", prefix+column.Name, Hidden)
 		}
 		folded := strings.ToLower(column.Name)
 		if seen[folded] {

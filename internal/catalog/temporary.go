@@ -1,0 +1,94 @@
+package catalog
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"github.com/flightlake/flightlake/internal/localio"
+)
+
+// TempSchema holds a session's temporary tables. SQL calls it temp, and no listing of schemas has it.
+const TempSchema = "\x00temp"
+
+// Temporary adds one session's temporary tables to a catalog. They are ordinary Iceberg tables,
+// but their metadata stays in memory, and their files are never synced.
+type Temporary struct {
+	lake Catalog
+	dir  string
+
+	mu     sync.Mutex
+	tables map[string]*Table // Replaced, never changed.
+}
+
+// WithTemporary returns lake with a TempSchema whose files go under dir.
+func WithTemporary(lake Catalog, dir string) *Temporary {
+	return &Temporary{lake: lake, dir: dir, tables: map[string]*Table{}}
+}
+
+// Place implements Catalog.
+func (c *Temporary) Place(ident Ident) (string, Store) {
+	if ident.Schema != TempSchema {
+		return c.lake.Place(ident)
+	}
+	return newDirectory(c.dir, ident), localio.FS{Volatile: true}
+}
+
+// View implements Catalog.
+func (c *Temporary) View(ctx context.Context) (View, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	lake, err := c.lake.View(ctx)
+	return temporaryView{lake, c.tables}, err
+}
+
+// Commit implements Catalog. The lake goes first, since the rest cannot then fail.
+func (c *Temporary) Commit(ctx context.Context, changes Changes) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	tables, swaps := maps.Clone(c.tables), changes.Swaps
+	changes.Swaps = nil
+	for _, swap := range swaps {
+		switch name := swap.Ident.Name; {
+		case swap.Ident.Schema != TempSchema:
+			changes.Swaps = append(changes.Swaps, swap)
+		case tables[name] != swap.Base:
+			return ErrStale
+		case swap.Next == nil:
+			delete(tables, name)
+		default:
+			next := *swap.Next
+			next.Version = uuid.NewString()
+			tables[name] = &next
+		}
+	}
+	if !changes.IsEmpty() {
+		if err := c.lake.Commit(ctx, changes); err != nil {
+			return err
+		}
+	}
+	c.tables = tables
+	return nil
+}
+
+type temporaryView struct {
+	View
+	tables map[string]*Table
+}
+
+func (v temporaryView) Tables(ctx context.Context, schema string) ([]string, error) {
+	if schema != TempSchema {
+		return v.View.Tables(ctx, schema)
+	}
+	return slices.Sorted(maps.Keys(v.tables)), nil
+}
+
+func (v temporaryView) Load(ctx context.Context, ident Ident) (*Table, error) {
+	if ident.Schema != TempSchema {
+		return v.View.Load(ctx, ident)
+	}
+	return v.tables[ident.Name], nil
+}

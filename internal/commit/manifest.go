@@ -1,0 +1,141 @@
+package commit
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/google/uuid"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// entriesPerManifest bounds the work of removing one file, and the size of a decoded manifest.
+const entriesPerManifest = 2000
+
+// writeAdded lists the new files. A manifest holds one kind of content under one spec.
+func (p *producer) writeAdded() ([]iceberg.ManifestFile, error) {
+	type kind struct {
+		content iceberg.ManifestContent
+		specID  int32
+	}
+	var kinds []kind
+	groups := map[kind][]iceberg.DataFile{}
+	for _, file := range p.change.Added {
+		k := kind{iceberg.ManifestContentDeletes, file.SpecID()}
+		if file.ContentType() == iceberg.EntryContentData {
+			k.content = iceberg.ManifestContentData
+		}
+		if groups[k] == nil {
+			kinds = append(kinds, k)
+		}
+		groups[k] = append(groups[k], file)
+	}
+	var manifests []iceberg.ManifestFile
+	for _, k := range kinds {
+		for files := range slices.Chunk(groups[k], entriesPerManifest) {
+			manifest, err := p.writeManifest(k.content, k.specID, func(w *iceberg.ManifestWriter) error {
+				for _, file := range files {
+					p.summary.count(file, added)
+					if err := w.Add(iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &p.change.snapshotID, nil, nil, file)); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+			if err != nil {
+				return nil, err
+			}
+			manifests = append(manifests, manifest)
+		}
+	}
+	slices.Reverse(manifests) // Readers take the list to run from new to old.
+	return manifests, nil
+}
+
+// rewrite copies a manifest, marking some of its entries as deleted.
+func (p *producer) rewrite(manifest iceberg.ManifestFile, removals map[fileKey]bool) (iceberg.ManifestFile, error) {
+	return p.writeManifest(manifest.ManifestContent(), manifest.PartitionSpecID(), func(w *iceberg.ManifestWriter) error {
+		found := 0
+		for entry, err := range manifest.Entries(p.table.Store, true) {
+			if err != nil {
+				return fmt.Errorf("read manifest %s: %w", manifest.FilePath(), err)
+			}
+			file, write := entry.DataFile(), w.Existing
+			key := fileKey{path: file.FilePath()}
+			if offset := file.ContentOffset(); offset != nil {
+				key.offset = *offset
+			}
+			if removals[key] {
+				found++
+				write = w.Delete
+				p.summary.count(file, removed)
+			}
+			if err := write(entry); err != nil {
+				return err
+			}
+		}
+		if found < len(removals) {
+			return fault.Conflict.Errorf("a file to remove is not live in %s", manifest.FilePath())
+		}
+		return nil
+	})
+}
+
+func (p *producer) writeManifest(content iceberg.ManifestContent, specID int32, fill func(*iceberg.ManifestWriter) error) (iceberg.ManifestFile, error) {
+	spec := p.table.Metadata.PartitionSpecByID(int(specID))
+	if spec == nil {
+		return nil, fmt.Errorf("the table has no partition spec %d", specID)
+	}
+	var out bytes.Buffer
+	w, err := iceberg.NewManifestWriter(p.table.Metadata.Version(), &out, withAvroNames(spec), p.table.Schema,
+		p.change.snapshotID, iceberg.WithManifestWriterContent(content))
+	if err != nil {
+		return nil, err
+	}
+	if err := fill(w); err != nil {
+		return nil, err
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	location := catalog.MetadataLocation(p.table, uuid.NewString()+"-m0.avro")
+	manifest, err := w.ToManifestFile(location, int64(out.Len()), iceberg.WithManifestFileContent(content))
+	if err != nil {
+		return nil, err
+	}
+	return withEmptyBounds(manifest), p.store(location, out.Bytes())
+}
+
+// withAvroNames renames the partition fields, made by other engines, that iceberg-go would put
+// into an Avro schema as they are. Readers go by field id.
+func withAvroNames(spec *iceberg.PartitionSpec) iceberg.PartitionSpec {
+	var fields []iceberg.PartitionField
+	for _, field := range spec.Fields() {
+		if plain := types.PlainName(field.Name); plain != field.Name {
+			field.Name = fmt.Sprintf("%s_%d", plain, field.FieldID)
+		}
+		fields = append(fields, field)
+	}
+	return iceberg.NewPartitionSpecID(spec.ID(), fields...)
+}
+
+// withEmptyBounds keeps an empty bound from being written as NULL, on which other engines skip the
+// whole manifest.
+func withEmptyBounds(m iceberg.ManifestFile) iceberg.ManifestFile {
+	summaries := m.Partitions()
+	for _, summary := range summaries {
+		for _, bound := range []*[]byte{summary.LowerBound, summary.UpperBound} {
+			if bound != nil && *bound == nil {
+				*bound = []byte{}
+			}
+		}
+	}
+	return iceberg.NewManifestFile(m.Version(), m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		Content(m.ManifestContent()).SequenceNum(m.SequenceNum(), m.MinSequenceNum()).Partitions(summaries).
+		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
+		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).Build()
+}

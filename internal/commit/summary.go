@@ -1,0 +1,98 @@
+package commit
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+)
+
+type direction int
+
+const (
+	added direction = iota
+	removed
+)
+
+// counter names one count in a summary: when added, when removed, and its running total if it has one.
+type counter [3]string
+
+// The names are those that Iceberg's Java library, and so Spark, writes.
+var (
+	dataFiles       = counter{"added-data-files", "deleted-data-files", "total-data-files"}
+	records         = counter{"added-records", "deleted-records", "total-records"}
+	filesSize       = counter{"added-files-size", "removed-files-size", "total-files-size"}
+	deleteFiles     = counter{"added-delete-files", "removed-delete-files", "total-delete-files"}
+	positionDeletes = counter{"added-position-deletes", "removed-position-deletes", "total-position-deletes"}
+	equalityDeletes = counter{"added-equality-deletes", "removed-equality-deletes", "total-equality-deletes"}
+	positionFiles   = counter{"added-position-delete-files", "removed-position-delete-files"}
+	equalityFiles   = counter{"added-equality-delete-files", "removed-equality-delete-files"}
+	vectors         = counter{"added-dvs", "removed-dvs"}
+)
+
+// summary counts the files that a snapshot adds and removes.
+type summary struct {
+	counts     map[string]int64
+	partitions map[string]bool
+}
+
+func (s *summary) count(file iceberg.DataFile, d direction) {
+	if s.counts == nil {
+		s.counts, s.partitions = map[string]int64{}, map[string]bool{}
+	}
+	s.partitions[fmt.Sprint(file.SpecID(), file.Partition())] = true
+	size := file.FileSizeBytes()
+	files, rows := positionFiles, positionDeletes
+	switch {
+	case file.ContentType() == iceberg.EntryContentData:
+		files, rows = dataFiles, records
+	case file.ContentType() == iceberg.EntryContentEqDeletes:
+		files, rows = equalityFiles, equalityDeletes
+	case file.ContentSizeInBytes() != nil:
+		files, size = vectors, *file.ContentSizeInBytes()
+	}
+	if files != dataFiles {
+		s.counts[deleteFiles[d]]++
+	}
+	s.counts[files[d]]++
+	s.counts[rows[d]] += file.Count()
+	s.counts[filesSize[d]] += size
+}
+
+func (s *summary) operation() table.Operation {
+	switch {
+	case s.counts[dataFiles[removed]] == 0 && s.counts[deleteFiles[added]] == 0:
+		return table.OpAppend
+	case s.counts[dataFiles[added]] == 0:
+		return table.OpDelete
+	}
+	return table.OpOverwrite
+}
+
+func (s *summary) build(parent *table.Snapshot, extra map[string]string) *table.Summary {
+	properties := iceberg.Properties{}
+	maps.Copy(properties, extra)
+	properties["engine-name"] = "flightlake"
+	properties["changed-partition-count"] = strconv.Itoa(len(s.partitions))
+	for name, count := range s.counts {
+		if count > 0 {
+			properties[name] = strconv.FormatInt(count, 10)
+		}
+	}
+	for _, c := range []counter{dataFiles, records, filesSize, deleteFiles, positionDeletes, equalityDeletes} {
+		if total, known := parentTotal(parent, c[2]); known {
+			properties[c[2]] = strconv.FormatInt(total+s.counts[c[added]]-s.counts[c[removed]], 10)
+		}
+	}
+	return &table.Summary{Operation: s.operation(), Properties: properties}
+}
+
+func parentTotal(parent *table.Snapshot, name string) (total int64, known bool) {
+	if parent == nil || parent.Summary == nil {
+		return 0, parent == nil
+	}
+	total, err := strconv.ParseInt(parent.Summary.Properties[name], 10, 64)
+	return total, err == nil
+}

@@ -1,0 +1,200 @@
+package scanplan
+
+import (
+	"bytes"
+	"fmt"
+	"unsafe"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// The column of a position delete file that names the data file.
+const deletedPathField = 2147483546
+
+// decoded is a manifest list or a manifest, in the compact form that the cache keeps.
+type decoded struct {
+	// A manifest list has the manifests, and their summaries grouped by partition spec.
+	manifests []iceberg.ManifestFile
+	groups    []specGroup
+
+	// A manifest has its live data files or delete files, and their statistics.
+	files   []File
+	deletes []DeleteFile
+	stats   *statistics
+}
+
+type specGroup struct {
+	partition []partitionField
+	members   []int // Indexes into the manifests.
+	stats     *statistics
+}
+
+func decodeList(scan Scan) (list *decoded, size int64, err error) {
+	defer describeFailure(&err, "manifest list", scan.Snapshot.ManifestList)
+	defer fault.Recover(&err)
+	manifests, err := scan.Snapshot.Manifests(scan.IO)
+	if err != nil {
+		return nil, 0, err
+	}
+	list = &decoded{manifests: manifests}
+	members := map[int32][]int{}
+	for i, manifest := range manifests {
+		members[manifest.PartitionSpecID()] = append(members[manifest.PartitionSpecID()], i)
+		size += 512 + int64(len(manifest.FilePath()))
+	}
+	for specID, indexes := range members {
+		group := specGroup{partitionFields(scan.Metadata.PartitionSpecByID(int(specID)), scan.Schema), indexes, newStatistics(len(indexes))}
+		for i, index := range indexes {
+			group.addSummaries(i, manifests[index].Partitions())
+		}
+		list.groups = append(list.groups, group)
+		size += group.stats.bytes()
+	}
+	return list, size, nil
+}
+
+func (g specGroup) addSummaries(i int, summaries []iceberg.FieldSummary) {
+	if len(summaries) != len(g.partition) {
+		return
+	}
+	for j, field := range g.partition {
+		if field.result == nil {
+			continue
+		}
+		c, summary := g.stats.column(columnID{true, field.FieldID}, types.Of(field.result)), summaries[j]
+		if !summary.ContainsNull {
+			c.facts[i] |= noNulls
+		}
+		if summary.ContainsNaN != nil && !*summary.ContainsNaN {
+			c.facts[i] |= noNaNs
+		}
+		// A missing bound should mean that all values are NULL, but iceberg-go also omits ''.
+		var lower, upper []byte
+		if summary.LowerBound != nil {
+			lower = *summary.LowerBound
+		}
+		if summary.UpperBound != nil {
+			upper = *summary.UpperBound
+		}
+		c.setBounds(i, lower, upper)
+	}
+}
+
+func decodeManifest(scan Scan, file iceberg.ManifestFile, partition []partitionField) (manifest *decoded, size int64, err error) {
+	defer describeFailure(&err, "manifest", file.FilePath())
+	defer fault.Recover(&err)
+	var entries []iceberg.ManifestEntry
+	for entry, err := range file.Entries(scan.IO, true) {
+		if err != nil {
+			return nil, 0, err
+		}
+		entries = append(entries, entry)
+	}
+	// Avro has no end marker, so a file cut between blocks reads as a shorter one.
+	if listed := int(file.AddedDataFiles()) + int(file.ExistingDataFiles()); len(entries) < listed {
+		return nil, 0, fmt.Errorf("it has %d live entries, but should have %d", len(entries), listed)
+	}
+	manifest = &decoded{stats: newStatistics(len(entries))}
+	leaves := map[int]types.SQL{}
+	for _, path := range types.Leaves(scan.Schema.Fields()) {
+		leaves[path.Field().ID] = types.Of(path.Field().Type)
+	}
+	for i, entry := range entries {
+		content, err := newContent(entry, file, partition)
+		if err != nil {
+			return nil, 0, err
+		}
+		manifest.stats.addPartition(i, entry.DataFile().Partition(), partition)
+		if file.ManifestContent() == iceberg.ManifestContentDeletes {
+			manifest.deletes = append(manifest.deletes, newDeleteFile(content, entry.DataFile()))
+		} else {
+			manifest.files = append(manifest.files, File{Content: content, FirstRowID: entry.DataFile().FirstRowID()})
+			manifest.stats.addColumns(i, entry.DataFile(), leaves)
+		}
+		size += int64(unsafe.Sizeof(DeleteFile{})) + int64(len(content.Path)+32*len(partition))
+	}
+	return manifest, size + manifest.stats.bytes(), nil
+}
+
+func describeFailure(err *error, what, location string) {
+	if *err != nil {
+		*err = fmt.Errorf("read %s %s: %w", what, location, *err)
+	}
+}
+
+func newContent(entry iceberg.ManifestEntry, manifest iceberg.ManifestFile, partition []partitionField) (Content, error) {
+	file := entry.DataFile()
+	content := Content{
+		Path: file.FilePath(), Format: file.FileFormat(), Bytes: file.FileSizeBytes(), Rows: file.Count(),
+		SequenceNumber: max(entry.SequenceNum(), 0), SpecID: int(manifest.PartitionSpecID()), Manifest: manifest.FilePath(),
+	}
+	values := file.Partition()
+	for _, field := range partition {
+		value, err := types.FromGo(values[field.FieldID])
+		if err != nil {
+			return content, err
+		}
+		content.Partition = append(content.Partition, value)
+	}
+	return content, nil
+}
+
+func newDeleteFile(content Content, file iceberg.DataFile) DeleteFile {
+	deletes := DeleteFile{Content: content}
+	if file.ContentType() == iceberg.EntryContentEqDeletes {
+		deletes.EqualityFields = append([]int{}, file.EqualityFieldIDs()...)
+		return deletes
+	}
+	if path := file.ReferencedDataFile(); path != nil {
+		deletes.DataFile = *path
+	} else if lower := file.LowerBoundValues()[deletedPathField]; bytes.Equal(lower, file.UpperBoundValues()[deletedPathField]) {
+		deletes.DataFile = string(lower)
+	}
+	if offset, length := file.ContentOffset(), file.ContentSizeInBytes(); offset != nil && length != nil {
+		deletes.Offset, deletes.Length = *offset, *length
+	}
+	return deletes
+}
+
+func (s *statistics) addPartition(i int, values map[int]any, partition []partitionField) {
+	for _, field := range partition {
+		value, stated := values[field.FieldID]
+		if !stated || field.result == nil {
+			continue
+		}
+		c := s.column(columnID{true, field.FieldID}, types.Of(field.result))
+		literal, _ := types.FromGo(value) // newContent has reported any error.
+		if value == nil {
+			c.facts[i] = noValues | noNaNs
+		} else if k, ok := literalKey(literal, c.t); ok {
+			c.setOnly(i, k)
+		}
+	}
+}
+
+func (s *statistics) addColumns(i int, file iceberg.DataFile, leaves map[int]types.SQL) {
+	values, nulls, nans := file.ValueCounts(), file.NullValueCounts(), file.NaNValueCounts()
+	lower, upper := file.LowerBoundValues(), file.UpperBoundValues()
+	for id, t := range leaves {
+		nullCount, nullsKnown := nulls[id]
+		if !nullsKnown && lower[id] == nil && upper[id] == nil {
+			continue
+		}
+		c := s.column(columnID{field: id}, t)
+		c.setBounds(i, lower[id], upper[id])
+		valueCount, valuesKnown := values[id]
+		// Some writers do not count the rows in which a struct around the field is NULL.
+		if nullsKnown && nullCount == 0 && valueCount == file.Count() {
+			c.facts[i] |= noNulls
+		}
+		if nullsKnown && valuesKnown && nullCount+nans[id] == valueCount {
+			c.facts[i] |= noValues
+		}
+		if nanCount, known := nans[id]; known && nanCount == 0 || nullsKnown && valuesKnown && nullCount == valueCount {
+			c.facts[i] |= noNaNs
+		}
+	}
+}
