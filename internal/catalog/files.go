@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
@@ -95,4 +96,19 @@ func newDirectory(root string, ident Ident) string {
 	}
 	unique := strings.ReplaceAll(uuid.NewString(), "-", "")[16:]
 	return localio.Location(filepath.Join(root, short(ident.Schema), short(ident.Name)+"-"+unique))
+}
+
+// Discard deletes new files that will never be committed. One that cannot be deleted stays as an
+// orphan, which harms no reader.
+func Discard(store Store, files []iceberg.DataFile) {
+	for _, file := range files {
+		_ = store.Remove(file.FilePath())
+	}
+}
+
+// RemoveEmptyDirectories tidies up after a table that is gone, or never came to be.
+func RemoveEmptyDirectories(t *Table) {
+	for _, dir := range []string{DataLocation(t), MetadataLocation(t, ""), t.Metadata.Location()} {
+		_ = t.Store.Remove(dir) // It fails, as it should, if anything is left in it.
+	}
 }

@@ -6,18 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/flightlake/flightlake/internal/catalog"
 )
-
-// Discard deletes new files that will never be committed. One that cannot be deleted stays as an
-// orphan, which harms no reader.
-func Discard(store catalog.Store, files []iceberg.DataFile) {
-	for _, file := range files {
-		_ = store.Remove(file.FilePath())
-	}
-}
 
 // purge deletes the files that any snapshot of a dropped table refers to. It goes by the metadata
 // and stays within the table's location, for another table may share either directory or files.
@@ -57,13 +47,7 @@ func purge(t *catalog.Table) error {
 			}
 		}
 	}
-	RemoveEmptyDirectories(t)
+	catalog.RemoveEmptyDirectories(t)
 	return errors.Join(errs...)
 }
 
-// RemoveEmptyDirectories tidies up after a table that is gone, or never came to be.
-func RemoveEmptyDirectories(t *catalog.Table) {
-	for _, dir := range []string{catalog.DataLocation(t), catalog.MetadataLocation(t, ""), t.Metadata.Location()} {
-		_ = t.Store.Remove(dir) // It fails, as it should, if anything is left in it.
-	}
-}

@@ -203,12 +203,12 @@ func (t *Txn) Rollback() {
 func discardFiles(steps []step) {
 	for _, s := range steps {
 		if s.change != nil {
-			Discard(s.change.store, s.change.Added)
+			catalog.Discard(s.change.store, s.change.Added)
 		}
 	}
 	for _, s := range steps {
 		if s.create != nil {
-			RemoveEmptyDirectories(s.create)
+			catalog.RemoveEmptyDirectories(s.create)
 		}
 	}
 }

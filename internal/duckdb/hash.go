@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/twmb/murmur3"
+
+	"github.com/flightlake/flightlake/internal/types"
 )
 
 // SQL functions that give the 32-bit Murmur3 hash of Iceberg's bucket transform.
@@ -51,11 +53,7 @@ func hashUnscaled(value unsafe.Pointer) uint32 {
 	var full [16]byte
 	binary.BigEndian.PutUint64(full[:], uint64(wide.upper))
 	binary.BigEndian.PutUint64(full[8:], uint64(wide.lower))
-	data := full[:]
-	for len(data) > 1 && int8(data[0]) == int8(data[1])>>7 {
-		data = data[1:]
-	}
-	return murmur3.Sum32(data)
+	return murmur3.Sum32(types.TrimSign(full[:]))
 }
 
 func (conn *Conn) registerHashes() error {

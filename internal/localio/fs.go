@@ -50,6 +50,20 @@ func Path(location string) (string, error) {
 	return filepath.Clean(location), nil
 }
 
+// Resolve makes a path absolute, and follows the symbolic links in as much of it as exists.
+func Resolve(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		resolved, err = Resolve(filepath.Dir(path))
+		resolved = filepath.Join(resolved, filepath.Base(path))
+	}
+	return resolved, err
+}
+
 // Within reports whether path is dir or lies under it. Both must be clean.
 func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))

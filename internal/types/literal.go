@@ -217,3 +217,11 @@ func FromGo(value any) (iceberg.Literal, error) {
 	}
 	return nil, fmt.Errorf("unexpected partition value %v of type %[1]T", value)
 }
+
+// TrimSign shortens a big-endian two's complement to the fewest bytes that hold it.
+func TrimSign(data []byte) []byte {
+	for len(data) > 1 && int8(data[0]) == int8(data[1])>>7 {
+		data = data[1:]
+	}
+	return data
+}

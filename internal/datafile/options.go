@@ -1,0 +1,107 @@
+package datafile
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/footer"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// CodecProperty is the table property that chooses the compression.
+const CodecProperty = "write.parquet.compression-codec"
+
+const (
+	defaultFileBytes     = 512 << 20
+	defaultRowGroupBytes = 128 << 20
+	defaultRowGroupRows  = 122880 // DuckDB's unit of parallel work.
+	minRowGroupRows      = 2048
+	defaultMetricColumns = 100
+)
+
+var codecs = []string{"zstd", "snappy", "gzip", "lz4_raw", "brotli", "uncompressed"}
+
+// options are a table's write.* properties.
+type options struct {
+	codec string
+	copy  []string // For DuckDB's COPY.
+	modes map[int]footer.Mode
+}
+
+// CheckProperties reports a write.* property that could not be obeyed.
+func CheckProperties(schema *iceberg.Schema, properties iceberg.Properties) error {
+	_, err := newOptions(schema, properties)
+	return err
+}
+
+type propertyReader struct {
+	properties iceberg.Properties
+	err        error
+}
+
+func (r *propertyReader) number(key string, fallback int64) int64 {
+	text, ok := r.properties[key]
+	if !ok {
+		return fallback
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n <= 0 {
+		r.err = fault.Invalid.Errorf("table property %s: %q is not a positive whole number", key, text)
+		return fallback
+	}
+	return n
+}
+
+func (r *propertyReader) mode(key string, fallback footer.Mode) footer.Mode {
+	text, ok := r.properties[key]
+	if !ok {
+		return fallback
+	}
+	mode, err := footer.ParseMode(text)
+	if err != nil {
+		r.err = fmt.Errorf("table property %s: %w", key, err)
+	}
+	return mode
+}
+
+func newOptions(schema *iceberg.Schema, properties iceberg.Properties) (options, error) {
+	r := propertyReader{properties: properties}
+	o := options{codec: strings.ToLower(properties.Get(CodecProperty, codecs[0])), modes: map[int]footer.Mode{}}
+	if !slices.Contains(codecs, o.codec) {
+		return o, fault.Invalid.Errorf("table property %s: %q is not one of %s", CodecProperty, o.codec, strings.Join(codecs, ", "))
+	}
+	leaves := types.Leaves(schema.Fields())
+	fileBytes := r.number("write.target-file-size-bytes", defaultFileBytes)
+	// A file can end only with a row group, so a small target needs small groups.
+	rowsPerGroup := min(max(fileBytes/int64(32*max(len(leaves), 1)), minRowGroupRows), defaultRowGroupRows)
+	o.copy = []string{
+		"COMPRESSION " + quote.Text(o.codec),
+		fmt.Sprint("FILE_SIZE_BYTES ", fileBytes),
+		fmt.Sprint("ROW_GROUP_SIZE ", r.number("write.parquet.row-group-limit", rowsPerGroup)),
+		fmt.Sprint("ROW_GROUP_SIZE_BYTES ", r.number("write.parquet.row-group-size-bytes", defaultRowGroupBytes)),
+	}
+	if level := r.number("write.parquet.compression-level", 0); level > 0 && o.codec == "zstd" {
+		o.copy = append(o.copy, fmt.Sprint("COMPRESSION_LEVEL ", level))
+	}
+
+	const defaultKey, columnKey = "write.metadata.metrics.default", "write.metadata.metrics.column."
+	fallback := r.mode(defaultKey, footer.Mode{Counts: true, Bounds: true, Truncate: 16})
+	limit := r.number("write.metadata.metrics.max-inferred-column-defaults", defaultMetricColumns)
+	_, stated := properties[defaultKey]
+	for _, id := range schema.FieldIDs() {
+		o.modes[id] = footer.Mode{Counts: fallback.Counts}
+	}
+	for i, leaf := range leaves {
+		if !stated && int64(i) >= limit {
+			fallback = footer.Mode{}
+		}
+		o.modes[leaf.Field().ID] = r.mode(columnKey+leaf.String(), fallback)
+	}
+	return o, r.err
+}

@@ -1,0 +1,133 @@
+// Package datafile has DuckDB write the rows of a query as a table's data files: split by
+// partition, sorted, cut at the target size, and described for a manifest.
+//
+// Files are made in a scratch directory and move into the table only when all are complete, so a
+// write that fails or is killed leaves nothing among the table's files.
+package datafile
+
+import (
+	"context"
+	"database/sql"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/footer"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// memoryPerSort is what a large sorted write needs to get on. With less each, several of them
+// spill so much that they take far longer together than in turn.
+const memoryPerSort = 1 << 30
+
+// Writer is shared by the writes of one DuckDB database.
+type Writer struct {
+	scratch string
+	layouts *footer.Layouts
+	sorts   *semaphore.Weighted
+}
+
+// NewWriter returns a writer that works under scratch, for a database with this much memory.
+func NewWriter(scratch string, memoryLimit int64, layouts *footer.Layouts) *Writer {
+	return &Writer{scratch, layouts, semaphore.NewWeighted(max(memoryLimit/memoryPerSort, 1))}
+}
+
+// Request is one write.
+type Request struct {
+	Table *catalog.Table
+	// Query yields the table's columns and the Extra ones, by name and with their types.
+	Query  string
+	Params duckdb.Params
+	// Extra are metadata columns to store.
+	Extra []iceberg.NestedField
+	// Unsorted ignores the table's sort order.
+	Unsorted bool
+	// Small says that the rows are known to be few, so the write need not queue for memory.
+	Small bool
+}
+
+// Write stores the files durably in the table's data directory. After an error none is there.
+func (w *Writer) Write(ctx context.Context, conn *duckdb.Conn, request Request) ([]iceberg.DataFile, error) {
+	p, err := newPlan(request)
+	if err != nil {
+		return nil, err
+	}
+	if !request.Small && len(p.partition)+len(p.order) > 0 {
+		if err := w.sorts.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer w.sorts.Release(1)
+	}
+	dir, err := os.MkdirTemp(w.scratch, "write-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	written, err := conn.Strings(ctx, p.copySQL(dir), request.Params)
+	if err != nil || len(written) == 0 {
+		return nil, err
+	}
+	files, paths := make([]iceberg.DataFile, len(written)), make([]string, len(written))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, row := range written {
+		paths[i] = row[0].String
+		group.Go(func() (err error) {
+			defer fault.Recover(&err)
+			files[i], err = w.finish(p, paths[i], row[1:])
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	if err := request.Table.Store.Import(paths, catalog.DataLocation(request.Table)); err != nil {
+		catalog.Discard(request.Table.Store, files)
+		return nil, err
+	}
+	return files, nil
+}
+
+// finish describes a file that DuckDB wrote, under the location that it will have.
+func (w *Writer) finish(p *plan, path string, partitionTexts []sql.NullString) (iceberg.DataFile, error) {
+	if err := retype(path, p.schema, p.codec); err != nil {
+		return nil, err
+	}
+	f, err := footer.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	metrics, err := f.Metrics(p.schema, p.modes)
+	if err != nil {
+		return nil, err
+	}
+	partition := map[int]any{}
+	for i, field := range p.spec.Fields() {
+		if partition[field.FieldID] = nil; partitionTexts[i].Valid {
+			value, err := types.ParsePortable(partitionTexts[i].String, p.partitionTypes[i])
+			if err != nil {
+				return nil, fault.Invalid.Errorf("partition %s: %w", field.Name, err)
+			}
+			partition[field.FieldID] = value.Any()
+		}
+	}
+	location := catalog.DataLocation(p.Table) + "/" + filepath.Base(path)
+	builder, err := iceberg.NewDataFileBuilder(p.spec, iceberg.EntryContentData, location, iceberg.ParquetFile, partition, nil, nil, f.Rows(), f.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	if p.order != nil {
+		builder.SortOrderID(p.Table.Metadata.DefaultSortOrder())
+	}
+	w.layouts.Add(location, f)
+	return builder.SplitOffsets(f.SplitOffsets()).ColumnSizes(metrics.Sizes).ValueCounts(metrics.Values).
+		NullValueCounts(metrics.Nulls).NaNValueCounts(metrics.NaNs).
+		LowerBoundValues(metrics.Lower).UpperBoundValues(metrics.Upper).Build(), nil
+}

@@ -1,0 +1,240 @@
+package footer
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// Metrics are a file's statistics by field id, encoded as in a manifest.
+type Metrics struct {
+	Sizes, Values, Nulls, NaNs map[int]int64
+	Lower, Upper               map[int][]byte
+}
+
+// Mode says which statistics a column gets.
+type Mode struct {
+	Counts, Bounds bool
+	// Truncate limits bounds of text to this many characters, and of binary to bytes. Zero is no limit.
+	Truncate int
+}
+
+// ParseMode reads a value of Iceberg's write.metadata.metrics properties.
+func ParseMode(text string) (Mode, error) {
+	switch lower := strings.ToLower(text); lower {
+	case "none":
+		return Mode{}, nil
+	case "counts":
+		return Mode{Counts: true}, nil
+	case "full":
+		return Mode{Counts: true, Bounds: true}, nil
+	default:
+		digits, isTruncate := strings.CutPrefix(strings.TrimSuffix(lower, ")"), "truncate(")
+		if length, err := strconv.Atoi(digits); isTruncate && err == nil && length > 0 {
+			return Mode{true, true, length}, nil
+		}
+	}
+	return Mode{}, fault.Invalid.Errorf("%q is not none, counts, truncate(N) or full", text)
+}
+
+// Metrics sums up the row groups of a file that was written for schema. Fields in lists and maps
+// get only their sizes. A field that modes lacks gets nothing.
+func (f *Footer) Metrics(schema *iceberg.Schema, modes map[int]Mode) (Metrics, error) {
+	m := Metrics{map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}}
+	for i := range f.meta.Schema.NumColumns() {
+		column := f.meta.Schema.Column(i)
+		id := int(column.SchemaNode().FieldID())
+		t, ok := schema.FindTypeByID(id)
+		if !ok {
+			continue
+		}
+		total := f.total(i, types.Of(t).Kind)
+		if total.infinite {
+			name, _ := schema.FindColumnName(id)
+			return m, fault.Invalid.Errorf("column %q: the value infinity does not fit an Iceberg %s", name, t)
+		}
+		if mode := modes[id]; mode.Counts {
+			m.Sizes[id] = total.bytes
+			if column.MaxRepetitionLevel() == 0 {
+				m.add(id, total, mode)
+			}
+		}
+	}
+	return m, nil
+}
+
+// columnTotal is one column over all row groups.
+type columnTotal struct {
+	kind                       types.Kind
+	bytes, values, nulls, nans int64
+	lower, upper               []byte
+	infinite                   bool
+
+	nullsUnknown, nansUnknown, boundsUnknown bool
+}
+
+func (f *Footer) total(index int, kind types.Kind) columnTotal {
+	total := columnTotal{kind: kind}
+	littleEndian := f.meta.Schema.Column(index).TypeLength() <= 0
+	for _, group := range f.meta.RowGroups {
+		chunk := group.Columns[index].MetaData
+		total.bytes += chunk.TotalCompressedSize
+		total.values += chunk.NumValues
+		stats := chunk.Statistics
+		if stats == nil {
+			total.nullsUnknown, total.nansUnknown, total.boundsUnknown = true, true, true
+			continue
+		}
+		total.nulls += stats.GetNullCount()
+		total.nans += stats.GetNanCount()
+		total.nullsUnknown = total.nullsUnknown || !stats.IsSetNullCount()
+		total.nansUnknown = total.nansUnknown || !stats.IsSetNanCount() && stats.GetNullCount() < chunk.NumValues
+		switch {
+		case stats.GetNullCount()+stats.GetNanCount() == chunk.NumValues:
+		case stats.MinValue == nil || stats.MaxValue == nil:
+			// DuckDB gives none for a group with a NaN. Those of the other groups would hide its rows.
+			total.boundsUnknown = true
+		case kind == types.Decimal:
+			total.extend(shortestSigned(stats.MinValue, littleEndian), shortestSigned(stats.MaxValue, littleEndian))
+		default:
+			total.extend(stats.MinValue, stats.MaxValue)
+		}
+	}
+	return total
+}
+
+func (t *columnTotal) extend(lower, upper []byte) {
+	if t.lower == nil || compare(t.kind, lower, t.lower) < 0 {
+		t.lower = lower
+	}
+	if t.upper == nil || compare(t.kind, upper, t.upper) > 0 {
+		t.upper = upper
+	}
+	if t.kind == types.Date || t.kind.IsTimestamp() {
+		// DuckDB stores infinity as the largest number, which other engines take for a real date.
+		largest := int64(math.MaxInt64) >> (64 - 8*len(upper))
+		t.infinite = t.infinite || integer(upper) == largest || integer(lower) == -largest
+	}
+}
+
+func (m Metrics) add(id int, total columnTotal, mode Mode) {
+	m.Values[id] = total.values
+	if !total.nullsUnknown {
+		m.Nulls[id] = total.nulls
+	}
+	if total.kind.IsFloat() && !total.nansUnknown {
+		m.NaNs[id] = total.nans
+	}
+	if !mode.Bounds || total.boundsUnknown || total.lower == nil || total.kind == types.Geometry {
+		return
+	}
+	lower, upper := total.lower, total.upper
+	switch {
+	case total.kind.IsFloat():
+		lower, upper = signZero(lower, 0x80), signZero(upper, 0) // Iceberg puts -0.0 before 0.0.
+	case total.kind == types.Varchar:
+		lower, upper = truncateText(lower, upper, mode.Truncate)
+	case total.kind == types.Blob && mode.Truncate > 0:
+		lower, upper = truncateBytes(lower, upper, mode.Truncate)
+	}
+	if lower != nil {
+		m.Lower[id] = lower
+	}
+	if upper != nil {
+		m.Upper[id] = upper
+	}
+}
+
+func compare(kind types.Kind, a, b []byte) int {
+	switch {
+	case kind.IsFloat():
+		return cmp.Compare(float(a), float(b))
+	case kind == types.Decimal:
+		return signed(a).Cmp(signed(b))
+	case kind.IsInteger() || kind.IsTimestamp() || kind == types.Date || kind == types.Time:
+		return cmp.Compare(integer(a), integer(b))
+	}
+	return bytes.Compare(a, b)
+}
+
+func integer(data []byte) int64 {
+	if len(data) == 4 {
+		return int64(int32(binary.LittleEndian.Uint32(data)))
+	}
+	return int64(binary.LittleEndian.Uint64(data))
+}
+
+func float(data []byte) float64 {
+	if len(data) == 4 {
+		return float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
+	}
+	return math.Float64frombits(binary.LittleEndian.Uint64(data))
+}
+
+func signZero(data []byte, sign byte) []byte {
+	if float(data) != 0 {
+		return data
+	}
+	return append(make([]byte, len(data)-1), sign)
+}
+
+func signed(bigEndian []byte) *big.Int {
+	n := new(big.Int).SetBytes(bigEndian)
+	if int8(bigEndian[0]) < 0 {
+		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(bigEndian))))
+	}
+	return n
+}
+
+// shortestSigned encodes an unscaled decimal as Iceberg does.
+func shortestSigned(data []byte, littleEndian bool) []byte {
+	if littleEndian {
+		data = binary.BigEndian.AppendUint64(nil, uint64(integer(data)))
+	}
+	return types.TrimSign(data)
+}
+
+// truncateText shortens bounds and keeps them bounds. It returns nil for one that cannot be kept.
+func truncateText(lower, upper []byte, length int) ([]byte, []byte) {
+	if !utf8.Valid(lower) || !utf8.Valid(upper) {
+		return nil, nil
+	}
+	if runes := bytes.Runes(lower); length > 0 && len(runes) > length {
+		lower = []byte(string(runes[:length]))
+	}
+	runes := bytes.Runes(upper)
+	if length == 0 || len(runes) <= length {
+		return lower, upper
+	}
+	for i := length - 1; i >= 0; i-- {
+		for next := runes[i] + 1; next <= utf8.MaxRune; next++ {
+			if utf8.ValidRune(next) { // Surrogates are not.
+				return lower, []byte(string(append(runes[:i], next)))
+			}
+		}
+	}
+	return lower, nil
+}
+
+func truncateBytes(lower, upper []byte, length int) ([]byte, []byte) {
+	lower = lower[:min(len(lower), length)]
+	if len(upper) <= length {
+		return lower, upper
+	}
+	for i := length - 1; i >= 0; i-- {
+		if upper[i] < math.MaxUint8 {
+			return lower, append(bytes.Clone(upper[:i]), upper[i]+1)
+		}
+	}
+	return lower, nil
+}

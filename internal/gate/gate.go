@@ -1,0 +1,132 @@
+// Package gate decides whether a user's query may run.
+//
+// DuckDB's own settings fence the process in, but they cannot tell the server's SQL from a user's,
+// and the server must read and write the warehouse. So the gate goes by the syntax tree, and allows
+// only the kinds of node and the table functions that it knows.
+package gate
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+var (
+	readingNodes = []string{"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
+
+	// These bind SQL from a string, reveal the server's SQL, or act on the server.
+	deniedFunctions = []string{"json_serialize_plan", "json_execute_serialized_sql", "current_query", "write_log", "sleep_ms"}
+
+	pureTableFunctions = []string{
+		"input", "range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree",
+		"duckdb_functions", "duckdb_keywords", "duckdb_types", "pg_timezone_names", "pragma_version", "test_all_types",
+		"tpch_queries", "tpch_answers", "tpcds_queries", "tpcds_answers",
+	}
+
+	// The first argument of these names the files that they read.
+	fileFunctions = []string{
+		"read_csv", "read_csv_auto", "sniff_csv", "read_parquet", "parquet_scan", "parquet_metadata", "parquet_schema",
+		"parquet_file_metadata", "parquet_kv_metadata", "read_json", "read_json_auto", "read_json_objects",
+		"read_json_objects_auto", "read_ndjson", "read_ndjson_auto", "read_ndjson_objects", "read_text", "read_blob", "glob",
+	}
+)
+
+// Gate holds the rules for one server.
+type Gate struct {
+	// AllowPaths are the directories that queries may read, absolute and without symbolic links.
+	AllowPaths []string
+}
+
+// Check returns an error of the class fault.Denied if the query may not run.
+func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, tree *syntax.Tree) error {
+	for _, kind := range tree.Nodes {
+		if !slices.Contains(readingNodes, kind) {
+			verb, _, _ := strings.Cut(kind, "_")
+			return fault.Denied.Errorf("%s is not allowed inside a query", verb)
+		}
+	}
+	for _, name := range tree.Functions {
+		if strings.HasPrefix(name, "$") || strings.HasPrefix(name, "__internal") || slices.Contains(deniedFunctions, name) {
+			return fault.Denied.Errorf("the function %s is not allowed", name)
+		}
+	}
+	var patterns []string
+	for _, call := range tree.Calls {
+		switch {
+		case slices.Contains(pureTableFunctions, call.Name):
+		case !slices.Contains(fileFunctions, call.Name):
+			return fault.Denied.Errorf("the table function %s is unknown or not allowed%s",
+				call.Name, fault.Suggest(call.Name, slices.Concat(fileFunctions, pureTableFunctions)))
+		case call.Paths == nil:
+			return fault.Denied.Errorf("%s needs its files as a string or a list of strings, written out, so that they can be checked", call.Name)
+		}
+		if slices.Contains(fileFunctions, call.Name) {
+			patterns = append(patterns, call.Paths...)
+		}
+	}
+	for _, table := range tree.Tables {
+		if table.Literal {
+			patterns = append(patterns, table.Name.String())
+		}
+	}
+	for _, pattern := range patterns {
+		if err := g.checkFiles(ctx, conn, pattern); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkFiles looks at the pattern first, so that no error tells what exists elsewhere, and then at
+// each file that it matches, since any of them may be a link.
+func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string) error {
+	denied := fault.Denied.Errorf("cannot read %s: it is not under a directory that the server was given with --allow-path", pattern)
+	parts := strings.FieldsFunc(pattern, func(r rune) bool { return r == '/' || r == '\\' })
+	if slices.Contains(parts, "..") || strings.HasPrefix(pattern, "~") || len(parts) > 0 && !filepath.IsAbs(pattern) && strings.Contains(parts[0], ":") {
+		return denied
+	}
+	fixed := pattern
+	if i := strings.IndexAny(pattern, "*?["); i >= 0 {
+		fixed = filepath.Dir(pattern[:i] + "x")
+	}
+	if !g.allows(fixed) {
+		return denied
+	}
+	matches, err := conn.Strings(ctx, "FROM glob("+quote.Text(pattern)+")", nil)
+	if err != nil {
+		return denied
+	}
+	roots := []string{pattern}
+	for _, match := range matches {
+		roots = append(roots, match[0].String)
+	}
+	for _, root := range roots {
+		if !g.allows(root) {
+			return denied
+		}
+		// Some readers take a directory for all the files in it. The slash follows a link to one.
+		if err := filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Type()&fs.ModeSymlink != 0 && !g.allows(path) {
+				return fmt.Errorf("%w (through %s)", denied, filepath.Clean(path))
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *Gate) allows(path string) bool {
+	resolved, err := localio.Resolve(path)
+	return err == nil && slices.ContainsFunc(g.AllowPaths, func(dir string) bool { return localio.Within(resolved, dir) })
+}

@@ -1,0 +1,207 @@
+package syntax
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// maxWidth keeps the arithmetic of truncate and bucket within 32 bits, as other engines do it.
+const maxWidth = 1 << 30
+
+func (p *parser) create() any {
+	if p.accept("SCHEMA") {
+		ifNotExists := p.accept("IF NOT EXISTS")
+		return &CreateSchema{p.name(), ifNotExists}
+	}
+	create := &CreateTable{Replace: p.accept("OR REPLACE"), Temporary: p.accept("TEMPORARY", "TEMP", "LOCAL TEMPORARY")}
+	p.objectKind("CREATE")
+	create.IfNotExists = p.accept("IF NOT EXISTS")
+	create.Table = p.name()
+	if create.Replace && create.IfNotExists {
+		p.fail(fault.Invalid.Errorf("OR REPLACE and IF NOT EXISTS contradict each other"))
+	}
+	if p.at("(") {
+		p.parenthesized().each(func(item *parser) { item.tableElement(create) })
+	}
+	for p.tableClause(create) {
+	}
+	if p.accept("AS") {
+		create.Query = p.query()
+	} else if p.done() && create.Columns == nil {
+		p.expected("a list of columns, or AS and a query")
+	}
+	return create
+}
+
+func (p *parser) objectKind(verb string) {
+	if !p.done() && !p.at("TABLE") && p.tokens[0].Kind == duckdb.Keyword {
+		p.unsupported("%s %s is not supported", verb, strings.ToUpper(p.tokens[0].Text))
+	}
+	p.expect("TABLE", "SCHEMA")
+}
+
+func (p *parser) tableClause(create *CreateTable) bool {
+	switch {
+	case create.PartitionedBy == nil && p.accept("PARTITIONED BY"):
+		p.parenthesized().each(func(item *parser) { create.PartitionedBy = append(create.PartitionedBy, item.term()) })
+	case create.SortedBy == nil && p.accept("SORTED BY"):
+		p.parenthesized().each(func(item *parser) {
+			term := SortTerm{Term: item.term(), Descending: item.oneOf("ASC", "DESC") == "DESC"}
+			term.NullsFirst = item.oneOf("NULLS FIRST", "NULLS LAST") == "NULLS FIRST"
+			create.SortedBy = append(create.SortedBy, term)
+		})
+	case create.Properties == nil && p.accept("WITH"):
+		create.Properties = map[string]string{}
+		p.parenthesized().each(func(item *parser) {
+			key := item.word()
+			item.expect("=")
+			create.Properties[key] = item.word()
+		})
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *parser) tableElement(create *CreateTable) {
+	setKey := func(key []Name) {
+		if create.PrimaryKey != nil {
+			p.fail(fault.Invalid.Errorf("a table has one primary key; for several columns write PRIMARY KEY (a, b)"))
+		}
+		create.PrimaryKey = key
+	}
+	if p.accept("CONSTRAINT") {
+		p.identifier()
+	}
+	if p.accept("PRIMARY KEY") {
+		var key []Name
+		p.parenthesized().each(func(item *parser) { key = append(key, item.name()) })
+		setKey(key)
+		return
+	}
+	p.refuseConstraint()
+	column := p.field()
+	if p.accept("PRIMARY KEY") {
+		setKey([]Name{{column.Name}})
+		p.accept("NOT NULL")
+	}
+	p.refuseConstraint()
+	create.Columns = append(create.Columns, column)
+}
+
+var constraints = []string{"UNIQUE", "CHECK", "FOREIGN", "REFERENCES", "DEFAULT", "GENERATED", "COLLATE"}
+
+func (p *parser) refuseConstraint() {
+	if !p.done() && is(p.tokens[0], constraints...) && !p.at("GENERATED") || p.at("GENERATED ALWAYS") {
+		p.unsupported("%s is not supported in a table's definition", strings.ToUpper(p.tokens[0].Text))
+	}
+}
+
+// field reads a name and, unless the tokens end there, its type.
+func (p *parser) field() types.Column {
+	name := p.identifier()
+	if p.done() {
+		return types.Column{Name: name}
+	}
+	return p.typed(name)
+}
+
+func (p *parser) typed(name string) types.Column {
+	column := types.Column{Name: name, Type: p.before(append([]string{"NOT", "NULL", "PRIMARY"}, constraints...)...).sqlType()}
+	column.NotNull = p.oneOf("NOT NULL", "NULL") == "NOT NULL"
+	return column
+}
+
+// sqlType reads nested types itself, to allow within them NOT NULL and the types that DuckDB lacks.
+func (p *parser) sqlType() types.SQL {
+	t := p.baseType()
+	for depth := 0; p.accept("["); depth++ {
+		p.before("]") // Iceberg's lists have no fixed length.
+		p.expect("]")
+		t = types.SQL{Kind: types.List, Fields: []types.Column{{Name: "element", Type: t}}}
+		if depth == MaxDepth {
+			p.fail(fault.Exhausted.Errorf("a type nests deeper than the limit of %d", MaxDepth))
+		}
+	}
+	p.expectEnd()
+	return t
+}
+
+func (p *parser) baseType() (t types.SQL) {
+	switch p.oneOf("STRUCT", "MAP", "FIXED", "GEOGRAPHY", "UNKNOWN") {
+	case "STRUCT":
+		t.Kind = types.Struct
+		p.parenthesized().each(func(item *parser) { t.Fields = append(t.Fields, item.typed(item.identifier())) })
+	case "MAP":
+		inside := p.parenthesized()
+		key := inside.before(",").typed("key")
+		inside.expect(",")
+		t.Kind, t.Fields = types.Map, []types.Column{key, inside.typed("value")}
+		inside.expectEnd()
+	case "FIXED":
+		inside := p.parenthesized()
+		t.Kind, t.Width = types.Blob, inside.width()
+		inside.expectEnd()
+	case "GEOGRAPHY":
+		t.Kind = types.Geography
+	case "UNKNOWN":
+		t.Kind = types.Unknown
+	default:
+		if text := p.before("[").text("a type"); p.err == nil {
+			t, p.err = p.conn.ParseType(text)
+		}
+	}
+	return t
+}
+
+func (p *parser) width() int {
+	if !p.done() {
+		if n, err := strconv.Atoi(p.tokens[0].Text); err == nil && 0 < n && n <= maxWidth {
+			p.take(1)
+			return n
+		}
+	}
+	p.expected(fmt.Sprintf("a whole number from 1 to %d", maxWidth))
+	return 0
+}
+
+var transforms = []string{"identity", "bucket", "truncate", "year", "month", "day", "hour"}
+
+func (p *parser) term() Term {
+	name := p.name()
+	if !p.at("(") {
+		return Term{"identity", name}
+	}
+	transform := strings.TrimSuffix(strings.ToLower(name.String()), "s") // Spark says days(ts).
+	if !slices.Contains(transforms, transform) {
+		p.fail(fault.Invalid.Errorf("unknown transform %s; Iceberg has %s", name, strings.Join(transforms, ", ")))
+	}
+	inside := p.parenthesized()
+	if transform == "bucket" || transform == "truncate" {
+		transform = fmt.Sprintf("%s[%d]", transform, inside.width())
+		inside.expect(",")
+	}
+	term := Term{transform, inside.name()}
+	inside.expectEnd()
+	return term
+}
+
+func (p *parser) drop() any {
+	if p.accept("SCHEMA") {
+		ifExists := p.accept("IF EXISTS")
+		return &DropSchema{p.name(), ifExists, p.oneOf("CASCADE", "RESTRICT") == "CASCADE"}
+	}
+	drop := &DropTable{Temporary: p.accept("TEMPORARY", "TEMP")}
+	p.objectKind("DROP")
+	drop.IfExists = p.accept("IF EXISTS")
+	drop.Table = p.name()
+	p.accept("CASCADE", "RESTRICT")
+	drop.Purge = p.accept("PURGE")
+	return drop
+}

@@ -1,0 +1,291 @@
+package syntax
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+// Limits on a text of SQL.
+const (
+	MaxBytes  = 16 << 20
+	MaxDepth  = 1000
+	maxParams = 1 << 16
+)
+
+var queryWords = []string{"SELECT", "FROM", "WITH", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER", "DESCRIBE", "SUMMARIZE"}
+
+// Parse splits a script into its statements, and parses the shell of each.
+func Parse(conn *duckdb.Conn, sql string) ([]Statement, error) {
+	switch {
+	case len(sql) > MaxBytes:
+		return nil, fault.Exhausted.Errorf("the SQL is %d bytes long, and the limit is 16 MiB; send data as an Arrow stream instead", len(sql))
+	case !utf8.ValidString(sql) || strings.Contains(sql, "\x00"):
+		return nil, fault.Invalid.Errorf("the SQL is not valid UTF-8, or contains a NUL character")
+	}
+	script, err := newParser(conn, strings.TrimPrefix(sql, "\ufeff"))
+	if err != nil {
+		return nil, err
+	}
+	if err := checkBrackets(script); err != nil {
+		return nil, err
+	}
+	var statements []Statement
+	for !script.done() {
+		p := script.before(";")
+		script.accept(";")
+		if p.done() {
+			continue
+		}
+		if p, err = numberParams(p); err != nil {
+			return nil, err
+		}
+		statement := Statement{Params: paramNames(p), Inputs: countInputs(p.tokens)}
+		statement.Node = p.statement()
+		if p.expectEnd(); p.err != nil {
+			return nil, p.err
+		}
+		statements = append(statements, statement)
+	}
+	return statements, nil
+}
+
+func newParser(conn *duckdb.Conn, sql string) (*parser, error) {
+	tokens, err := conn.Tokenize(sql)
+	if err != nil {
+		return nil, err
+	}
+	// DuckDB's parser takes Unicode's spaces for plain ones, but its tokenizer takes them for letters.
+	var plain []byte
+	for _, token := range tokens {
+		for i, r := range token.Text {
+			if token.Kind == duckdb.String || token.Text[0] == '"' {
+				break
+			}
+			if r == 0xA0 || 0x2000 <= r && r <= 0x200F || r == 0x202F || r == 0x205F || r == 0x2060 || r == 0x3000 || r == 0xFEFF {
+				if plain == nil {
+					plain = []byte(sql)
+				}
+				copy(plain[token.Start+i:], "   "[:utf8.RuneLen(r)])
+			}
+		}
+	}
+	if plain != nil {
+		return newParser(conn, string(plain))
+	}
+	return &parser{&source{conn: conn, sql: sql}, tokens}, nil
+}
+
+// checkBrackets makes sure that no piece of the text can close a bracket of the SQL around it.
+func checkBrackets(p *parser) error {
+	var open []duckdb.Token
+	for _, token := range p.tokens {
+		switch nesting(token) {
+		case 1:
+			if open = append(open, token); len(open) > MaxDepth {
+				return fault.Exhausted.Errorf("the statement nests deeper than the limit of %d", MaxDepth)
+			}
+		case -1:
+			if len(open) == 0 || !slices.Contains([]string{"()", "[]", "{}"}, open[len(open)-1].Text+token.Text) {
+				return fault.Invalid.Errorf("syntax error: unmatched %s at %s", token.Text, position(p.sql, token.Start))
+			}
+			open = open[:len(open)-1]
+		}
+	}
+	if len(open) > 0 {
+		return fault.Invalid.Errorf("syntax error: unmatched %s at %s", open[0].Text, position(p.sql, open[0].Start))
+	}
+	return nil
+}
+
+// paramAt returns the name of the parameter whose mark is token i, or "".
+func paramAt(tokens []duckdb.Token, i int) string {
+	if i+1 >= len(tokens) || tokens[i].End() != tokens[i+1].Start {
+		return ""
+	}
+	if next := tokens[i+1]; tokens[i].Text == "$" && isWord(next) || is(tokens[i], "$", "?") && next.Kind == duckdb.Number {
+		return unquote(next)
+	}
+	return ""
+}
+
+// numberParams writes each ? as $n, so that pieces of the statement can be moved and repeated.
+func numberParams(p *parser) (*parser, error) {
+	var edits []Edit
+	last := 0
+	for i, token := range p.tokens {
+		number, err := strconv.Atoi(paramAt(p.tokens, i))
+		if last = max(last, number); token.Text == "?" && err == nil {
+			edits = append(edits, Edit{token.Start, token.End(), " $"})
+		} else if token.Text == "?" {
+			last++
+			edits = append(edits, Edit{token.Start, token.End(), " $" + strconv.Itoa(last) + " "})
+		}
+	}
+	if last > maxParams {
+		return nil, fault.Exhausted.Errorf("a statement can have at most %d parameters", maxParams)
+	}
+	if edits == nil {
+		return p, nil
+	}
+	start, end := p.tokens[0].Start, p.tokens[len(p.tokens)-1].End()
+	return newParser(p.conn, Splice(p.sql[:end], edits)[start:])
+}
+
+func paramNames(p *parser) []string {
+	var numbered, named []string
+	for i := range p.tokens {
+		name := paramAt(p.tokens, i)
+		if number, err := strconv.Atoi(name); err == nil {
+			for len(numbered) < number {
+				numbered = append(numbered, strconv.Itoa(len(numbered)+1))
+			}
+		} else if name != "" && !slices.Contains(named, name) {
+			named = append(named, name)
+		}
+	}
+	return append(numbered, named...)
+}
+
+// ReplaceParams returns a piece of a statement with other SQL in place of each parameter.
+func ReplaceParams(conn *duckdb.Conn, sql string, replacement func(name string) string) (string, error) {
+	tokens, err := conn.Tokenize(sql)
+	var edits []Edit
+	for i, token := range tokens {
+		if name := paramAt(tokens, i); name != "" {
+			edits = append(edits, Edit{token.Start, tokens[i+1].End(), replacement(name)})
+		}
+	}
+	return Splice(sql, edits), err
+}
+
+func countInputs(tokens []duckdb.Token) (count int) {
+	for i := range tokens {
+		if (&parser{&source{}, tokens[i:]}).at("input ( )") {
+			count++
+		}
+	}
+	return count
+}
+
+// Edit replaces the bytes from Start up to End.
+type Edit struct {
+	Start, End int
+	Text       string
+}
+
+// Splice applies edits. Of those that start at the same place, only one is applied.
+func Splice(sql string, edits []Edit) string {
+	slices.SortStableFunc(edits, func(a, b Edit) int { return a.Start - b.Start })
+	var out strings.Builder
+	done := 0
+	for _, edit := range edits {
+		if edit.Start >= done {
+			out.WriteString(sql[done:edit.Start])
+			out.WriteString(edit.Text)
+			done = edit.End
+		}
+	}
+	return out.String() + sql[done:]
+}
+
+func (p *parser) statement() any {
+	with := p.leadingWith()
+	switch {
+	case p.accept("INSERT"):
+		return p.insert(with)
+	case p.accept("APPLY"):
+		return p.apply(with)
+	case p.accept("CREATE"):
+		return p.create()
+	case p.accept("DROP"):
+		return p.drop()
+	case p.accept("USE"):
+		return &Use{p.name()}
+	case p.at("SET"), p.at("RESET"):
+		return p.set()
+	case p.accept("SHOW"):
+		return p.show()
+	case p.accept("EXPLAIN SCAN"):
+		return &ExplainScan{p.query()}
+	case p.accept("EXPLAIN ANALYZE"):
+		return &Query{SQL: p.query(), Explain: "EXPLAIN ANALYZE"}
+	case p.accept("EXPLAIN"):
+		return &Query{SQL: p.query(), Explain: "EXPLAIN"}
+	case p.accept("DESCRIBE", "DESC"):
+		if len(p.tokens) > 1 && !is(p.tokens[1], ".") && p.atQuery() || len(p.tokens) > 0 && p.tokens[0].Kind == duckdb.String {
+			return &Query{SQL: "DESCRIBE " + p.text("a query")}
+		}
+		return &DescribeTable{p.name()}
+	case p.atQuery():
+		return &Query{SQL: p.query()}
+	}
+	p.unknownStatement()
+	return nil
+}
+
+func (p *parser) unknownStatement() {
+	if first := p.tokens[0]; first.Kind == duckdb.Keyword {
+		p.unsupported("%s statements are not supported", strings.ToUpper(first.Text))
+	}
+	p.expected("a statement" + fault.Suggest(p.tokens[0].Text, append([]string{"INSERT", "APPLY", "CREATE", "EXPLAIN"}, queryWords...)))
+}
+
+// leadingWith takes a WITH clause if a write follows it. A query keeps its own.
+func (p *parser) leadingWith() string {
+	if !p.at("WITH") {
+		return ""
+	}
+	rest := *p
+	with := rest.until(func(i int) bool {
+		return i > 0 && is(p.tokens[i-1], ")") && !is(p.tokens[i], ",", "AS", "USING")
+	})
+	if rest.done() || !is(rest.tokens[0], "INSERT", "APPLY", "UPDATE", "DELETE", "MERGE") {
+		return ""
+	}
+	*p = rest
+	return with.text("")
+}
+
+func (p *parser) atQuery() bool { return !p.done() && (p.at("(") || is(p.tokens[0], queryWords...)) }
+
+func (p *parser) query() string {
+	if !p.atQuery() {
+		p.expected("a query")
+	}
+	return p.text("a query")
+}
+
+func (p *parser) set() *Set {
+	set := &Set{Reset: p.expect("SET", "RESET") == "RESET"}
+	if scope := p.oneOf("GLOBAL", "VARIABLE", "SESSION"); scope == "GLOBAL" || scope == "VARIABLE" {
+		p.fail(fault.Denied.Errorf("SET %s is not allowed: only a session's own settings can change", scope))
+	}
+	if p.accept("TIME ZONE") {
+		set.Name = "TimeZone"
+		p.accept("=", "TO")
+	} else if set.Name = p.identifier(); !set.Reset {
+		p.expect("=", "TO")
+	}
+	if set.Reset = set.Reset || p.accept("DEFAULT"); !set.Reset {
+		set.Value = p.word()
+	}
+	return set
+}
+
+func (p *parser) show() any {
+	switch p.expect("SCHEMAS", "ALL TABLES", "TABLES") {
+	case "SCHEMAS":
+		return &ShowSchemas{}
+	case "ALL TABLES":
+		return &ShowTables{All: true}
+	}
+	if p.accept("FROM", "IN") {
+		return &ShowTables{Schema: p.name()}
+	}
+	return &ShowTables{}
+}

@@ -1,0 +1,133 @@
+// Package syntax turns SQL text into statements, and queries into trees.
+//
+// Its grammar covers only the outer shell of the statements that DuckDB cannot run for us. Every
+// expression and query inside is kept as text, cut at DuckDB's own tokens, with its brackets
+// balanced. That text is untrusted until the query that holds it has passed the gate.
+package syntax
+
+import (
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// Statement is one statement of a script.
+type Statement struct {
+	// Node is a pointer to one of this package's statement types.
+	Node any
+	// Params are the parameters' names in binding order: "1" for $1 or the first ?.
+	Params []string
+	// Inputs counts the uses of input().
+	Inputs int
+}
+
+// Name is a dotted name, unquoted.
+type Name []string
+
+func (n Name) String() string { return strings.Join(n, ".") }
+
+// Query is any statement that DuckDB can run as it is, once its names are bound.
+type Query struct {
+	SQL string
+	// Explain is "", or the words before the query, such as "EXPLAIN ANALYZE".
+	Explain string
+}
+
+// ExplainScan shows which files a query would read.
+type ExplainScan struct{ SQL string }
+
+// ShowSchemas lists the schemas.
+type ShowSchemas struct{}
+
+// ShowTables lists the tables of the named schema, of the current one, or of all.
+type ShowTables struct {
+	Schema Name
+	All    bool
+}
+
+// DescribeTable lists a table's columns.
+type DescribeTable struct{ Table Name }
+
+// Use changes the current schema.
+type Use struct{ Schema Name }
+
+// Set changes a setting of the session, or with Reset restores its default.
+type Set struct {
+	Name, Value string
+	Reset       bool
+}
+
+// CreateSchema is CREATE SCHEMA.
+type CreateSchema struct {
+	Schema      Name
+	IfNotExists bool
+}
+
+// DropSchema is DROP SCHEMA.
+type DropSchema struct {
+	Schema            Name
+	IfExists, Cascade bool
+}
+
+// CreateTable is CREATE TABLE. With a Query, the Columns may be absent or lack their types.
+type CreateTable struct {
+	Table                           Name
+	Replace, Temporary, IfNotExists bool
+	Columns                         []types.Column
+	PrimaryKey                      []Name
+	PartitionedBy                   []Term
+	SortedBy                        []SortTerm
+	Properties                      map[string]string
+	Query                           string
+}
+
+// Term is a column, or a transform of one.
+type Term struct {
+	// Transform is as Iceberg spells it: identity, day, bucket[16].
+	Transform string
+	Column    Name
+}
+
+// SortTerm is one key of a sort order.
+type SortTerm struct {
+	Term
+	Descending, NullsFirst bool
+}
+
+// DropTable is DROP TABLE.
+type DropTable struct {
+	Table                      Name
+	IfExists, Purge, Temporary bool
+}
+
+// Target is the table that a write changes.
+type Target struct {
+	Table Name
+	Alias string
+	// With is the statement's leading WITH clause, if it has one.
+	With string
+}
+
+// Insert is INSERT.
+type Insert struct {
+	Target
+	Columns []string
+	ByName  bool
+	// Query is the source. If that is a bare VALUES list, Values has its rows instead, with "" for
+	// DEFAULT; and DEFAULT VALUES is one row without items.
+	Query  string
+	Values [][]string
+}
+
+// Apply is APPLY.
+type Apply struct {
+	Target
+	// Mode is changes or snapshot, and As is scd1, scd2 or history.
+	Mode, As string
+	Where    string
+	Query    string
+	Options  []Option
+}
+
+// Option is a name with the SQL of a constant.
+type Option struct{ Name, Value string }
