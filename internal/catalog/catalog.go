@@ -16,6 +16,7 @@ import (
 const (
 	Name          = "lake"
 	DefaultSchema = "main"
+	TempName      = "temp"
 )
 
 // ErrStale is from a commit that did not happen because the catalog no longer held its bases.
@@ -53,11 +54,14 @@ type Store interface {
 // Ident names a table.
 type Ident struct{ Schema, Name string }
 
-func (i Ident) String() string {
-	if i.Schema == TempSchema {
-		return "temp." + i.Name
+func (i Ident) String() string { return SchemaLabel(i.Schema) + "." + i.Name }
+
+// SchemaLabel returns a schema's name as users write it.
+func SchemaLabel(schema string) string {
+	if schema == TempSchema {
+		return TempName
 	}
-	return i.Schema + "." + i.Name
+	return schema
 }
 
 // Table is one version of a table. It is shared, and never changed.

@@ -50,4 +50,3 @@ func purge(t *catalog.Table) error {
 	catalog.RemoveEmptyDirectories(t)
 	return errors.Join(errs...)
 }
-

@@ -33,6 +33,8 @@ type Change struct {
 	Serializable bool
 	// Properties go into the snapshot's summary.
 	Properties map[string]string
+	// IdempotencyKey goes there too. The commit fails with a Repeated if a snapshot already has it.
+	IdempotencyKey string
 
 	snapshotID int64
 	store      catalog.Store
@@ -82,6 +84,9 @@ func (p *producer) produce(ctx context.Context) ([]table.Update, error) {
 		manifests = append(manifests, kept...)
 	}
 	snapshot.Summary = p.summary.build(parent, p.change.Properties)
+	if key := p.change.IdempotencyKey; key != "" {
+		snapshot.Summary.Properties[idempotencyProperty] = key
+	}
 	if err := p.writeList(snapshot, manifests); err != nil {
 		return nil, err
 	}

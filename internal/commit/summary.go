@@ -3,10 +3,14 @@ package commit
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/fault"
 )
 
 type direction int
@@ -95,4 +99,15 @@ func parentTotal(parent *table.Snapshot, name string) (total int64, known bool) 
 	}
 	total, err := strconv.ParseInt(parent.Summary.Properties[name], 10, 64)
 	return total, err == nil
+}
+
+// CheckProperties refuses names that would pass for the counts in a snapshot's summary.
+func CheckProperties(properties map[string]string) error {
+	for name := range properties {
+		prefix, _, dashed := strings.Cut(name, "-")
+		if name == "operation" || name == idempotencyProperty || dashed && slices.Contains([]string{"added", "deleted", "removed", "total"}, prefix) {
+			return fault.Invalid.Errorf("snapshot_properties: the name %s is reserved", name)
+		}
+	}
+	return nil
 }

@@ -39,6 +39,9 @@ func (t *Txn) validate(ctx context.Context, ident catalog.Ident, pinned, latest 
 			return conflict("changed the definition of")
 		}
 		if s.change != nil {
+			if err := CheckUnused(latest, s.change.IdempotencyKey); err != nil {
+				return err
+			}
 			touched = slices.Concat(touched, s.change.Removed, s.change.Marked)
 			serializable = serializable || s.change.Serializable
 		}

@@ -39,6 +39,9 @@ func NewWriter(scratch string, memoryLimit int64, layouts *footer.Layouts) *Writ
 	return &Writer{scratch, layouts, semaphore.NewWeighted(max(memoryLimit/memoryPerSort, 1))}
 }
 
+// Scratch returns the directory in which files are made.
+func (w *Writer) Scratch() string { return w.scratch }
+
 // Request is one write.
 type Request struct {
 	Table *catalog.Table

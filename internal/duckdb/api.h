@@ -204,3 +204,4 @@ void flightlakeStreamStart(call_h, context_h, error_h *);
 void flightlakeStreamStartThread(call_h, context_h, error_h *);
 void flightlakeStreamExec(call_h, context_h, error_h *);
 void flightlakeHash(call_h, context_h, error_h *);
+void flightlakeKeep(call_h, context_h, error_h *);

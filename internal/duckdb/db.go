@@ -103,7 +103,7 @@ func (db *DB) prepare(config Config) error {
 		return err
 	}
 	defer conn.Close()
-	if err := errors.Join(conn.registerProbe(), conn.registerStream(), conn.registerHashes()); err != nil {
+	if err := errors.Join(conn.registerProbe(), conn.registerStream(), conn.registerHashes(), conn.registerMask()); err != nil {
 		return err
 	}
 	dirs := make([]string, len(config.AllowedDirs))

@@ -3,7 +3,11 @@ package duckdb
 // #include "api.h"
 import "C"
 
-import "unsafe"
+import (
+	"fmt"
+	"strings"
+	"unsafe"
+)
 
 const positionalParameter = 0
 
@@ -16,7 +20,7 @@ func (conn *Conn) registerTableFunction(name string, bind, exec unsafe.Pointer, 
 	defer C.duckdb_v2_table_function_destroy(&function)
 	c.check(C.duckdb_v2_table_function_set_name(function, c.str(name), c.slot()))
 	c.check(C.duckdb_v2_table_function_get_signature(function, &signature, c.slot()))
-	conn.addParameter(c, signature, "BIGINT")
+	conn.addParameters(c, signature, "BIGINT")
 	c.check(C.duckdb_v2_table_function_set_bind_callback(function, bind, c.slot()))
 	c.check(C.duckdb_v2_table_function_set_exec_callback(function, exec, c.slot()))
 	more(c, function)
@@ -24,10 +28,46 @@ func (conn *Conn) registerTableFunction(name string, bind, exec unsafe.Pointer, 
 	return c.done()
 }
 
-func (conn *Conn) addParameter(c *calls, signature C.signature_h, typeName string) {
-	t := newType(c, conn.factory, typeName)
-	defer C.duckdb_v2_logical_type_destroy(&t)
-	c.check(C.duckdb_v2_function_signature_add_parameter(signature, c.str("argument"), t, nil, positionalParameter, c.slot()))
+func (conn *Conn) registerScalarFunction(quotedName string, parameters []string, returns string, exec unsafe.Pointer, userData int) error {
+	c := newCalls()
+	var function C.scalar_function_h
+	var signature C.signature_h
+	result := newType(c, conn.factory, returns)
+	defer C.duckdb_v2_logical_type_destroy(&result)
+	c.check(C.duckdb_v2_scalar_function_create(conn.factory, &function, c.slot()))
+	defer C.duckdb_v2_scalar_function_destroy(&function)
+	c.check(C.duckdb_v2_scalar_function_set_name(function, c.str(strings.Trim(quotedName, `"`)), c.slot()))
+	c.check(C.duckdb_v2_scalar_function_get_signature(function, &signature, c.slot()))
+	conn.addParameters(c, signature, parameters...)
+	c.check(C.duckdb_v2_function_signature_set_return_type(signature, result, c.slot()))
+	c.check(C.duckdb_v2_scalar_function_set_user_data(function, &C.opaque{id: C.uintptr_t(userData)}, c.slot()))
+	c.check(C.duckdb_v2_scalar_function_set_exec_callback(function, exec, c.slot()))
+	c.check(C.duckdb_v2_connection_register_scalar_function(conn.handle, function, c.slot()))
+	return c.done()
+}
+
+func (conn *Conn) addParameters(c *calls, signature C.signature_h, typeNames ...string) {
+	for i, typeName := range typeNames {
+		t := newType(c, conn.factory, typeName)
+		c.check(C.duckdb_v2_function_signature_add_parameter(signature, c.str(fmt.Sprint("argument", i)), t, nil, positionalParameter, c.slot()))
+		C.duckdb_v2_logical_type_destroy(&t)
+	}
+}
+
+// scalarVectors returns the flat arguments of a call to a scalar function, and where its results go.
+func scalarVectors(c *calls, call C.call_h, count C.uint64_t) (rows C.uint64_t, arguments []C.vector_view, result C.vector_h, output unsafe.Pointer) {
+	c.check(C.duckdb_v2_scalar_function_exec_get_row_count(call, &rows, c.slot()))
+	arguments = make([]C.vector_view, count)
+	for i := range count {
+		var argument C.vector_h
+		c.check(C.duckdb_v2_scalar_function_exec_get_arg(call, i, &argument, c.slot()))
+		c.check(C.duckdb_v2_vector_flatten(argument, c.slot()))
+		c.check(C.duckdb_v2_vector_get_view(argument, &arguments[i], c.slot()))
+	}
+	c.check(C.duckdb_v2_scalar_function_exec_get_result(call, &result, c.slot()))
+	c.check(C.duckdb_v2_vector_set_size(result, rows, c.slot())) // Else set_null does nothing.
+	c.check(C.duckdb_v2_vector_get_data_mutable(result, &output, c.slot()))
+	return rows, arguments, result, output
 }
 
 // boundObject returns the object that the argument of a table function names.

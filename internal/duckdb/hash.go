@@ -59,21 +59,7 @@ func hashUnscaled(value unsafe.Pointer) uint32 {
 func (conn *Conn) registerHashes() error {
 	var errs []error
 	for i, hash := range hashes {
-		c := newCalls()
-		var function C.scalar_function_h
-		var signature C.signature_h
-		result := newType(c, conn.factory, "INTEGER")
-		c.check(C.duckdb_v2_scalar_function_create(conn.factory, &function, c.slot()))
-		c.check(C.duckdb_v2_scalar_function_set_name(function, c.str(hash.name[1:len(hash.name)-1]), c.slot()))
-		c.check(C.duckdb_v2_scalar_function_get_signature(function, &signature, c.slot()))
-		conn.addParameter(c, signature, hash.argument)
-		c.check(C.duckdb_v2_function_signature_set_return_type(signature, result, c.slot()))
-		c.check(C.duckdb_v2_scalar_function_set_user_data(function, &C.opaque{id: C.uintptr_t(i)}, c.slot()))
-		c.check(C.duckdb_v2_scalar_function_set_exec_callback(function, C.flightlakeHash, c.slot()))
-		c.check(C.duckdb_v2_connection_register_scalar_function(conn.handle, function, c.slot()))
-		C.duckdb_v2_scalar_function_destroy(&function)
-		C.duckdb_v2_logical_type_destroy(&result)
-		errs = append(errs, c.done())
+		errs = append(errs, conn.registerScalarFunction(hash.name, []string{hash.argument}, "INTEGER", C.flightlakeHash, i))
 	}
 	return errors.Join(errs...)
 }
@@ -82,21 +68,12 @@ func (conn *Conn) registerHashes() error {
 func flightlakeHash(call C.call_h, _ C.context_h, slot *C.error_h) {
 	callback(slot, func(c *calls) {
 		var which C.uintptr_t
-		var rows C.uint64_t
-		var argument, result C.vector_h
-		var input C.vector_view
-		var output unsafe.Pointer
 		c.check(C.duckdb_v2_scalar_function_exec_get_user_data(call, &which, c.slot()))
-		c.check(C.duckdb_v2_scalar_function_exec_get_row_count(call, &rows, c.slot()))
-		c.check(C.duckdb_v2_scalar_function_exec_get_arg(call, 0, &argument, c.slot()))
-		c.check(C.duckdb_v2_vector_flatten(argument, c.slot()))
-		c.check(C.duckdb_v2_vector_get_view(argument, &input, c.slot()))
-		c.check(C.duckdb_v2_scalar_function_exec_get_result(call, &result, c.slot()))
-		c.check(C.duckdb_v2_vector_set_size(result, rows, c.slot())) // Else set_null does nothing.
-		if !c.check(C.duckdb_v2_vector_get_data_mutable(result, &output, c.slot())) {
+		rows, arguments, result, output := scalarVectors(c, call, 1)
+		if c.err != nil {
 			return
 		}
-		hash, results := hashes[which], unsafe.Slice((*uint32)(output), rows)
+		hash, input, results := hashes[which], arguments[0], unsafe.Slice((*uint32)(output), rows)
 		for row := range rows {
 			if input.validity != nil && unsafe.Slice(input.validity, (rows+63)/64)[row/64]&(1<<(row%64)) == 0 {
 				c.check(C.duckdb_v2_vector_set_null(result, row, c.slot()))

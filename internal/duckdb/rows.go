@@ -53,10 +53,10 @@ func (conn *Conn) Query(ctx context.Context, sql string, params Params) (*Rows, 
 func (r *Rows) Schema() *arrow.Schema { return r.schema }
 
 // Rename replaces the columns' names.
-func (r *Rows) Rename(rename func(string) string) {
+func (r *Rows) Rename(rename func(i int, name string) string) {
 	fields := r.schema.Fields()
 	for i := range fields {
-		fields[i].Name = rename(fields[i].Name)
+		fields[i].Name = rename(i, fields[i].Name)
 	}
 	r.schema = arrow.NewSchema(fields, nil)
 }

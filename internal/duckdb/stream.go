@@ -23,7 +23,7 @@ const (
 	anyThreadCount   = 1 << 10
 )
 
-// Stream lets SQL read an Arrow reader as a table, once. Column i is named by StreamColumn(i),
+// Stream lets SQL read an Arrow reader as a table, once. Column i is named by types.Numbered(i),
 // because Arrow allows names that SQL does not.
 type Stream struct {
 	conn   *Conn
@@ -42,9 +42,6 @@ type streamThread struct {
 	importer C.importer_h
 	chunk    C.chunk_h // The output refers to it until the next call.
 }
-
-// StreamColumn names a column of a Stream.
-func StreamColumn(i int) string { return fmt.Sprintf("#%d", i+1) }
 
 // NewStream wraps reader, which is not read until a statement needs its rows. Closing the
 // connection waits for a read in progress, and leaves the reader to its owner.
@@ -104,7 +101,7 @@ func (s *Stream) close() {
 func (s *Stream) newImporter(c *calls, context C.context_h) C.importer_h {
 	fields := s.schema.Fields()
 	for i := range fields {
-		fields[i].Name = StreamColumn(i)
+		fields[i].Name = types.Numbered(i)
 	}
 	var schema cdata.CArrowSchema
 	cdata.ExportArrowSchema(arrow.NewSchema(fields, nil), &schema)

@@ -47,6 +47,14 @@ func KindOf(err error) Kind {
 
 // Suggest returns "; did you mean X?" for the candidate nearest to name, or "" if none is near.
 func Suggest(name string, candidates []string) string {
+	if nearest := Nearest(name, candidates); nearest != "" {
+		return "; did you mean " + nearest + "?"
+	}
+	return ""
+}
+
+// Nearest returns the candidate that name is most likely a misspelling of, or "".
+func Nearest(name string, candidates []string) string {
 	best, bestDistance := "", len(name)/3+2
 	for _, candidate := range candidates {
 		if lengthGap := len(candidate) - len(name); max(lengthGap, -lengthGap) >= bestDistance {
@@ -57,10 +65,7 @@ func Suggest(name string, candidates []string) string {
 			best, bestDistance = candidate, distance
 		}
 	}
-	if best == "" {
-		return ""
-	}
-	return "; did you mean " + best + "?"
+	return best
 }
 
 // Recover turns a panic into an error. Defer it at the top of a goroutine or a callback from C.

@@ -41,10 +41,11 @@ func Parse(conn *duckdb.Conn, sql string) ([]Statement, error) {
 		if p.done() {
 			continue
 		}
+		text := new(*p).text("")
 		if p, err = numberParams(p); err != nil {
 			return nil, err
 		}
-		statement := Statement{Params: paramNames(p), Inputs: countInputs(p.tokens)}
+		statement := Statement{SQL: text, Params: paramNames(p), Inputs: countInputs(p.tokens)}
 		statement.Node = p.statement()
 		if p.expectEnd(); p.err != nil {
 			return nil, p.err
@@ -151,18 +152,6 @@ func paramNames(p *parser) []string {
 	return append(numbered, named...)
 }
 
-// ReplaceParams returns a piece of a statement with other SQL in place of each parameter.
-func ReplaceParams(conn *duckdb.Conn, sql string, replacement func(name string) string) (string, error) {
-	tokens, err := conn.Tokenize(sql)
-	var edits []Edit
-	for i, token := range tokens {
-		if name := paramAt(tokens, i); name != "" {
-			edits = append(edits, Edit{token.Start, tokens[i+1].End(), replacement(name)})
-		}
-	}
-	return Splice(sql, edits), err
-}
-
 func countInputs(tokens []duckdb.Token) (count int) {
 	for i := range tokens {
 		if (&parser{&source{}, tokens[i:]}).at("input ( )") {
@@ -204,6 +193,12 @@ func (p *parser) statement() any {
 		return p.create()
 	case p.accept("DROP"):
 		return p.drop()
+	case p.accept("BEGIN", "START TRANSACTION"):
+		return p.transaction(Begin)
+	case p.accept("COMMIT", "END"):
+		return p.transaction(Commit)
+	case p.accept("ROLLBACK", "ABORT"):
+		return p.transaction(Rollback)
 	case p.accept("USE"):
 		return &Use{p.name()}
 	case p.at("SET"), p.at("RESET"):
@@ -258,6 +253,11 @@ func (p *parser) query() string {
 		p.expected("a query")
 	}
 	return p.text("a query")
+}
+
+func (p *parser) transaction(action Action) *Transaction {
+	p.accept("TRANSACTION", "WORK")
+	return &Transaction{action}
 }
 
 func (p *parser) set() *Set {

@@ -13,6 +13,7 @@ import (
 
 // Statement is one statement of a script.
 type Statement struct {
+	SQL string
 	// Node is a pointer to one of this package's statement types.
 	Node any
 	// Params are the parameters' names in binding order: "1" for $1 or the first ?.
@@ -56,6 +57,19 @@ type Set struct {
 	Name, Value string
 	Reset       bool
 }
+
+// Transaction is BEGIN, COMMIT or ROLLBACK.
+type Transaction struct{ Action Action }
+
+// Action is what a Transaction statement does.
+type Action int
+
+// The actions.
+const (
+	Begin Action = iota
+	Commit
+	Rollback
+)
 
 // CreateSchema is CREATE SCHEMA.
 type CreateSchema struct {
@@ -117,6 +131,11 @@ type Insert struct {
 	// DEFAULT; and DEFAULT VALUES is one row without items.
 	Query  string
 	Values [][]string
+	// Parameters is set if Values is one row in which each item is either a bare parameter, or has
+	// no parameter and no subquery. It has the parameter's name for each item, or "".
+	Parameters []string
+	// From is a FROM clause for one row of Values. The parser leaves it empty.
+	From string
 }
 
 // Apply is APPLY.

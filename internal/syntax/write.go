@@ -1,6 +1,11 @@
 package syntax
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+)
 
 func (p *parser) insert(with string) *Insert {
 	const remedy = "%s is not supported, since INSERT does not check keys; use APPLY CHANGES AS SCD1"
@@ -16,14 +21,16 @@ func (p *parser) insert(with string) *Insert {
 	if p.at("(") && len(p.tokens) > 2 && isWord(p.tokens[1]) && is(p.tokens[2], ",", ")") {
 		insert.Columns = p.parenthesized().identifiers()
 	}
-	source := p.until(func(i int) bool { return is(p.tokens[i], "RETURNING") || (&parser{p.source, p.tokens[i:]}).at("ON CONFLICT") })
+	source := p.until(func(i int) bool {
+		return is(p.tokens[i], "RETURNING") || (&parser{p.source, p.tokens[i:]}).at("ON CONFLICT")
+	})
 	if p.at("ON CONFLICT") {
 		p.unsupported(remedy, "ON CONFLICT")
 	}
 	p.refuseReturning()
 	if source.accept("DEFAULT VALUES") {
 		insert.Values = [][]string{nil}
-	} else if insert.Values = source.values(); insert.Values == nil {
+	} else if insert.Values, insert.Parameters = source.values(); insert.Values == nil {
 		insert.Query = source.query()
 	}
 	source.expectEnd()
@@ -37,11 +44,17 @@ func (p *parser) refuseReturning() {
 }
 
 // values takes a bare VALUES list. It takes nothing, and returns nil, if there is more to the query.
-func (p *parser) values() (rows [][]string) {
-	rest := *p
+func (p *parser) values() (rows [][]string, parameters []string) {
+	rest, simple := *p, true
 	for more := rest.accept("VALUES"); more && rest.at("("); more = rest.accept(",") {
 		var row []string
 		rest.parenthesized().each(func(item *parser) {
+			name := ""
+			if len(item.tokens) == 2 {
+				name = paramAt(item.tokens, 0)
+			}
+			parameters = append(parameters, name)
+			simple = simple && (name != "" || !slices.ContainsFunc(item.tokens, func(t duckdb.Token) bool { return is(t, "$") || is(t, queryWords...) }))
 			if item.accept("DEFAULT") {
 				row = append(row, "")
 			} else {
@@ -51,10 +64,12 @@ func (p *parser) values() (rows [][]string) {
 		rows = append(rows, row)
 	}
 	if !rest.done() || rows == nil {
-		return nil
+		return nil, nil
 	}
-	*p = rest
-	return rows
+	if *p = rest; !simple || len(rows) > 1 {
+		return rows, nil
+	}
+	return rows, parameters
 }
 
 func (p *parser) apply(with string) *Apply {

@@ -76,6 +76,9 @@ func (p Path) SQL() string {
 	return expr
 }
 
+// IsColumn reports whether the path is a whole column.
+func (p Path) IsColumn() bool { return len(p) == 1 }
+
 // Extract returns the expression for one field of a struct.
 func Extract(expr, field string) string {
 	return "struct_extract(" + expr + ", " + quote.Text(field) + ")"

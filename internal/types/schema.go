@@ -9,9 +9,6 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
-// Hidden starts the names of the columns that generated SQL keeps beside a table's own.
-const Hidden = "$$"
-
 // PlainName replaces all but ASCII letters and digits, so that Avro and any file system take the name.
 func PlainName(name string) string {
 	plain := strings.Map(func(r rune) rune {

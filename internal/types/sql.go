@@ -151,6 +151,17 @@ func Of(t iceberg.Type) SQL {
 	return SQL{Kind: Unresolved, Text: t.String()}
 }
 
+// Declared spells a column's type as a definition would. Only the types that DuckDB lacks differ from Of.
+func Declared(t iceberg.Type) string {
+	switch t := t.(type) {
+	case iceberg.FixedType:
+		return fmt.Sprintf("FIXED(%d)", t.Len())
+	case iceberg.GeographyType, iceberg.UnknownType:
+		return strings.ToUpper(t.Type())
+	}
+	return Of(t).Text
+}
+
 // counterparts are the types without parameters that both systems have.
 var counterparts = []struct {
 	iceberg iceberg.Type

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/query"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// TempSchema is the schema of a session's temporary tables.
+const TempSchema = catalog.TempName
+
+// TableName names a table.
+type TableName struct {
+	Schema, Name string
+	Temporary    bool
+}
+
+// Column describes a column of a table.
+type Column struct {
+	// Field has the type in which queries deliver the column, and is nullable unless that is NOT NULL.
+	Field arrow.Field
+	// Type is the type as SQL spells it.
+	Type    string
+	Comment string
+	// KeyPosition counts from 1 in the primary key, and is zero for other columns.
+	KeyPosition int
+}
+
+func (s *Session) inspect(ctx context.Context, run func(*call, *bind.Scope) error) error {
+	return s.with(ctx, func(c *call) error {
+		return c.read(func(scope *bind.Scope) error { return run(c, scope) })
+	})
+}
+
+// Schemas lists the lake's schemas, in order.
+func (s *Session) Schemas(ctx context.Context) (names []string, err error) {
+	err = s.inspect(ctx, func(c *call, scope *bind.Scope) error {
+		names, err = scope.Txn.Schemas(c.ctx)
+		return err
+	})
+	return names, err
+}
+
+// Tables lists the lake's tables in order, and then the session's temporary ones.
+func (s *Session) Tables(ctx context.Context) (tables []TableName, err error) {
+	err = s.inspect(ctx, func(c *call, scope *bind.Scope) error {
+		schemas, err := scope.Txn.Schemas(c.ctx)
+		if err != nil {
+			return err
+		}
+		for _, schema := range append(schemas, catalog.TempSchema) {
+			names, err := scope.Txn.Tables(c.ctx, schema)
+			if err != nil {
+				return err
+			}
+			for _, name := range names {
+				tables = append(tables, TableName{catalog.SchemaLabel(schema), name, schema == catalog.TempSchema})
+			}
+		}
+		return nil
+	})
+	return tables, err
+}
+
+// Columns describes a table. An empty schema means the current one.
+func (s *Session) Columns(ctx context.Context, table TableName) (columns []Column, err error) {
+	name := syntax.Name{table.Schema, table.Name}
+	if table.Temporary {
+		name = syntax.Name{TempSchema, catalog.DefaultSchema, table.Name}
+	} else if table.Schema == "" {
+		name = name[1:]
+	}
+	err = s.inspect(ctx, func(c *call, scope *bind.Scope) error {
+		t, err := scope.Resolve(c.ctx, name)
+		if err != nil {
+			return err
+		}
+		fields := t.Schema.Fields()
+		schema, err := query.ArrowSchema(c.ctx, c.conn, types.Columns(fields))
+		if err != nil {
+			return err
+		}
+		for i, field := range fields {
+			column := Column{schema.Field(i), types.Declared(field.Type), field.Doc, slices.Index(t.Schema.IdentifierFieldIDs, field.ID) + 1}
+			column.Field.Nullable = !field.Required
+			columns = append(columns, column)
+		}
+		return nil
+	})
+	return columns, err
+}

@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/scd"
+)
+
+// settings are what SET and USE change.
+type settings struct {
+	schema, timeZone string
+	pruning          bool
+	// write has the defaults for the options of the same names.
+	write scd.Options
+}
+
+var defaultSettings = settings{schema: catalog.DefaultSchema, timeZone: "UTC", pruning: true}
+
+// defaultTexts has every setting, with its default as SET would give it.
+var defaultTexts = map[string]string{
+	"schema": defaultSettings.schema, "timezone": defaultSettings.timeZone, "file_pruning": "true", "engine": "duckdb",
+	"isolation_level": "", "on_empty_source": "", "skip_data_sorting": "false",
+}
+
+// Set changes one of the session's settings, as SET does.
+func (s *Session) Set(ctx context.Context, name, value string) error {
+	return s.with(ctx, func(c *call) error { return c.set(&syntax.Set{Name: name, Value: value}) })
+}
+
+// CurrentSchema returns the schema in which the session looks for tables.
+func (s *Session) CurrentSchema() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.settings.schema
+}
+
+func (c *call) set(set *syntax.Set) error {
+	name, value := strings.ToLower(set.Name), set.Value
+	fallback, known := defaultTexts[name]
+	if !known {
+		names := slices.Sorted(maps.Keys(defaultTexts))
+		return fault.Invalid.Errorf("no setting %s%s", set.Name, cmp.Or(fault.Suggest(name, names), "; a session can set "+strings.Join(names, ", ")))
+	}
+	if set.Reset {
+		value = fallback
+	}
+	switch name {
+	case "schema":
+		return c.use(syntax.Name{value})
+	case "timezone":
+		c.settings.timeZone = value
+		return c.change(c.startSQL(), func(s *settings) { s.timeZone = value })
+	case "file_pruning":
+		on, err := strconv.ParseBool(value)
+		if err != nil {
+			return fault.Invalid.Errorf("file_pruning: %q is not true or false", value)
+		}
+		return c.change(nil, func(s *settings) { s.pruning = on })
+	case "engine":
+		if !strings.EqualFold(value, fallback) {
+			return fault.Unsupported.Errorf("the engine %q is not supported; the only one is %s", value, fallback)
+		}
+		return nil
+	}
+	trial := scd.Options{Apply: scd.Snapshot}
+	return c.change(cmp.Or(trial.Set(name, value), trial.Validate()), func(s *settings) { _ = s.write.Set(name, value) })
+}
+
+func (c *call) use(name syntax.Name) error {
+	return c.read(func(scope *bind.Scope) error {
+		schema, err := scope.ResolveSchema(c.ctx, name)
+		if err != nil && len(name) == 1 && strings.EqualFold(name[0], catalog.Name) {
+			schema, err = catalog.DefaultSchema, nil
+		}
+		return c.change(err, func(s *settings) { s.schema = schema })
+	})
+}
+
+// change applies a change to the session's settings, unless checking it gave an error.
+func (c *call) change(err error, apply func(*settings)) error {
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		apply(&c.Session.settings)
+	}
+	return err
+}

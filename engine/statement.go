@@ -1,0 +1,222 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/query"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// Statement is one parsed statement of a session. It holds no resources, can run any number of
+// times, and resolves its names afresh each time.
+type Statement struct {
+	session *Session
+	parsed  syntax.Statement
+}
+
+// Parse splits a script into its statements. It runs none of them.
+func (s *Session) Parse(ctx context.Context, sql string) (statements []*Statement, err error) {
+	err = s.with(ctx, func(c *call) error {
+		script, err := syntax.Parse(c.conn, sql)
+		for _, parsed := range script {
+			if len(script) > 1 && len(parsed.Params)+parsed.Inputs > 0 {
+				return fault.Invalid.Errorf("a statement with parameters or input() must be sent alone")
+			}
+			statements = append(statements, &Statement{s, parsed})
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return statements, nil
+}
+
+// Exec runs a script, and adds up what its statements did. Args are the values of a single
+// statement's parameters; or one array.RecordReader, as for Statement.Exec.
+func (s *Session) Exec(ctx context.Context, sql string, args ...any) (total Result, err error) {
+	statements, input, err := s.parseWithArgs(ctx, sql, args)
+	if input != nil {
+		defer input.Release()
+	}
+	for i := 0; i < len(statements) && err == nil; i++ {
+		var result Result
+		result, err = statements[i].Exec(ctx, input)
+		total.add(result)
+	}
+	return total, err
+}
+
+// Query runs a script, and returns the rows of its last statement. Args are as for Exec.
+func (s *Session) Query(ctx context.Context, sql string, args ...any) (*Rows, error) {
+	statements, input, err := s.parseWithArgs(ctx, sql, args)
+	if err != nil {
+		return nil, err
+	}
+	if input != nil {
+		defer input.Release()
+	}
+	if len(statements) == 0 {
+		return nil, fault.Invalid.Errorf("there is no statement to run")
+	}
+	for _, statement := range statements[:len(statements)-1] {
+		if _, err := statement.Exec(ctx, input); err != nil {
+			return nil, err
+		}
+	}
+	return statements[len(statements)-1].Query(ctx, input)
+}
+
+func (s *Session) parseWithArgs(ctx context.Context, sql string, args []any) ([]*Statement, array.RecordReader, error) {
+	statements, err := s.Parse(ctx, sql)
+	if err != nil {
+		return nil, nil, err
+	}
+	input, err := argsReader(args)
+	return statements, input, err
+}
+
+// SQL returns the statement's text.
+func (st *Statement) SQL() string { return st.parsed.SQL }
+
+// IsQuery reports whether the statement only reads, so that running it again does no harm.
+func (st *Statement) IsQuery() bool { return query.Handles(st.parsed.Node) }
+
+// Parameters returns the names of the parameters, in binding order: "1" for $1 or the first ?.
+func (st *Statement) Parameters() []string { return slices.Clone(st.parsed.Params) }
+
+// Describe returns the columns that Query would, and the parameters, named $1 and so on, without
+// running anything. A parameter whose type cannot be told is a string.
+func (st *Statement) Describe(ctx context.Context) (columns, parameters *arrow.Schema, err error) {
+	err = st.session.with(ctx, func(c *call) error {
+		var inferred []types.Column
+		if !st.IsQuery() {
+			columns = resultSchema(st.parsed.Node)
+		} else if columns, inferred, err = st.describeQuery(c); err != nil {
+			return err
+		}
+		declared := query.Columns("VARCHAR", st.parsed.Params...)
+		for i, name := range st.parsed.Params {
+			declared[i].Name = "$" + name
+			if j := slices.Index(types.Names(inferred), name); j >= 0 && inferred[j].Type.Kind >= types.Boolean {
+				declared[i].Type = inferred[j].Type
+			}
+		}
+		parameters, err = query.ArrowSchema(c.ctx, c.conn, declared)
+		return err
+	})
+	return columns, parameters, err
+}
+
+func (st *Statement) describeQuery(c *call) (columns *arrow.Schema, parameters []types.Column, err error) {
+	nulls, err := argsReader(make([]any, len(st.parsed.Params)))
+	if err == nil {
+		_, err = c.bindFirst(st.parsed.Params, nulls)
+	}
+	if err == nil {
+		err = c.startSQL()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	err = c.read(func(scope *bind.Scope) (err error) {
+		columns, parameters, err = query.Describe(c.ctx, scope, st.parsed.Node)
+		return err
+	})
+	return columns, parameters, err
+}
+
+// Query runs the statement and returns its rows. A statement that writes has run when Query returns,
+// and its one row has the counts. Input is as for Exec, but a query takes one row of parameters.
+func (st *Statement) Query(ctx context.Context, input array.RecordReader) (*Rows, error) {
+	if !st.IsQuery() {
+		outcome, err := st.execute(ctx, input)
+		if err != nil {
+			return nil, err
+		}
+		return outcome.rows(st.parsed.Node)
+	}
+	c, err := st.session.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer c.leave()
+	rows, err := st.start(c, input)
+	if err != nil {
+		c.release()
+		return nil, err
+	}
+	return newRows(rows, c.release, Result{}), nil
+}
+
+func (st *Statement) start(c *call, input array.RecordReader) (rows array.RecordReader, err error) {
+	defer fault.Recover(&err)
+	more, err := c.bindFirst(st.parsed.Params, input)
+	if more {
+		err = fault.Invalid.Errorf("a query takes one row of parameters, and got several")
+	}
+	if err == nil {
+		err = c.startSQL()
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = c.read(func(scope *bind.Scope) (err error) {
+		rows, err = query.Run(c.ctx, scope, st.parsed.Node)
+		return err
+	})
+	return rows, err
+}
+
+// Exec runs the statement to its end. Input, which may be nil, is what the statement's input()
+// reads. If it has no input(), each row of input is a set of parameters, and all are one commit.
+// The caller still owns input.
+func (st *Statement) Exec(ctx context.Context, input array.RecordReader) (Result, error) {
+	if !st.IsQuery() {
+		outcome, err := st.execute(ctx, input)
+		return outcome.Result, err
+	}
+	rows, err := st.Query(ctx, input)
+	if err != nil {
+		return Result{}, err
+	}
+	defer rows.Release()
+	for rows.Next() {
+	}
+	return Result{}, rows.Err()
+}
+
+func (st *Statement) execute(ctx context.Context, input array.RecordReader) (result outcome, err error) {
+	if control, ok := st.parsed.Node.(*syntax.Transaction); ok {
+		return result, st.session.control(ctx, control)
+	}
+	err = st.session.with(ctx, func(c *call) error {
+		switch node := st.parsed.Node.(type) {
+		case *syntax.Set:
+			return c.set(node)
+		case *syntax.Use:
+			return c.use(node.Schema)
+		}
+		result, err = c.writeStatement(st.parsed, input)
+		return err
+	})
+	return result, err
+}
+
+func (s *Session) control(ctx context.Context, control *syntax.Transaction) error {
+	switch control.Action {
+	case syntax.Begin:
+		return s.Begin()
+	case syntax.Commit:
+		return s.Commit(ctx)
+	default:
+		return s.Rollback(ctx)
+	}
+}

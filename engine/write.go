@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/ddl"
+	"github.com/flightlake/flightlake/internal/dml"
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/scd"
+)
+
+const (
+	// maxRuns bounds the runs of a statement that keeps losing to other processes.
+	maxRuns = 50
+	// maxParameterRows bounds a batch whose statement must run once for each row.
+	maxParameterRows = 10_000
+)
+
+// IngestMode says what an ingest does about its table.
+type IngestMode int
+
+const (
+	// Append adds to a table that exists.
+	Append IngestMode = iota
+	// Create makes a table that does not exist, with the stream's columns.
+	Create
+	// CreateOrAppend does whichever of those applies.
+	CreateOrAppend
+	// Replace is Create, but it takes the place of a table that exists, and keeps its history.
+	Replace
+	// ReplaceExisting is Replace for a table that must exist.
+	ReplaceExisting
+)
+
+// Ingest describes a bulk load.
+type Ingest struct {
+	// Schema is the session's current one if empty. Neither name is SQL, so neither is quoted.
+	Schema, Table string
+	Temporary     bool
+	Mode          IngestMode
+	// Options make the load a merge if their Apply is set.
+	Options scd.Options
+}
+
+// Ingest writes an Arrow stream to a table as one commit, binding columns by name. The caller still
+// owns rows.
+func (s *Session) Ingest(ctx context.Context, ingest Ingest, rows array.RecordReader) (result Result, err error) {
+	node := &dml.Ingest{
+		Table: syntax.Name{ingest.Table}, Temporary: ingest.Temporary, Options: ingest.Options,
+		Create:  ingest.Mode == Create || ingest.Mode == CreateOrAppend || ingest.Mode == Replace,
+		Append:  ingest.Mode == Append || ingest.Mode == CreateOrAppend,
+		Replace: ingest.Mode == Replace || ingest.Mode == ReplaceExisting,
+	}
+	if ingest.Schema != "" {
+		node.Table = syntax.Name{ingest.Schema, ingest.Table}
+	}
+	err = s.with(ctx, func(c *call) error {
+		outcome, err := c.writeStatement(syntax.Statement{SQL: "ingest into " + node.Table.String(), Node: node, Inputs: 1}, rows)
+		result = outcome.Result
+		return err
+	})
+	return result, err
+}
+
+// write is a statement that changes the lake, with what it was sent.
+type write struct {
+	*call
+	node  any
+	input *bind.Input
+	sets  []duckdb.Params
+	debug *change.Debug
+}
+
+func (c *call) writeStatement(statement syntax.Statement, rows array.RecordReader) (outcome, error) {
+	w := &write{call: c, node: statement.Node, sets: []duckdb.Params{nil}}
+	if config := c.engine.config; config.DebugUploadPath != "" {
+		w.debug = &change.Debug{Root: config.DebugUploadPath, Statement: statement.SQL, Tags: config.DebugUploadTags}
+	}
+	if err := w.receive(statement, rows); err != nil {
+		return outcome{}, err
+	}
+	if err := c.startSQL(); err != nil {
+		return outcome{}, err
+	}
+	result, err := w.commit()
+	if repeated, ok := errors.AsType[*commit.Repeated](err); ok {
+		return outcome{Result: Result{SnapshotID: repeated.SnapshotID}}, nil
+	}
+	if err != nil {
+		return outcome{}, err
+	}
+	return result, nil
+}
+
+// receive takes the rows that came with a statement as its input, or as its parameters.
+func (w *write) receive(statement syntax.Statement, rows array.RecordReader) (err error) {
+	streams := statement.Inputs > 0
+	switch {
+	case streams && len(statement.Params) > 0:
+		return fault.Invalid.Errorf("a statement cannot have both input() and parameters")
+	case streams && (rows == nil || rows.Schema().NumFields() == 0):
+		return fault.Invalid.Errorf("the statement needs an Arrow stream with at least one column; with ADBC, send it by executemany")
+	case len(statement.Params) > 0:
+		order, err := parameterOrder(statement.Params, rows)
+		if err != nil {
+			return err
+		}
+		if batch := dml.Batch(w.node, order); batch != nil {
+			w.node, streams = batch, true
+		}
+	}
+	if streams {
+		w.input, err = bind.NewInput(w.conn, w.conn.NewStream(w.ctx, rows))
+		return err
+	}
+	if w.sets, err = w.bindAll(statement.Params, rows, maxParameterRows+1); len(w.sets) > maxParameterRows {
+		return fault.Exhausted.Errorf("a statement can run for at most %d rows of parameters; send the rows to one that reads input()", maxParameterRows)
+	}
+	return err
+}
+
+// commit runs the statement in the session's transaction, or else in one of its own. In that case
+// a conflict is no error: the statement runs again, holding the locks of the tables it writes.
+func (w *write) commit() (result outcome, err error) {
+	if w.txn != nil {
+		err = w.inTransaction(func(txn *commit.Txn) (err error) {
+			result, err = w.run(txn)
+			return err
+		})
+		return result, err
+	}
+	var contested []catalog.Ident
+	for run := 1; ; run++ {
+		result, contested, err = w.autocommit(contested)
+		if _, repeated := errors.AsType[*commit.Repeated](err); repeated || !errors.Is(err, fault.Conflict) {
+			return result, err
+		}
+		if run == maxRuns || !w.input.Repeatable() {
+			return result, fmt.Errorf("nothing was written, and the statement can be sent again: %w", err)
+		}
+		// A new DuckDB transaction keeps the staged input, and moves now() on.
+		for _, sql := range []string{"COMMIT", "BEGIN"} {
+			if _, err := w.conn.Exec(w.ctx, sql, nil); err != nil {
+				return result, err
+			}
+		}
+	}
+}
+
+func (w *write) autocommit(exclusive []catalog.Ident) (result outcome, written []catalog.Ident, err error) {
+	txn, err := w.engine.committer.Begin(w.ctx, w.catalog, exclusive...)
+	if err != nil {
+		return result, nil, err
+	}
+	defer txn.Rollback()
+	if result, err = w.run(txn); err != nil {
+		return result, exclusive, err
+	}
+	written = txn.Written()
+	return result, written, txn.Commit(w.ctx)
+}
+
+// run carries out the statement once for each set of parameters.
+func (w *write) run(txn *commit.Txn) (total outcome, err error) {
+	for _, w.params = range w.sets {
+		defaults, savepoint := w.settings.write, txn.Savepoint()
+		runner := &dml.Runner{OnEmptySource: defaults.OnEmptySource, Writer: change.Writer{
+			Scope: w.scope(txn), Files: w.engine.files,
+			Options: change.Options{Isolation: defaults.IsolationLevel, Unsorted: defaults.SkipDataSorting, Debug: w.debug},
+		}}
+		runner.Input = w.input
+		var result change.Result
+		if result, total.dropped, err = dispatch(w.ctx, runner, w.node); err != nil {
+			return total, err
+		}
+		if err := runner.Unstage(w.ctx); err != nil {
+			return total, err
+		}
+		if runner.DryRun { // It may have created or evolved its table.
+			txn.RollbackTo(savepoint)
+		}
+		total.add(Result{result.Inserted, result.Updated, result.Deleted, result.SnapshotID})
+	}
+	return total, nil
+}
+
+func dispatch(ctx context.Context, r *dml.Runner, node any) (result change.Result, dropped []ddl.Dropped, err error) {
+	switch node := node.(type) {
+	case *syntax.CreateSchema:
+		err = ddl.CreateSchema(ctx, r.Scope, node)
+	case *syntax.DropSchema:
+		dropped, err = ddl.DropSchema(ctx, r.Scope, node)
+	case *syntax.DropTable:
+		dropped, err = ddl.DropTable(ctx, r.Scope, node)
+	case *syntax.CreateTable:
+		result, err = r.CreateTable(ctx, node)
+	case *syntax.Insert:
+		result, err = r.Insert(ctx, node)
+	case *syntax.Apply:
+		result, err = r.Apply(ctx, node)
+	case *dml.Ingest:
+		result, err = r.Ingest(ctx, node)
+	default:
+		err = fmt.Errorf("no way to run a %T", node)
+	}
+	return result, dropped, err
+}

@@ -1,0 +1,131 @@
+package flightsrv
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+)
+
+const maxPrepared = 10_000
+
+type prepared struct {
+	script script
+	// bound are the rows of parameters last sent, as an Arrow IPC stream.
+	bound []byte
+}
+
+func calledBy(ctx context.Context, driver string) bool {
+	return strings.Contains(strings.Join(metadata.ValueFromIncomingContext(ctx, "user-agent"), " "), driver+" Flight SQL Driver")
+}
+
+func (h *handler) CreatePreparedStatement(ctx context.Context, request flightsql.ActionCreatePreparedStatementRequest) (result flightsql.ActionCreatePreparedStatementResult, err error) {
+	s, err := parse(ctx, request.GetTransactionId(), request.GetQuery())
+	if err != nil {
+		return result, err
+	}
+	if result.DatasetSchema, result.ParameterSchema, err = describeFor(ctx, s); err != nil {
+		return result, err
+	}
+	session := sessionOf(ctx)
+	session.mu.Lock()
+	defer session.mu.Unlock()
+	if len(session.prepared) >= maxPrepared {
+		return result, status.Errorf(codes.ResourceExhausted, "a session can have at most %d prepared statements; close some", maxPrepared)
+	}
+	handle := rand.Text()
+	session.prepared[handle] = &prepared{script: s}
+	result.Handle, result.IsUpdate = []byte(handle), new(!s.last().IsQuery())
+	return result, nil
+}
+
+// describeFor returns the schemas that the calling client can work with.
+func describeFor(ctx context.Context, s script) (columns, parameters *arrow.Schema, err error) {
+	// ADBC prepares every statement and uses only the parameters' names, so binding would be waste.
+	if calledBy(ctx, "ADBC") || len(s) > 1 {
+		var fields []arrow.Field
+		for _, name := range s.last().Parameters() {
+			fields = append(fields, arrow.Field{Name: "$" + name, Type: arrow.Null, Nullable: true})
+		}
+		return nil, arrow.NewSchema(fields, nil), nil
+	}
+	if columns, parameters, err = s.last().Describe(ctx); err != nil {
+		return nil, nil, err
+	}
+	if !s.last().IsQuery() {
+		columns = arrow.NewSchema(nil, nil) // JDBC takes any column to mean a query.
+	}
+	if !calledBy(ctx, "JDBC") && parameters.NumFields() > 0 {
+		parameters = nil // Go's database/sql driver fails on most declared types, and infers its own.
+	}
+	return columns, parameters, nil
+}
+
+// lookup returns a copy of a prepared statement, after applying change to it if that is not nil.
+func lookup(ctx context.Context, handle []byte, change func(*prepared)) (prepared, error) {
+	s := sessionOf(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.prepared[string(handle)]
+	if p == nil {
+		return prepared{}, status.Error(codes.NotFound, "the session has no such prepared statement: it was closed, or the connection was lost")
+	}
+	if change != nil {
+		change(p)
+	}
+	return *p, nil
+}
+
+func (h *handler) ClosePreparedStatement(ctx context.Context, request flightsql.ActionClosePreparedStatementRequest) error {
+	s := sessionOf(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.prepared, string(request.GetPreparedStatementHandle()))
+	return nil
+}
+
+func (h *handler) DoPutPreparedStatementQuery(ctx context.Context, command flightsql.PreparedStatementQuery, reader flight.MessageReader, _ flight.MetadataWriter) (_ []byte, err error) {
+	var bound []byte
+	rows, err := uploaded(reader)
+	if rows != nil {
+		bound, err = encodeRows(rows)
+	}
+	// After a failure, the earlier values must not stay in force.
+	_, lookupErr := lookup(ctx, command.GetPreparedStatementHandle(), func(p *prepared) { p.bound = bound })
+	return command.GetPreparedStatementHandle(), cmp.Or(lookupErr, err)
+}
+
+func (h *handler) GetFlightInfoPreparedStatement(ctx context.Context, command flightsql.PreparedStatementQuery, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	p, err := lookup(ctx, command.GetPreparedStatementHandle(), nil)
+	if err != nil {
+		return nil, err
+	}
+	return p.script.start(ctx, p.bound, descriptor)
+}
+
+func (h *handler) GetSchemaPreparedStatement(ctx context.Context, command flightsql.PreparedStatementQuery, _ *flight.FlightDescriptor) (*flight.SchemaResult, error) {
+	p, err := lookup(ctx, command.GetPreparedStatementHandle(), nil)
+	if err != nil {
+		return nil, err
+	}
+	return h.schemaOf(ctx, p.script)
+}
+
+func (h *handler) DoPutPreparedStatementUpdate(ctx context.Context, command flightsql.PreparedStatementUpdate, reader flight.MessageReader) (int64, error) {
+	p, err := lookup(ctx, command.GetPreparedStatementHandle(), nil)
+	if err != nil {
+		return 0, err
+	}
+	rows, err := uploaded(reader)
+	if err != nil {
+		return 0, err
+	}
+	return p.script.exec(ctx, rows)
+}

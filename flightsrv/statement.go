@@ -1,0 +1,146 @@
+package flightsrv
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/flightlake/flightlake/engine"
+)
+
+// script is the statements of one text of SQL. It has at least one.
+type script []*engine.Statement
+
+func parse(ctx context.Context, transaction []byte, sql string) (script, error) {
+	s, err := joined(ctx, transaction)
+	if err != nil {
+		return nil, err
+	}
+	statements, err := s.Parse(ctx, sql)
+	if err == nil && len(statements) == 0 {
+		err = status.Error(codes.InvalidArgument, "there is no statement to run")
+	}
+	return statements, err
+}
+
+func (s script) last() *engine.Statement { return s[len(s)-1] }
+
+// exec runs statements to their ends, and returns the sum of the rows they changed.
+func (s script) exec(ctx context.Context, input array.RecordReader) (total int64, err error) {
+	for _, statement := range s {
+		if _, err := joined(ctx, nil); err != nil {
+			return 0, err
+		}
+		result, err := statement.Exec(ctx, input)
+		if err != nil {
+			return 0, err
+		}
+		total += result.RowsAffected()
+	}
+	return total, nil
+}
+
+// start answers GetFlightInfo. Python and R send every statement as a query, and may never fetch
+// its result, or fetch it twice. So whatever writes runs here, once, and its ticket only holds the
+// result. A query runs in DoGet, where a client can cancel it.
+func (s script) start(ctx context.Context, bound []byte, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	if _, err := s[:len(s)-1].exec(ctx, nil); err != nil {
+		return nil, err
+	}
+	t, affected := ticket{query: s.last().SQL(), rows: bound}, int64(-1)
+	if !s.last().IsQuery() {
+		rows, err := run(ctx, s.last(), bound)
+		if err != nil {
+			return nil, err
+		}
+		defer rows.Release()
+		if t.rows, err = encodeRows(rows); err != nil {
+			return nil, err
+		}
+		t.query, affected = "", rows.Result().RowsAffected()
+	}
+	handle, err := flightsql.CreateStatementQueryTicket(t.encode())
+	// The schema is left out, as a query's may depend on its parameters or change before DoGet.
+	return &flight.FlightInfo{
+		FlightDescriptor: descriptor, Endpoint: []*flight.FlightEndpoint{{Ticket: &flight.Ticket{Ticket: handle}}},
+		TotalRecords: affected, TotalBytes: -1, Ordered: true,
+	}, err
+}
+
+func run(ctx context.Context, statement *engine.Statement, bound []byte) (*engine.Rows, error) {
+	if _, err := joined(ctx, nil); err != nil {
+		return nil, err
+	}
+	if len(bound) == 0 {
+		return statement.Query(ctx, nil)
+	}
+	input, err := decodeRows(bound)
+	if err != nil {
+		return nil, err
+	}
+	defer input.Release()
+	return statement.Query(ctx, input)
+}
+
+func (h *handler) schemaOf(ctx context.Context, s script) (*flight.SchemaResult, error) {
+	columns, _, err := s.last().Describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &flight.SchemaResult{Schema: flight.SerializeSchema(columns, h.Alloc)}, nil
+}
+
+func (h *handler) GetFlightInfoStatement(ctx context.Context, command flightsql.StatementQuery, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	s, err := parse(ctx, command.GetTransactionId(), command.GetQuery())
+	if err != nil {
+		return nil, err
+	}
+	return s.start(ctx, nil, descriptor)
+}
+
+func (h *handler) GetSchemaStatement(ctx context.Context, command flightsql.StatementQuery, _ *flight.FlightDescriptor) (*flight.SchemaResult, error) {
+	s, err := parse(ctx, command.GetTransactionId(), command.GetQuery())
+	if err != nil {
+		return nil, err
+	}
+	return h.schemaOf(ctx, s)
+}
+
+func (h *handler) DoPutCommandStatementUpdate(ctx context.Context, command flightsql.StatementUpdate) (int64, error) {
+	s, err := parse(ctx, command.GetTransactionId(), command.GetQuery())
+	if err != nil {
+		return 0, err
+	}
+	return s.exec(ctx, nil)
+}
+
+func (h *handler) DoGetStatement(ctx context.Context, handle flightsql.StatementQueryTicket) (*arrow.Schema, <-chan flight.StreamChunk, error) {
+	t, ok := decodeTicket(handle.GetStatementHandle())
+	if !ok {
+		return nil, nil, errBadTicket
+	}
+	if t.query == "" {
+		rows, err := decodeRows(t.rows)
+		if err != nil {
+			return nil, nil, err
+		}
+		return send(ctx, rows)
+	}
+	s, err := parse(ctx, nil, t.query)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(s) != 1 || !s.last().IsQuery() {
+		return nil, nil, errBadTicket
+	}
+	rows, err := run(ctx, s.last(), t.rows)
+	if err != nil {
+		return nil, nil, err
+	}
+	return send(ctx, rows)
+}

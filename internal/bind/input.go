@@ -1,0 +1,74 @@
+package bind
+
+import (
+	"context"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+const inputTable = types.Hidden + "input"
+
+// Input is the Arrow stream of a statement. It outlives a Scope, so that a statement which meets a
+// conflict can run again from the staged copy.
+type Input struct {
+	Columns []types.Column
+
+	conn             *duckdb.Conn
+	stream           *duckdb.Stream
+	staged, consumed bool
+}
+
+// NewInput wraps a stream.
+func NewInput(conn *duckdb.Conn, stream *duckdb.Stream) (*Input, error) {
+	columns, err := stream.Columns()
+	return &Input{Columns: columns, conn: conn, stream: stream}, err
+}
+
+// Small reports whether the stream is short.
+func (in *Input) Small() bool { return in.stream.Short() }
+
+// Repeatable reports whether the rows can still be read. There may be no Input.
+func (in *Input) Repeatable() bool { return in == nil || !in.consumed }
+
+// Stream returns a query for one pass over the rows, with columns named by types.Numbered.
+func (in *Input) Stream() string {
+	if in.staged {
+		return "FROM " + quote.Name(inputTable)
+	}
+	in.consumed = true
+	return in.stream.Query()
+}
+
+// Stage is like Stream, but the query can run any number of times.
+func (in *Input) Stage(ctx context.Context) (string, error) {
+	if !in.staged {
+		if _, err := in.conn.Exec(ctx, "CREATE TEMP TABLE "+quote.Name(inputTable)+" AS "+in.Stream(), nil); err != nil {
+			return "", err
+		}
+		in.staged, in.consumed = true, false
+	}
+	return in.Stream(), nil
+}
+
+// named returns a query for the rows under their own column names.
+func (in *Input) named(ctx context.Context, onePass bool) (query string, err error) {
+	switch {
+	case in == nil:
+		return "", fault.Invalid.Errorf("input() needs an Arrow stream; send one with a write statement, as with ADBC's executemany")
+	case onePass:
+		query = in.Stream()
+	default:
+		query, err = in.Stage(ctx)
+	}
+	columns := make([]string, len(in.Columns))
+	for i, column := range in.Columns {
+		if columns[i] = quote.Name(types.Numbered(i)); column.Name != "" {
+			columns[i] += " AS " + quote.Name(column.Name)
+		}
+	}
+	return "SELECT " + strings.Join(columns, ", ") + " " + query, err
+}

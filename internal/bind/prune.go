@@ -1,0 +1,169 @@
+package bind
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// smallScanBytes of Parquet become a few times as much in memory.
+const smallScanBytes = 16 << 20
+
+// Plan prunes each scan and makes it read the files that remain.
+func (q *Query) Plan(ctx context.Context) error {
+	if err := q.prune(ctx, q.worthProbing()); err != nil {
+		return err
+	}
+	for _, scan := range q.Scans {
+		q.scope.Txn.NoteRead(scan.Table.Ident, scan.Filter)
+		query, err := q.scope.read(ctx, scan.Table, scan.Plan.Files, scan.target, nil)
+		if err != nil {
+			return err
+		}
+		scan.relation.Define(query)
+	}
+	return nil
+}
+
+// Prune finds each scan's filter and files, and opens none of them.
+func (q *Query) Prune(ctx context.Context) error { return q.prune(ctx, true) }
+
+// Small reports whether the planned query is known to read little.
+func (q *Query) Small() bool {
+	var bytes int64
+	for _, scan := range q.Scans {
+		bytes += scan.Plan.Bytes()
+	}
+	for _, call := range q.tree.Calls {
+		if call.Name != "input" || !q.scope.Input.Small() {
+			return false
+		}
+	}
+	return bytes < smallScanBytes
+}
+
+// worthProbing is false where a probe, which takes a millisecond or more, could not pay.
+func (q *Query) worthProbing() bool {
+	return q.tree.Filtered && slices.ContainsFunc(q.Scans, func(scan *Scan) bool {
+		snapshot := scan.Table.Metadata.CurrentSnapshot()
+		return !q.scope.ReadOnly || snapshot != nil && (snapshot.Summary == nil || snapshot.Summary.Properties["total-data-files"] != "1")
+	})
+}
+
+func (q *Query) prune(ctx context.Context, probe bool) error {
+	probe = probe && !q.scope.NoPruning && len(q.Scans) > 0
+	if probe {
+		if err := q.explain(ctx); err != nil {
+			return err
+		}
+	}
+	doubts := map[*Scan]*translator{}
+	for _, scan := range q.Scans {
+		t := &translator{fields: scan.Table.Schema.Fields()}
+		if probe {
+			t.scans = scan.probe.Scans()
+		}
+		if err := q.planScan(ctx, scan, t.filter()); err != nil {
+			return err
+		}
+		if len(t.edges) > 0 && len(scan.Plan.Files) > 0 {
+			t.excluded = t.edges
+			hopeful := *scan
+			if err := q.planScan(ctx, &hopeful, t.filter()); err != nil {
+				return err
+			}
+			if len(hopeful.Plan.Files) < len(scan.Plan.Files) {
+				doubts[scan] = t
+			}
+		}
+	}
+	return q.settleEdges(ctx, doubts)
+}
+
+func (q *Query) explain(ctx context.Context) error {
+	for _, scan := range q.Scans {
+		scan.probe.Reset()
+	}
+	_, err := q.scope.Conn.Exec(ctx, "EXPLAIN FROM ("+q.SQL+")", q.scope.Params)
+	return err
+}
+
+func (q *Query) planScan(ctx context.Context, scan *Scan, filter scanplan.Filter) (err error) {
+	if scan.Filter = filter; scan.target != nil && !q.scope.NoPruning {
+		scan.Filter = scanplan.And(filter, scan.target.Filter)
+	}
+	if scan.Plan, err = q.scope.Txn.Planner().Plan(ctx, scan.Table.Scan(scan.Filter)); err == nil && scan.target != nil {
+		scan.Plan.Files = slices.DeleteFunc(scan.Plan.Files, func(file scanplan.File) bool { return scan.target.Skip[file.Path] })
+	}
+	return err
+}
+
+// settleEdges finds out whether ranges include their ends, where that decides about a file.
+//
+// DuckDB hands "d >= a AND d < b" to a probe as a BETWEEN that does not say. Taking b as included
+// would make a query for one day read two. So probe again with "d <> b" added: the optimizer drops
+// that condition exactly when the others already imply it.
+func (q *Query) settleEdges(ctx context.Context, doubts map[*Scan]*translator) error {
+	if len(doubts) == 0 {
+		return nil
+	}
+	for scan, t := range doubts {
+		var conditions []string
+		for _, e := range t.excluded {
+			conditions = append(conditions, e.path.SQL()+" <> "+types.Constant(e.value, e.path.Field().Type))
+		}
+		inner := q.scope.Conn.NewRelation("probe")
+		scan.probe = inner.Probe(scan.columns)
+		scan.relation.Define("FROM " + inner.Name() + " WHERE " + strings.Join(conditions, " AND "))
+	}
+	if err := q.explain(ctx); err != nil {
+		return err
+	}
+	for scan, t := range doubts {
+		again := scan.probe.Scans()
+		t.excluded = slices.DeleteFunc(slices.Clone(t.excluded), func(e edge) bool {
+			return len(again) == 0 || slices.ContainsFunc(again, func(filters []*duckdb.Expr) bool { return !t.dropped(e, filters) })
+		})
+		if err := q.planScan(ctx, scan, t.filter()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropped reports whether a scan's filters still end at the edge, and nothing else among them
+// could be the added condition in some other form.
+func (t *translator) dropped(e edge, filters []*duckdb.Expr) bool {
+	bounded := false
+	for _, filter := range filters {
+		if !t.mentions(filter, e.path) {
+			continue
+		}
+		isEdge := func(constant *duckdb.Expr) bool {
+			found, ok := t.edge(filter.Children[0], constant)
+			return ok && found.equals(e)
+		}
+		switch filter.Kind {
+		case duckdb.Between:
+			bounded = bounded || slices.ContainsFunc(filter.Children[1:], isEdge)
+		case duckdb.NotEqual:
+			if _, plain := t.edge(filter.Children[0], filter.Children[1]); !plain || isEdge(filter.Children[1]) {
+				return false
+			}
+		default:
+			return false
+		}
+	}
+	return bounded
+}
+
+func (t *translator) mentions(e *duckdb.Expr, path types.Path) bool {
+	if own := t.path(e); own != nil {
+		return own.Field().ID == path.Field().ID
+	}
+	return slices.ContainsFunc(e.Children, func(child *duckdb.Expr) bool { return t.mentions(child, path) })
+}

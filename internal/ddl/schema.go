@@ -1,0 +1,93 @@
+// Package ddl carries out the statements that define schemas and tables.
+package ddl
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+var reservedSchemas = []string{catalog.TempName, "sys", "sync", "information_schema"}
+
+// CreateSchema carries out CREATE SCHEMA.
+func CreateSchema(ctx context.Context, scope *bind.Scope, create *syntax.CreateSchema) error {
+	existing, err := scope.FindSchema(ctx, create.Schema)
+	name := create.Schema[len(create.Schema)-1]
+	switch {
+	case err != nil || existing != "" && create.IfNotExists:
+		return err
+	case existing != "":
+		return fault.AlreadyExists.Errorf("schema %s already exists", existing)
+	case slices.Contains(reservedSchemas, strings.ToLower(name)):
+		return fault.Invalid.Errorf("the schema name %s is reserved", name)
+	}
+	scope.Txn.CreateSchema(name)
+	return nil
+}
+
+// Dropped is a table that was dropped without its files. Its metadata file can bring it back.
+type Dropped struct{ Table, MetadataLocation string }
+
+// DropSchema carries out DROP SCHEMA.
+func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema) (dropped []Dropped, err error) {
+	schema, err := scope.ResolveSchema(ctx, drop.Schema)
+	if err != nil {
+		return nil, unlessMissing(err, drop.IfExists)
+	}
+	if schema == catalog.DefaultSchema {
+		return nil, fault.Invalid.Errorf("the schema %s cannot be dropped", schema)
+	}
+	names, err := scope.Txn.Tables(ctx, schema)
+	if err != nil {
+		return nil, err
+	}
+	if len(names) > 0 && !drop.Cascade {
+		return nil, fault.Invalid.Errorf("schema %s still has the table %s; add CASCADE to drop its tables too", schema, names[0])
+	}
+	for _, name := range names {
+		table, err := scope.Txn.Table(ctx, catalog.Ident{Schema: schema, Name: name})
+		if err != nil {
+			return nil, err
+		}
+		dropped = append(dropped, dropTable(scope, table, false)...)
+	}
+	scope.Txn.DropSchema(schema)
+	return dropped, nil
+}
+
+// DropTable carries out DROP TABLE.
+func DropTable(ctx context.Context, scope *bind.Scope, drop *syntax.DropTable) ([]Dropped, error) {
+	name := drop.Table
+	if drop.Temporary && len(name) == 1 {
+		name = syntax.Name{catalog.TempName, catalog.DefaultSchema, name[0]}
+	}
+	table, err := scope.Resolve(ctx, name)
+	if err != nil {
+		return nil, unlessMissing(err, drop.IfExists)
+	}
+	temporary := table.Ident.Schema == catalog.TempSchema
+	if drop.Temporary && !temporary {
+		return nil, fault.Invalid.Errorf("table %s is not temporary", table.Ident)
+	}
+	return dropTable(scope, table, drop.Purge || temporary), nil
+}
+
+func dropTable(scope *bind.Scope, table *catalog.Table, purge bool) []Dropped {
+	if scope.Txn.Drop(table.Ident, purge); purge || table.Version == "" {
+		return nil
+	}
+	return []Dropped{{table.Ident.String(), table.Version}}
+}
+
+func unlessMissing(err error, allowed bool) error {
+	if allowed && errors.Is(err, fault.NotFound) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,201 @@
+package ddl
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/datafile"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+const defaultFormatVersion = 2
+
+// Definition is a table to create, or to put in place of another.
+type Definition struct {
+	*syntax.CreateTable
+	Ident    catalog.Ident
+	Existing *catalog.Table
+	// Inferred says that the columns' types come from data.
+	Inferred bool
+}
+
+// Locate resolves the name in CREATE TABLE. It returns nil if IF NOT EXISTS leaves nothing to do.
+func Locate(ctx context.Context, scope *bind.Scope, create *syntax.CreateTable) (*Definition, error) {
+	ident, existing, err := scope.Locate(ctx, create.Table, create.Temporary)
+	switch {
+	case err != nil || existing != nil && create.IfNotExists:
+		return nil, err
+	case existing != nil && !create.Replace:
+		return nil, fault.AlreadyExists.Errorf("table %s already exists", ident)
+	case ident.Name == "" || strings.Contains(ident.Name, "\x00"):
+		return nil, fault.Invalid.Errorf("a table's name cannot be empty or contain NUL")
+	}
+	return &Definition{CreateTable: new(*create), Ident: ident, Existing: existing}, nil
+}
+
+// Define adds the table to the transaction. A replaced table keeps its history, and its rows too
+// until the caller writes a fresh snapshot.
+func (d *Definition) Define(ctx context.Context, scope *bind.Scope) (*catalog.Table, error) {
+	if err := d.define(scope); err != nil {
+		return nil, fmt.Errorf("table %s: %w", d.Ident, err)
+	}
+	defined, err := scope.Txn.Table(ctx, d.Ident)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("table %s: %w", d.Ident, err)
+	}
+	return defined, nil
+}
+
+func (d *Definition) define(scope *bind.Scope) error {
+	properties := iceberg.Properties{datafile.CodecProperty: "zstd"}
+	builder := types.SchemaBuilder{FormatVersion: defaultFormatVersion, Inferred: d.Inferred}
+	var previous table.Metadata
+	if d.Existing != nil {
+		previous = d.Existing.Metadata
+		properties, builder.FormatVersion, builder.LastID = previous.Properties(), previous.Version(), previous.LastColumnID()
+	}
+	maps.Copy(properties, d.Properties)
+	if text, ok := properties[table.PropertyFormatVersion]; ok {
+		version, err := strconv.Atoi(text)
+		if err != nil || version < 1 || version > 3 || previous != nil && version < previous.Version() {
+			return fault.Invalid.Errorf("format-version %q is not 1, 2 or 3, or is lower than the table's", text)
+		}
+		builder.FormatVersion = version
+	}
+	schema, err := d.schema(&builder)
+	if err != nil {
+		return err
+	}
+	if err := checkProperties(schema, properties, d.Properties); err != nil {
+		return err
+	}
+	spec, err := partitionSpec(schema, d.PartitionedBy, previous)
+	if err != nil {
+		return err
+	}
+	order, err := sortOrder(schema, d.SortedBy)
+	if err != nil {
+		return err
+	}
+	if previous != nil {
+		scope.Txn.Redefine(d.Ident, d.replacement(builder.FormatVersion, schema, &spec, &order, properties))
+		return nil
+	}
+	location, store := scope.Txn.Place(d.Ident)
+	metadata, err := table.NewMetadata(schema, &spec, order, location, properties)
+	if err != nil {
+		return fault.Invalid.Errorf("%w", err)
+	}
+	scope.Txn.Create((&catalog.Table{Ident: d.Ident, Store: store}).With(metadata))
+	return nil
+}
+
+func (d *Definition) replacement(version int, schema *iceberg.Schema, spec *iceberg.PartitionSpec, order *table.SortOrder, properties iceberg.Properties) []table.Update {
+	const justAdded = -1
+	delete(properties, table.PropertyFormatVersion)
+	updates := []table.Update{
+		table.NewUpgradeFormatVersionUpdate(version),
+		table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(justAdded),
+		table.NewAddPartitionSpecUpdate(spec, false), table.NewSetDefaultSpecUpdate(justAdded),
+		table.NewAddSortOrderUpdate(order), table.NewSetDefaultSortOrderUpdate(justAdded),
+		table.NewSetPropertiesUpdate(properties),
+	}
+	if _, stated := d.Properties[change.KeysProperty]; !stated { // The old keys named old columns.
+		updates = append(updates, table.NewRemovePropertiesUpdate([]string{change.KeysProperty}))
+	}
+	return updates
+}
+
+func (d *Definition) schema(builder *types.SchemaBuilder) (*iceberg.Schema, error) {
+	if len(d.Columns) == 0 {
+		return nil, fault.Invalid.Errorf("a table needs at least one column")
+	}
+	for _, column := range d.Columns {
+		if column.Type.Kind == 0 {
+			return nil, fault.Invalid.Errorf("column %q needs a type", column.Name)
+		}
+	}
+	fields, err := builder.Fields(d.Columns)
+	if err != nil {
+		return nil, err
+	}
+	if d.Existing != nil {
+		fields = keepIDs(fields, d.Existing.Schema.Fields())
+	}
+	var key []int
+	for _, name := range d.PrimaryKey {
+		path, err := types.FindPath(fields, name)
+		if err != nil {
+			return nil, fmt.Errorf("PRIMARY KEY: %w", err)
+		}
+		field := path.Field()
+		if sql := types.Of(field.Type); sql.Fields != nil || sql.Kind.IsFloat() || slices.Contains(key, field.ID) {
+			return nil, fault.Invalid.Errorf("PRIMARY KEY: column %q is repeated, nested, FLOAT or DOUBLE, which Iceberg does not allow", path)
+		}
+		require(fields, path)
+		key = append(key, field.ID)
+	}
+	return iceberg.NewSchemaWithIdentifiers(0, key, fields...), nil
+}
+
+// require makes a field, and the structs around it, NOT NULL.
+func require(fields []iceberg.NestedField, path types.Path) {
+	field := &fields[slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.ID == path[0].ID })]
+	if field.Required = true; !path.IsColumn() {
+		require(field.Type.(*iceberg.StructType).FieldList, path[1:])
+	}
+}
+
+// keepIDs lets a column that comes back under its name and type stay the same column, so that
+// replacing a table every day does not add a schema every day.
+func keepIDs(fields, old []iceberg.NestedField) []iceberg.NestedField {
+	for i, field := range fields {
+		for _, candidate := range old {
+			if candidate.Name == field.Name && sameType(candidate.Type, field.Type) {
+				fields[i].ID, fields[i].Type = candidate.ID, candidate.Type
+			}
+		}
+	}
+	return fields
+}
+
+func sameType(a, b iceberg.Type) bool {
+	if types.Children(a) == nil {
+		return a.Equals(b)
+	}
+	return a.Type() == b.Type() && slices.EqualFunc(types.Children(a), types.Children(b), func(x, y iceberg.NestedField) bool {
+		return x.Name == y.Name && x.Required == y.Required && sameType(x.Type, y.Type)
+	})
+}
+
+// pathProperties would send files, and later deletions, outside the table's own directory.
+var pathProperties = []string{
+	"location", "write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path", "write.location-provider.impl",
+}
+
+func checkProperties(schema *iceberg.Schema, all iceberg.Properties, stated map[string]string) error {
+	for key, value := range stated {
+		switch {
+		case slices.Contains(pathProperties, key):
+			return fault.Denied.Errorf("the property %s is not allowed: a table's files stay in its own directory in the warehouse", key)
+		case strings.HasSuffix(key, ".format.default") && !strings.EqualFold(value, "parquet"):
+			return fault.Unsupported.Errorf("table property %s: only parquet is supported, not %q", key, value)
+		}
+	}
+	if err := change.CheckProperties(all); err != nil {
+		return err
+	}
+	return datafile.CheckProperties(schema, all)
+}

@@ -1,0 +1,122 @@
+// Package deletes reads and writes the files that mark rows of a data file as deleted: position
+// delete files in format version 2, and deletion vectors from version 3.
+package deletes
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table/dv"
+
+	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// Positions is a set of row numbers.
+type Positions = dv.RoaringPositionBitmap
+
+const (
+	cacheBytes = 64 << 20
+	batchRows  = 8192
+)
+
+// Reader decodes delete files, and remembers them. It is safe for concurrent use.
+type Reader struct {
+	cache *cache.LRU[map[string]*Positions]
+}
+
+// NewReader returns a reader with an empty cache.
+func NewReader() *Reader {
+	return &Reader{cache.NewLRU[map[string]*Positions](cache.Limits{MaxBytes: cacheBytes})}
+}
+
+// Deleted returns a new set of all the deleted positions of a data file.
+func (r *Reader) Deleted(store catalog.Store, data scanplan.File) (*Positions, error) {
+	all := dv.NewRoaringPositionBitmap()
+	for _, deletes := range data.Deletes {
+		byFile, err := r.cache.Load(fmt.Sprint(deletes.Path, "\x00", deletes.Offset), func() (map[string]*Positions, int64, error) {
+			byFile, err := read(store, deletes)
+			return byFile, 2*deletes.Rows + 512*int64(len(byFile)), err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("read the delete file %s: %w", deletes.Path, err)
+		}
+		if positions := byFile[data.Path]; positions != nil {
+			all.Or(positions)
+		}
+	}
+	return all, nil
+}
+
+func read(store catalog.Store, deletes scanplan.DeleteFile) (_ map[string]*Positions, err error) {
+	defer fault.Recover(&err)
+	switch {
+	case deletes.EqualityFields != nil:
+		return nil, fault.Unsupported.Errorf("equality deletes are not supported")
+	case deletes.Format == iceberg.PuffinFile:
+		return readVector(store, deletes)
+	case deletes.Format != iceberg.ParquetFile:
+		return nil, fault.Unsupported.Errorf("the format %s is not supported", deletes.Format)
+	}
+	source, err := store.Open(deletes.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	reader, err := file.NewParquetReader(source)
+	if err != nil {
+		return nil, err
+	}
+	byFile := map[string]*Positions{}
+	for i := range reader.NumRowGroups() {
+		if err := readPositions(reader, i, byFile); err != nil {
+			return nil, err
+		}
+	}
+	return byFile, nil
+}
+
+func readVector(store catalog.Store, deletes scanplan.DeleteFile) (map[string]*Positions, error) {
+	builder, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentPosDeletes,
+		deletes.Path, iceberg.PuffinFile, nil, nil, nil, deletes.Rows, deletes.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	positions, err := dv.ReadDV(store, builder.ReferencedDataFile(deletes.DataFile).
+		ContentOffset(deletes.Offset).ContentSizeInBytes(deletes.Length).Build())
+	return map[string]*Positions{deletes.DataFile: positions}, err
+}
+
+func readPositions(reader *file.Reader, rowGroup int, byFile map[string]*Positions) error {
+	columns := reader.MetaData().Schema
+	pathColumn, pathErr := reader.RowGroup(rowGroup).Column(columns.ColumnIndexByName("file_path"))
+	positionColumn, positionErr := reader.RowGroup(rowGroup).Column(columns.ColumnIndexByName("pos"))
+	if err := errors.Join(pathErr, positionErr); err != nil {
+		return err
+	}
+	paths, positions, levels := make([]parquet.ByteArray, batchRows), make([]int64, batchRows), make([]int16, batchRows)
+	for pathColumn.HasNext() {
+		rows, pathCount, pathErr := pathColumn.(*file.ByteArrayColumnChunkReader).ReadBatch(batchRows, paths, levels, nil)
+		_, positionCount, positionErr := positionColumn.(*file.Int64ColumnChunkReader).ReadBatch(rows, positions, levels, nil)
+		if err := errors.Join(pathErr, positionErr); err != nil {
+			return err
+		}
+		if pathCount != int(rows) || positionCount != int(rows) {
+			return errors.New("a path or a position is missing")
+		}
+		for i, path := range paths[:rows] {
+			set := byFile[string(path)]
+			if set == nil {
+				set = dv.NewRoaringPositionBitmap()
+				byFile[string(path)] = set
+			}
+			set.Set(uint64(positions[i]))
+		}
+	}
+	return pathColumn.Err()
+}

@@ -1,0 +1,137 @@
+package deletes
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/apache/iceberg-go"
+	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table/dv"
+	"github.com/google/uuid"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// The ids of a position delete file's columns.
+const (
+	pathField     = 2147483546
+	positionField = 2147483545
+)
+
+// Mark is all the deleted positions of one data file, old and new.
+type Mark struct {
+	File      scanplan.File
+	Positions *Positions
+}
+
+// Write stores the marks durably, as what the table's format version calls for. Each data file gets
+// deletes of its own, so that they replace its earlier ones and can leave the table with it.
+func Write(ctx context.Context, table *catalog.Table, scratch string, marks []Mark) ([]iceberg.DataFile, error) {
+	if table.Metadata.Version() >= 3 {
+		return writeVectors(ctx, table, marks)
+	}
+	dir, err := os.MkdirTemp(scratch, "deletes-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	files, paths := make([]iceberg.DataFile, len(marks)), make([]string, len(marks))
+	for i, mark := range marks {
+		paths[i] = filepath.Join(dir, uuid.NewString()+"-deletes.parquet")
+		if files[i], err = writePositions(table, paths[i], mark); err != nil {
+			return nil, err
+		}
+	}
+	if err := table.Store.Import(paths, catalog.DataLocation(table)); err != nil {
+		catalog.Discard(table.Store, files)
+		return nil, err
+	}
+	return files, nil
+}
+
+func partitionOf(table *catalog.Table, data scanplan.File) (*iceberg.PartitionSpec, map[int]any) {
+	spec, values := table.Metadata.PartitionSpecByID(data.SpecID), map[int]any{}
+	for i, field := range spec.Fields() {
+		if values[field.FieldID] = nil; data.Partition[i] != nil {
+			values[field.FieldID] = data.Partition[i].Any()
+		}
+	}
+	return spec, values
+}
+
+// wholeFiles is a store as iceberg-go's writer of vectors asks for it. That only calls WriteFile.
+type wholeFiles struct{ catalog.Store }
+
+func (wholeFiles) Create(string) (iceio.FileWriter, error) { return nil, errors.ErrUnsupported }
+
+func writeVectors(ctx context.Context, table *catalog.Table, marks []Mark) ([]iceberg.DataFile, error) {
+	writer := dv.NewDVWriter(wholeFiles{table.Store}, func(id int32) *iceberg.PartitionSpec { return table.Metadata.PartitionSpecByID(int(id)) })
+	for _, mark := range marks {
+		_, partition := partitionOf(table, mark.File)
+		writer.Load(mark.File.Path, mark.Positions, int32(mark.File.SpecID), partition)
+	}
+	return writer.Flush(ctx, catalog.DataLocation(table)+"/"+uuid.NewString()+"-deletes.puffin")
+}
+
+func writePositions(table *catalog.Table, path string, mark Mark) (iceberg.DataFile, error) {
+	positions := make([]int64, 0, mark.Positions.Cardinality())
+	for position := range mark.Positions.Positions() {
+		positions = append(positions, int64(position))
+	}
+	data, err := encodePositions(mark.File.Path, positions)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(path, data, 0o666); err != nil {
+		return nil, err
+	}
+	spec, partition := partitionOf(table, mark.File)
+	builder, err := iceberg.NewDataFileBuilder(*spec, iceberg.EntryContentPosDeletes, catalog.DataLocation(table)+"/"+filepath.Base(path),
+		iceberg.ParquetFile, partition, nil, nil, int64(len(positions)), int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	// Equal bounds on the path are how older readers tell that the file concerns one data file.
+	bounds := func(position int64) map[int][]byte {
+		return map[int][]byte{pathField: []byte(mark.File.Path), positionField: binary.LittleEndian.AppendUint64(nil, uint64(position))}
+	}
+	return builder.ReferencedDataFile(mark.File.Path).
+		LowerBoundValues(bounds(positions[0])).UpperBoundValues(bounds(positions[len(positions)-1])).Build(), nil
+}
+
+func encodePositions(dataFile string, positions []int64) ([]byte, error) {
+	required := parquet.Repetitions.Required
+	root := schema.MustGroup(schema.NewGroupNode("table", required, schema.FieldList{
+		schema.MustPrimitive(schema.NewPrimitiveNodeLogical("file_path", required, schema.StringLogicalType{}, parquet.Types.ByteArray, -1, pathField)),
+		schema.NewInt64Node("pos", required, positionField),
+	}, -1))
+	var out bytes.Buffer
+	writer := file.NewParquetWriter(&out, root, file.WithWriterProps(parquet.NewWriterProperties(
+		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithDictionaryFor("pos", false))))
+	group := writer.AppendBufferedRowGroup()
+	pathColumn, pathErr := group.Column(0)
+	positionColumn, positionErr := group.Column(1)
+	if err := errors.Join(pathErr, positionErr); err != nil {
+		return nil, err
+	}
+	paths := slices.Repeat([]parquet.ByteArray{parquet.ByteArray(dataFile)}, min(len(positions), batchRows))
+	for batch := range slices.Chunk(positions, batchRows) {
+		_, pathErr := pathColumn.(*file.ByteArrayColumnChunkWriter).WriteBatch(paths[:len(batch)], nil, nil)
+		_, positionErr := positionColumn.(*file.Int64ColumnChunkWriter).WriteBatch(batch, nil, nil)
+		if err := errors.Join(pathErr, positionErr); err != nil {
+			return nil, err
+		}
+	}
+	err := errors.Join(group.Close(), writer.Close())
+	return out.Bytes(), err
+}

@@ -1,0 +1,238 @@
+package dml
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/ddl"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/scd"
+)
+
+// Apply carries out APPLY.
+func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result, error) {
+	options, err := r.applyOptions(ctx, apply)
+	if err != nil {
+		return change.Result{}, err
+	}
+	table, err := r.Resolve(ctx, apply.Table)
+	var ident catalog.Ident
+	if table != nil {
+		ident = table.Ident
+	} else if options.Create && fault.KindOf(err) == fault.NotFound {
+		ident, _, err = r.Locate(ctx, apply.Table, false)
+	}
+	if err != nil {
+		return change.Result{}, err
+	}
+	if err := r.useOptions(options, table); err != nil {
+		return change.Result{}, err
+	}
+	var s *source
+	if r.Input != nil && strings.EqualFold(apply.Query, "FROM input()") {
+		s, err = r.inputSource(ctx, true)
+	} else {
+		s, err = r.querySource(ctx, apply.With, apply.Query)
+	}
+	if err != nil {
+		return change.Result{}, err
+	}
+	return r.merge(ctx, apply.With, ident, table, s, options)
+}
+
+// applyOptions has DuckDB evaluate the options' constants, and reads them as it would a header.
+func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Options, error) {
+	options := scd.Options{Apply: scd.Mode(apply.Mode), As: scd.Type(apply.As), Where: apply.Where}
+	var items []string
+	for i, option := range apply.Options {
+		if slices.Contains([]string{"apply", "as", "where"}, option.Name) ||
+			slices.ContainsFunc(apply.Options[:i], func(other syntax.Option) bool { return other.Name == option.Name }) {
+			return options, fault.Invalid.Errorf("option %s is given twice", option.Name)
+		}
+		items = append(items, "to_json(("+option.Value+")) ->> '$'")
+	}
+	if items == nil {
+		return options, nil
+	}
+	values, err := r.fetch(ctx, prefixed(apply.With, "SELECT "+strings.Join(items, ", ")))
+	if err != nil {
+		return options, fmt.Errorf("an option's value must be a constant, such as ['id'] or 'text': %w", err)
+	}
+	for i, option := range apply.Options {
+		if value := values[0][i]; value.Valid {
+			err = options.Set(option.Name, value.String)
+		} else if option.Name != "open_end" {
+			err = fault.Invalid.Errorf("option %s is NULL", option.Name)
+		}
+		if err != nil {
+			return options, err
+		}
+	}
+	return options, options.Validate()
+}
+
+// merge applies a source to a table, which is created if it is nil.
+func (r *Runner) merge(ctx context.Context, with string, ident catalog.Ident, table *catalog.Table, s *source, options scd.Options) (change.Result, error) {
+	table, err := r.prepareTarget(ctx, ident, table, s, &options)
+	if err != nil {
+		return change.Result{}, err
+	}
+	merge, err := scd.New(options, table.Schema, types.Names(s.columns))
+	if err != nil {
+		return change.Result{}, fmt.Errorf("table %s: %w", ident, err)
+	}
+	r.Target = &bind.Target{Table: table}
+	relations := scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: ident.Name, Now: time.Now()}
+	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options); err != nil {
+		return change.Result{}, err
+	}
+	keys, err := r.boundKeys(ctx, with, relations.Events, sameNames(table, merge.Keys()), merge.Bounding())
+	if err != nil {
+		return change.Result{}, err
+	}
+	if keys.rows == 0 && options.Apply == scd.Changes {
+		return change.Result{}, nil
+	}
+	if proceed, err := r.mayReplace(keys.rows); !proceed {
+		return change.Result{}, err
+	}
+	r.Target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
+	for _, check := range merge.Checks(relations) {
+		if err := r.refuseIf(ctx, prefixed(with, check)); err != nil {
+			return change.Result{}, err
+		}
+	}
+	changes, err := r.Prepare(ctx, prefixed(with, merge.Changes(relations)))
+	if err != nil {
+		return change.Result{}, err
+	}
+	if options.SurrogateColumn != "" {
+		r.Isolation = change.Serializable // Or two writers could hand out the same numbers.
+	}
+	return r.Write(ctx, change.Set{Target: r.Target, Kind: change.Merge, Rows: changes.SQL, Guard: func(_ string, counts change.Result) error {
+		return r.limitDeletes(ctx, prefixed(with, merge.LiveRows(relations)), counts.Deleted, options.MaxDeleteFraction)
+	}})
+}
+
+// mayReplace decides about a write that, with no source rows, could only delete.
+func (r *Runner) mayReplace(sourceRows int64) (proceed bool, err error) {
+	if sourceRows > 0 || r.OnEmptySource == "apply" {
+		return true, nil
+	}
+	if r.OnEmptySource == "skip" {
+		return false, nil
+	}
+	return false, fault.Invalid.Errorf("the source has no rows, so this would only delete; " +
+		"set on_empty_source to 'apply' if that is meant, or to 'skip'")
+}
+
+// refuseIf runs a check, and turns the text of the row that it finds into an error.
+func (r *Runner) refuseIf(ctx context.Context, check string) error {
+	found, err := r.fetch(ctx, check)
+	if len(found) > 0 {
+		return fault.Invalid.Errorf("table %s: %s", r.Target.Table.Ident, found[0][0].String)
+	}
+	return err
+}
+
+func (r *Runner) limitDeletes(ctx context.Context, countLive string, deleted int64, limit *float64) error {
+	if limit == nil || deleted == 0 {
+		return nil
+	}
+	rows, err := r.fetch(ctx, countLive)
+	if err != nil {
+		return err
+	}
+	live, err := strconv.ParseFloat(rows[0][0].String, 64)
+	if err == nil && float64(deleted)/live > *limit {
+		err = fault.Invalid.Errorf("table %s: the merge would delete %d of %.0f live rows, more than max_delete_fraction = %v",
+			r.Target.Table.Ident, deleted, live, *limit)
+	}
+	return err
+}
+
+// stageEvents evaluates the source, and returns the relation that holds its events.
+func (r *Runner) stageEvents(ctx context.Context, with string, merge *scd.Merge, s *source, options scd.Options) (string, error) {
+	if err := r.Debug.Keep(ctx, r.Scope, "source", &s.query, types.Names(s.columns)...); err != nil {
+		return "", err
+	}
+	supplied := merge.Supplied()
+	var items []string
+	for i, column := range s.columns {
+		expr := s.column(i)
+		if name, ok := supplied[column.Name]; ok {
+			fields, err := findFields(r.Target.Table, []string{name})
+			if err == nil {
+				expr, err = types.Convert(expr, column.Type, fields[0], s.rounding)
+			}
+			if err != nil {
+				return "", err
+			}
+		}
+		items = append(items, expr+" AS "+quote.Name(column.Name))
+	}
+	converted := r.Define("SELECT " + strings.Join(items, ", ") + " FROM (" + s.query + ")")
+	events := merge.Decode("FROM "+converted, r.Target.Table.Ident.Name)
+	if s.staged && options.SequenceColumn == "" && options.Where == "" {
+		return "(" + events + ")", nil // Cheaper to derive again than to copy.
+	}
+	q, err := r.Prepare(ctx, prefixed(with, events))
+	if err != nil {
+		return "", err
+	}
+	name, _, err := r.Stage(ctx, q.SQL)
+	return name, err
+}
+
+// prepareTarget creates or evolves the table as the options say, and fills in their default keys.
+func (r *Runner) prepareTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, s *source, options *scd.Options) (_ *catalog.Table, err error) {
+	if options.Keys == nil && table != nil {
+		if err := defaultKeys(table, options); err != nil {
+			return nil, err
+		}
+	}
+	stored, managed := options.Stored(types.Names(s.columns)), types.Columns(options.Managed())
+	columns := slices.DeleteFunc(slices.Clone(s.columns), func(c types.Column) bool {
+		return !slices.Contains(stored, c.Name) || quote.Match(c.Name, types.Names(managed)) >= 0
+	})
+	if table != nil {
+		if options.EvolveSchema {
+			return ddl.Accommodate(ctx, r.Scope, table, columns)
+		}
+		return table, nil
+	}
+	for i := range columns {
+		columns[i].NotNull = false
+	}
+	keys, err := json.Marshal(options.Keys)
+	if err != nil {
+		return nil, err
+	}
+	definition := &syntax.CreateTable{Columns: append(columns, managed...), Properties: map[string]string{change.KeysProperty: string(keys)}}
+	return (&ddl.Definition{CreateTable: definition, Ident: ident, Inferred: true}).Define(ctx, r.Scope)
+}
+
+func defaultKeys(table *catalog.Table, options *scd.Options) error {
+	if keys, ok := table.Metadata.Properties()[change.KeysProperty]; ok {
+		return options.Set("keys", keys)
+	}
+	managed := types.FieldNames(options.Managed())
+	for _, id := range table.Schema.IdentifierFieldIDs {
+		// The primary key of a table of versions is the business key plus the start.
+		if name, _ := table.Schema.FindColumnName(id); quote.Match(name, managed) < 0 {
+			options.Keys = append(options.Keys, name)
+		}
+	}
+	return nil
+}

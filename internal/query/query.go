@@ -1,0 +1,110 @@
+// Package query carries out the statements that only read: queries, EXPLAIN SCAN, SHOW and DESCRIBE.
+package query
+
+import (
+	"context"
+	"errors"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// Handles reports whether a statement is one of this package's.
+func Handles(statement any) bool {
+	switch statement.(type) {
+	case *syntax.Query, *syntax.ExplainScan, *syntax.ShowSchemas, *syntax.ShowTables, *syntax.DescribeTable:
+		return true
+	}
+	return false
+}
+
+// Run starts a statement. Once it returns, the rows no longer depend on the scope's transaction.
+func Run(ctx context.Context, scope *bind.Scope, statement any) (*duckdb.Rows, error) {
+	query, ok := statement.(*syntax.Query)
+	if !ok {
+		listing, err := list(ctx, scope, statement)
+		if err != nil {
+			return nil, err
+		}
+		return scope.Conn.Query(ctx, listing.SQL(), nil)
+	}
+	q, err := scope.Bind(ctx, query.SQL)
+	if err != nil {
+		return nil, err
+	}
+	if err := q.Plan(ctx); err != nil {
+		return nil, restore(q, err)
+	}
+	rows, err := scope.Conn.Query(ctx, query.Explain+" "+q.SQL, scope.Params)
+	if err != nil {
+		return nil, restore(q, err)
+	}
+	rows.Rename(func(_ int, name string) string { return q.Restore(name) })
+	return rows, nil
+}
+
+// restore puts the user's own names back into one of DuckDB's errors.
+func restore(q *bind.Query, err error) error {
+	if text := q.Restore(err.Error()); text != err.Error() && errors.Is(err, fault.Invalid) {
+		return fault.Invalid.Errorf("%s", text)
+	}
+	return err
+}
+
+// Describe returns a statement's columns, and the types of those parameters whose use tells them.
+// It reads no manifest and no data. The scope's parameters may all be NULL.
+func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Schema, []types.Column, error) {
+	var sql string
+	switch statement := statement.(type) {
+	case *syntax.Query:
+		if sql = statement.SQL; statement.Explain != "" {
+			sql = "SELECT '' AS explain_key, '' AS explain_value"
+		}
+	case *syntax.ExplainScan:
+		sql = Listing{Columns: scanColumns}.SQL()
+	default:
+		listing, err := list(ctx, scope, statement)
+		if err != nil {
+			return nil, nil, err
+		}
+		sql = Listing{Columns: listing.Columns}.SQL()
+	}
+	q, err := scope.Bind(ctx, sql)
+	if err != nil {
+		return nil, nil, err
+	}
+	columns, parameters, err := scope.Conn.Describe(q.SQL)
+	if err != nil {
+		return nil, nil, restore(q, err)
+	}
+	rows, err := scope.Conn.Query(ctx, "FROM ("+q.SQL+") LIMIT 0", scope.Params)
+	if err != nil {
+		return nil, nil, restore(q, err)
+	}
+	defer rows.Release()
+	rows.Rename(func(i int, name string) string {
+		if len(columns) == rows.Schema().NumFields() && columns[i].Type.Kind != types.Unresolved {
+			name = columns[i].Name // The subquery has renamed repeated ones.
+		}
+		return q.Restore(name)
+	})
+	return rows.Schema(), parameters, nil
+}
+
+// ArrowSchema returns the Arrow types in which queries deliver these columns.
+func ArrowSchema(ctx context.Context, conn *duckdb.Conn, columns []types.Column) (*arrow.Schema, error) {
+	if len(columns) == 0 {
+		return arrow.NewSchema(nil, nil), nil
+	}
+	rows, err := conn.Query(ctx, bind.NoRows(columns), nil)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Release()
+	return rows.Schema(), nil
+}

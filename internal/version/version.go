@@ -1,0 +1,16 @@
+// Package version tells which modules the program was built from.
+package version
+
+import "runtime/debug"
+
+// Of returns the version of a module in this build, or "(devel)" if the build does not record it.
+func Of(module string) string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append(info.Deps, &info.Main) {
+			if m.Path == module && m.Version != "" {
+				return m.Version
+			}
+		}
+	}
+	return "(devel)"
+}

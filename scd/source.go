@@ -1,0 +1,113 @@
+package scd
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// The columns that an event has beside the supplied ones.
+const (
+	deletes = `"$$deletes"`
+	order   = `"$$order"`
+	at      = `"$$at"`
+)
+
+func (c *column) sql() string { return quote.Name(c.Name) }
+
+// value casts the text of an option to the column's type.
+func (c *column) value(text string) string { return types.Cast(quote.Text(text), types.Of(c.Type)) }
+
+func list(columns []*column, each func(*column) string) []string {
+	items := make([]string, len(columns))
+	for i, c := range columns {
+		items[i] = each(c)
+	}
+	return items
+}
+
+func commas(lists ...[]string) string { return strings.Join(slices.Concat(lists...), ", ") }
+
+// message joins texts and SQL values, in turn, into the SQL of one string.
+func message(parts ...string) string {
+	for i, part := range parts {
+		if parts[i] = quote.Text(part); i%2 == 1 {
+			parts[i] = "coalesce(left(CAST(" + part + " AS VARCHAR), 200), 'NULL')"
+		}
+	}
+	return strings.Join(parts, " || ")
+}
+
+// keyText is SQL that spells a row's key, as in (id = 1, region = eu).
+func (m *Merge) keyText() string {
+	var parts []string
+	for i, c := range m.withRole(key) {
+		parts = append(parts, []string{"(", ", "}[min(i, 1)]+c.Name+" = ", c.sql())
+	}
+	return message(append(parts, ")")...)
+}
+
+// Decode returns the query that turns a source into events: its operations decoded, the filter
+// applied, and only the highest sequence kept. The source's supplied columns must already have the
+// table's types. The filter knows the rows by alias.
+func (m *Merge) Decode(source, alias string) string {
+	supplied := m.withRole(key, tracked, untracked)
+	items := list(supplied, func(c *column) string { return quote.Name(c.source) + " AS " + c.sql() })
+	items = append(items, m.decodeOperation()+" AS "+deletes)
+	required := func(option, name string) string {
+		return fmt.Sprintf("coalesce(%s, error(%s || %s))", quote.Name(name), quote.Text(option+" "+name+" is NULL for the key "), m.keyText())
+	}
+	if m.sequence != "" {
+		items = append(items, required("sequence_column", m.sequence)+" AS "+order)
+	}
+	if m.effective != "" {
+		items = append(items, types.Cast(required("effective_column", m.effective), types.Of(m.only(start).Type))+" AS "+at)
+	}
+	query := fmt.Sprintf("FROM (SELECT %s FROM (%s)) AS %s WHERE CASE WHEN %s IS NULL THEN false ELSE %s END",
+		commas(items), source, quote.Name(alias), deletes, m.withinFilter())
+	if m.sequence != "" {
+		query += fmt.Sprintf(" QUALIFY rank() OVER (PARTITION BY %s ORDER BY %s DESC) = 1", m.identity(), order)
+	}
+	return query
+}
+
+// identity lists the columns in which two events must differ.
+func (m *Merge) identity() string {
+	if m.effective != "" {
+		return quote.Names(m.Keys()) + ", " + at
+	}
+	return quote.Names(m.Keys())
+}
+
+// decodeOperation is true for a delete, false for an upsert, and NULL for a row to skip.
+func (m *Merge) decodeOperation() string {
+	if m.operation == "" {
+		return "false"
+	}
+	operation := "CAST(" + quote.Name(m.operation) + " AS VARCHAR)"
+	unknown := func(hint string) string {
+		return "error(" + message("operation_column "+m.operation+" is ", operation, " for the key ", m.keyText(), hint) + ")"
+	}
+	if value := m.options.DeleteValue; value != nil {
+		return fmt.Sprintf("coalesce(%s = %s, %s)", operation, quote.Text(*value), unknown(""))
+	}
+	return fmt.Sprintf("CASE WHEN upper(%s) IN ('D', 'DELETE') THEN true "+
+		"WHEN upper(%[1]s) IN ('I', 'U', 'C', 'R', 'INSERT', 'UPDATE', 'UPSERT') THEN false WHEN upper(%[1]s) = 'B' THEN NULL ELSE %s END",
+		operation, unknown("; it must be I, U, D, C, R, B, INSERT, UPDATE, UPSERT or DELETE, unless delete_value is set"))
+}
+
+func (m *Merge) withinFilter() string {
+	if m.options.Where == "" {
+		return "true"
+	}
+	outside := "false"
+	if m.options.OnOutsideFilter != "skip" {
+		outside = "error(" + message("the source row with the key ", m.keyText(),
+			" is outside the filter; to leave out such rows, set on_outside_filter = 'skip'") + ")"
+	}
+	// A delete often brings only its key. The filter on the target still holds it back.
+	return fmt.Sprintf("CASE WHEN coalesce((%s), %s) THEN true ELSE %s END", m.options.Where, deletes, outside)
+}

@@ -1,0 +1,153 @@
+package scd
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// live is true for a state that has a current row.
+const live = `"$$live"`
+
+// Relations are what the generated queries read, each as it would stand after FROM.
+type Relations struct {
+	// Events holds the rows of Merge.Decode.
+	Events string
+	// Table is the whole table.
+	Table string
+	// Target is the table with the further columns "$$file", "$$pos" and "$$row_id". It may leave
+	// out rows whose Merge.Bounding columns match no event.
+	Target string
+	// Alias is the name by which the filter knows the table.
+	Alias string
+	// NoNullKeys promises that no event has a NULL key, which allows faster joins.
+	NoNullKeys bool
+	// Now is the default for Options.EffectiveAt.
+	Now time.Time
+}
+
+// generator writes the queries of one merge over one set of relations.
+type generator struct {
+	*Merge
+	Relations
+}
+
+// Checks returns queries to run before Changes. If one yields a row, its text says why the merge
+// must not be made.
+func (m *Merge) Checks(r Relations) []string {
+	g := generator{m, r}
+	hint := "; to keep the latest, set sequence_column"
+	if m.sequence != "" {
+		hint = " with the same highest " + m.sequence
+	}
+	if m.effective != "" {
+		hint = " at one instant" + hint
+	}
+	const repeated = "SELECT %s FROM %s GROUP BY %s HAVING count(*) > 1 LIMIT 1"
+	checks := []string{
+		fmt.Sprintf(repeated, message("the source has the key ", m.keyText(), " ", "count(*)", " times"+hint), r.Events, m.identity()),
+		fmt.Sprintf(repeated, message("the key ", m.keyText(), " matches ", "count(*)", " live rows of the table"),
+			g.matching("("+g.states(r.Target)+")", m.withRole(key)), quote.Names(m.Keys())),
+	}
+	switch {
+	case m.effective != "":
+		checks = append(checks, g.checkOrderByKey())
+	case m.options.kind() != SCD1:
+		checks = append(checks, g.checkOrder())
+	}
+	return checks
+}
+
+// LiveRows returns a query that counts the table's live rows within the filter.
+func (m *Merge) LiveRows(r Relations) string {
+	return fmt.Sprintf("SELECT count(*) FROM (%s) WHERE %s", generator{m, r}.states(r.Table), live)
+}
+
+// sameKeys compares the keys of an event s and a state t.
+func (g generator) sameKeys(columns []*column) string {
+	return strings.Join(list(columns, func(c *column) string {
+		if g.NoNullKeys {
+			return "s." + c.sql() + " = t." + c.sql()
+		}
+		return "s." + c.sql() + " IS NOT DISTINCT FROM t." + c.sql()
+	}), " AND ")
+}
+
+// matching narrows rows, as t, to those that agree with some event in the given columns.
+func (g generator) matching(rows string, columns []*column) string {
+	if len(columns) == 0 {
+		return rows + " AS t"
+	}
+	return fmt.Sprintf("%s AS t SEMI JOIN %s AS s ON %s", rows, g.Events, g.sameKeys(columns))
+}
+
+// within returns, as t, the rows of a table that lie in the filter and meet a further condition.
+func (g generator) within(table, condition string) string {
+	if g.options.Where != "" {
+		condition = "(" + g.options.Where + ") AND (" + condition + ")"
+	}
+	limits := slices.DeleteFunc(g.withRole(key), func(c *column) bool { return !c.limits })
+	return g.matching(fmt.Sprintf("(FROM %s AS %s WHERE %s)", table, quote.Name(g.Alias), condition), limits)
+}
+
+// states returns each key's present row. In a History that may be the record of its deletion.
+func (g generator) states(table string) string {
+	switch g.options.kind() {
+	case SCD2:
+		return "SELECT *, true AS " + live + " FROM " + g.within(table, g.isOpen())
+	case History:
+		kind := g.only(changeType).sql()
+		return fmt.Sprintf("SELECT *, %s IS DISTINCT FROM 'D' AS %s FROM %s QUALIFY rank() OVER (PARTITION BY %s ORDER BY %s DESC) = 1",
+			kind, live, g.within(table, kind+" IS DISTINCT FROM 'B'"), quote.Names(g.Keys()), g.only(start).sql())
+	}
+	return "SELECT *, true AS " + live + " FROM " + g.within(table, "true")
+}
+
+func (g generator) isOpen() string {
+	c := g.only(end)
+	if g.options.OpenEnd == "" {
+		return c.sql() + " IS NULL"
+	}
+	return fmt.Sprintf("(%s IS NULL OR %[1]s = %s)", c.sql(), c.value(g.options.OpenEnd))
+}
+
+// instant returns the time of a batch, as a value of the start column's type.
+func (g generator) instant() string {
+	text := g.options.EffectiveAt
+	if text == "" {
+		text = g.Now.UTC().Format("2006-01-02 15:04:05.999999+00")
+	}
+	return types.Cast("CAST("+quote.Text(text)+" AS TIMESTAMPTZ)", types.Of(g.only(start).Type))
+}
+
+// lastInstant is the latest time that a stored row records.
+func (g generator) lastInstant() string {
+	if c := g.only(end); c != nil {
+		return fmt.Sprintf("greatest(%s, CASE WHEN NOT %s THEN %s END)", g.only(start).sql(), g.isOpen(), c.sql())
+	}
+	return g.only(start).sql()
+}
+
+func (g generator) outOfOrder(instant string) string {
+	return message("the effective time ", instant, " is not later than ", g.lastInstant(), ", which the table has for the key ", g.keyText(), "")
+}
+
+func (g generator) checkOrder() string {
+	// Spelled so that the files' statistics alone can show that there is no such row.
+	late := g.only(start).sql() + " >= " + g.instant()
+	if c := g.only(end); c != nil {
+		late += fmt.Sprintf(" OR %s >= %s AND NOT %s", c.sql(), types.Cast(g.instant(), types.Of(c.Type)), g.isOpen())
+	}
+	return fmt.Sprintf("SELECT %s FROM %s LIMIT 1", g.outOfOrder(g.instant()), g.within(g.Table, late))
+}
+
+func (g generator) checkOrderByKey() string {
+	keys := quote.Names(g.Keys())
+	return fmt.Sprintf("SELECT %s FROM (SELECT t.*, s.%s FROM (FROM %s) AS t JOIN (SELECT %s, min(%[2]s) AS %[2]s FROM %[5]s GROUP BY %[4]s) AS s ON %[6]s) "+
+		"WHERE %[7]s >= %[2]s LIMIT 1",
+		g.outOfOrder(at), at, g.within(g.Target, "true"), keys, g.Events, g.sameKeys(g.withRole(key)), g.lastInstant())
+}
