@@ -71,7 +71,10 @@ func (g specGroup) addSummaries(i int, summaries []iceberg.FieldSummary) {
 		if summary.ContainsNaN != nil && !*summary.ContainsNaN {
 			c.facts[i] |= noNaNs
 		}
-		// A missing bound should mean that all values are NULL, but iceberg-go also omits ''.
+		// Missing bounds mean that there are no values, except that iceberg-go also omits an empty one.
+		if summary.LowerBound == nil && summary.UpperBound == nil && summary.ContainsNull && !isText(c.t) {
+			c.facts[i] |= noValues
+		}
 		var lower, upper []byte
 		if summary.LowerBound != nil {
 			lower = *summary.LowerBound

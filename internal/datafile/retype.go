@@ -67,6 +67,9 @@ func retypeNode(node schema.Node, iceSchema *iceberg.Schema) (_ schema.Node, err
 				return nil, err
 			}
 		}
+		if group.LogicalType().IsNone() {
+			return schema.NewGroupNode(name, repetition, parts, id)
+		}
 		return schema.NewGroupNodeLogical(name, repetition, parts, group.LogicalType(), id)
 	}
 	switch t, _ := iceSchema.FindTypeByID(int(id)); t := t.(type) {

@@ -73,7 +73,7 @@ func (w *Writer) Write(ctx context.Context, conn *duckdb.Conn, request Request) 
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	written, err := conn.Strings(ctx, p.copySQL(dir), request.Params)
+	written, err := conn.Varchars(ctx, p.copySQL(dir), request.Params)
 	if err != nil || len(written) == 0 {
 		return nil, err
 	}

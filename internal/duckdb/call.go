@@ -80,7 +80,7 @@ const (
 func newError(code int, text string) error {
 	// The excerpt after the message would show generated SQL.
 	text, _, _ = strings.Cut(text, "\n\nLINE ")
-	text = strings.TrimPrefix(text, "Invalid Input Error: ")
+	text = strings.TrimPrefix(strings.TrimPrefix(text, "Invalid Input Error: "), "Not implemented Error: ")
 	switch family := code / 1000; {
 	case code == codeInterrupted:
 		return context.Canceled

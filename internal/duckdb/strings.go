@@ -10,7 +10,12 @@ import (
 
 // Strings runs a query with a small result, and returns its rows with each value cast to text.
 func (conn *Conn) Strings(ctx context.Context, query string, params Params) ([][]sql.NullString, error) {
-	rows, err := conn.Query(ctx, "SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ("+query+")", params)
+	return conn.Varchars(ctx, "SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ("+query+")", params)
+}
+
+// Varchars is Strings for a statement that cannot be a subquery, and whose columns are all VARCHAR.
+func (conn *Conn) Varchars(ctx context.Context, statement string, params Params) ([][]sql.NullString, error) {
+	rows, err := conn.Query(ctx, statement, params)
 	if err != nil {
 		return nil, err
 	}
@@ -21,7 +26,7 @@ func (conn *Conn) Strings(ctx context.Context, query string, params Params) ([][
 		for i := range int(batch.NumRows()) {
 			row := make([]sql.NullString, batch.NumCols())
 			for j, column := range batch.Columns() {
-				if text, ok := column.(*array.String); ok && text.IsValid(i) {
+				if text := column.(*array.String); text.IsValid(i) {
 					row[j] = sql.NullString{String: strings.Clone(text.Value(i)), Valid: true}
 				}
 			}

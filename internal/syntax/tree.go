@@ -77,7 +77,7 @@ func serialize(ctx context.Context, conn *duckdb.Conn, sql string) (any, error) 
 	if err != nil {
 		return nil, err
 	}
-	rows, err := conn.Strings(ctx, "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)", duckdb.Params{"1": text})
+	rows, err := conn.Varchars(ctx, "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)::VARCHAR", duckdb.Params{"1": text})
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,155 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/datadriven"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"google.golang.org/grpc/status"
+
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/flightsrv"
+	"github.com/flightlake/flightlake/internal/laketest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// configuration is a way of storing and reading tables that must not change any answer.
+type configuration struct {
+	name string
+	// properties take the place of $MODE in a script.
+	properties string
+	setup      string
+}
+
+const mergeOnRead = "'write.delete.mode' = 'merge-on-read', 'write.update.mode' = 'merge-on-read', 'write.merge.mode' = 'merge-on-read'"
+
+var configurations = []configuration{
+	{name: "default", properties: "'format-version' = '2'"},
+	{name: "pruning-off", properties: "'format-version' = '2'", setup: "SET file_pruning = false"},
+	{name: "version-3", properties: "'format-version' = '3'"},
+	{name: "position-deletes", properties: "'format-version' = '2', " + mergeOnRead},
+	{name: "deletion-vectors", properties: "'format-version' = '3', " + mergeOnRead},
+}
+
+// TestScripts runs the files in scripts/ through a Flight SQL connection. Each block is a command,
+// its statements, a line of dashes and the expected output:
+//
+//	sql [as=NAME]   run in the named session; a statement ends with ";" at the end of a line
+//	layout          the same, for output that depends on the files; checked by default only
+//	restart         stop the server and start it again
+//
+// After a change, write the output anew with -run Scripts/default -rewrite, and read the diff.
+func TestScripts(t *testing.T) {
+	scripts, err := filepath.Glob("scripts/*.test")
+	require.NoError(t, err)
+	require.NotEmpty(t, scripts)
+	for _, config := range configurations {
+		for _, path := range scripts {
+			text, err := os.ReadFile(path)
+			require.NoError(t, err)
+			if config.properties != configurations[0].properties && !strings.Contains(string(text), "$MODE") {
+				continue
+			}
+			t.Run(config.name+"/"+filepath.Base(path), func(t *testing.T) {
+				t.Parallel()
+				s := &script{t: t, config: config, root: t.TempDir()}
+				s.start()
+				datadriven.RunTest(t, path, s.run)
+			})
+		}
+	}
+}
+
+type script struct {
+	t        *testing.T
+	config   configuration
+	root     string
+	server   *laketest.Server
+	sessions map[string]*laketest.Client
+}
+
+func (s *script) start() {
+	allowed := filepath.Join(s.root, "allowed")
+	require.NoError(s.t, os.MkdirAll(allowed, 0o777))
+	require.NoError(s.t, os.WriteFile(filepath.Join(allowed, "people.csv"), []byte("id,name\n1,Ada\n2,Bo\n"), 0o666))
+	s.server = laketest.Start(s.t, engine.Config{Warehouse: filepath.Join(s.root, "warehouse"), AllowPaths: []string{allowed}}, flightsrv.Config{})
+	s.sessions = map[string]*laketest.Client{}
+}
+
+func (s *script) session(name string) *laketest.Client {
+	if s.sessions[name] == nil {
+		s.sessions[name] = laketest.Dial(s.t, s.server.Address)
+		if s.config.setup != "" {
+			s.sessions[name].Rows(s.config.setup)
+		}
+	}
+	return s.sessions[name]
+}
+
+var uniqueNames = regexp.MustCompile(`-[0-9a-f]{16}/metadata/(\d+)-[0-9a-f-]{36}`)
+
+func (s *script) run(t *testing.T, d *datadriven.TestData) string {
+	if d.Cmd == "restart" {
+		s.server.Stop()
+		s.start()
+		return ""
+	}
+	require.Contains(t, []string{"sql", "layout"}, d.Cmd)
+	var name string
+	d.MaybeScanArgs(t, "as", &name)
+	var out strings.Builder
+	input := strings.NewReplacer("$MODE", s.config.properties, "$ROOT", s.root).Replace(d.Input)
+	for statement := range strings.SplitSeq(strings.TrimSuffix(input, ";"), ";\n") {
+		out.WriteString(runStatement(t.Context(), s.session(name), statement))
+	}
+	if d.Cmd == "layout" && s.config.name != "default" {
+		return d.Expected
+	}
+	return uniqueNames.ReplaceAllString(strings.ReplaceAll(out.String(), s.root, "$ROOT"), "-…/metadata/$1-…")
+}
+
+func runStatement(ctx context.Context, client *laketest.Client, statement string) string {
+	rows, err := client.Query(ctx, statement)
+	var header []string
+	if err == nil {
+		for _, field := range rows.Schema().Fields() {
+			header = append(header, field.Name)
+		}
+	}
+	lines, err := laketest.Lines(rows, err)
+	var failure interface{ GRPCStatus() *status.Status }
+	switch {
+	case errors.As(err, &failure):
+		message, _, _ := strings.Cut(failure.GRPCStatus().Message(), "\n")
+		return fmt.Sprintf("%s: %s\n", failure.GRPCStatus().Code(), message)
+	case err != nil:
+		return err.Error() + "\n"
+	case header == nil:
+		return ""
+	case header[0] == "rows_inserted":
+		counts := strings.Split(lines[0], "|")
+		return fmt.Sprintf("inserted %s, updated %s, deleted %s%s\n", counts[0], counts[1], counts[2], map[string]string{"NULL": ", no snapshot"}[counts[3]])
+	case header[0] == "table_name" && header[1] == "snapshot_id":
+		return scanSummary(lines)
+	}
+	return "[" + strings.Join(header, "|") + "]\n" + strings.Join(append(lines, ""), "\n")
+}
+
+// scanSummary leaves out of EXPLAIN SCAN the ids and sizes, which differ from run to run.
+func scanSummary(lines []string) string {
+	var out strings.Builder
+	for _, line := range lines {
+		v := strings.Split(line, "|")
+		fmt.Fprintf(&out, "%s: %s of %s files, %s of %s manifests, %s\n", v[0], v[6], v[5], v[4], v[3], v[2])
+	}
+	return out.String()
+}
