@@ -20,7 +20,7 @@ func loadDemo(ctx context.Context, lake *engine.Engine) error {
 	if schemas, err := session.Schemas(ctx); err != nil || slices.Contains(schemas, "tpch") {
 		return err
 	}
-	return withDuckDB(func(generator *duckdb.Conn) error {
+	return duckdb.With(duckdb.Config{}, func(generator *duckdb.Conn) error {
 		if _, err := generator.Exec(ctx, fmt.Sprintf("CALL dbgen(sf = %v)", demoScale), nil); err != nil {
 			return err
 		}
@@ -39,19 +39,4 @@ func loadDemo(ctx context.Context, lake *engine.Engine) error {
 		}
 		return session.Commit(ctx)
 	})
-}
-
-// withDuckDB lends out a database of its own, which can touch no file.
-func withDuckDB(use func(*duckdb.Conn) error) error {
-	db, err := duckdb.Open(duckdb.Config{})
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	conn, err := db.Connect()
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return use(conn)
 }

@@ -84,7 +84,7 @@ func (c *sqlCommand) statements(in io.Reader) (statements []syntax.Statement, er
 	if script, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), script); err != nil {
 		return nil, err
 	}
-	err = withDuckDB(func(conn *duckdb.Conn) error {
+	err = duckdb.With(duckdb.Config{}, func(conn *duckdb.Conn) error {
 		statements, err = syntax.Parse(conn, string(script))
 		return err
 	})

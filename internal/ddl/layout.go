@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -60,7 +61,12 @@ func partitionSpec(schema *iceberg.Schema, terms []syntax.Term, previous table.M
 		}
 		fields = append(fields, field)
 	}
-	return iceberg.NewPartitionSpec(fields...), nil
+	spec := iceberg.NewPartitionSpec(fields...)
+	// iceberg-go cannot describe decimals of two sizes in one manifest. Better to say so now than at each write.
+	if _, err := iceberg.NewManifestWriter(defaultFormatVersion, io.Discard, spec, schema, 0); err != nil {
+		return spec, fault.Unsupported.Errorf("PARTITIONED BY: partition values can have only one DECIMAL type, and one FIXED type: %w", err)
+	}
+	return spec, nil
 }
 
 // partitionName follows Spark, but keeps to what Avro allows, which iceberg-go needs to write the table.

@@ -133,3 +133,18 @@ func (db *DB) Close() {
 	C.duckdb_v2_instance_destroy(&db.instance)
 	C.duckdb_v2_environment_destroy(&db.environment)
 }
+
+// With lends out a connection to a database of its own.
+func With(config Config, use func(*Conn) error) error {
+	db, err := Open(config)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	conn, err := db.Connect()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return use(conn)
+}

@@ -1,4 +1,4 @@
-// Package tpch has the layout of the TPC-H tables that the demo and the benchmarks use.
+// Package tpch has the TPC-H tables that the demo, the tests and the benchmarks use.
 package tpch
 
 // Table is one of the eight tables.

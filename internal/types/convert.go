@@ -42,7 +42,7 @@ func (c conversion) convert(expr string, from SQL, to iceberg.Type) (string, err
 	case from.Kind == Null || Same(from, target):
 		return Cast(expr, target), nil
 	case target.Kind == Null:
-		return fmt.Sprintf("CAST(CASE WHEN %s IS NOT NULL THEN %s END AS %s)", expr, c.misfit(expr, "UNKNOWN"), target.Text), nil
+		return "", fault.Invalid.Errorf("column %q has the type UNKNOWN, which takes only a bare NULL, not %s", c.path, from.Text)
 	case target.Fields != nil && from.Kind == target.Kind:
 		return c.convertNested(expr, from, to)
 	case target.Fields != nil && (from.Kind == Varchar || from.Fields != nil):
