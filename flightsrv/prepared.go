@@ -42,7 +42,10 @@ func (h *handler) CreatePreparedStatement(ctx context.Context, request flightsql
 	}
 	handle := rand.Text()
 	session.prepared[handle] = &prepared{script: s}
-	result.Handle, result.IsUpdate = []byte(handle), new(!s.last().IsQuery())
+	// Told that a statement is an update, ADBC would not fetch its row of counts.
+	if result.Handle = []byte(handle); !calledBy(ctx, "ADBC") {
+		result.IsUpdate = new(!s.last().IsQuery())
+	}
 	return result, nil
 }
 

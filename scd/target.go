@@ -47,7 +47,7 @@ func (m *Merge) Checks(r Relations) []string {
 	if m.effective != "" {
 		hint = " at one instant" + hint
 	}
-	const repeated = "SELECT %s FROM %s GROUP BY %s HAVING count(*) > 1 LIMIT 1"
+	const repeated = "SELECT %s FROM %s GROUP BY %s HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
 	checks := []string{
 		fmt.Sprintf(repeated, message("the source has the key ", m.keyText(), " ", "count(*)", " times"+hint), r.Events, m.identity()),
 		fmt.Sprintf(repeated, message("the key ", m.keyText(), " matches ", "count(*)", " live rows of the table"),

@@ -49,7 +49,7 @@ var configurations = []configuration{
 //
 // After a change, write the output anew with -run Scripts/default -rewrite, and read the diff.
 func TestScripts(t *testing.T) {
-	scripts, err := filepath.Glob("scripts/*.test")
+	scripts, err := filepath.Glob("scripts/*.txt")
 	require.NoError(t, err)
 	require.NotEmpty(t, scripts)
 	for _, config := range configurations {

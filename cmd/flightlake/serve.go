@@ -24,14 +24,18 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	address, err := net.ResolveTCPAddr("tcp", c.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	if !address.IP.IsLoopback() && c.Login.Password == "" {
+		return fmt.Errorf("%s can be reached from other machines, so set a password, as in FLIGHTLAKE_PASSWORD", c.Listen)
+	}
+	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	defer listener.Close()
-	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && c.Login.Password == "" {
-		return fmt.Errorf("%s can be reached from other machines, so set a password, as in FLIGHTLAKE_PASSWORD", c.Listen)
-	}
 	config := c.Engine.config(std.err)
 	lake, err := engine.Open(ctx, config)
 	if err != nil {

@@ -93,7 +93,6 @@ func compareCast(op duckdb.ExprKind, field iceberg.NestedField, constant *duckdb
 			return everything
 		}
 		slack.Abs(value).Mul(slack, big.NewRat(1, 1e6)) // Several times a FLOAT's error.
-		slack.Add(slack, fromUnit)
 	default:
 		return everything
 	}

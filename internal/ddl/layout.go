@@ -64,7 +64,7 @@ func partitionSpec(schema *iceberg.Schema, terms []syntax.Term, previous table.M
 	spec := iceberg.NewPartitionSpec(fields...)
 	// iceberg-go cannot describe decimals of two sizes in one manifest. Better to say so now than at each write.
 	if _, err := iceberg.NewManifestWriter(defaultFormatVersion, io.Discard, spec, schema, 0); err != nil {
-		return spec, fault.Unsupported.Errorf("PARTITIONED BY: partition values can have only one DECIMAL type, and one FIXED type: %w", err)
+		return spec, fault.Unsupported.Errorf("PARTITIONED BY: partition values can have only one DECIMAL type: %w", err)
 	}
 	return spec, nil
 }

@@ -33,11 +33,11 @@ func tools(b *testing.B, name string) string {
 	return path
 }
 
-// tpchFile returns the Parquet file of a TPC-H table at scale factor 1.
-func tpchFile(b *testing.B, table string) string {
+// tpchRows returns a query for a TPC-H table at scale factor 1, from a Parquet file.
+func tpchRows(b *testing.B, table string) string {
 	b.Helper()
 	require.NoError(b, tpch.Generate(b.Context(), tools(b, "tpch"), 1))
-	return filepath.Join(tools(b, "tpch"), table+".parquet")
+	return "FROM read_parquet(" + quote.Text(filepath.Join(tools(b, "tpch"), table+".parquet")) + ")"
 }
 
 type server struct {
@@ -52,9 +52,10 @@ func serve(b *testing.B, flags ...string) *server {
 	b.Helper()
 	output, err := exec.CommandContext(b.Context(), "go", "build", "-o", tools(b, "flightlake"), "../../cmd/flightlake").CombinedOutput()
 	require.NoError(b, err, string(output))
+	require.NoError(b, os.MkdirAll(tools(b, "tpch"), 0o777))
 	s := &server{b: b, warehouse: b.TempDir()}
 	command := exec.CommandContext(b.Context(), tools(b, "flightlake"), append([]string{
-		"serve", "--listen", "127.0.0.1:0", "--warehouse", s.warehouse, "--allow-path", filepath.Dir(tpchFile(b, "region")),
+		"serve", "--listen", "127.0.0.1:0", "--warehouse", s.warehouse, "--allow-path", tools(b, "tpch"),
 	}, flags...)...)
 	command.Stderr, command.Cancel = os.Stderr, func() error { return command.Process.Signal(syscall.SIGTERM) }
 	stdout, err := command.StdoutPipe()

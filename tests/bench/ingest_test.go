@@ -21,7 +21,7 @@ const (
 // BenchmarkIngestSorted sends lineitem from a client's memory. The baseline is DuckDB copying a
 // table in its own memory to the same partitioned, sorted files, which it does not sync.
 func BenchmarkIngestSorted(b *testing.B) {
-	source := "FROM " + quote.Text(tpchFile(b, "lineitem"))
+	source := tpchRows(b, "lineitem")
 	s, batches, out := serve(b), load(b, source), filepath.Join(b.TempDir(), "out")
 	db := embedded(b, "CREATE TABLE lineitem AS "+source, "SET preserve_insertion_order = false", "SET partitioned_write_flush_threshold = 1000000000")
 	compare(b, 5, func() time.Duration {
@@ -38,7 +38,7 @@ func BenchmarkIngestSorted(b *testing.B) {
 
 // BenchmarkMemory ingests lineitem five times over, 30 million rows, and streams them back.
 func BenchmarkMemory(b *testing.B) {
-	s, batches := serve(b, "--memory-limit", "1GiB"), load(b, "FROM "+quote.Text(tpchFile(b, "lineitem")))
+	s, batches := serve(b, "--memory-limit", "1GiB"), load(b, tpchRows(b, "lineitem"))
 	ingest := timed(func() { require.EqualValues(b, 5*lineitemRows, s.send(createLineitem, slices.Repeat(batches, 5))) })
 	stream := timed(func() { require.EqualValues(b, 5*lineitemRows, s.drain("FROM lineitem")) })
 	b.ReportMetric(0, "ns/op")

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/tpch"
 )
 
@@ -17,7 +16,7 @@ func BenchmarkTPCH(b *testing.B) {
 	s := serve(b)
 	var views []string
 	for _, table := range tpch.Tables {
-		s.Rows(fmt.Sprintf("CREATE TABLE %s %s AS FROM %s", table.Name, table.Layout, quote.Text(tpchFile(b, table.Name))))
+		s.Rows(fmt.Sprintf("CREATE TABLE %s %s AS %s", table.Name, table.Layout, tpchRows(b, table.Name)))
 		views = append(views, fmt.Sprintf("CREATE VIEW %s AS FROM read_parquet(%s)", table.Name, s.dataFiles(table.Name)))
 	}
 	db, queries := embedded(b, views...), s.Rows("SELECT query FROM tpch_queries() ORDER BY query_nr")

@@ -1,0 +1,96 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - misspell
+    - nilerr
+    - nilnesserr
+    - revive
+    - sqlclosecheck
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    errcheck:
+      exclude-functions:
+        - (*database/sql.Tx).Rollback # Deferred, and harmless after Commit.
+    gocritic:
+      disabled-checks:
+        - appendAssign
+        - dupSubExpr # It misreads the code that cgo generates.
+    revive:
+      rules:
+        - name: package-comments
+        - name: exported
+        - name: error-strings
+        - name: indent-error-flow
+        - name: unreachable-code
+        - name: unused-parameter
+    # A package imports only from layers below its own: see docs/architecture.md. Each rule keeps
+    # one layer from the layers below it.
+    depguard:
+      rules:
+        doors:
+          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/internal/laketest/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/flightsrv}]
+        engine:
+          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/engine/*.go", "!**/writer/*.go", "!**/internal/laketest/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/engine}, {pkg: github.com/flightlake/flightlake/writer}]
+        statements:
+          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/engine/*.go", "!**/writer/*.go", "!**/internal/query/*.go", "!**/internal/dml/*.go", "!**/internal/ddl/*.go", "!**/internal/laketest/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/query}, {pkg: github.com/flightlake/flightlake/internal/dml}, {pkg: github.com/flightlake/flightlake/internal/ddl}]
+        change:
+          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/engine/*.go", "!**/writer/*.go", "!**/internal/query/*.go", "!**/internal/dml/*.go", "!**/internal/ddl/*.go", "!**/internal/change/*.go", "!**/internal/laketest/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/change}]
+        bind:
+          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/engine/*.go", "!**/writer/*.go", "!**/internal/query/*.go", "!**/internal/dml/*.go", "!**/internal/ddl/*.go", "!**/internal/change/*.go", "!**/internal/bind/*.go", "!**/internal/laketest/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/bind}]
+        syntax:
+          files: ["!$test", "**/scd/*.go", "**/internal/commit/*.go", "**/internal/datafile/*.go", "**/internal/deletes/*.go", "**/internal/footer/*.go", "**/internal/catalog/*.go", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/gate}, {pkg: github.com/flightlake/flightlake/internal/syntax}]
+        generators:
+          files: ["!$test", "**/internal/commit/*.go", "**/internal/datafile/*.go", "**/internal/deletes/*.go", "**/internal/footer/*.go", "**/internal/catalog/*.go", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/scd}]
+        commit:
+          files: ["!$test", "**/internal/datafile/*.go", "**/internal/deletes/*.go", "**/internal/footer/*.go", "**/internal/catalog/*.go", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/commit}]
+        files:
+          files: ["!$test", "**/internal/catalog/*.go", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/datafile}, {pkg: github.com/flightlake/flightlake/internal/deletes}, {pkg: github.com/flightlake/flightlake/internal/footer}]
+        catalog:
+          files: ["!$test", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/catalog}]
+        scanplan:
+          files: ["!$test", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/scanplan}]
+        storage:
+          files: ["!$test", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/localio}, {pkg: github.com/flightlake/flightlake/cache}]
+        duckdb:
+          files: ["!$test", "**/scanplan/*.go", "**/scd/*.go", "**/cache/*.go", "**/internal/localio/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/duckdb}]
+        flight-knows-no-iceberg:
+          files: ["**/flightsrv/*.go"]
+          deny: [{pkg: github.com/apache/iceberg-go}]
+        driver-is-only-an-oracle:
+          files: ["!$test"]
+          deny: [{pkg: github.com/duckdb/duckdb-go/v2}]
+  exclusions:
+    presets:
+      - std-error-handling
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

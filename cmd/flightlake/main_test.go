@@ -1,0 +1,58 @@
+package main
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/flightsrv"
+	"github.com/flightlake/flightlake/internal/laketest"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"flightlake": main}) }
+
+func TestCommands(t *testing.T) {
+	server := laketest.Start(t, engine.Config{}, flightsrv.Config{User: "admin", Password: "0123"})
+	testscript.Run(t, testscript.Params{Dir: "testdata", RequireExplicitExec: true, Setup: func(env *testscript.Env) error {
+		env.Setenv("ADDRESS", server.Address)
+		return nil
+	}})
+}
+
+func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "settings.yaml")
+	require.NoError(t, os.WriteFile(file, []byte(`
+memory_limit: 1GiB
+threads: 1
+temp_limit: 1MB
+allow_path: [a, "b,c"]
+debug_upload_tags: {team: data}
+format: csv
+`), 0o666))
+	t.Setenv("FLIGHTLAKE_THREADS", "2")
+	t.Setenv("FLIGHTLAKE_TEMP_LIMIT", "2MB")
+	var parsed commands
+	_, err := parseArgs(&parsed, []string{"serve", "--config", file, "--temp-limit", "3MB"}, streams{out: io.Discard})
+	require.NoError(t, err)
+	config := parsed.Serve.Engine.config(io.Discard)
+	require.Equal(t, []any{int64(1 << 30), 2, int64(3e6), []string{"a", "b,c"}, map[string]string{"team": "data"}},
+		[]any{config.MemoryLimit, config.Threads, config.TempLimit, config.AllowPaths, config.DebugUploadTags})
+}
+
+func TestEverySettingIsDocumented(t *testing.T) {
+	reference, err := os.ReadFile("../../docs/settings.md")
+	require.NoError(t, err)
+	command, err := parseArgs(&commands{}, []string{"version"}, streams{out: io.Discard})
+	require.NoError(t, err)
+	for _, child := range command.Model.Children {
+		for _, flag := range child.Flags {
+			require.True(t, strings.Contains(string(reference), "`"+settingName(flag)+"`"), settingName(flag))
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package tests
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/flightsrv"
+	"github.com/flightlake/flightlake/internal/laketest"
+)
+
+var (
+	// A block of SQL may be followed at once by the rows of its last statement.
+	sqlBlocks = regexp.MustCompile("(?s)```sql\n(.*?)```(?:\n\n```result\n[^\n]*\n(.*?)```)?")
+	links     = regexp.MustCompile(`\]\(([^):#]+)(?:#[^)]*)?\)`)
+	packages  = regexp.MustCompile("`((?:internal|cmd|tests)/[a-z/]+)`")
+)
+
+func TestTheManual(t *testing.T) {
+	pages, err := filepath.Glob("../docs/*.md")
+	require.NoError(t, err)
+	for _, page := range append(pages, "../README.md") {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			text, err := os.ReadFile(page)
+			require.NoError(t, err)
+			client := laketest.Dial(t, laketest.Start(t, engine.Config{}, flightsrv.Config{}).Address)
+			for _, block := range sqlBlocks.FindAllStringSubmatch(string(text), -1) {
+				if rows := client.Rows(block[1]); block[2] != "" {
+					require.Equal(t, regexp.MustCompile(` *\| *`).ReplaceAllString(block[2], "|"), strings.Join(append(rows, ""), "\n"), block[1])
+				}
+			}
+			for _, link := range links.FindAllStringSubmatch(string(text), -1) {
+				_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
+				require.NoError(t, err)
+			}
+			for _, path := range packages.FindAllStringSubmatch(string(text), -1) {
+				_, err := os.Stat(filepath.Join("..", path[1]))
+				require.NoError(t, err)
+			}
+		})
+	}
+}

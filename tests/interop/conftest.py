@@ -1,0 +1,77 @@
+"""Starts the real binary, which tests/interop/run has built."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from adbc_driver_flightsql import dbapi
+from pyiceberg.catalog.sql import SqlCatalog
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / ".tools"
+
+
+class Server:
+    def __init__(self, warehouse, *flags):
+        self.warehouse = warehouse
+        self.flags = flags
+        self.connections = []
+        self.start()
+
+    def start(self):
+        command = [TOOLS / "flightlake", "serve", "--listen", "127.0.0.1:0", "--warehouse", self.warehouse, *self.flags]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.url = re.search(r"grpc://\S+", self.process.stdout.readline()).group()
+
+    def stop(self, how=signal.SIGTERM):
+        for connection in self.connections:
+            connection.close()
+        self.connections = []
+        self.process.send_signal(how)
+        self.process.communicate(timeout=60)
+        assert self.process.returncode == (0 if how == signal.SIGTERM else -how)
+
+    def restart(self, how=signal.SIGTERM):
+        self.stop(how)
+        self.start()
+
+    def connect(self, autocommit=True, **options):
+        self.connections.append(dbapi.connect(self.url, autocommit=autocommit, **options))
+        return self.connections[-1]
+
+    def run(self, sql, parameters=None):
+        """Runs SQL in a session of its own, and returns its rows."""
+        with dbapi.connect(self.url, autocommit=True) as connection, connection.cursor() as cursor:
+            return cursor.execute(sql, parameters).fetchall()
+
+    def pyiceberg(self):
+        return SqlCatalog("lake", uri=f"sqlite:///{self.warehouse}/catalog.db", warehouse=f"file://{self.warehouse}")
+
+    def files(self):
+        return sorted(p for p in self.warehouse.rglob("*") if p.is_file() and not p.name.startswith("catalog.db"))
+
+
+@pytest.fixture
+def start(tmp_path):
+    servers = []
+
+    def start_server(*flags):
+        servers.append(Server(tmp_path / "warehouse", *flags))
+        return servers[-1]
+
+    yield start_server
+    for started in servers:
+        started.stop()
+
+
+@pytest.fixture
+def server(start):
+    return start()
+
+
+@pytest.fixture
+def cursor(server):
+    with server.connect().cursor() as opened:
+        yield opened
