@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -12,6 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"github.com/flightlake/flightlake/engine"
 )
 
 const maxPrepared = 10_000
@@ -51,24 +54,23 @@ func (h *handler) CreatePreparedStatement(ctx context.Context, request flightsql
 
 // describeFor returns the schemas that the calling client can work with.
 func describeFor(ctx context.Context, s script) (columns, parameters *arrow.Schema, err error) {
-	// ADBC prepares every statement and uses only the parameters' names, so binding would be waste.
-	if calledBy(ctx, "ADBC") || len(s) > 1 {
+	names := s.last().Parameters()
+	columns, parameters, err = s.last().Describe(ctx)
+	// It may yet bind, once its parameters have values or the script's earlier statements have run.
+	if errors.Is(err, engine.ErrInvalid) && len(names) > 0 && !calledBy(ctx, "JDBC") || err != nil && len(s) > 1 {
 		var fields []arrow.Field
-		for _, name := range s.last().Parameters() {
+		for _, name := range names {
 			fields = append(fields, arrow.Field{Name: "$" + name, Type: arrow.Null, Nullable: true})
 		}
-		return nil, arrow.NewSchema(fields, nil), nil
-	}
-	if columns, parameters, err = s.last().Describe(ctx); err != nil {
-		return nil, nil, err
+		columns, parameters, err = nil, arrow.NewSchema(fields, nil), nil
 	}
 	if !s.last().IsQuery() {
 		columns = arrow.NewSchema(nil, nil) // JDBC takes any column to mean a query.
 	}
-	if !calledBy(ctx, "JDBC") && parameters.NumFields() > 0 {
+	if len(names) > 0 && !calledBy(ctx, "JDBC") && !calledBy(ctx, "ADBC") {
 		parameters = nil // Go's database/sql driver fails on most declared types, and infers its own.
 	}
-	return columns, parameters, nil
+	return columns, parameters, err
 }
 
 // lookup returns a copy of a prepared statement, after applying change to it if that is not nil.

@@ -29,9 +29,10 @@ func mapNames(columns []footer.Column, mapping []iceberg.MappedField, parent typ
 	mapped := slices.Clone(columns)
 	for i, column := range mapped {
 		name := column.Name
-		if parent == types.List {
+		switch parent {
+		case types.List:
 			name = "element"
-		} else if parent == types.Map {
+		case types.Map:
 			name = []string{"key", "value"}[min(i, 1)]
 		}
 		for _, field := range mapping {

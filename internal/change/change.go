@@ -141,7 +141,7 @@ func (w *write) do(ctx context.Context) error {
 }
 
 func (w *write) liveRows(file scanplan.File) (int64, error) {
-	deleted, err := w.Deletes.Deleted(w.Set.Target.Table.Store, file)
+	deleted, err := w.Deletes.Deleted(w.Target.Table.Store, file)
 	if err != nil {
 		return 0, err
 	}
@@ -187,10 +187,10 @@ func number(text string) int64 {
 }
 
 // keepsLineage reports whether rows with ids may be rewritten, so that new files must store the ids.
-func (w *write) keepsLineage() bool { return w.staged != "" && w.Set.Target.HasLineage() }
+func (w *write) keepsLineage() bool { return w.staged != "" && w.Target.HasLineage() }
 
 func (w *write) selectRows(id, lastUpdated string) string {
-	columns := "SELECT " + quote.Names(types.FieldNames(w.Set.Target.Table.Schema.Fields()))
+	columns := "SELECT " + quote.Names(types.FieldNames(w.Target.Table.Schema.Fields()))
 	if !w.keepsLineage() {
 		return columns
 	}
@@ -209,7 +209,7 @@ func (w *write) allParts() string {
 // add writes all new rows, and the survivors of rewritten files, in one pass.
 func (w *write) add(ctx context.Context) error {
 	request := datafile.Request{
-		Table: w.Set.Target.Table, Query: w.allParts(), Params: w.Params,
+		Table: w.Target.Table, Query: w.allParts(), Params: w.Params,
 		Unsorted: w.Unsorted, Small: !w.large && (w.Append == "" || w.Small),
 	}
 	if request.Query == "" {
@@ -234,7 +234,7 @@ func (w *write) add(ctx context.Context) error {
 // are removed, a row that went missing on the way would be lost.
 func (w *write) countAppended(written int64) error {
 	if written < w.expected || w.Append == "" && written != w.expected {
-		return fmt.Errorf("the write to %s produced %d rows where %d were due; nothing was changed", w.Set.Target.Table.Ident, written, w.expected)
+		return fmt.Errorf("the write to %s produced %d rows where %d were due; nothing was changed", w.Target.Table.Ident, written, w.expected)
 	}
 	w.result.Inserted += written - w.expected
 	return nil
@@ -246,7 +246,7 @@ func (w *write) rehearse(ctx context.Context) error {
 		return nil
 	}
 	counts := []string{"count(*)"}
-	for _, field := range w.Set.Target.Table.Schema.Fields() {
+	for _, field := range w.Target.Table.Schema.Fields() {
 		counts = append(counts, "count("+types.Check(quote.Name(field.Name), field)+")")
 	}
 	rows, err := w.Conn.Strings(ctx, "SELECT "+strings.Join(counts, ", ")+" FROM ("+w.allParts()+")", w.Params)

@@ -22,7 +22,7 @@ func (w *write) remove(ctx context.Context, removals map[int]int64) error {
 	var partial []int
 	var survivors int64
 	for _, number := range slices.Sorted(maps.Keys(removals)) {
-		file := w.Set.Target.Files[number]
+		file := w.Target.Files[number]
 		live, err := w.liveRows(file)
 		if err != nil {
 			return err
@@ -44,7 +44,7 @@ func (w *write) remove(ctx context.Context, removals map[int]int64) error {
 }
 
 func (w *write) rewrite(ctx context.Context, numbers []int) error {
-	target := w.Set.Target
+	target := w.Target
 	marks, err := w.marks(ctx, numbers)
 	if err != nil {
 		return err
@@ -71,13 +71,13 @@ func (w *write) mark(ctx context.Context, numbers []int) error {
 	for _, mark := range marks {
 		w.change.Marked = append(w.change.Marked, mark.File)
 	}
-	w.change.Added, err = deletes.Write(ctx, w.Set.Target.Table, w.Files.Scratch(), marks)
+	w.change.Added, err = deletes.Write(ctx, w.Target.Table, w.Files.Scratch(), marks)
 	return err
 }
 
 // marks returns all the deleted positions of some files: the earlier ones and the change set's.
 func (w *write) marks(ctx context.Context, numbers []int) ([]deletes.Mark, error) {
-	target := w.Set.Target
+	target := w.Target
 	marks, byNumber := make([]deletes.Mark, len(numbers)), make([]*deletes.Positions, len(target.Files))
 	for i, number := range numbers {
 		positions, err := w.Deletes.Deleted(target.Table.Store, target.Files[number])

@@ -42,7 +42,7 @@ func retype(path string, iceSchema *iceberg.Schema, codec string) error {
 	properties := parquet.NewWriterProperties(parquet.WithCompression(compression))
 	writer := file.NewParquetWriter(out, retyped.(*schema.GroupNode), file.WithWriterProps(properties))
 	for i := 0; i < reader.NumRowGroups() && err == nil; i++ {
-		err = copyRowGroup(reader.RowGroup(i), writer.AppendRowGroup())
+		err = copyRowGroup(reader.RowGroup(i), writer)
 	}
 	if err := errors.Join(err, writer.Close()); err != nil {
 		return err
@@ -81,7 +81,11 @@ func retypeNode(node schema.Node, iceSchema *iceberg.Schema) (_ schema.Node, err
 	return node, nil
 }
 
-func copyRowGroup(from *file.RowGroupReader, to file.SerialRowGroupWriter) error {
+func copyRowGroup(from *file.RowGroupReader, into *file.Writer) error {
+	to, err := into.AppendRowGroupChecked()
+	if err != nil {
+		return err
+	}
 	for i := range from.NumColumns() {
 		reader, err := from.Column(i)
 		if err != nil {

@@ -118,7 +118,10 @@ func encodePositions(dataFile string, positions []int64) ([]byte, error) {
 	var out bytes.Buffer
 	writer := file.NewParquetWriter(&out, root, file.WithWriterProps(parquet.NewWriterProperties(
 		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithDictionaryFor("pos", false))))
-	group := writer.AppendBufferedRowGroup()
+	group, err := writer.AppendBufferedRowGroupChecked()
+	if err != nil {
+		return nil, err
+	}
 	pathColumn, pathErr := group.Column(0)
 	positionColumn, positionErr := group.Column(1)
 	if err := errors.Join(pathErr, positionErr); err != nil {
@@ -132,6 +135,6 @@ func encodePositions(dataFile string, positions []int64) ([]byte, error) {
 			return nil, err
 		}
 	}
-	err := errors.Join(group.Close(), writer.Close())
+	err = errors.Join(group.Close(), writer.Close())
 	return out.Bytes(), err
 }

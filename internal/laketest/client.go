@@ -80,7 +80,7 @@ func Schema(namesAndTypes ...any) *arrow.Schema {
 // Batch parses a JSON array of objects.
 func Batch(t testing.TB, schema *arrow.Schema, rows string) arrow.RecordBatch {
 	t.Helper()
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows))
 	require.NoError(t, err)
 	return batch
 }

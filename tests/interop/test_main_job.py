@@ -104,7 +104,9 @@ def test_flights_from_pandas(server):
         pd.testing.assert_frame_equal(in_order(cursor.execute("FROM flights").fetch_df()), in_order(flights))
     table = server.pyiceberg().load_table("main.flights")
     pd.testing.assert_frame_equal(in_order(table.scan().to_pandas()), in_order(flights), check_dtype=False)
-    july = table.scan("origin = 'JFK' and time_hour >= '2013-07-01T00:00:00+00:00' and time_hour < '2013-08-01T00:00:00+00:00'")
+    july = table.scan(
+        "origin = 'JFK' and time_hour >= '2013-07-01T00:00:00+00:00' and time_hour < '2013-08-01T00:00:00+00:00'"
+    )
     assert len(july.plan_files()) == 1
     assert july.to_arrow().num_rows == ((flights.origin == "JFK") & (flights.time_hour.dt.month == 7)).sum()
 
