@@ -206,6 +206,8 @@ func dispatch(ctx context.Context, r *dml.Runner, node any) (result change.Resul
 		result, err = r.CreateTable(ctx, node)
 	case *syntax.Insert:
 		result, err = r.Insert(ctx, node)
+	case *syntax.Merge:
+		result, err = r.Merge(ctx, node)
 	case *syntax.Apply:
 		result, err = r.Apply(ctx, node)
 	case *dml.Ingest:

@@ -75,7 +75,7 @@ func newHandler() (*handler, error) {
 	var errs []error
 	for id, value := range map[flightsql.SqlInfo]any{
 		flightsql.SqlInfoFlightSqlServerName:                        "flightlake",
-		flightsql.SqlInfoFlightSqlServerVersion:                     version.Of("github.com/flightlake/flightlake"),
+		flightsql.SqlInfoFlightSqlServerVersion:                     version.Of(version.Module),
 		flightsql.SqlInfoFlightSqlServerArrowVersion:                version.Of("github.com/apache/arrow-go/v18"),
 		flightsql.SqlInfoFlightSqlServerReadOnly:                    false,
 		flightsql.SqlInfoFlightSqlServerSql:                         true,

@@ -17,10 +17,10 @@ import (
 // Query is a query that has passed the gate. It can be described at once, and run after Plan.
 type Query struct {
 	SQL   string
+	Tree  *syntax.Tree
 	Scans []*Scan
 
 	scope     *Scope
-	tree      *syntax.Tree
 	originals []string // Pairs of a relation's name and the text that it replaced.
 }
 
@@ -37,6 +37,9 @@ type Scan struct {
 	probe    *duckdb.Probe
 }
 
+// IsTarget reports whether the scan is of TargetName.
+func (s *Scan) IsTarget() bool { return s.target != nil }
+
 // Bind gates a query and resolves its names.
 func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 	tree, err := syntax.ParseQuery(ctx, s.Conn, sql)
@@ -46,7 +49,7 @@ func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 	if err := s.Gate.Check(ctx, s.Conn, tree); err != nil {
 		return nil, err
 	}
-	q := &Query{scope: s, tree: tree}
+	q := &Query{scope: s, Tree: tree}
 	edits, err := q.bindTables(ctx)
 	if err != nil {
 		return nil, err
@@ -97,7 +100,7 @@ func (q *Query) Restore(text string) string {
 }
 
 func (q *Query) bindTables(ctx context.Context) (edits []syntax.Edit, err error) {
-	s, refs := q.scope, q.tree.Tables
+	s, refs := q.scope, q.Tree.Tables
 	tables := make([]*catalog.Table, len(refs))
 	for i, ref := range refs {
 		if !ref.Literal && !s.isInternal(ref.Name) {
@@ -131,7 +134,7 @@ func (q *Query) bindTables(ctx context.Context) (edits []syntax.Edit, err error)
 	if s.Target != nil && aliases[s.Target.Table.Ident] == "" {
 		aliases[s.Target.Table.Ident] = s.Target.Table.Ident.Name
 	}
-	return append(edits, unqualify(q.tree.Qualified, aliases)...), nil
+	return append(edits, unqualify(q.Tree.Qualified, aliases)...), nil
 }
 
 func (s *Scope) isInternal(name syntax.Name) bool {

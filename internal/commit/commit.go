@@ -92,13 +92,13 @@ func (t *Txn) rebaseTable(ctx context.Context, latest catalog.View, ident catalo
 		return swap, err
 	}
 	steps := t.stepsOf(ident)
-	if version(pinned) != version(swap.Base) {
+	if versionOf(pinned) != versionOf(swap.Base) {
 		if err := t.validate(ctx, ident, pinned, swap.Base, steps); err != nil {
 			return swap, err
 		}
 	}
 	d := t.drafts[ident]
-	if d == nil || version(d.base) != version(swap.Base) {
+	if d == nil || versionOf(d.base) != versionOf(swap.Base) {
 		if d != nil {
 			d.discard()
 		}
@@ -112,7 +112,7 @@ func (t *Txn) rebaseTable(ctx context.Context, latest catalog.View, ident catalo
 	return swap, err
 }
 
-func version(t *catalog.Table) string {
+func versionOf(t *catalog.Table) string {
 	if t == nil {
 		return ""
 	}

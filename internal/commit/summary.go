@@ -11,7 +11,10 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/version"
 )
+
+var engineVersion = version.Of(version.Module)
 
 type direction int
 
@@ -78,7 +81,7 @@ func (s *summary) operation() table.Operation {
 func (s *summary) build(parent *table.Snapshot, extra map[string]string) *table.Summary {
 	properties := iceberg.Properties{}
 	maps.Copy(properties, extra)
-	properties["engine-name"] = "flightlake"
+	properties["engine-name"], properties["engine-version"] = "flightlake", engineVersion
 	properties["changed-partition-count"] = strconv.Itoa(len(s.partitions))
 	for name, count := range s.counts {
 		if count > 0 {

@@ -85,8 +85,8 @@ func sameLayouts(a, b table.Metadata) bool {
 // empty and that identifies its deletes.
 func (t *Txn) planBoth(ctx context.Context, pinned, latest *catalog.Table, filter scanplan.Filter) (before, after map[string]string, err error) {
 	states := make([]map[string]string, 2)
-	for i, version := range []*catalog.Table{pinned, latest} {
-		plan, err := t.planner.Plan(ctx, version.Scan(filter))
+	for i, state := range []*catalog.Table{pinned, latest} {
+		plan, err := t.planner.Plan(ctx, state.Scan(filter))
 		if err != nil {
 			return nil, nil, err
 		}

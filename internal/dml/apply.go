@@ -48,7 +48,7 @@ func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result,
 	if err != nil {
 		return change.Result{}, err
 	}
-	return r.merge(ctx, apply.With, ident, table, s, options)
+	return r.applyByKey(ctx, apply.With, ident, table, s, options)
 }
 
 // applyOptions has DuckDB evaluate the options' constants, and reads them as it would a header.
@@ -82,8 +82,8 @@ func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Opt
 	return options, options.Validate()
 }
 
-// merge applies a source to a table, which is created if it is nil.
-func (r *Runner) merge(ctx context.Context, with string, ident catalog.Ident, table *catalog.Table, s *source, options scd.Options) (change.Result, error) {
+// applyByKey applies a source to a table, which is created if it is nil.
+func (r *Runner) applyByKey(ctx context.Context, with string, ident catalog.Ident, table *catalog.Table, s *source, options scd.Options) (change.Result, error) {
 	table, err := r.prepareTarget(ctx, ident, table, s, &options)
 	if err != nil {
 		return change.Result{}, err
@@ -97,7 +97,11 @@ func (r *Runner) merge(ctx context.Context, with string, ident catalog.Ident, ta
 	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options); err != nil {
 		return change.Result{}, err
 	}
-	keys, err := r.boundKeys(ctx, with, relations.Events, sameNames(table, merge.Keys()), merge.Bounding())
+	pairs := sameNames(table, merge.Keys())
+	for i, pair := range pairs {
+		pairs[i].loose = !slices.Contains(merge.Bounding(), pair.field.Name)
+	}
+	keys, err := r.boundKeys(ctx, with, relations.Events, pairs)
 	if err != nil {
 		return change.Result{}, err
 	}
@@ -187,12 +191,7 @@ func (r *Runner) stageEvents(ctx context.Context, with string, merge *scd.Merge,
 	if s.staged && options.SequenceColumn == "" && options.Where == "" {
 		return "(" + events + ")", nil // Cheaper to derive again than to copy.
 	}
-	q, err := r.Prepare(ctx, prefixed(with, events))
-	if err != nil {
-		return "", err
-	}
-	name, _, err := r.Stage(ctx, q.SQL)
-	return name, err
+	return r.stage(ctx, prefixed(with, events))
 }
 
 // prepareTarget creates or evolves the table as the options say, and fills in their default keys.

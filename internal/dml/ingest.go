@@ -48,7 +48,7 @@ func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, err
 	case err != nil:
 		return change.Result{}, err
 	case options.Apply != "":
-		return r.merge(ctx, "", ident, table, s, options)
+		return r.applyByKey(ctx, "", ident, table, s, options)
 	case table == nil || ingest.Replace:
 		return r.create(ctx, &ddl.Definition{CreateTable: &syntax.CreateTable{}, Ident: ident, Existing: table}, s)
 	case options.EvolveSchema:

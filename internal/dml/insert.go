@@ -53,7 +53,8 @@ func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Resu
 }
 
 func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query string) (change.Result, error) {
-	r.Streaming = true
+	replaces := insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil
+	r.Streaming = !replaces // Only a plain append is sure not to have to run again.
 	s, err := r.querySource(ctx, insert.With, query)
 	if err != nil {
 		return change.Result{}, err
@@ -61,6 +62,9 @@ func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *
 	// A stream's columns have names, and their order is often an accident.
 	if insert.ByName || insert.Columns == nil && insert.Values == nil && r.Input != nil && hasAll(table, s.columns) {
 		names = types.Names(s.columns)
+	}
+	if replaces {
+		return r.replace(ctx, insert, table, s, names)
 	}
 	return r.append(ctx, table, s, names, false)
 }

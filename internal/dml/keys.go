@@ -3,7 +3,6 @@ package dml
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +22,18 @@ const maxListedKeys = 100_000
 type key struct {
 	field iceberg.NestedField
 	expr  string
+	// loose says that target rows with other values are needed too.
+	loose bool
+}
+
+// prunes reports whether files have statistics for the key.
+func (k key) prunes() bool {
+	t := types.Of(k.field.Type)
+	return t.Fields == nil && t.Kind != types.Geometry && t.Kind != types.Null
+}
+
+func (k key) portable(expr string) string {
+	return types.Portable(types.Stored(expr, k.field.Type), k.field.Type)
 }
 
 // keyBounds is what the source's keys say about the target rows that can match.
@@ -36,23 +47,30 @@ func sameNames(table *catalog.Table, names []string) []key {
 	fields, _ := findFields(table, names) // The caller has resolved them.
 	keys := make([]key, len(fields))
 	for i, field := range fields {
-		keys[i] = key{field, quote.Name(field.Name)}
+		keys[i] = key{field: field, expr: quote.Name(field.Name)}
 	}
 	return keys
 }
 
-// boundKeys counts a source's rows, and derives a filter on the target from the keys named in bounding.
-func (r *Runner) boundKeys(ctx context.Context, with, relation string, keys []key, bounding []string) (bounds keyBounds, err error) {
-	portable := func(k key, expr string) string { return types.Portable(types.Stored(expr, k.field.Type), k.field.Type) }
-	usable := func(k key) bool {
-		t := types.Of(k.field.Type)
-		return slices.Contains(bounding, k.field.Name) && t.Fields == nil && t.Kind != types.Geometry && t.Kind != types.Null
+// keyFor pairs a column with an expression of type t, if equal values are the same in both types.
+func keyFor(table *catalog.Table, name, expr string, t types.SQL) []key {
+	keys := sameNames(table, []string{name})
+	own := types.Of(keys[0].field.Type)
+	if t.Text != own.Text && (!t.Kind.IsInteger() || !own.Kind.IsInteger()) {
+		return nil
 	}
+	keys[0].expr = "TRY_CAST(" + expr + " AS " + own.Text + ")"
+	return keys
+}
+
+// boundKeys counts a source's rows, and derives a filter on the target from their keys.
+func (r *Runner) boundKeys(ctx context.Context, with, relation string, keys []key) (bounds keyBounds, err error) {
+	usable := func(k key) bool { return !k.loose && k.prunes() }
 	items := []string{"count(*)"}
 	for _, k := range keys {
 		items = append(items, "count("+k.expr+")", "NULL", "NULL")
 		if usable(k) {
-			copy(items[len(items)-2:], []string{portable(k, "min("+k.expr+")"), portable(k, "max("+k.expr+")")})
+			copy(items[len(items)-2:], []string{k.portable("min(" + k.expr + ")"), k.portable("max(" + k.expr + ")")})
 		}
 	}
 	rows, err := r.fetch(ctx, prefixed(with, "SELECT "+strings.Join(items, ", ")+" FROM "+relation))
@@ -75,7 +93,7 @@ func (r *Runner) boundKeys(ctx context.Context, with, relation string, keys []ke
 		if least.Valid {
 			texts, listed := []string{least.String, greatest.String}, least == greatest || bounds.rows <= 2
 			if !listed && bounds.rows <= maxListedKeys {
-				query := fmt.Sprintf("SELECT DISTINCT %s FROM %s WHERE %s IS NOT NULL", portable(k, k.expr), relation, k.expr)
+				query := fmt.Sprintf("SELECT DISTINCT %s FROM %s WHERE %s IS NOT NULL", k.portable(k.expr), relation, k.expr)
 				if rows, err = r.fetch(ctx, prefixed(with, query)); err != nil {
 					return bounds, err
 				}

@@ -99,3 +99,13 @@ func (r *Runner) fetch(ctx context.Context, query string) ([][]sql.NullString, e
 	}
 	return r.Conn.Strings(ctx, q.SQL, r.Params)
 }
+
+// stage is fetch for many rows: it keeps them in a table, and returns that table's name.
+func (r *Runner) stage(ctx context.Context, query string) (string, error) {
+	q, err := r.Prepare(ctx, query)
+	if err != nil {
+		return "", err
+	}
+	name, _, err := r.Stage(ctx, q.SQL)
+	return name, err
+}

@@ -189,6 +189,14 @@ func (p *parser) statement() any {
 		return p.insert(with)
 	case p.accept("APPLY"):
 		return p.apply(with)
+	case p.accept("UPDATE"):
+		return p.update(with)
+	case p.accept("DELETE"):
+		return p.delete(with)
+	case p.accept("MERGE"):
+		return p.merge(with)
+	case p.accept("TRUNCATE TABLE", "TRUNCATE"):
+		return &Merge{Target: Target{Table: p.name()}, Verb: VerbDelete, Clauses: []Clause{{Verb: VerbDelete}}}
 	case p.accept("CREATE"):
 		return p.create()
 	case p.accept("DROP"):
@@ -227,7 +235,7 @@ func (p *parser) unknownStatement() {
 	if first := p.tokens[0]; first.Kind == duckdb.Keyword {
 		p.unsupported("%s statements are not supported", strings.ToUpper(first.Text))
 	}
-	p.expected("a statement" + fault.Suggest(p.tokens[0].Text, append([]string{"INSERT", "APPLY", "CREATE", "EXPLAIN"}, queryWords...)))
+	p.expected("a statement" + fault.Suggest(p.tokens[0].Text, append([]string{"INSERT", "UPDATE", "DELETE", "MERGE", "APPLY", "CREATE", "EXPLAIN"}, queryWords...)))
 }
 
 // leadingWith takes a WITH clause if a write follows it. A query keeps its own.

@@ -127,6 +127,10 @@ type Insert struct {
 	Target
 	Columns []string
 	ByName  bool
+	// At most one of these says which rows the new ones replace.
+	Overwrite    bool
+	ReplaceWhere string
+	ReplaceUsing []string
 	// Query is the source. If that is a bare VALUES list, Values has its rows instead, with "" for
 	// DEFAULT; and DEFAULT VALUES is one row without items.
 	Query  string
@@ -136,6 +140,64 @@ type Insert struct {
 	Parameters []string
 	// From is a FROM clause for one row of Values. The parser leaves it empty.
 	From string
+}
+
+// Merge is MERGE. It is also UPDATE, DELETE and TRUNCATE, which have just one clause, for matched rows.
+type Merge struct {
+	Target
+	Verb Verb
+	// Source is the text of a FROM clause, or "".
+	Source string
+	// On are the conditions, all of which hold for a match. Using names equal columns instead.
+	On      []Conjunct
+	Using   []string
+	Clauses []Clause
+	// WholeRow says that an expression may use the target's row as a value, as in to_json(t).
+	WholeRow bool
+}
+
+// Verb is what a statement or a clause does.
+type Verb string
+
+// The verbs.
+const (
+	VerbMerge   Verb = "MERGE"
+	VerbUpdate  Verb = "UPDATE"
+	VerbDelete  Verb = "DELETE"
+	VerbInsert  Verb = "INSERT"
+	VerbNothing Verb = "DO NOTHING"
+	VerbError   Verb = "ERROR"
+)
+
+// Conjunct is a condition. If it has the form "a = b" or "a IN (query)", its parts are given too.
+type Conjunct struct {
+	SQL         string
+	Left, Right Name
+	Subquery    string
+}
+
+// Match is a class of rows in a MERGE.
+type Match int
+
+// The classes.
+const (
+	Matched Match = iota
+	NotMatched
+	NotMatchedBySource
+)
+
+// Clause is one WHEN of a MERGE.
+type Clause struct {
+	Match     Match
+	Condition string
+	Verb      Verb
+	// Columns get Values, in which "" is DEFAULT. An INSERT without Columns fills them in order.
+	Columns []Name
+	Values  []string
+	// Star takes the values from the source's columns instead: by position, or ByName.
+	Star, ByName bool
+	// Message is the SQL of an ERROR's text, or "".
+	Message string
 }
 
 // Apply is APPLY.

@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -26,6 +27,10 @@ type Tree struct {
 	Filtered bool
 	// Windowed reports whether it has a window function.
 	Windowed bool
+	// Sources are the names by which the outermost query knows the items of its FROM clause.
+	Sources []string
+	// Bare reports whether that clause is just one table, or input(), and so the same on every reading.
+	Bare bool
 }
 
 // TableRef is a table's name in a query. The span is that of the name alone.
@@ -68,6 +73,8 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	w := walker{tree: &Tree{}, text: parser{&source{conn: conn, sql: sql}, tokens}}
 	w.walk(root, nil, 0)
 	w.locateRest()
+	statement, _ := root.(node)
+	w.sources(child(child(statement, "node"), "from_table"))
 	slices.SortFunc(w.tree.Tables, func(a, b TableRef) int { return a.Start - b.Start })
 	return w.tree, w.text.err
 }
@@ -220,6 +227,22 @@ func (w *walker) locateRest() {
 	if len(w.unlocated) > 0 && !slices.ContainsFunc(w.tree.Nodes, func(kind string) bool { return strings.HasSuffix(kind, "_QUERY_NODE") }) {
 		w.text.unsupported("cannot read the table name %s in this place; write FROM %[1]s", w.unlocated[0].Name)
 	}
+}
+
+func (w *walker) sources(from node) {
+	if from["type"] == "JOIN" && str(from["alias"]) == "" {
+		w.sources(child(from, "left"))
+		w.sources(child(from, "right"))
+		w.tree.Bare = false
+		return
+	}
+	function, offset := str(child(from, "function")["function_name"]), -1
+	if at := w.at(from); at != nil {
+		offset = at.tokens[0].Start
+	}
+	w.tree.Sources = append(w.tree.Sources, cmp.Or(str(from["alias"]), str(from["table_name"]), function, "unnamed_subquery"))
+	w.tree.Bare = from["sample"] == nil && (strings.EqualFold(function, "input") ||
+		slices.ContainsFunc(w.tree.Tables, func(ref TableRef) bool { return ref.Start == offset && !ref.Literal }))
 }
 
 func (w *walker) call(n node) {

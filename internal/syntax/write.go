@@ -12,14 +12,19 @@ func (p *parser) insert(with string) *Insert {
 	if clause := p.oneOf("OR REPLACE", "OR IGNORE"); clause != "" {
 		p.unsupported(remedy, "INSERT "+clause)
 	}
-	p.expect("INTO")
-	insert := &Insert{Target: Target{Table: p.name(), With: with}}
+	overwrite := p.expect("INTO", "OVERWRITE TABLE", "OVERWRITE INTO", "OVERWRITE") != "INTO"
+	insert := &Insert{Target: Target{Table: p.name(), With: with}, Overwrite: overwrite}
 	if p.accept("AS") {
 		insert.Alias = p.identifier()
 	}
-	insert.ByName = p.oneOf("BY NAME", "BY POSITION") == "BY NAME"
-	if p.at("(") && len(p.tokens) > 2 && isWord(p.tokens[1]) && is(p.tokens[2], ",", ")") {
-		insert.Columns = p.parenthesized().identifiers()
+	p.insertColumns(insert)
+	if !overwrite && p.accept("REPLACE WHERE") {
+		insert.ReplaceWhere = p.until(p.startsQuery).expression("a condition")
+	} else if !overwrite && p.accept("REPLACE USING") {
+		insert.ReplaceUsing = p.parenthesized().identifiers()
+	}
+	if !insert.ByName && insert.Columns == nil {
+		p.insertColumns(insert)
 	}
 	source := p.until(func(i int) bool {
 		return is(p.tokens[i], "RETURNING") || (&parser{p.source, p.tokens[i:]}).at("ON CONFLICT")
@@ -33,8 +38,33 @@ func (p *parser) insert(with string) *Insert {
 	} else if insert.Values, insert.Parameters = source.values(); insert.Values == nil {
 		insert.Query = source.query()
 	}
+	if insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil {
+		insert.Parameters = nil // Each run replaces the rows of the one before.
+	}
 	source.expectEnd()
 	return insert
+}
+
+func (p *parser) insertColumns(insert *Insert) {
+	insert.ByName = p.oneOf("BY NAME", "BY POSITION") == "BY NAME"
+	if p.at("(") && len(p.tokens) > 2 && isWord(p.tokens[1]) && is(p.tokens[2], ",", ")") {
+		insert.Columns = p.parenthesized().identifiers()
+	}
+}
+
+// startsQuery reports whether the query that follows a condition starts at token i. Nothing marks
+// the place, but a subquery within the condition comes after an operator.
+func (p *parser) startsQuery(i int) bool {
+	rest := &parser{p.source, p.tokens[i:]}
+	if i == 0 || rest.at("WITH TIME ZONE") || rest.at("FROM") && is(p.tokens[i-1], "DISTINCT") {
+		return false
+	}
+	if previous := p.tokens[i-1]; rest.at("(") {
+		afterOperator := previous.Kind == duckdb.Operator && nesting(previous) >= 0 ||
+			is(previous, "IN", "EXISTS", "AND", "OR", "NOT", "ANY", "ALL", "SOME", "BETWEEN", "LIKE", "ILIKE", "FROM", "ARRAY")
+		return !afterOperator && is(rest.tokens[1], queryWords...)
+	}
+	return is(rest.tokens[0], queryWords...) || rest.at("BY NAME")
 }
 
 func (p *parser) refuseReturning() {
@@ -79,7 +109,7 @@ func (p *parser) apply(with string) *Apply {
 	p.expect("INTO")
 	apply.Target = Target{Table: p.name(), With: with}
 	if p.accept("WHERE") {
-		apply.Where = p.before("USING").text("a filter")
+		apply.Where = p.before("USING").expression("a filter")
 	}
 	p.expect("USING")
 	if p.at("(") {

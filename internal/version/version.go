@@ -3,6 +3,9 @@ package version
 
 import "runtime/debug"
 
+// Module is flightlake's own.
+const Module = "github.com/flightlake/flightlake"
+
 // Of returns the version of a module in this build, or "(devel)" if the build does not record it.
 func Of(module string) string {
 	if info, ok := debug.ReadBuildInfo(); ok {
