@@ -211,7 +211,7 @@ func TestLimitsOnStatements(t *testing.T) {
 	s := newSession(t)
 	require.ErrorIs(t, s.fails("SELECT '"+strings.Repeat("x", 16<<20)+"'"), engine.ErrLimit)
 	require.ErrorIs(t, s.fails("SELECT "+strings.Repeat("(", 1001)+"1"+strings.Repeat(")", 1001)), engine.ErrLimit)
-	require.ErrorIs(t, s.fails("SELECT "+strings.Repeat("NOT ", 100_000)+"true"), engine.ErrInvalid)
+	require.ErrorIs(t, s.fails("SELECT "+strings.Repeat("NOT ", 100_000)+"true"), engine.ErrLimit)
 	require.ErrorIs(t, s.fails("SELECT '\xff'"), engine.ErrInvalid)
 	require.Equal(t, []string{"1|\u00a0"}, s.rows("\ufeffCREATE\u00a0TABLE t AS SELECT 1, '\u00a0';FROM\u00a0t"))
 }

@@ -61,8 +61,8 @@ func TestBucketsFollowTheSpecification(t *testing.T) {
 		{iceberg.TimestampTzNsType{}, "2017-11-16T14:31:08.000001001-08:00", -1207196810},
 		{iceberg.StringType{}, "iceberg", 1210000089},
 		{iceberg.UUIDType{}, "f79c3e09-677c-4bbd-a479-3f349cb785e7", 1488055340},
-		{iceberg.FixedTypeOf(4), `\\x00\\x01\\x02\\x03`, -188683207},
-		{iceberg.BinaryType{}, `\\x00\\x01\\x02\\x03`, -188683207},
+		{iceberg.FixedTypeOf(4), `\u0000\u0001\u0002\u0003`, -188683207},
+		{iceberg.BinaryType{}, `\u0000\u0001\u0002\u0003`, -188683207},
 	} {
 		metadata := newTable(t, c.column, table.UnsortedSortOrder, iceberg.Properties{"format-version": "3"}, iceberg.BucketTransform{NumBuckets: buckets})
 		files, err := write(t, metadata, laketest.Stream(t, laketest.Schema("x", arrow.BinaryTypes.String), `[{"x": "`+c.text+`"}]`))

@@ -80,6 +80,8 @@ const (
 func newError(code int, text string) error {
 	// The excerpt after the message would show generated SQL.
 	text, _, _ = strings.Cut(text, "\n\nLINE ")
+	text, _, _ = strings.Cut(text, "\n\nStack Trace")
+	text, _, _ = strings.Cut(text, ` Use "SET max_expression_depth`)
 	text = strings.TrimPrefix(strings.TrimPrefix(text, "Invalid Input Error: "), "Not implemented Error: ")
 	switch family := code / 1000; {
 	case code == codeInterrupted:

@@ -82,7 +82,9 @@ func (config Config) settings() map[string]string {
 		"autoload_known_extensions":    "false",
 		"allow_community_extensions":   "false",
 		"allow_persistent_secrets":     "false",
-		"temp_directory":               config.TempDir,
+		// After an internal error DuckDB would refuse all further work, to protect data that it does not hold for us.
+		"disable_database_invalidation": "true",
+		"temp_directory":                config.TempDir,
 	}
 	if config.MemoryLimit > 0 {
 		settings["memory_limit"] = fmt.Sprintf("%dB", config.MemoryLimit)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/assert"
@@ -218,4 +219,20 @@ func TestConnectionsWorkAtOnce(t *testing.T) {
 		})
 	}
 	workers.Wait()
+}
+
+func TestAnInternalErrorEndsOnlyItsStatement(t *testing.T) {
+	db := open(t, Config{})
+	conn, seconds := connect(t, db), array.NewTimestampBuilder(memory.DefaultAllocator, &arrow.TimestampType{Unit: arrow.Second})
+	seconds.Append(1 << 62)
+	schema := arrow.NewSchema([]arrow.Field{{Name: "x", Type: seconds.Type()}}, nil)
+	source, err := array.NewRecordReader(schema, nil)
+	require.NoError(t, err)
+	stream := conn.NewStream(t.Context(), source)
+	// This gets past the validation, to a cast that DuckDB takes to be unable to fail.
+	stream.feed.ahead = []arrow.RecordBatch{array.NewRecordBatch(schema, []arrow.Array{seconds.NewArray()}, 1)}
+	_, err = conn.Exec(t.Context(), `SELECT max(CASE WHEN "#1" IS NULL OR TRY_CAST("#1" AS TIMESTAMP) IS NOT NULL THEN 1 ELSE error(CAST("#1" AS VARCHAR)) END) FROM (`+stream.Query()+")", nil)
+	require.ErrorContains(t, err, "INTERNAL")
+	require.NotContains(t, err.Error(), "Stack Trace")
+	require.Equal(t, []string{"1"}, row(t, connect(t, db), "SELECT 1", nil))
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/arrow/util"
 
 	"github.com/flightlake/flightlake/internal/fault"
@@ -84,53 +83,6 @@ func (f *feed) pump() error {
 	}
 	// Without this, a broken upload would look like a short one.
 	return f.reader.Err()
-}
-
-// validate stands between a client's bytes and C, which trusts offsets, and would write invalid
-// UTF-8 into files that it then refuses to read.
-func validate(batch arrow.RecordBatch, schema *arrow.Schema) error {
-	if int(batch.NumCols()) != schema.NumFields() {
-		return fault.Invalid.Errorf("an Arrow batch has %d columns, but its stream has %d", batch.NumCols(), schema.NumFields())
-	}
-	for i, column := range batch.Columns() {
-		field := schema.Field(i)
-		if !arrow.TypeEqual(column.DataType(), field.Type) || int64(column.Len()) != batch.NumRows() {
-			return fault.Invalid.Errorf("column %q of an Arrow batch has another type or length than its stream says", field.Name)
-		}
-		if err := validateColumn(column); err != nil {
-			return fault.Invalid.Errorf("column %q holds malformed Arrow data: %.200q", field.Name, err.Error())
-		}
-	}
-	return nil
-}
-
-func validateColumn(column arrow.Array) (err error) {
-	defer fault.Recover(&err) // Some bad offsets make the validation itself panic.
-	data := withNullBuffers(column.Data())
-	defer data.Release()
-	checked := array.MakeFromData(data)
-	defer checked.Release()
-	return array.ValidateFull(checked)
-}
-
-// withNullBuffers returns data that the caller releases. arrow-go reads a column of the null type
-// without the unused buffer that its own validation then asks for.
-func withNullBuffers(data arrow.ArrayData) arrow.ArrayData {
-	if dictionary, ok := data.Dictionary().(*array.Data); ok && dictionary != nil {
-		values := withNullBuffers(dictionary)
-		defer values.Release()
-		return array.NewDataWithDictionary(data.DataType(), data.Len(), data.Buffers(), data.NullN(), data.Offset(), values.(*array.Data))
-	}
-	buffers := data.Buffers()
-	if data.DataType().ID() == arrow.NULL {
-		buffers = []*memory.Buffer{nil}
-	}
-	var children []arrow.ArrayData
-	for _, child := range data.Children() {
-		children = append(children, withNullBuffers(child))
-		defer children[len(children)-1].Release()
-	}
-	return array.NewData(data.DataType(), data.Len(), buffers, children, data.NullN(), data.Offset())
 }
 
 // next returns a batch that the caller releases, or nil at the end.

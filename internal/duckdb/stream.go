@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/cdata"
 
+	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -62,13 +63,25 @@ func (s *Stream) Short() bool { return s.feed.start() }
 func (s *Stream) Columns() ([]types.Column, error) {
 	columns, _, err := s.conn.Describe(s.Query())
 	if err != nil {
-		return nil, err
+		return nil, s.blameColumn(err)
 	}
 	for i, field := range s.schema.Fields() {
 		columns[i].Name, columns[i].NotNull = field.Name, !field.Nullable
 		noteWidths(&columns[i].Type, field.Type)
 	}
 	return columns, nil
+}
+
+// blameColumn finds the column whose type DuckDB refused, since its error does not say.
+func (s *Stream) blameColumn(cause error) error {
+	for _, field := range s.schema.Fields() {
+		alone := &Stream{conn: s.conn, schema: arrow.NewSchema([]arrow.Field{field}, nil)}
+		alone.id = s.conn.own(alone)
+		if _, _, err := s.conn.Describe(alone.Query()); err != nil {
+			return fault.Unsupported.Errorf("column %q: the Arrow type %s is not supported; cast it to another before sending", field.Name, field.Type)
+		}
+	}
+	return cause
 }
 
 // noteWidths restores the widths of fixed-size binaries, which DuckDB takes as plain BLOBs.
@@ -199,6 +212,9 @@ func flightlakeStreamExec(call C.call_h, _ C.context_h, slot *C.error_h) {
 		for i := range C.uint64_t(thread.stream.schema.NumFields()) {
 			c.check(C.duckdb_v2_data_chunk_get_vector(thread.chunk, i, &from, c.slot()))
 			c.check(C.duckdb_v2_data_chunk_get_vector(output, i, &to, c.slot()))
+			if thread.stream.schema.Field(int(i)).Type.ID() == arrow.STRUCT {
+				c.check(C.duckdb_v2_vector_flatten(from, c.slot())) // A dictionary within one cannot be resized.
+			}
 			c.check(C.duckdb_v2_vector_reference(to, from, c.slot()))
 			c.check(C.duckdb_v2_vector_set_size(to, rows, c.slot()))
 		}

@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/apache/iceberg-go"
@@ -59,9 +60,9 @@ func (f *Footer) Metrics(schema *iceberg.Schema, modes map[int]Mode) (Metrics, e
 			continue
 		}
 		total := f.total(i, types.Of(t).Kind)
-		if total.infinite {
+		if total.misfit != "" {
 			name, _ := schema.FindColumnName(id)
-			return m, fault.Invalid.Errorf("column %q: the value infinity does not fit an Iceberg %s", name, t)
+			return m, fault.Invalid.Errorf("column %q: the value %s does not fit an Iceberg %s", name, total.misfit, t)
 		}
 		if mode := modes[id]; mode.Counts {
 			m.Sizes[id] = total.bytes
@@ -78,7 +79,8 @@ type columnTotal struct {
 	kind                       types.Kind
 	bytes, values, nulls, nans int64
 	lower, upper               []byte
-	infinite                   bool
+	// misfit is a value that DuckDB has and Iceberg lacks, if the column holds one.
+	misfit string
 
 	nullsUnknown, nansUnknown, boundsUnknown bool
 }
@@ -123,7 +125,11 @@ func (t *columnTotal) extend(lower, upper []byte) {
 	if t.kind == types.Date || t.kind.IsTimestamp() {
 		// DuckDB stores infinity as the largest number, which other engines take for a real date.
 		largest := int64(math.MaxInt64) >> (64 - 8*len(upper))
-		t.infinite = t.infinite || integer(upper) == largest || integer(lower) == -largest
+		if integer(upper) == largest || integer(lower) == -largest {
+			t.misfit = "infinity"
+		}
+	} else if t.kind == types.Time && integer(upper) >= (24*time.Hour).Microseconds() {
+		t.misfit = "24:00:00"
 	}
 }
 

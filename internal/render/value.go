@@ -32,6 +32,10 @@ func Text(column arrow.Array, row int) string {
 		return floatText(float64(column.Value(row)), 32)
 	case *array.Float64:
 		return floatText(column.Value(row), 64)
+	case *array.Date32:
+		if days := int64(column.Value(row)); max(days, -days) == math.MaxInt32 {
+			return infinity(days)
+		}
 	case *array.Time64:
 		return column.Value(row).ToTime(column.DataType().(*arrow.Time64Type).Unit).Format("15:04:05.999999999")
 	case *array.Timestamp:
@@ -95,8 +99,19 @@ func floatText(f float64, bits int) string {
 	return strconv.FormatFloat(f, 'f', -1, bits)
 }
 
+// infinity spells the dates and timestamps that DuckDB sends as the largest numbers.
+func infinity(sign int64) string {
+	if sign < 0 {
+		return "-infinity"
+	}
+	return "infinity"
+}
+
 func timestampText(value arrow.Timestamp, t *arrow.TimestampType) string {
 	const layout = "2006-01-02 15:04:05.999999999"
+	if max(value, -value) == math.MaxInt64 {
+		return infinity(int64(value))
+	}
 	instant := value.ToTime(t.Unit)
 	if t.TimeZone == "" {
 		return instant.Format(layout)

@@ -98,6 +98,8 @@ func serialize(ctx context.Context, conn *duckdb.Conn, sql string) (any, error) 
 		return nil, fault.Exhausted.Errorf("the statement nests too deeply: %w", err)
 	case strings.HasPrefix(result.Message, "Only SELECT statements"):
 		return nil, fault.Unsupported.Errorf("expected a plain query; a PIVOT needs its values listed, as in ON k IN ('a', 'b')")
+	case strings.HasPrefix(result.Message, "Max expression depth"):
+		return nil, fault.Exhausted.Errorf("the statement nests deeper than the limit of %d", MaxDepth)
 	case result.Message != "":
 		return nil, fault.Invalid.Errorf("%s", result.Message)
 	case len(result.Statements) != 1:

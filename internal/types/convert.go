@@ -45,12 +45,19 @@ func (c conversion) convert(expr string, from SQL, to iceberg.Type) (string, err
 		return "", fault.Invalid.Errorf("column %q has the type UNKNOWN, which takes only a bare NULL, not %s", c.path, from.Text)
 	case target.Fields != nil && from.Kind == target.Kind:
 		return c.convertNested(expr, from, to)
-	case target.Fields != nil && (from.Kind == Varchar || from.Fields != nil):
-		// TRY_CAST would leave NULLs inside the value, where the test below cannot see them.
-		return Cast(expr, target), nil
 	}
 	expr = cutToMicroseconds(expr, from.Kind, target.Kind)
 	attempt := fmt.Sprintf("TRY_CAST(%s AS %s)", expr, target.Text)
+	switch {
+	case target.Fields != nil && (from.Kind == Varchar || from.Kind == Struct && target.Kind == Map):
+		attempt = "try(" + Cast(expr, target) + ")" // TRY_CAST would leave NULLs inside the value.
+	case target.Fields != nil:
+		attempt = Cast("NULL", target)
+	case c.rounding == Exact && from.Kind == Blob && target.Kind == Varchar:
+		attempt = "try(decode(" + expr + "))" // In SQL, casts between the two go by escapes.
+	case c.rounding == Exact && from.Kind == Varchar && target.Kind == Blob:
+		attempt = "encode(" + expr + ")"
+	}
 	fits := attempt + " IS NOT NULL"
 	if c.rounding == Exact {
 		fits += exactly(expr, attempt, from, target)
@@ -119,13 +126,22 @@ func FloorDiv(expr string, divisor int64) string {
 
 // exactly returns the further condition under which the cast drops no digits that matter.
 func exactly(expr, cast string, from, to SQL) string {
+	isNumber := from.Kind.IsInteger() || from.Kind.IsFloat() || from.Kind == Decimal
 	switch {
-	case to.Kind.IsInteger() && from.Kind.IsFloat(),
+	case to.Kind.IsInteger() && from.Kind.IsFloat(), to.Kind.IsFloat() && from.Kind.IsInteger(), to.Kind == Boolean && isNumber,
 		(to.Kind.IsInteger() || to.Kind == Decimal) && from.Kind == Decimal && from.Scale > to.Scale,
 		to.Kind == Date && from.Kind.IsTimestamp():
 		return fmt.Sprintf(" AND TRY_CAST(%s AS %s) = %s", cast, from.Text, expr)
-	case to.Kind.IsInteger() && from.Kind == Varchar:
-		return fmt.Sprintf(" AND coalesce(TRY_CAST(%s AS DOUBLE) = CAST(%s AS DOUBLE), true)", expr, cast)
+	case to.Kind == Decimal && from.Kind.IsFloat(), (to.Kind == Decimal || to.Kind.IsInteger()) && from.Kind == Varchar:
+		tolerance := "1e-14" // 0.1 + 0.2 is meant to be 0.3.
+		if from.Kind == Float {
+			tolerance = "2e-7"
+		}
+		return fmt.Sprintf(" AND coalesce(abs(TRY_CAST(%s AS DOUBLE) - CAST(%s AS DOUBLE)) <= %s * abs(CAST(%[2]s AS DOUBLE)), true)", expr, cast, tolerance)
+	case to.Kind == Date && from.Kind == Varchar:
+		return fmt.Sprintf(" AND coalesce(TRY_CAST(%s AS TIMESTAMP) = TRY_CAST(%s AS TIMESTAMP), true)", expr, cast)
+	case to.Kind == Time && from.Kind.IsTimestamp():
+		return " AND false"
 	}
 	return ""
 }
