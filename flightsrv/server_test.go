@@ -196,3 +196,31 @@ func TestAnIdleLoginEnds(t *testing.T) {
 		return status.Code(err) == codes.Unauthenticated
 	})
 }
+
+func TestTransactionActions(t *testing.T) {
+	server, c := connect(t)
+	other := laketest.Dial(t, server.Address)
+	c.Rows("CREATE TABLE a (n INT); CREATE TABLE b (n INT)")
+	for _, commits := range []bool{false, true} {
+		txn, err := c.BeginTransaction(t.Context())
+		require.NoError(t, err)
+		count, err := txn.ExecuteUpdate(t.Context(), "INSERT INTO a VALUES (1); INSERT INTO b FROM a")
+		require.NoError(t, err)
+		require.EqualValues(t, 2, count)
+		require.Equal(t, []string{"1|1"}, reader(t, c)(txn.Execute(t.Context(), "FROM a, b")))
+		require.Empty(t, other.Rows("FROM a UNION ALL FROM b"))
+		if commits {
+			require.NoError(t, txn.Commit(t.Context()))
+		} else {
+			require.NoError(t, txn.Rollback(t.Context()))
+		}
+	}
+	require.Equal(t, []string{"1|1"}, other.Rows("FROM a, b"))
+
+	txn, err := c.BeginTransaction(t.Context())
+	require.NoError(t, err)
+	_, err = txn.ExecuteUpdate(t.Context(), "UPDATE a SET n = 2")
+	require.NoError(t, err)
+	other.Rows("UPDATE a SET n = 3")
+	require.Equal(t, codes.Aborted, status.Code(txn.Commit(t.Context())))
+}

@@ -142,12 +142,12 @@ func (g generator) checkOrder() string {
 	if c := g.only(end); c != nil {
 		late += fmt.Sprintf(" OR %s >= %s AND NOT %s", c.sql(), types.Cast(g.instant(), types.Of(c.Type)), g.isOpen())
 	}
-	return fmt.Sprintf("SELECT %s FROM %s LIMIT 1", g.outOfOrder(g.instant()), g.within(g.Table, late))
+	return fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 LIMIT 1", g.outOfOrder(g.instant()), g.within(g.Table, late))
 }
 
 func (g generator) checkOrderByKey() string {
 	keys := quote.Names(g.Keys())
 	return fmt.Sprintf("SELECT %s FROM (SELECT t.*, s.%s FROM (FROM %s) AS t JOIN (SELECT %s, min(%[2]s) AS %[2]s FROM %[5]s GROUP BY %[4]s) AS s ON %[6]s) "+
-		"WHERE %[7]s >= %[2]s LIMIT 1",
+		"WHERE %[7]s >= %[2]s ORDER BY 1 LIMIT 1",
 		g.outOfOrder(at), at, g.within(g.Target, "true"), keys, g.Events, g.sameKeys(g.withRole(key)), g.lastInstant())
 }

@@ -102,7 +102,7 @@ func (c column) value(t *rapid.T) string {
 	case !c.nested:
 		return constant(t, c.sql)
 	case oneIn(t, "no struct", 6):
-		return "NULL"
+		return "NULL::STRUCT(f " + c.sql + ")"
 	}
 	return "{f: " + constant(t, c.sql) + "}"
 }
@@ -140,6 +140,14 @@ func (r randomTable) definition() string {
 		parts = append(parts, c.name+" "+map[bool]string{false: c.sql, true: "STRUCT(f " + c.sql + ")"}[c.nested])
 	}
 	return "(" + strings.Join(parts, ", ") + ")"
+}
+
+func (r randomTable) names() []string {
+	names := []string{"id"}
+	for _, c := range r.columns {
+		names = append(names, c.name)
+	}
+	return names
 }
 
 // rows returns a VALUES list with a row for each id.
