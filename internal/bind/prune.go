@@ -48,7 +48,7 @@ func (q *Query) Small() bool {
 
 // worthProbing is false where a probe, which takes a millisecond or more, could not pay.
 func (q *Query) worthProbing() bool {
-	return q.Tree.Filtered && slices.ContainsFunc(q.Scans, func(scan *Scan) bool {
+	return q.Tree.Filtered && !q.scope.NoConditions && slices.ContainsFunc(q.Scans, func(scan *Scan) bool {
 		snapshot := scan.Table.Metadata.CurrentSnapshot()
 		return !q.scope.ReadOnly || snapshot != nil && (snapshot.Summary == nil || snapshot.Summary.Properties["total-data-files"] != "1")
 	})

@@ -49,6 +49,8 @@ type Scope struct {
 	Target *Target
 	// NoPruning reads every file, to check pruning against.
 	NoPruning bool
+	// NoConditions says that queries have none that could prune, beyond the Target's filter.
+	NoConditions bool
 	// ReadOnly says that no commit depends on exactly which rows the statement could have read.
 	ReadOnly bool
 

@@ -112,6 +112,7 @@ func (r *Runner) applyByKey(ctx context.Context, with string, ident catalog.Iden
 		return change.Result{}, err
 	}
 	r.Target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
+	r.NoConditions = options.Where == "" && options.As != scd.SCD2 && options.As != scd.History
 	for _, check := range merge.Checks(relations) {
 		if err := r.refuseIf(ctx, prefixed(with, check)); err != nil {
 			return change.Result{}, err
