@@ -112,6 +112,13 @@ func (c *LRU[V]) Remove(key string) {
 	c.entries.Remove(key)
 }
 
+// Clear drops all values.
+func (c *LRU[V]) Clear() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entries.Purge()
+}
+
 // Stats returns the current counts.
 func (c *LRU[V]) Stats() Stats {
 	c.mu.Lock()

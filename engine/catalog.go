@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -20,6 +21,8 @@ const TempSchema = catalog.TempName
 type TableName struct {
 	Schema, Name string
 	Temporary    bool
+	// View is set by Session.Tables, and need not be for Session.Columns.
+	View bool
 }
 
 // Column describes a column of a table.
@@ -33,7 +36,7 @@ type Column struct {
 	KeyPosition int
 }
 
-func (s *Session) inspect(ctx context.Context, run func(*call, *bind.Scope) error) error {
+func (s *Session) look(ctx context.Context, run func(*call, *bind.Scope) error) error {
 	return s.with(ctx, func(c *call) error {
 		return c.read(func(scope *bind.Scope) error { return run(c, scope) })
 	})
@@ -41,27 +44,29 @@ func (s *Session) inspect(ctx context.Context, run func(*call, *bind.Scope) erro
 
 // Schemas lists the lake's schemas, in order.
 func (s *Session) Schemas(ctx context.Context) (names []string, err error) {
-	err = s.inspect(ctx, func(c *call, scope *bind.Scope) error {
+	err = s.look(ctx, func(c *call, scope *bind.Scope) error {
 		names, err = scope.Txn.Schemas(c.ctx)
 		return err
 	})
 	return names, err
 }
 
-// Tables lists the lake's tables in order, and then the session's temporary ones.
+// Tables lists the lake's tables and views in order, and then the session's temporary ones.
 func (s *Session) Tables(ctx context.Context) (tables []TableName, err error) {
-	err = s.inspect(ctx, func(c *call, scope *bind.Scope) error {
+	err = s.look(ctx, func(c *call, scope *bind.Scope) error {
 		schemas, err := scope.Txn.Schemas(c.ctx)
 		if err != nil {
 			return err
 		}
 		for _, schema := range append(schemas, catalog.TempSchema) {
-			names, err := scope.Txn.Tables(c.ctx, schema)
-			if err != nil {
+			names, namesErr := scope.Txn.Tables(c.ctx, schema)
+			views, viewsErr := scope.Txn.Views(c.ctx, schema)
+			if err := cmp.Or(namesErr, viewsErr); err != nil {
 				return err
 			}
 			for _, name := range names {
-				tables = append(tables, TableName{catalog.SchemaLabel(schema), name, schema == catalog.TempSchema})
+				_, isView := slices.BinarySearch(views, name)
+				tables = append(tables, TableName{catalog.SchemaLabel(schema), name, schema == catalog.TempSchema, isView})
 			}
 		}
 		return nil
@@ -77,19 +82,33 @@ func (s *Session) Columns(ctx context.Context, table TableName) (columns []Colum
 	} else if table.Schema == "" {
 		name = name[1:]
 	}
-	err = s.inspect(ctx, func(c *call, scope *bind.Scope) error {
+	err = s.look(ctx, func(c *call, scope *bind.Scope) error {
 		t, err := scope.Resolve(c.ctx, name)
 		if err != nil {
 			return err
 		}
 		fields := t.Schema.Fields()
-		schema, err := query.ArrowSchema(c.ctx, c.conn, types.Columns(fields))
+		declared := types.Columns(fields)
+		if t.View != nil {
+			// A view that is broken still lists, with the columns that it was made with.
+			if now, err := query.ColumnsOf(c.ctx, scope, name); err == nil {
+				declared = now
+			}
+		}
+		for i, column := range declared {
+			if column.Type.Kind == types.Unresolved { // A query refuses it by name.
+				declared[i].Type = types.SQL{Text: "BLOB"}
+			}
+		}
+		schema, err := query.ArrowSchema(c.ctx, c.conn, declared)
 		if err != nil {
 			return err
 		}
 		for i, field := range fields {
 			column := Column{schema.Field(i), types.Declared(field.Type), field.Doc, slices.Index(t.Schema.IdentifierFieldIDs, field.ID) + 1}
-			column.Field.Nullable = !field.Required
+			if column.Field.Nullable = !field.Required; t.View != nil {
+				column.Type = declared[i].Type.Text
+			}
 			columns = append(columns, column)
 		}
 		return nil

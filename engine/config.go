@@ -22,6 +22,7 @@ const (
 	DefaultMemoryPercent           = 70
 	DefaultManifestCacheBytes      = 256 << 20
 	DefaultManifestCacheEntryBytes = 16 << 20
+	DefaultUpkeepInterval          = 5 * time.Minute
 	DefaultManifestCacheIdle       = 2 * time.Hour
 )
 
@@ -35,6 +36,10 @@ type Config struct {
 	DataDir string
 	// AllowPaths are the directories that SQL may read files from.
 	AllowPaths []string
+	// ExportPaths are those that COPY … TO may write to.
+	ExportPaths []string
+	// UpkeepInterval is the time between two rounds over the tables that have the property flightlake.upkeep.
+	UpkeepInterval time.Duration
 
 	// MemoryLimit bounds DuckDB's memory, in bytes. By default it is DefaultMemoryPercent of the machine's.
 	MemoryLimit int64
@@ -72,14 +77,18 @@ func (c Config) resolve() (_ Config, err error) {
 	if err != nil {
 		return c, err
 	}
-	if c.AllowPaths, err = c.resolveAllowPaths(); err != nil {
+	if c.AllowPaths, err = c.resolveOpenPaths(c.AllowPaths); err != nil {
 		return c, fmt.Errorf("allow_path: %w", err)
 	}
+	if c.ExportPaths, err = c.resolveOpenPaths(c.ExportPaths); err != nil {
+		return c, fmt.Errorf("export_path: %w", err)
+	}
+	c.UpkeepInterval = cmp.Or(c.UpkeepInterval, DefaultUpkeepInterval)
 	if c.MemoryLimit == 0 {
 		c.MemoryLimit = sysmem.Total() / 100 * DefaultMemoryPercent
 	}
-	if c.MemoryLimit <= 0 || c.TempLimit < 0 || c.Threads < 0 {
-		return c, fault.Invalid.Errorf("memory_limit, temp_limit and threads cannot be negative")
+	if c.MemoryLimit <= 0 || c.TempLimit < 0 || c.Threads < 0 || c.UpkeepInterval < 0 {
+		return c, fault.Invalid.Errorf("memory_limit, temp_limit, threads and upkeep_interval cannot be negative")
 	}
 	c.ManifestCache = cmp.Or(c.ManifestCache, &cache.Limits{
 		MaxBytes: DefaultManifestCacheBytes, MaxEntryBytes: DefaultManifestCacheEntryBytes, MaxIdle: DefaultManifestCacheIdle,
@@ -96,8 +105,8 @@ func resolvePath(location string) (string, error) {
 	return localio.Resolve(path)
 }
 
-func (c Config) resolveAllowPaths() (dirs []string, err error) {
-	for _, given := range c.AllowPaths {
+func (c Config) resolveOpenPaths(paths []string) (dirs []string, err error) {
+	for _, given := range paths {
 		dir, err := resolvePath(given)
 		if err != nil {
 			return nil, err
@@ -107,7 +116,7 @@ func (c Config) resolveAllowPaths() (dirs []string, err error) {
 		}
 		for _, private := range []string{c.Warehouse, c.DataDir, c.Catalog, c.DebugUploadPath} {
 			if private != "" && (localio.Within(dir, private) || localio.Within(private, dir)) {
-				return nil, fault.Invalid.Errorf("%s overlaps %s, which queries must not read directly; keep the two apart", given, private)
+				return nil, fault.Invalid.Errorf("%s overlaps %s, which queries must not touch directly; keep the two apart", given, private)
 			}
 		}
 		dirs = append(dirs, dir)

@@ -50,6 +50,7 @@ type Engine struct {
 	committer *commit.Committer
 	files     *datafile.Writer
 	shared    *bind.Shared
+	upkeep    *upkeep
 
 	mu       sync.Mutex
 	sessions map[*Session]struct{} // Nil once closed.
@@ -64,12 +65,13 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	e := &Engine{
 		config:    config,
 		committer: commit.NewCommitter(scanplan.NewPlanner(*config.ManifestCache)),
-		shared:    &bind.Shared{Gate: &gate.Gate{AllowPaths: config.AllowPaths}, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader()},
+		shared:    &bind.Shared{Gate: &gate.Gate{AllowPaths: config.AllowPaths, ExportPaths: config.ExportPaths}, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader()},
 		sessions:  map[*Session]struct{}{},
 	}
 	if err := e.open(ctx); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
+	e.upkeep = startUpkeep(e)
 	return e, nil
 }
 
@@ -88,7 +90,7 @@ func (e *Engine) open(ctx context.Context) (err error) {
 		return err
 	}
 	e.files = datafile.NewWriter(e.scratch.Dir, c.MemoryLimit, e.shared.Layouts)
-	allowed := slices.Concat([]string{c.Warehouse, e.scratch.Dir, c.DebugUploadPath}, c.AllowPaths)
+	allowed := slices.Concat([]string{c.Warehouse, e.scratch.Dir, c.DebugUploadPath}, c.AllowPaths, c.ExportPaths)
 	e.db, err = duckdb.Open(duckdb.Config{
 		MemoryLimit: c.MemoryLimit, Threads: c.Threads, TempDir: filepath.Join(e.scratch.Dir, "spill"), TempLimit: c.TempLimit,
 		AllowedDirs: slices.DeleteFunc(allowed, func(dir string) bool { return dir == "" }),
@@ -111,6 +113,9 @@ func (e *Engine) Close() error {
 	var errs []error
 	for session := range sessions {
 		errs = append(errs, session.Close())
+	}
+	if e.upkeep != nil {
+		e.upkeep.running.Wait()
 	}
 	if e.db != nil {
 		e.db.Close()

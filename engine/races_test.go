@@ -25,6 +25,7 @@ const (
 func TestRaces(t *testing.T) {
 	const (
 		insertOnlyMerge = "MERGE INTO t USING (SELECT 5 AS id, %d AS v) s USING (id) WHEN NOT MATCHED THEN INSERT *"
+		compaction      = "CALL rewrite_data_files('t', strategy => 'all')"
 		snapshot        = "SET isolation_level = 'snapshot'; "
 	)
 	lake := laketest.Open(t, engine.Config{})
@@ -50,6 +51,17 @@ func TestRaces(t *testing.T) {
 		{"a rewrite, a position delete", deletesMark, "UPDATE t SET v = 1 WHERE id = 1", snapshot + "DELETE FROM t WHERE id = 2", false, "1|1 2|0"},
 		{"a matching append, a marking update", updatesMark, "INSERT INTO t VALUES (1, 7)", "UPDATE t SET v = 1 WHERE id = 1", false, "1|0 1|7 2|0"},
 		{"two merges that insert one key", rewrites, fmt.Sprintf(insertOnlyMerge, 1), fmt.Sprintf(insertOnlyMerge, 2), false, "1|0 2|0 5|1"},
+		{"a delete, a replacement made from the table", rewrites, "DELETE FROM t WHERE id = 1", snapshot + "CREATE OR REPLACE TABLE t AS FROM t", false, "2|0"},
+		{"a position delete, a compaction", deletesMark, "DELETE FROM t WHERE id = 1", compaction, false, "2|0"},
+		{"an append, a compaction", rewrites, "INSERT INTO t VALUES (3, 0)", compaction, true, "1|0 2|0 3|0"},
+		{"a compaction, a position delete", deletesMark, compaction, snapshot + "DELETE FROM t WHERE id = 1", false, "1|0 2|0"},
+		{"a compaction, a merge that only inserts", rewrites, compaction, fmt.Sprintf(insertOnlyMerge, 1), true, "1|0 2|0 5|1"},
+		{"a dropped column, an append", rewrites, "ALTER TABLE t DROP COLUMN v", "INSERT INTO t VALUES (3, 0)", true, "1 2 3"},
+		{"a new column, a rewrite", rewrites, "ALTER TABLE t ADD COLUMN w INT", "UPDATE t SET v = 1", false, "1|0|NULL 2|0|NULL"},
+		{"two new columns", rewrites, "ALTER TABLE t ADD COLUMN w INT", "ALTER TABLE t ADD COLUMN x INT", false, "1|0|NULL 2|0|NULL"},
+		{"a replacement, an append", rewrites, "CREATE OR REPLACE TABLE t AS SELECT 'new' AS w", "INSERT INTO t VALUES (3, 0)", false, "new"},
+		{"an append, a rename", rewrites, "INSERT INTO t VALUES (3, 0)", "ALTER TABLE t RENAME TO u", false, "1|0 2|0 3|0"},
+		{"a write to a branch, a write to main", rewrites, `ALTER TABLE t CREATE BRANCH b; DELETE FROM "t$branch_b"`, "UPDATE t SET v = 1", true, "1|1 2|1"},
 		{"an append, a truncation", rewrites, "INSERT INTO t VALUES (3, 0)", "TRUNCATE t", false, "1|0 2|0 3|0"},
 		{"a matching append, a delete of a whole file", rewrites, "INSERT INTO t VALUES (0, 0)", "DELETE FROM t WHERE id < 3", false, "0|0 1|0 2|0"},
 	} {

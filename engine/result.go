@@ -6,9 +6,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/flightlake/flightlake/internal/ddl"
+	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/maintain"
 	"github.com/flightlake/flightlake/internal/syntax"
 )
 
@@ -76,56 +77,41 @@ func (r *Rows) Release() {
 // outcome is all that a statement which is no query reports.
 type outcome struct {
 	Result
-	dropped []ddl.Dropped
+	// listed are the rows of a statement whose result is not the counts.
+	listed [][]any
 }
 
-func schemaOf(t arrow.DataType, names ...string) *arrow.Schema {
-	fields := make([]arrow.Field, len(names))
-	for i, name := range names {
-		fields[i] = arrow.Field{Name: name, Type: t, Nullable: true}
-	}
-	return arrow.NewSchema(fields, nil)
-}
+var countColumns = inspect.Numbers("rows_inserted", "rows_updated", "rows_deleted", "snapshot_id")
 
-var (
-	writeSchema = schemaOf(arrow.PrimitiveTypes.Int64, "rows_inserted", "rows_updated", "rows_deleted", "snapshot_id")
-	dropSchema  = schemaOf(arrow.BinaryTypes.String, "table_name", "metadata_location")
-	emptySchema = schemaOf(nil)
-)
-
-func resultSchema(node any) *arrow.Schema {
+// listing returns the result of a statement that is no query.
+func (o outcome) listing(node any) (listing inspect.Listing, err error) {
+	listing.Rows = o.listed
 	switch node := node.(type) {
 	case *syntax.DropTable, *syntax.DropSchema:
-		return dropSchema
-	case *syntax.CreateSchema, *syntax.Set, *syntax.Use, *syntax.Transaction:
-		return emptySchema
-	case *syntax.CreateTable:
-		if node.Query == "" {
-			return emptySchema
+		listing.Columns = inspect.Texts(ddl.DroppedColumns...)
+	case *syntax.Procedure:
+		listing.Columns, err = maintain.Report(node)
+	case *syntax.Export:
+		listing.Columns = inspect.Numbers("rows_written")
+	case *syntax.Insert, *syntax.Merge, *syntax.Apply, *syntax.CreateTable:
+		if create, ok := node.(*syntax.CreateTable); !ok || create.Query != "" {
+			listing = inspect.Listing{Columns: countColumns, Rows: [][]any{{o.RowsInserted, o.RowsUpdated, o.RowsDeleted, inspect.OrNull(o.SnapshotID)}}}
 		}
 	}
-	return writeSchema
+	return listing, err
+}
+
+func resultSchema(node any) (*arrow.Schema, error) {
+	listing, err := outcome{}.listing(node)
+	return listing.Schema(), err
 }
 
 func (o outcome) rows(node any) (*Rows, error) {
-	schema := resultSchema(node)
-	builder := array.NewRecordBuilder(memory.DefaultAllocator, schema)
-	defer builder.Release()
-	if schema == writeSchema {
-		for i, n := range []int64{o.RowsInserted, o.RowsUpdated, o.RowsDeleted, o.SnapshotID} {
-			builder.Field(i).(*array.Int64Builder).AppendValues([]int64{n}, []bool{i < 3 || n != 0})
-		}
+	listing, err := o.listing(node)
+	if err != nil {
+		return nil, err
 	}
-	for _, dropped := range o.dropped {
-		builder.Field(0).(*array.StringBuilder).Append(dropped.Table)
-		builder.Field(1).(*array.StringBuilder).Append(dropped.MetadataLocation)
-	}
-	var batches []arrow.RecordBatch
-	if schema == writeSchema || o.dropped != nil {
-		batches = append(batches, builder.NewRecordBatch())
-		defer batches[0].Release()
-	}
-	reader, err := array.NewRecordReader(schema, batches)
+	reader, err := listing.Reader()
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/query"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
@@ -98,11 +99,14 @@ func (st *Statement) Describe(ctx context.Context) (columns, parameters *arrow.S
 	err = st.session.with(ctx, func(c *call) error {
 		var inferred []types.Column
 		if !st.IsQuery() {
-			columns = resultSchema(st.parsed.Node)
-		} else if columns, inferred, err = st.describeQuery(c); err != nil {
+			columns, err = resultSchema(st.parsed.Node)
+		} else {
+			columns, inferred, err = st.describeQuery(c)
+		}
+		if err != nil {
 			return err
 		}
-		declared := query.Columns("VARCHAR", st.parsed.Params...)
+		declared := inspect.Texts(st.parsed.Params...)
 		for i, name := range st.parsed.Params {
 			declared[i].Name = "$" + name
 			if j := slices.Index(types.Names(inferred), name); j >= 0 && inferred[j].Type.Kind >= types.Boolean {
@@ -170,6 +174,8 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 	}
 	err = c.read(func(scope *bind.Scope) (err error) {
 		rows, err = query.Run(c.ctx, scope, st.parsed.Node)
+		hold, release := scope.Txn.HoldForQuery(), c.release
+		c.release = func() { release(); hold.Release() }
 		return err
 	})
 	return rows, err

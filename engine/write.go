@@ -15,6 +15,8 @@ import (
 	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/maintain"
+	"github.com/flightlake/flightlake/internal/query"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/scd"
 )
@@ -179,8 +181,8 @@ func (w *write) run(txn *commit.Txn) (total outcome, err error) {
 			Options: change.Options{Isolation: defaults.IsolationLevel, Unsorted: defaults.SkipDataSorting, Debug: w.debug},
 		}}
 		runner.Input = w.input
-		var result change.Result
-		if result, total.dropped, err = dispatch(w.ctx, runner, w.node); err != nil {
+		result, listed, err := w.dispatch(runner)
+		if err != nil {
 			return total, err
 		}
 		if err := runner.Unstage(w.ctx); err != nil {
@@ -190,18 +192,32 @@ func (w *write) run(txn *commit.Txn) (total outcome, err error) {
 			txn.RollbackTo(savepoint)
 		}
 		total.add(Result{result.Inserted, result.Updated, result.Deleted, result.SnapshotID})
+		total.listed = append(total.listed, listed...)
 	}
 	return total, nil
 }
 
-func dispatch(ctx context.Context, r *dml.Runner, node any) (result change.Result, dropped []ddl.Dropped, err error) {
-	switch node := node.(type) {
+func (w *write) dispatch(r *dml.Runner) (result change.Result, listed [][]any, err error) {
+	ctx, config := w.ctx, w.engine.config
+	maintainer := maintain.Runner{Writer: &r.Writer, Warehouse: config.Warehouse, DebugPath: config.DebugUploadPath}
+	switch node := w.node.(type) {
 	case *syntax.CreateSchema:
 		err = ddl.CreateSchema(ctx, r.Scope, node)
 	case *syntax.DropSchema:
-		dropped, err = ddl.DropSchema(ctx, r.Scope, node)
+		listed, err = ddl.DropSchema(ctx, r.Scope, node)
 	case *syntax.DropTable:
-		dropped, err = ddl.DropTable(ctx, r.Scope, node)
+		listed, err = ddl.DropTable(ctx, r.Scope, node)
+	case *syntax.CreateView:
+		err = ddl.CreateView(ctx, r.Scope, node)
+	case *syntax.Alter:
+		err = ddl.Alter(ctx, r.Scope, node)
+	case *syntax.Procedure:
+		listed, err = maintainer.Call(ctx, node)
+	case *maintain.Upkeep:
+		err = maintainer.Upkeep(ctx, node)
+	case *syntax.Export:
+		result.Inserted, err = query.Export(ctx, r.Scope, node)
+		listed = [][]any{{result.Inserted}}
 	case *syntax.CreateTable:
 		result, err = r.CreateTable(ctx, node)
 	case *syntax.Insert:
@@ -215,5 +231,5 @@ func dispatch(ctx context.Context, r *dml.Runner, node any) (result change.Resul
 	default:
 		err = fmt.Errorf("no way to run a %T", node)
 	}
-	return result, dropped, err
+	return result, listed, err
 }

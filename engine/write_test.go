@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,8 +39,8 @@ func TestKeysInOneFileOfAThousandOpenNoOther(t *testing.T) {
 	s.rows("CREATE TABLE t (id BIGINT PRIMARY KEY, v VARCHAR) SORTED BY (id) WITH ('write.target-file-size-bytes' = '1') AS SELECT range, 'old' FROM range(2048000)")
 	files := laketest.Files(t, s.warehouse, ".parquet")
 	require.Len(t, files, 1000)
-	// The names are ordered by time, and so by key.
-	s.hide(files[500])
+	holder := s.rows(`SELECT file_path FROM "t$files" WHERE readable_metrics.id.lower_bound = 500 * 2048`)
+	s.hide(strings.TrimPrefix(holder[0], "file://"))
 	for _, statement := range []string{
 		"APPLY CHANGES AS SCD1 INTO t USING input()",
 		"MERGE INTO t USING input() s ON t.id = s.id WHEN MATCHED THEN UPDATE SET v = s.v WHEN NOT MATCHED THEN INSERT *",
@@ -64,6 +65,8 @@ func TestWritesTakeParameters(t *testing.T) {
 	s.rows("APPLY CHANGES AS SCD1 INTO t USING (SELECT ? AS id, ? AS v) WITH (keys = [?])", 9, "NINE", "id")
 	s.rows("UPDATE t SET v = $v WHERE id = $id", laketest.Stream(t, idAndValue, `[{"id": 3, "v": "three"}, {"id": 4, "v": "four"}]`))
 	require.Equal(t, []string{"0|zero", "1|one", "3|three", "4|four", "9|NINE"}, s.rows("FROM t ORDER BY id"))
+	s.rows("INSERT OVERWRITE t VALUES (?, ?)", laketest.Stream(t, idAndValue, `[{"id": 1, "v": "all"}, {"id": 2, "v": "rows"}]`))
+	require.Equal(t, []string{"1|all", "2|rows"}, s.rows("FROM t ORDER BY id"))
 }
 
 func TestASourceIsEvaluatedOnce(t *testing.T) {

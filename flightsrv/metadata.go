@@ -19,6 +19,7 @@ import (
 const (
 	tableType     = "TABLE"
 	temporaryType = "LOCAL TEMPORARY"
+	viewType      = "VIEW"
 )
 
 type chunks = <-chan flight.StreamChunk
@@ -97,7 +98,7 @@ func (h *handler) GetFlightInfoTableTypes(_ context.Context, descriptor *flight.
 }
 
 func (h *handler) DoGetTableTypes(ctx context.Context) (*arrow.Schema, chunks, error) {
-	return h.listing(ctx, schema_ref.TableTypes, []any{temporaryType}, []any{tableType})
+	return h.listing(ctx, schema_ref.TableTypes, []any{temporaryType}, []any{tableType}, []any{viewType})
 }
 
 func (h *handler) GetFlightInfoSchemas(_ context.Context, _ flightsql.GetDBSchemas, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
@@ -150,7 +151,9 @@ func (h *handler) DoGetTables(ctx context.Context, command flightsql.GetTables) 
 	schemaWanted, nameWanted := like(command.GetDBSchemaFilterPattern()), like(command.GetTableNameFilterPattern())
 	for _, table := range tables {
 		kind, kinds := tableType, command.GetTableTypes()
-		if table.Temporary {
+		if table.View {
+			kind = viewType
+		} else if table.Temporary {
 			kind = temporaryType
 		}
 		if !inCatalog(command.GetCatalog()) || !schemaWanted(table.Schema) || !nameWanted(table.Name) ||

@@ -46,6 +46,9 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
+	if first == nil {
+		return status.Error(codes.InvalidArgument, "the upload is empty, and so does not even name a table; with ADBC, skip a table that has no rows, or send a RecordBatch of none")
+	}
 	if first.GetFlightDescriptor().GetType() != flight.DescriptorCMD {
 		return status.Error(codes.InvalidArgument, "DoPut needs a Flight SQL command as its descriptor, such as ADBC's ingest sends")
 	}

@@ -2,12 +2,14 @@ package flightsrv
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/flightlake/flightlake/engine"
@@ -33,7 +35,7 @@ func (s script) last() *engine.Statement { return s[len(s)-1] }
 // exec runs statements to their ends, and returns the sum of the rows they changed.
 func (s script) exec(ctx context.Context, input array.RecordReader) (total int64, err error) {
 	for _, statement := range s {
-		if _, err := joined(ctx, nil); err != nil {
+		if err := admit(ctx, statement); err != nil {
 			return 0, err
 		}
 		result, err := statement.Exec(ctx, input)
@@ -72,8 +74,20 @@ func (s script) start(ctx context.Context, bound []byte, descriptor *flight.Flig
 	}, err
 }
 
+// admit joins the session's transaction, and keeps a write from running on a cursor that was set up to rehearse.
+func admit(ctx context.Context, statement *engine.Statement) error {
+	values := metadata.ValueFromIncomingContext(ctx, headerPrefix+"dry-run")
+	if len(values) > 0 && !statement.IsQuery() {
+		if dry, _ := strconv.ParseBool(values[len(values)-1]); dry {
+			return status.Error(codes.InvalidArgument, "the header "+headerPrefix+"dry-run applies only to an ingest; in SQL, give APPLY the option dry_run")
+		}
+	}
+	_, err := joined(ctx, nil)
+	return err
+}
+
 func run(ctx context.Context, statement *engine.Statement, bound []byte) (*engine.Rows, error) {
-	if _, err := joined(ctx, nil); err != nil {
+	if err := admit(ctx, statement); err != nil {
 		return nil, err
 	}
 	if len(bound) == 0 {

@@ -39,7 +39,7 @@ func (h *handler) EndTransaction(ctx context.Context, request flightsql.ActionEn
 	default:
 		return status.Error(codes.InvalidArgument, "EndTransaction must say whether to commit or to roll back")
 	}
-	// After a failed commit ADBC goes on under the same id, so the id stays, for an empty transaction.
+	// After a failed commit the id stays, for an empty transaction, so that a client can roll back or go on.
 	if err := end(ctx); err != nil {
 		return err
 	}

@@ -37,6 +37,8 @@ type Scan struct {
 // Plan is the files to read, the oldest first, and what finding them took.
 type Plan struct {
 	Files []File
+	// Deletes are all the delete files that the filter left, whether or not they apply to a file.
+	Deletes []DeleteFile
 	// The counts are of data files and of all manifests.
 	FilesTotal, ManifestsTotal, ManifestsRead int
 }
@@ -100,6 +102,25 @@ func (p *Planner) Manifests(scan Scan) ([]iceberg.ManifestFile, error) {
 	return slices.Clone(list.manifests), nil
 }
 
+// Contents returns the live files, of any kind, that one of the table's manifests lists.
+func (p *Planner) Contents(ctx context.Context, scan Scan, manifest iceberg.ManifestFile) (contents []Content, err error) {
+	scan = scan.withDefaults()
+	v := &visit{file: manifest, partition: partitionFields(scan.Metadata.PartitionSpecByID(int(manifest.PartitionSpecID())), scan.Schema)}
+	if err := p.load(ctx, scan, []*visit{v}); err != nil {
+		return nil, err
+	}
+	for _, file := range v.manifest.files {
+		contents = append(contents, file.Content)
+	}
+	for _, file := range v.manifest.deletes {
+		contents = append(contents, file.Content)
+	}
+	return contents, nil
+}
+
+// ClearCache forgets all manifests, and with them the values in their statistics.
+func (p *Planner) ClearCache() { p.cache.Clear() }
+
 // visit is a manifest that its summaries did not rule out.
 type visit struct {
 	file      iceberg.ManifestFile
@@ -132,6 +153,7 @@ func (p *Planner) Plan(ctx context.Context, scan Scan) (*Plan, error) {
 			if keep && v.manifest.files != nil {
 				plan.Files = append(plan.Files, v.manifest.files[i])
 			} else if keep {
+				plan.Deletes = append(plan.Deletes, v.manifest.deletes[i])
 				deletes.add(v.manifest.deletes[i], isUnpartitioned(v.partition))
 			}
 		}

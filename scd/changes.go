@@ -109,7 +109,7 @@ func (g generator) step(from, instant, nth, isLast string) string {
 func (g generator) classify() string {
 	sql := "CASE"
 	if c := g.storedSequence(); c != nil {
-		sql += fmt.Sprintf(" WHEN s.%s < t.%[1]s THEN NULL", c.sql())
+		sql += fmt.Sprintf(" WHEN s.%s < t.%s THEN NULL", order, c.sql())
 	}
 	sql += fmt.Sprintf(" WHEN coalesce(s.%s, true) THEN CASE WHEN t.%s THEN 'D' END WHEN t.%[2]s IS NOT TRUE THEN 'I' WHEN %s THEN 'U'",
 		deletes, live, anyDiffers(g.withRole(tracked)))
@@ -120,7 +120,7 @@ func (g generator) classify() string {
 }
 
 func (g generator) storedSequence() *column {
-	if c := g.find(g.sequence); c != nil && c.source != "" {
+	if c := g.find(g.sequence); c != nil && (c.source != "" || c.role == kept) {
 		return c
 	}
 	return nil
@@ -165,7 +165,7 @@ func (g generator) after(c *column) string {
 		return when(kindIn("I", "U", "D"), at, old)
 	case end:
 		if g.options.OpenEnd != "" {
-			return c.value(g.options.OpenEnd)
+			return g.openEnd()
 		}
 		return types.Cast("NULL", t)
 	case current:

@@ -53,6 +53,7 @@ type column struct {
 type Merge struct {
 	options Options
 	columns []*column
+	source  []string
 	// The source's columns that steer the merge, or "".
 	operation, sequence, effective string
 
@@ -65,7 +66,7 @@ func New(options Options, schema *iceberg.Schema, source []string) (*Merge, erro
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	m := &Merge{options: options}
+	m := &Merge{options: options, source: source}
 	for _, field := range schema.Fields() {
 		m.columns = append(m.columns, &column{NestedField: field})
 	}
@@ -258,7 +259,11 @@ func (m *Merge) assignSupplied(source []string) {
 	}
 	for _, c := range m.withRole(kept) {
 		if o.Columns == nil && !lists(o.IgnoredColumns, c.Name) {
-			m.failf("the source lacks the column %q; to keep its stored values, list the others in columns", c.Name)
+			hint := ""
+			if o.kind() == SCD2 {
+				hint = "if it is the current_column or surrogate_column, say so in every merge; "
+			}
+			m.failf("the source lacks the column %q; %sto keep its stored values, list the others in columns", c.Name, hint)
 		}
 	}
 }

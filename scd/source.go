@@ -56,6 +56,11 @@ func (m *Merge) keyText() string {
 func (m *Merge) Decode(source, alias string) string {
 	supplied := m.withRole(key, tracked, untracked)
 	items := list(supplied, func(c *column) string { return quote.Name(c.source) + " AS " + c.sql() })
+	for _, c := range m.withRole(kept) {
+		if i := quote.Match(c.Name, m.source); i >= 0 && m.options.Where != "" { // Only for the filter to see.
+			items = append(items, quote.Name(m.source[i])+" AS "+c.sql())
+		}
+	}
 	items = append(items, m.decodeOperation()+" AS "+deletes)
 	required := func(option, name string) string {
 		return fmt.Sprintf("coalesce(%s, error(%s || %s))", quote.Name(name), quote.Text(option+" "+name+" is NULL for the key "), m.keyText())
@@ -64,7 +69,9 @@ func (m *Merge) Decode(source, alias string) string {
 		items = append(items, required("sequence_column", m.sequence)+" AS "+order)
 	}
 	if m.effective != "" {
-		items = append(items, types.Cast(required("effective_column", m.effective), types.Of(m.only(start).Type))+" AS "+at)
+		instant := required("effective_column", m.effective)
+		items = append(items, fmt.Sprintf("coalesce(TRY_CAST(%s AS %s), error(%s)) AS %s", instant, types.Of(m.only(start).Type).Text,
+			message("effective_column "+m.effective+" is ", instant, ", which is no time, for the key ", m.keyText(), ""), at))
 	}
 	query := fmt.Sprintf("FROM (SELECT %s FROM (%s)) AS %s WHERE CASE WHEN %s IS NULL THEN false ELSE %s END",
 		commas(items), source, quote.Name(alias), deletes, m.withinFilter())
@@ -92,7 +99,7 @@ func (m *Merge) decodeOperation() string {
 		return "error(" + message("operation_column "+m.operation+" is ", operation, " for the key ", m.keyText(), hint) + ")"
 	}
 	if value := m.options.DeleteValue; value != nil {
-		return fmt.Sprintf("coalesce(%s = %s, %s)", operation, quote.Text(*value), unknown(""))
+		return fmt.Sprintf("coalesce(coalesce(try(cast_to_type(%s, %s)) = %[2]s, %[3]s = %[1]s), %[4]s)", quote.Text(*value), quote.Name(m.operation), operation, unknown(""))
 	}
 	return fmt.Sprintf("CASE WHEN upper(%s) IN ('D', 'DELETE') THEN true "+
 		"WHEN upper(%[1]s) IN ('I', 'U', 'C', 'R', 'INSERT', 'UPDATE', 'UPSERT') THEN false WHEN upper(%[1]s) = 'B' THEN NULL ELSE %s END",

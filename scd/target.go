@@ -2,6 +2,7 @@ package scd
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -48,16 +49,39 @@ func (m *Merge) Checks(r Relations) []string {
 		hint = " at one instant" + hint
 	}
 	const repeated = "SELECT %s FROM %s GROUP BY %s HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
-	checks := []string{
+	checks := append(m.checkValues(),
 		fmt.Sprintf(repeated, message("the source has the key ", m.keyText(), " ", "count(*)", " times"+hint), r.Events, m.identity()),
 		fmt.Sprintf(repeated, message("the key ", m.keyText(), " matches ", "count(*)", " live rows of the table"),
 			g.matching("("+g.states(r.Target)+")", m.withRole(key)), quote.Names(m.Keys())),
+	)
+	if m.options.OpenEnd != "" {
+		checks = append(checks, g.checkBeforeOpenEnd())
 	}
 	switch {
 	case m.effective != "":
 		checks = append(checks, g.checkOrderByKey())
 	case m.options.kind() != SCD1:
 		checks = append(checks, g.checkOrder())
+	}
+	return checks
+}
+
+// checkValues names the option whose text is no value of its type, which a failing cast would not.
+func (m *Merge) checkValues() (checks []string) {
+	check := func(option, text, typeName string) {
+		checks = append(checks, fmt.Sprintf("SELECT %s WHERE TRY_CAST(%s AS %s) IS NULL",
+			quote.Text(fmt.Sprintf("option %s: %q is no %s", option, text, typeName)), quote.Text(text), typeName))
+	}
+	if m.options.EffectiveAt != "" {
+		check("effective_at", m.options.EffectiveAt, "TIMESTAMPTZ")
+	}
+	for _, c := range m.columns {
+		switch typeName := types.Of(c.Type).Text; {
+		case c.nullReplacement != nil:
+			check("null_replacement", *c.nullReplacement, typeName)
+		case c.role == end && m.options.OpenEnd != "":
+			check("open_end", m.options.OpenEnd, typeName)
+		}
 	}
 	return checks
 }
@@ -94,15 +118,21 @@ func (g generator) within(table, condition string) string {
 	return g.matching(fmt.Sprintf("(FROM %s AS %s WHERE %s)", table, quote.Name(g.Alias), condition), limits)
 }
 
-// states returns each key's present row. In a History that may be the record of its deletion.
+// states returns each key's present row. It may be the record of a deletion, or a closed version.
 func (g generator) states(table string) string {
 	switch g.options.kind() {
 	case SCD2:
-		return "SELECT *, true AS " + live + " FROM " + g.within(table, g.isOpen())
-	case History:
+		if g.storedSequence() == nil {
+			return "SELECT *, true AS " + live + " FROM " + g.within(table, g.isOpen())
+		}
+		// A deleted key's last version still holds off older rows.
+		return fmt.Sprintf("SELECT *, %s AS %s FROM %s QUALIFY rank() OVER (PARTITION BY %s ORDER BY CASE WHEN NOT %[1]s THEN %[5]s END DESC NULLS FIRST) = 1",
+			g.isOpen(), live, g.within(table, "true"), quote.Names(g.Keys()), g.only(start).sql())
+	case History: // The filter comes second, or it could pass off an older row as the latest.
 		kind := g.only(changeType).sql()
-		return fmt.Sprintf("SELECT *, %s IS DISTINCT FROM 'D' AS %s FROM %s QUALIFY rank() OVER (PARTITION BY %s ORDER BY %s DESC) = 1",
-			kind, live, g.within(table, kind+" IS DISTINCT FROM 'B'"), quote.Names(g.Keys()), g.only(start).sql())
+		latest := fmt.Sprintf("(SELECT *, %s IS DISTINCT FROM 'D' AS %s FROM %s WHERE %[1]s IS DISTINCT FROM 'B' QUALIFY rank() OVER (PARTITION BY %[4]s ORDER BY %[5]s DESC) = 1)",
+			kind, live, table, quote.Names(g.Keys()), g.only(start).sql())
+		return "FROM " + g.within(latest, "true")
 	}
 	return "SELECT *, true AS " + live + " FROM " + g.within(table, "true")
 }
@@ -112,7 +142,27 @@ func (g generator) isOpen() string {
 	if g.options.OpenEnd == "" {
 		return c.sql() + " IS NULL"
 	}
-	return fmt.Sprintf("(%s IS NULL OR %[1]s = %s)", c.sql(), c.value(g.options.OpenEnd))
+	return fmt.Sprintf("(%s IS NULL OR %[1]s = %s)", c.sql(), g.openEnd())
+}
+
+var zoneless = regexp.MustCompile(`^\d+-\d+-\d+([ T][\d:.]+)?$`)
+
+// openEnd is in UTC unless it names a zone, for sessions in all zones must agree on which versions are open.
+func (g generator) openEnd() string {
+	c, text := g.only(end), g.options.OpenEnd
+	if types.Of(c.Type).Kind.IsZoned() && zoneless.MatchString(text) {
+		return types.Cast("timezone('UTC', CAST("+quote.Text(text)+" AS TIMESTAMP))", types.Of(c.Type))
+	}
+	return c.value(text)
+}
+
+func (g generator) checkBeforeOpenEnd() string {
+	instant, from := g.instant(), ""
+	if g.effective != "" {
+		instant, from = "max("+at+")", " FROM "+g.Events
+	}
+	return fmt.Sprintf("SELECT %s FROM (SELECT %s AS instant%s) WHERE instant >= %s",
+		message("the effective time ", "instant", " is not before open_end, ", g.openEnd(), ""), instant, from, g.openEnd())
 }
 
 // instant returns the time of a batch, as a value of the start column's type.

@@ -102,7 +102,7 @@ func (c column) value(t *rapid.T) string {
 	case !c.nested:
 		return constant(t, c.sql)
 	case oneIn(t, "no struct", 6):
-		return "NULL::STRUCT(f " + c.sql + ")"
+		return "NULL::" + c.typeName()
 	}
 	return "{f: " + constant(t, c.sql) + "}"
 }
@@ -114,30 +114,47 @@ type randomTable struct {
 }
 
 func drawTable(t *rapid.T) (table randomTable) {
-	var partition, order []string
 	for i := range rapid.IntRange(1, 3).Draw(t, "columns") {
-		c := column{kind: pick(t, "kind", kinds...), name: fmt.Sprint("c", i), nested: oneIn(t, "nested", 4)}
-		table.columns = append(table.columns, c)
-		if !oneIn(t, "unpartitioned", 3) {
-			partition = append(partition, fmt.Sprintf(pick(t, "transform", c.transforms...), c.path()))
-		}
-		if oneIn(t, "sorted", 3) {
-			order = append(order, fmt.Sprintf(pick(t, "sort", c.transforms...), c.path())+pick(t, "direction", "", " DESC NULLS FIRST"))
-		}
+		table.columns = append(table.columns, drawColumn(t, fmt.Sprint("c", i)))
 	}
-	if partition != nil {
-		table.layout = " PARTITIONED BY (" + strings.Join(partition, ", ") + ")"
+	partition, order := table.drawLayout(t)
+	if partition != "" {
+		table.layout = " PARTITIONED BY (" + partition + ")"
 	}
-	if order != nil {
-		table.layout += " SORTED BY (" + strings.Join(order, ", ") + ")"
+	if order != "" {
+		table.layout += " SORTED BY (" + order + ")"
 	}
 	return table
+}
+
+func drawColumn(t *rapid.T, name string) column {
+	return column{kind: pick(t, "kind", kinds...), name: name, nested: oneIn(t, "nested", 4)}
+}
+
+func (r randomTable) drawLayout(t *rapid.T) (partition, order string) {
+	var terms, keys []string
+	for _, c := range r.columns {
+		if !oneIn(t, "unpartitioned", 3) {
+			terms = append(terms, fmt.Sprintf(pick(t, "transform", c.transforms...), c.path()))
+		}
+		if oneIn(t, "sorted", 3) {
+			keys = append(keys, fmt.Sprintf(pick(t, "sort", c.transforms...), c.path())+pick(t, "direction", "", " DESC NULLS FIRST"))
+		}
+	}
+	return strings.Join(terms, ", "), strings.Join(keys, ", ")
+}
+
+func (c column) typeName() string {
+	if c.nested {
+		return "STRUCT(f " + c.sql + ")"
+	}
+	return c.sql
 }
 
 func (r randomTable) definition() string {
 	parts := []string{"id INTEGER"}
 	for _, c := range r.columns {
-		parts = append(parts, c.name+" "+map[bool]string{false: c.sql, true: "STRUCT(f " + c.sql + ")"}[c.nested])
+		parts = append(parts, c.name+" "+c.typeName())
 	}
 	return "(" + strings.Join(parts, ", ") + ")"
 }
@@ -238,8 +255,15 @@ func (p pair) create(t *rapid.T, table randomTable, properties string) {
 
 // agree checks that a query gives the same rows on both sides, in any order.
 func (p pair) agree(t *rapid.T, query string) {
-	query = "SELECT coalesce(string_agg(q::VARCHAR, chr(10) ORDER BY q::VARCHAR), '') FROM (" + query + ") AS q"
-	var want string
-	require.NoError(t, p.oracle.QueryRowContext(t.Context(), query).Scan(&want), query)
-	require.Equal(t, []string{want}, p.onLake(t, query), query)
+	require.Equal(t, []string{p.expect(t, query)}, p.onLake(t, asText(query)), query)
+}
+
+// expect returns the oracle's rows, as asText spells them.
+func (p pair) expect(t *rapid.T, query string) (rows string) {
+	require.NoError(t, p.oracle.QueryRowContext(t.Context(), asText(query)).Scan(&rows), query)
+	return rows
+}
+
+func asText(query string) string {
+	return "SELECT coalesce(string_agg(q::VARCHAR, chr(10) ORDER BY q::VARCHAR), '') FROM (" + query + ") AS q"
 }

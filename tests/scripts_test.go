@@ -79,9 +79,10 @@ type script struct {
 
 func (s *script) start() {
 	allowed := filepath.Join(s.root, "allowed")
-	require.NoError(s.t, os.MkdirAll(allowed, 0o777))
+	exports := filepath.Join(allowed, "out")
+	require.NoError(s.t, os.MkdirAll(exports, 0o777))
 	require.NoError(s.t, os.WriteFile(filepath.Join(allowed, "people.csv"), []byte("id,name\n1,Ada\n2,Bo\n"), 0o666))
-	s.server = laketest.Start(s.t, engine.Config{Warehouse: filepath.Join(s.root, "warehouse"), AllowPaths: []string{allowed}}, flightsrv.Config{})
+	s.server = laketest.Start(s.t, engine.Config{Warehouse: filepath.Join(s.root, "warehouse"), AllowPaths: []string{allowed}, ExportPaths: []string{exports}}, flightsrv.Config{})
 	s.sessions = map[string]*laketest.Client{}
 }
 
@@ -135,6 +136,8 @@ func runStatement(ctx context.Context, client *laketest.Client, statement string
 		return err.Error() + "\n"
 	case header == nil:
 		return ""
+	case strings.HasPrefix(statement, "CALL"):
+		return reportSummary(header, strings.Split(lines[0], "|"))
 	case header[0] == "rows_inserted":
 		counts := strings.Split(lines[0], "|")
 		return fmt.Sprintf("inserted %s, updated %s, deleted %s%s\n", counts[0], counts[1], counts[2], map[string]string{"NULL": ", no snapshot"}[counts[3]])
@@ -152,4 +155,17 @@ func scanSummary(lines []string) string {
 		fmt.Fprintf(&out, "%s: %s of %s files, %s of %s manifests, %s\n", v[0], v[6], v[5], v[4], v[3], v[2])
 	}
 	return out.String()
+}
+
+var snapshotIDs = regexp.MustCompile(`\d{12,}`)
+
+// reportSummary leaves the same out of a procedure's report.
+func reportSummary(header, values []string) string {
+	var parts []string
+	for i, name := range header {
+		if !strings.HasPrefix(name, "bytes_") {
+			parts = append(parts, name+" "+snapshotIDs.ReplaceAllString(values[i], "ID"))
+		}
+	}
+	return strings.Join(parts, ", ") + "\n"
 }

@@ -19,6 +19,10 @@ import (
 type history struct {
 	pair
 	table randomTable
+	// versions has the rows of each tag, as text.
+	versions []string
+	// names numbers the next column.
+	names int
 }
 
 // source returns a relation s with a few distinct ids, some of which the table is likely to have.
@@ -63,9 +67,10 @@ func (h *history) updateFrom(t *rapid.T) {
 }
 
 func (h *history) delete(t *rapid.T) {
+	shared := pick(t, "shared", h.table.columns...).name
 	h.write(t, "DELETE FROM t "+pick(t, "rows",
 		"WHERE "+h.table.predicate(t, "t", 1),
-		"USING "+h.source(t)+" WHERE t.c0 = s.c0",
+		"USING "+h.source(t)+" WHERE t."+shared+" = s."+shared,
 		"WHERE id IN (SELECT id + 1 FROM t b WHERE "+h.table.predicate(t, "b", 0)+")"))
 }
 
@@ -132,16 +137,17 @@ func TestWritesAgreeWithDuckDB(t *testing.T) {
 	modes := map[string]bool{}
 	rapid.Check(t, func(t *rapid.T) {
 		properties := pick(t, "mode", configurations[1:]...).properties
-		h.table, modes[properties] = drawTable(t), true
-		h.create(t, h.table, properties)
+		h.table, h.versions, h.names, modes[properties] = drawTable(t), nil, 3, true
+		h.create(t, h.table, properties+", 'commit.manifest.min-count-to-merge' = '4'")
 		h.write(t, "INSERT INTO t "+h.table.rows(t, 0, 1, 2, 3, 4, 5, 6, 7))
-		for range 8 {
-			if oneIn(t, "transaction", 5) {
-				h.transaction(t)
-			} else {
-				h.anyWrite(t)
-			}
+		for range 10 {
+			steps := []func(*rapid.T){h.anyWrite, h.anyWrite, h.anyWrite, h.transaction, h.evolve, h.evolve, h.maintain, h.maintain, h.detour, h.tag}
+			steps[rapid.IntRange(0, len(steps)-1).Draw(t, "step")](t)
+			h.agree(t, "FROM t")
 			h.agree(t, "FROM t WHERE "+h.table.predicate(t, "t", 1))
+		}
+		for i, rows := range h.versions {
+			require.Equal(t, []string{rows}, h.onLake(t, asText(fmt.Sprintf("FROM t AT (VERSION => 'v%d')", i))))
 		}
 	})
 	require.Len(t, modes, 4, "both modes should have run under both format versions")

@@ -27,16 +27,24 @@ var defaults = kong.Vars{
 	"manifests":      humanize.IBytes(engine.DefaultManifestCacheBytes),
 	"manifest_entry": humanize.IBytes(engine.DefaultManifestCacheEntryBytes),
 	"manifest_idle":  engine.DefaultManifestCacheIdle.String(),
+	"upkeep":         engine.DefaultUpkeepInterval.String(),
 	"idle":           flightsrv.DefaultIdleTimeout.String(),
 }
 
-// engineSettings are those of every command that opens a warehouse.
-type engineSettings struct {
-	Warehouse string   `group:"Storage" placeholder:"DIR" help:"Directory of the tables (default: ./${warehouse})."`
-	Catalog   string   `group:"Storage" placeholder:"URI" help:"sqlite:PATH (default: catalog.db in the warehouse)."`
-	DataDir   string   `group:"Storage" placeholder:"DIR" help:"Directory for spills and temporary tables (default: .scratch in the warehouse)."`
-	AllowPath []string `group:"Storage" placeholder:"DIR" help:"Let SQL read files under this directory. Repeatable."`
+// place is where a warehouse is.
+type place struct {
+	Warehouse string `group:"Storage" placeholder:"DIR" help:"Directory of the tables (default: ./${warehouse})."`
+	Catalog   string `group:"Storage" placeholder:"URI" help:"sqlite:PATH (default: catalog.db in the warehouse)."`
+}
 
+// engineSettings are those of every command that runs SQL.
+type engineSettings struct {
+	Place      place    `embed:""`
+	DataDir    string   `group:"Storage" placeholder:"DIR" help:"Directory for spills and temporary tables (default: .scratch in the warehouse)."`
+	AllowPath  []string `group:"Storage" placeholder:"DIR" help:"Let SQL read files under this directory. Repeatable."`
+	ExportPath []string `group:"Storage" placeholder:"DIR" help:"Let COPY write files under this directory. Repeatable."`
+
+	UpkeepInterval         time.Duration `group:"Resources" default:"${upkeep}" help:"Time between rounds over the tables that ask for upkeep."`
 	MemoryLimit            memory        `group:"Resources" default:"${memory}" help:"DuckDB's memory, as a size or a share of the machine's."`
 	TempLimit              size          `group:"Resources" placeholder:"SIZE" help:"Disk for spills (default: 90% of what is free)."`
 	Threads                int           `group:"Resources" placeholder:"N" help:"DuckDB's threads (default: one for each core)."`
@@ -57,8 +65,8 @@ func (s engineSettings) config(logs io.Writer) engine.Config {
 		handler = slog.NewJSONHandler(logs, options)
 	}
 	return engine.Config{
-		Warehouse: s.Warehouse, Catalog: s.Catalog, DataDir: s.DataDir, AllowPaths: s.AllowPath,
-		MemoryLimit: int64(s.MemoryLimit), TempLimit: int64(s.TempLimit), Threads: s.Threads,
+		Warehouse: s.Place.Warehouse, Catalog: s.Place.Catalog, DataDir: s.DataDir, AllowPaths: s.AllowPath, ExportPaths: s.ExportPath,
+		UpkeepInterval: s.UpkeepInterval, MemoryLimit: int64(s.MemoryLimit), TempLimit: int64(s.TempLimit), Threads: s.Threads,
 		ManifestCache: &cache.Limits{
 			MaxBytes: int64(s.ManifestCacheSize), MaxEntryBytes: int64(s.ManifestCacheEntrySize), MaxIdle: s.ManifestCacheExpiry,
 		},

@@ -99,7 +99,7 @@ func (c *sqlCommand) connect(ctx context.Context, std streams, command *kong.Con
 	if typed("url") && typed("warehouse") {
 		return nil, errors.New("give --url or --warehouse, not both")
 	}
-	if c.Engine.Warehouse == "" || c.URL != "" && !typed("warehouse") {
+	if c.Engine.Place.Warehouse == "" || c.URL != "" && !typed("warehouse") {
 		return dial(ctx, cmp.Or(c.URL, "grpc://"+defaultAddress), c.Login)
 	}
 	lake, err := engine.Open(ctx, c.Engine.config(std.err))

@@ -6,43 +6,10 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/footer"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
 )
-
-// storedColumns returns the files' columns with field ids, from the name mapping if they have none.
-func (g *group) storedColumns() ([]footer.Column, error) {
-	columns := g.layout.Columns
-	if slices.ContainsFunc(columns, func(c footer.Column) bool { return c.ID != footer.NoID }) {
-		return columns, nil
-	}
-	mapping := g.table.Metadata.NameMapping()
-	if mapping == nil {
-		return nil, fault.Unsupported.Errorf("it has no field ids, and the table has no name mapping")
-	}
-	return mapNames(columns, mapping, types.Struct), nil
-}
-
-func mapNames(columns []footer.Column, mapping []iceberg.MappedField, parent types.Kind) []footer.Column {
-	mapped := slices.Clone(columns)
-	for i, column := range mapped {
-		name := column.Name
-		switch parent {
-		case types.List:
-			name = "element"
-		case types.Map:
-			name = []string{"key", "value"}[min(i, 1)]
-		}
-		for _, field := range mapping {
-			if field.FieldID != nil && slices.Contains(field.Names, name) {
-				mapped[i].ID, mapped[i].Parts = *field.FieldID, mapNames(column.Parts, field.Fields, column.Kind)
-			}
-		}
-	}
-	return mapped
-}
 
 // field returns the expression for a field of the table, given the stored columns among which it
 // should be and a way to refer to each of them.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -19,7 +20,7 @@ func (q *Query) Plan(ctx context.Context) error {
 		return err
 	}
 	for _, scan := range q.Scans {
-		q.scope.Txn.NoteRead(scan.Table.Ident, scan.Filter)
+		q.scope.Txn.NoteRead(scan.Table, scan.Filter)
 		query, err := q.scope.read(ctx, scan.Table, scan.Plan.Files, scan.target, nil)
 		if err != nil {
 			return err
@@ -49,12 +50,20 @@ func (q *Query) Small() bool {
 // worthProbing is false where a probe, which takes a millisecond or more, could not pay.
 func (q *Query) worthProbing() bool {
 	return q.Tree.Filtered && !q.scope.NoConditions && slices.ContainsFunc(q.Scans, func(scan *Scan) bool {
-		snapshot := scan.Table.Metadata.CurrentSnapshot()
+		snapshot := scan.Table.Head()
 		return !q.scope.ReadOnly || snapshot != nil && (snapshot.Summary == nil || snapshot.Summary.Properties["total-data-files"] != "1")
 	})
 }
 
 func (q *Query) prune(ctx context.Context, probe bool) error {
+	// Left empty during the probe, these would let the optimizer drop the scans that they are joined to.
+	for _, l := range q.listings {
+		rows, err := l.Rows(ctx)
+		if err != nil {
+			return err
+		}
+		l.relation.Define(inspect.Listing{Columns: l.Columns, Rows: rows}.SQL())
+	}
 	probe = probe && !q.scope.NoPruning && len(q.Scans) > 0
 	if probe {
 		if err := q.explain(ctx); err != nil {

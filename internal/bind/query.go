@@ -2,12 +2,14 @@ package bind
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
@@ -22,6 +24,7 @@ type Query struct {
 
 	scope     *Scope
 	originals []string // Pairs of a relation's name and the text that it replaced.
+	listings  []listing
 }
 
 // Scan is one reference to a table.
@@ -54,6 +57,7 @@ func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.Collated = s.Collated || tree.Collated
 	// The optimizer may scan twice what a CTE or a window reads, and a join may have to run again.
 	onePass := s.Streaming && len(tree.Calls) == 1 && len(tree.Tables) == 0 && len(tree.Nodes) == 1 && !tree.Windowed
 	for _, call := range tree.Calls {
@@ -99,26 +103,41 @@ func (q *Query) Restore(text string) string {
 	return strings.NewReplacer(q.originals...).Replace(text)
 }
 
+// RestoreError is Restore for one of DuckDB's errors.
+func (q *Query) RestoreError(err error) error {
+	if text := q.Restore(err.Error()); text != err.Error() && errors.Is(err, fault.Invalid) {
+		return fault.Invalid.Errorf("%s", text)
+	}
+	return err
+}
+
 func (q *Query) bindTables(ctx context.Context) (edits []syntax.Edit, err error) {
 	s, refs := q.scope, q.Tree.Tables
-	tables := make([]*catalog.Table, len(refs))
+	found, idents := make([]Source, len(refs)), make([]catalog.Ident, len(refs))
 	for i, ref := range refs {
 		if !ref.Literal && !s.isInternal(ref.Name) {
-			if tables[i], err = s.Resolve(ctx, ref.Name); err != nil {
+			if found[i], err = s.Source(ctx, ref.Name); err != nil {
 				return nil, err
 			}
+			idents[i] = found[i].Name
 		}
 	}
-	aliases := chooseAliases(refs, tables)
+	aliases := chooseAliases(refs, idents)
 	for i, ref := range refs {
+		if ref.At != nil {
+			if found[i].Table, err = s.travel(ctx, found[i], ref); err != nil {
+				return nil, err
+			}
+			edits = append(edits, syntax.Edit{Start: ref.At.Start, End: ref.At.End})
+		}
 		var relation *duckdb.Relation
 		switch {
 		case ref.Literal:
 			relation = s.Conn.NewRelation(strings.TrimSuffix(filepath.Base(ref.Name.String()), filepath.Ext(ref.Name.String())))
 			relation.Define(readFile(ref.Name.String()))
-		case tables[i] != nil:
-			relation = s.Conn.NewRelation(aliases[tables[i].Ident])
-			err = q.addScan(relation, tables[i], nil)
+		case idents[i].Name != "":
+			relation = s.Conn.NewRelation(aliases[idents[i]])
+			err = q.addSource(ctx, relation, found[i])
 		case s.internal[quote.Name(ref.Name[0])] != "":
 			edits = append(edits, syntax.Edit{Start: ref.Start, End: ref.End, Text: s.internal[quote.Name(ref.Name[0])]})
 			continue
@@ -137,36 +156,51 @@ func (q *Query) bindTables(ctx context.Context) (edits []syntax.Edit, err error)
 	return append(edits, unqualify(q.Tree.Qualified, aliases)...), nil
 }
 
+// listing is a relation that has only its columns until the query is planned.
+type listing struct {
+	*inspect.Table
+	relation *duckdb.Relation
+}
+
+func (q *Query) addSource(ctx context.Context, relation *duckdb.Relation, source Source) error {
+	switch {
+	case source.Listing != nil:
+		relation.Define(types.NoRows(source.Listing.Columns))
+		q.listings = append(q.listings, listing{source.Listing, relation})
+		return nil
+	case source.Table.View != nil:
+		return q.addView(ctx, relation, source.Table)
+	}
+	return q.addScan(relation, source.Table, nil)
+}
+
 func (s *Scope) isInternal(name syntax.Name) bool {
 	quoted := quote.Name(name[0])
 	return len(name) == 1 && (s.internal[quoted] != "" || s.Target != nil && (quoted == TargetName || quoted == TableName))
 }
 
 // chooseAliases names each table as the user did, unless one FROM clause has two of one name.
-func chooseAliases(refs []syntax.TableRef, tables []*catalog.Table) map[catalog.Ident]string {
+func chooseAliases(refs []syntax.TableRef, idents []catalog.Ident) map[catalog.Ident]string {
 	type place struct {
 		from int
 		name string
 	}
 	aliases, first := map[catalog.Ident]string{}, map[place]catalog.Ident{}
-	for i, ref := range refs {
-		if tables[i] == nil || ref.Aliased {
+	for i, ident := range idents {
+		if ident.Name == "" {
 			continue
 		}
-		ident := tables[i].Ident
 		if aliases[ident] == "" {
 			aliases[ident] = ident.Name
 		}
-		at := place{ref.From, strings.ToLower(ident.Name)}
+		if refs[i].Aliased {
+			continue
+		}
+		at := place{refs[i].From, strings.ToLower(ident.Name)}
 		if other, taken := first[at]; taken && other != ident {
 			aliases[ident], aliases[other] = ident.String(), other.String()
 		}
 		first[at] = ident
-	}
-	for _, table := range tables {
-		if table != nil && aliases[table.Ident] == "" {
-			aliases[table.Ident] = table.Ident.Name
-		}
 	}
 	return aliases
 }
@@ -201,6 +235,9 @@ func readFile(path string) string {
 
 func (q *Query) addScan(relation *duckdb.Relation, table *catalog.Table, target *Target) error {
 	scan := &Scan{Table: table, target: target, relation: relation, columns: types.Columns(table.Schema.Fields())}
+	for range table.Metadata.EncryptionKeys() {
+		return fault.Unsupported.Errorf("table %s is encrypted, which is not supported", table.Ident)
+	}
 	for _, column := range scan.columns {
 		if unknown := unreadable(column.Type); unknown != "" {
 			return fault.Unsupported.Errorf("table %s: column %q has the type %s, which is not supported", table.Ident, column.Name, unknown)

@@ -1,21 +1,19 @@
 package bind
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"unique"
 
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/deletes"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/footer"
+	"github.com/flightlake/flightlake/internal/parallel"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
@@ -34,6 +32,7 @@ type group struct {
 }
 
 // ReadWithout returns a query for some of a target's files, less the given positions by path.
+// Given nil for those, it leaves out the rows that are deleted.
 func (s *Scope) ReadWithout(ctx context.Context, target *Target, files []scanplan.File, gone map[string]*deletes.Positions) (string, error) {
 	return s.read(ctx, target.Table, files, target, gone)
 }
@@ -46,7 +45,7 @@ func (s *Scope) read(ctx context.Context, table *catalog.Table, files []scanplan
 		if target != nil {
 			columns = append(columns, target.hiddenColumns()...)
 		}
-		return NoRows(columns), nil
+		return types.NoRows(columns), nil
 	}
 	groups, err := s.groupFiles(ctx, table, files, gone)
 	if err != nil {
@@ -66,40 +65,33 @@ func (s *Scope) read(ctx context.Context, table *catalog.Table, files []scanplan
 	return strings.Join(queries, " UNION ALL "), nil
 }
 
-// NoRows returns a query with these columns and no rows.
-func NoRows(columns []types.Column) string {
-	items := make([]string, len(columns))
-	for i, column := range columns {
-		items[i] = types.Cast("NULL", column.Type) + " AS " + quote.Name(column.Name)
-	}
-	return "SELECT " + strings.Join(items, ", ") + " LIMIT 0"
-}
-
 func (s *Scope) groupFiles(ctx context.Context, table *catalog.Table, files []scanplan.File, gone map[string]*deletes.Positions) (groups []*group, err error) {
-	paths, layouts, masks := make([]string, len(files)), make([]*footer.Layout, len(files)), make([][]byte, len(files))
-	loads, ctx := errgroup.WithContext(ctx)
-	loads.SetLimit(2 * runtime.GOMAXPROCS(0))
+	if gone == nil {
+		if gone, err = s.Deleted(ctx, table, files); err != nil {
+			return nil, err
+		}
+	}
+	paths, layouts := make([]string, len(files)), make([]*footer.Layout, len(files))
+	var unknown []int
 	for i, file := range files {
 		if file.Format != iceberg.ParquetFile {
-			err = fault.Unsupported.Errorf("%s is in the format %s, and only Parquet is supported", file.Path, file.Format)
-		} else if paths[i], err = table.Store.LocalPath(file.Path); err == nil {
-			layouts[i], _ = s.Layouts.Get(file.Path)
+			return nil, fault.Unsupported.Errorf("%s is in the format %s, and only Parquet is supported", file.Path, file.Format)
 		}
-		if err != nil {
-			break
+		if paths[i], err = table.Store.LocalPath(file.Path); err != nil {
+			return nil, err
 		}
-		if layouts[i] == nil || file.Deletes != nil || gone != nil {
-			loads.Go(func() (err error) {
-				defer fault.Recover(&err)
-				if err = ctx.Err(); err == nil {
-					layouts[i], masks[i], err = s.load(table, file, paths[i], layouts[i], gone[file.Path])
-				}
-				return err
-			})
+		if layouts[i], _ = s.Layouts.Get(file.Path); layouts[i] == nil {
+			unknown = append(unknown, i)
 		}
 	}
-	if waitErr := loads.Wait(); err != nil || waitErr != nil {
-		return nil, cmp.Or(err, waitErr)
+	if err := parallel.Each(ctx, unknown, func(_, i int) error {
+		f, err := footer.Read(paths[i])
+		if err == nil {
+			layouts[i] = s.Layouts.Add(files[i].Path, f)
+		}
+		return err
+	}); err != nil {
+		return nil, err
 	}
 	byLayout := map[unique.Handle[string]]*group{}
 	for i, layout := range layouts {
@@ -108,27 +100,13 @@ func (s *Scope) groupFiles(ctx context.Context, table *catalog.Table, files []sc
 			g = &group{table: table, layout: layout}
 			byLayout[layout.Key], groups = g, append(groups, g)
 		}
-		g.files, g.paths, g.masks = append(g.files, files[i]), append(g.paths, paths[i]), append(g.masks, masks[i])
+		var mask []byte
+		if deleted := gone[files[i].Path]; deleted != nil {
+			mask = deleted.KeepMaskBytes(files[i].Rows)
+		}
+		g.files, g.paths, g.masks = append(g.files, files[i]), append(g.paths, paths[i]), append(g.masks, mask)
 	}
 	return groups, nil
-}
-
-// load reads a file's layout, unless it is known, and its mask of live rows, if it has deletes.
-func (s *Scope) load(table *catalog.Table, file scanplan.File, path string, layout *footer.Layout, deleted *deletes.Positions) (_ *footer.Layout, mask []byte, err error) {
-	if layout == nil {
-		f, err := footer.Read(path)
-		if err != nil {
-			return nil, nil, err
-		}
-		layout = s.Layouts.Add(file.Path, f)
-	}
-	if deleted == nil && file.Deletes != nil {
-		deleted, err = s.Deletes.Deleted(table.Store, file)
-	}
-	if deleted != nil {
-		mask = deleted.KeepMaskBytes(file.Rows)
-	}
-	return layout, mask, err
 }
 
 // readParquet names the file's columns by position, so that none can hide file_row_number.
@@ -137,13 +115,17 @@ func (g *group) readParquet() string {
 	for i := range names {
 		names[i] = physicalName(i)
 	}
+	return ReadParquet(g.paths) + " AS file(" + strings.Join(names, ", ") + ")"
+}
+
+// ReadParquet returns the table function that reads local files as they are.
+func ReadParquet(paths []string) string {
 	// One string binds several times faster than a list. No path holds a doubled slash.
 	const separator = "//\n"
-	paths := fmt.Sprintf("string_split(%s, %s)", quote.Text(strings.Join(g.paths, separator)), quote.Text(separator))
+	list := fmt.Sprintf("string_split(%s, %s)", quote.Text(strings.Join(paths, separator)), quote.Text(separator))
 	// A bare path would be a glob, and a directory named k=v would override the column k. Other
 	// writers leave NaN out of a column's maximum, although NaN > 100 in DuckDB.
-	return fmt.Sprintf("read_parquet(list_transform(%s, lambda path: {filename: path}), hive_partitioning = false, can_have_nan = true) AS file(%s)",
-		paths, strings.Join(names, ", "))
+	return "read_parquet(list_transform(" + list + ", lambda path: {filename: path}), hive_partitioning = false, can_have_nan = true)"
 }
 
 func physicalName(i int) string { return fmt.Sprintf(`"%s%d"`, types.Hidden, i) }
@@ -161,7 +143,7 @@ func (g *group) perFile(constant func(scanplan.File) string) string {
 }
 
 func (g *group) selectList(target *Target) (columns []string, err error) {
-	stored, err := g.storedColumns()
+	stored, err := g.layout.Identified(g.table.Metadata.NameMapping)
 	if err != nil {
 		return nil, err
 	}

@@ -9,18 +9,14 @@ package bind
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/deletes"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/footer"
 	"github.com/flightlake/flightlake/internal/gate"
 	"github.com/flightlake/flightlake/internal/quote"
-	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -54,120 +50,16 @@ type Scope struct {
 	// ReadOnly says that no commit depends on exactly which rows the statement could have read.
 	ReadOnly bool
 
+	// Collated is set once a query has named a collation, which the types of its results do not show.
+	Collated bool
+	// Describing says that the parameters' NULLs stand for values not yet known.
+	Describing bool
+
+	// views are those being expanded, the outermost first.
+	views []catalog.Ident
 	// internal maps the names that Stage and Define gave out to what DuckDB knows them by.
 	internal map[string]string
 	staged   []string
-}
-
-// FindSchema resolves a schema's name. It returns "" if there is no such schema.
-func (s *Scope) FindSchema(ctx context.Context, name syntax.Name) (string, error) {
-	plain, err := SchemaName(name)
-	if err != nil {
-		return "", err
-	}
-	schemas, err := s.Txn.Schemas(ctx)
-	if i := quote.Match(plain, schemas); i >= 0 {
-		return schemas[i], nil
-	}
-	return "", err
-}
-
-// SchemaName returns a schema's name without the catalog's.
-func SchemaName(name syntax.Name) (string, error) {
-	if len(name) > 2 || len(name) == 2 && !strings.EqualFold(name[0], catalog.Name) {
-		return "", fault.NotFound.Errorf("no catalog %s; the only one is %s", name[:len(name)-1], catalog.Name)
-	}
-	return name[len(name)-1], nil
-}
-
-// ResolveSchema is FindSchema for a schema that must exist.
-func (s *Scope) ResolveSchema(ctx context.Context, name syntax.Name) (string, error) {
-	schema, err := s.FindSchema(ctx, name)
-	if schema == "" && err == nil {
-		schemas, _ := s.Txn.Schemas(ctx)
-		err = fault.NotFound.Errorf("no schema %s%s", name, fault.Suggest(name[len(name)-1], schemas))
-	}
-	return schema, err
-}
-
-// searchPath returns the schemas in which a table's name may be found. New tables go into the last.
-func (s *Scope) searchPath(ctx context.Context, name syntax.Name) ([]string, error) {
-	qualifier := name[:len(name)-1]
-	switch spelled := strings.ToLower(qualifier.String()); {
-	case len(qualifier) == 0:
-		current, err := s.ResolveSchema(ctx, syntax.Name{s.Schema})
-		return []string{catalog.TempSchema, current}, err
-	case spelled == catalog.TempName+"."+catalog.DefaultSchema:
-		return []string{catalog.TempSchema}, nil
-	case spelled == catalog.TempName || spelled == catalog.Name:
-		// A schema of that name, which another engine may have made, goes first.
-		if schema, err := s.FindSchema(ctx, qualifier); schema != "" || err != nil {
-			return []string{schema}, err
-		}
-		if spelled == catalog.TempName {
-			return []string{catalog.TempSchema}, nil
-		}
-		qualifier = syntax.Name{s.Schema}
-	}
-	schema, err := s.ResolveSchema(ctx, qualifier)
-	return []string{schema}, err
-}
-
-// Locate resolves a table's name for a statement that may create it, and returns the table if it
-// exists. Unlike Resolve it sees temporary tables only if asked, and then no others.
-func (s *Scope) Locate(ctx context.Context, name syntax.Name, temporary bool) (catalog.Ident, *catalog.Table, error) {
-	path, err := s.searchPath(ctx, name)
-	if err != nil {
-		return catalog.Ident{}, nil, err
-	}
-	if temporary && path[0] != catalog.TempSchema {
-		return catalog.Ident{}, nil, fault.Invalid.Errorf("a temporary table has no schema; write %s, not %s", name[len(name)-1], name)
-	}
-	if temporary {
-		path = path[:1]
-	}
-	return s.lookup(ctx, path[len(path)-1], name[len(name)-1])
-}
-
-func (s *Scope) lookup(ctx context.Context, schema, name string) (catalog.Ident, *catalog.Table, error) {
-	ident := catalog.Ident{Schema: schema, Name: name}
-	if table, err := s.Txn.Table(ctx, ident); table != nil || err != nil {
-		return ident, table, err
-	}
-	names, err := s.Txn.Tables(ctx, schema)
-	if i := quote.Match(name, names); i >= 0 {
-		return s.lookup(ctx, schema, names[i])
-	}
-	return ident, nil, err
-}
-
-// Resolve finds a table. If there is none, the error is of the class fault.NotFound.
-func (s *Scope) Resolve(ctx context.Context, name syntax.Name) (*catalog.Table, error) {
-	path, err := s.searchPath(ctx, name)
-	if err != nil {
-		return nil, fmt.Errorf("table %s: %w", name, err)
-	}
-	var ident catalog.Ident
-	for _, schema := range path {
-		var table *catalog.Table
-		if ident, table, err = s.lookup(ctx, schema, name[len(name)-1]); table != nil || err != nil {
-			return table, err
-		}
-	}
-	return nil, s.NoTable(ctx, ident)
-}
-
-// NoTable returns the error for a missing table. It suggests the nearest name, looking in the
-// table's own schema first.
-func (s *Scope) NoTable(ctx context.Context, ident catalog.Ident) error {
-	schemas, _ := s.Txn.Schemas(ctx)
-	for _, schema := range slices.Concat([]string{ident.Schema, catalog.TempSchema}, schemas) {
-		names, _ := s.Txn.Tables(ctx, schema)
-		if nearest := fault.Nearest(ident.Name, names); nearest != "" {
-			return fault.NotFound.Errorf("no table %s; did you mean %s?", ident, catalog.Ident{Schema: schema, Name: nearest})
-		}
-	}
-	return fault.NotFound.Errorf("no table %s", ident)
 }
 
 // Stage runs a planned query once, into a table that spills to disk, and returns that table's name

@@ -4,12 +4,10 @@ package catalog
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 
-	"github.com/apache/iceberg-go"
 	iceio "github.com/apache/iceberg-go/io"
-	"github.com/apache/iceberg-go/table"
-
-	"github.com/flightlake/flightlake/scanplan"
 )
 
 // Names that every warehouse has.
@@ -24,8 +22,8 @@ var ErrStale = errors.New("the catalog has changed")
 
 // Catalog is safe for concurrent use.
 type Catalog interface {
-	// View returns the catalog as it is now. Later commits do not show in it.
-	View(ctx context.Context) (View, error)
+	// State returns the catalog as it is now. Later commits do not show in it.
+	State(ctx context.Context) (State, error)
 	// Commit makes all the changes or none. If it cannot tell which, its error is of the class
 	// fault.OutcomeUnknown.
 	Commit(ctx context.Context, changes Changes) error
@@ -33,12 +31,36 @@ type Catalog interface {
 	Place(ident Ident) (location string, store Store)
 }
 
-// View is one state of a catalog. Names in it are exact.
-type View interface {
+// State is a catalog at one moment. Names in it are exact.
+type State interface {
 	Schemas(ctx context.Context) ([]string, error)
+	// Tables lists tables and views, which share their names. Views lists the latter alone.
 	Tables(ctx context.Context, schema string) ([]string, error)
-	// Load returns nil if there is no such table.
+	Views(ctx context.Context, schema string) ([]string, error)
+	// Load returns nil if there is no such table or view. If its metadata cannot be read, the error
+	// is an *Unreadable.
 	Load(ctx context.Context, ident Ident) (*Table, error)
+}
+
+// Unreadable is the error for an entry of the catalog whose metadata is missing or not understood.
+type Unreadable struct {
+	// Entry has no metadata. It is enough to drop the table.
+	Entry *Table
+	Cause error
+}
+
+func (u *Unreadable) Error() string {
+	return fmt.Sprintf("table %s: read %s: %v", u.Entry.Ident, u.Entry.Version, u.Cause)
+}
+
+func (u *Unreadable) Unwrap() error { return u.Cause }
+
+// EvenIfUnreadable takes the results of a load, and returns the bare entry in place of an *Unreadable.
+func EvenIfUnreadable(t *Table, err error) (*Table, error) {
+	if broken, ok := errors.AsType[*Unreadable](err); ok {
+		return broken.Entry, nil
+	}
+	return t, err
 }
 
 // Store holds a table's files. What a call has stored is durable when it returns.
@@ -49,6 +71,11 @@ type Store interface {
 	Import(files []string, dirLocation string) error
 	// LocalPath returns the path at which DuckDB can read a file.
 	LocalPath(location string) (string, error)
+	// Identify returns the one name that all spellings of a location share, and whether a file is
+	// there. It fails for a spelling that others might take to mean another file.
+	Identify(location string) (name string, exists bool, err error)
+	// Walk visits the files under a directory, which need not exist. It follows no links.
+	Walk(dirLocation string, visit func(location string, info fs.FileInfo)) error
 }
 
 // Ident names a table.
@@ -64,27 +91,6 @@ func SchemaLabel(schema string) string {
 	return schema
 }
 
-// Table is one version of a table. It is shared, and never changed.
-type Table struct {
-	Ident Ident
-	// Version is the location of the metadata file, or "" before that is written.
-	Version  string
-	Metadata table.Metadata
-	// Schema is the current one, which Metadata would copy on each call.
-	Schema *iceberg.Schema
-	Store  Store
-}
-
-// With returns a new, unwritten version of the table.
-func (t *Table) With(metadata table.Metadata) *Table {
-	return &Table{Ident: t.Ident, Metadata: metadata, Schema: metadata.CurrentSchema(), Store: t.Store}
-}
-
-// Scan describes a scan of the current snapshot.
-func (t *Table) Scan(filter scanplan.Filter) scanplan.Scan {
-	return scanplan.Scan{IO: t.Store, Metadata: t.Metadata, Schema: t.Schema, Filter: filter}
-}
-
 // Changes are one commit.
 type Changes struct {
 	CreateSchemas, DropSchemas []string
@@ -92,6 +98,7 @@ type Changes struct {
 }
 
 // Swap replaces one version of a table by another. A nil Base creates the table; a nil Next drops it.
+// A Next that already has a Version is adopted as it is.
 type Swap struct {
 	Ident      Ident
 	Base, Next *Table

@@ -1,21 +1,19 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
 	"github.com/flightlake/flightlake/cache"
-	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -37,55 +35,60 @@ func newMetadataFiles(store Store) metadataFiles {
 }
 
 func (m metadataFiles) read(ident Ident, location string) (*Table, error) {
-	cached, err := m.cache.Load(location, func() (_ *Table, size int64, err error) {
-		defer fault.Recover(&err)
-		file, err := m.store.Open(location)
-		if err != nil {
-			return nil, 0, err
-		}
-		data, err := io.ReadAll(file)
-		if err = errors.Join(err, file.Close()); err != nil {
-			return nil, 0, err
-		}
-		metadata, err := table.ParseMetadataBytes(data)
-		if err != nil {
-			return nil, 0, err
-		}
-		return &Table{Metadata: metadata, Schema: metadata.CurrentSchema()}, decodedPerByte * int64(len(data)), nil
-	})
+	cached, err := m.cache.Load(location, func() (*Table, int64, error) { return decode(m.store, location) })
 	if err != nil {
-		return nil, fmt.Errorf("table %s: read %s: %w", ident, location, err)
+		return nil, &Unreadable{&Table{Ident: ident, Version: location, Store: m.store}, err}
 	}
-	return &Table{Ident: ident, Version: location, Metadata: cached.Metadata, Schema: cached.Schema, Store: m.store}, nil
+	return &Table{Ident: ident, Version: location, Metadata: cached.Metadata, View: cached.View, Schema: cached.Schema, Store: m.store}, nil
+}
+
+// Read reads a metadata file that no catalog need know.
+func Read(store Store, ident Ident, location string) (*Table, error) {
+	return newMetadataFiles(store).read(ident, location)
 }
 
 // write stores the next version of a swap, and returns its location.
 func (m metadataFiles) write(swap Swap) (string, error) {
-	data, err := json.Marshal(swap.Next.Metadata)
+	var metadata any = swap.Next.Metadata
+	if swap.Next.View != nil {
+		metadata = swap.Next.View
+	}
+	data, err := json.Marshal(metadata)
 	if err != nil {
 		return "", err
 	}
-	number := 0
-	if digits, _, ok := strings.Cut(path.Base(swap.baseVersion()), "-"); ok {
-		if previous, err := strconv.Atoi(digits); err == nil {
-			number = previous + 1
-		}
-	}
-	location := MetadataLocation(swap.Next, fmt.Sprintf("%05d-%s.metadata.json", number, uuid.New()))
-	if err := m.store.WriteFile(location, data); err != nil {
+	location := MetadataLocation(swap.Next, NextFileName(cmp.Or(swap.Next.parent, swap.baseVersion())))
+	if err := m.store.WriteFile(location, types.ExposeDefaults(data)); err != nil {
 		return "", err
 	}
 	m.cache.Add(location, swap.Next, decodedPerByte*int64(len(data)))
 	return location, nil
 }
 
+var numberedFile = regexp.MustCompile(`^v?(\d+)(-.*)?(\.gz)?\.metadata\.json(\.gz)?$`)
+
+// FileNumber returns the number in the name of a metadata file, or -1 if it has none.
+func FileNumber(location string) int {
+	if match := numberedFile.FindStringSubmatch(path.Base(location)); match != nil {
+		if number, err := strconv.Atoi(match[1]); err == nil {
+			return number
+		}
+	}
+	return -1
+}
+
+// NextFileName names the metadata file that follows the one at a location, which may be "".
+func NextFileName(previous string) string {
+	return fmt.Sprintf("%05d-%s.metadata.json", FileNumber(previous)+1, uuid.New())
+}
+
 // MetadataLocation returns the location of a file in a table's metadata directory.
 func MetadataLocation(t *Table, name string) string {
-	return strings.TrimSuffix(t.Metadata.Location(), "/") + "/metadata/" + name
+	return t.Location() + "/metadata/" + name
 }
 
 // DataLocation returns the location of a table's data directory.
-func DataLocation(t *Table) string { return strings.TrimSuffix(t.Metadata.Location(), "/") + "/data" }
+func DataLocation(t *Table) string { return t.Location() + "/data" }
 
 // newDirectory names a table's directory for people to recognise. The random part keeps a later
 // table of the same name from ever sharing it.
@@ -108,7 +111,7 @@ func Discard(store Store, files []iceberg.DataFile) {
 
 // RemoveEmptyDirectories tidies up after a table that is gone, or never came to be.
 func RemoveEmptyDirectories(t *Table) {
-	for _, dir := range []string{DataLocation(t), MetadataLocation(t, ""), t.Metadata.Location()} {
+	for _, dir := range []string{DataLocation(t), MetadataLocation(t, ""), t.Location()} {
 		_ = t.Store.Remove(dir) // It fails, as it should, if anything is left in it.
 	}
 }

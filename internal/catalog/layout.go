@@ -52,11 +52,11 @@ func (c *SQLite) initialize(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case version > layoutVersion:
-		return fault.Unsupported.Errorf("it has layout version %d, from a newer flightlake; this one reads up to %d", version, layoutVersion)
+	case checkLayout(version) != nil:
+		return checkLayout(version)
 	case home != c.warehouse && hasTables:
 		return fault.Invalid.Errorf("the warehouse was made at %s and is now at %s. Iceberg's paths are absolute, "+
-			"so a moved or copied warehouse would still use the files at the first place; serve it from there", home, c.warehouse)
+			"so a moved or copied warehouse would still use the files at the first place; adopt it with: flightlake relocate --warehouse %[2]s", home, c.warehouse)
 	case !hasTypeColumn: // The JDBC catalog's first layout.
 		if _, err := tx.ExecContext(ctx, "ALTER TABLE iceberg_tables ADD COLUMN iceberg_type VARCHAR(5)"); err != nil {
 			return err
@@ -70,4 +70,11 @@ func (c *SQLite) initialize(ctx context.Context) error {
 		return err
 	}
 	return tx.Commit()
+}
+
+func checkLayout(version int) error {
+	if version > layoutVersion {
+		return fault.Unsupported.Errorf("it has layout version %d, from a newer flightlake; this one reads up to %d", version, layoutVersion)
+	}
+	return nil
 }

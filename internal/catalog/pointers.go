@@ -8,7 +8,12 @@ import (
 
 // pointers holds the location of each table's metadata, by schema and name. It is never changed
 // in place, so a transaction can keep one for as long as it likes without holding up the database.
-type pointers map[string]map[string]string
+type pointers map[string]map[string]pointer
+
+type pointer struct {
+	location string
+	isView   bool
+}
 
 // with returns the state after a commit, given the new location for each swap ("" for a drop).
 func (p pointers) with(changes Changes, locations []string) (pointers, error) {
@@ -17,12 +22,12 @@ func (p pointers) with(changes Changes, locations []string) (pointers, error) {
 		if _, exists := next[schema]; exists {
 			return nil, ErrStale
 		}
-		next[schema] = map[string]string{}
+		next[schema] = map[string]pointer{}
 	}
 	copied := map[string]bool{}
 	for i, swap := range changes.Swaps {
 		schema, name := swap.Ident.Schema, swap.Ident.Name
-		if tables, exists := next[schema]; !exists || tables[name] != swap.baseVersion() {
+		if tables, exists := next[schema]; !exists || tables[name].location != swap.baseVersion() {
 			return nil, ErrStale
 		}
 		if !copied[schema] {
@@ -31,7 +36,7 @@ func (p pointers) with(changes Changes, locations []string) (pointers, error) {
 		if locations[i] == "" {
 			delete(next[schema], name)
 		} else {
-			next[schema][name] = locations[i]
+			next[schema][name] = pointer{locations[i], swap.Next.View != nil}
 		}
 	}
 	for _, schema := range changes.DropSchemas {
@@ -43,23 +48,28 @@ func (p pointers) with(changes Changes, locations []string) (pointers, error) {
 	return next, nil
 }
 
-type pointerView struct {
+type pointerState struct {
 	pointers pointers
 	files    metadataFiles
 }
 
-func (v pointerView) Schemas(context.Context) ([]string, error) {
+func (v pointerState) Schemas(context.Context) ([]string, error) {
 	return slices.Sorted(maps.Keys(v.pointers)), nil
 }
 
-func (v pointerView) Tables(_ context.Context, schema string) ([]string, error) {
+func (v pointerState) Tables(_ context.Context, schema string) ([]string, error) {
 	return slices.Sorted(maps.Keys(v.pointers[schema])), nil
 }
 
-func (v pointerView) Load(_ context.Context, ident Ident) (*Table, error) {
-	location, ok := v.pointers[ident.Schema][ident.Name]
+func (v pointerState) Views(ctx context.Context, schema string) ([]string, error) {
+	names, err := v.Tables(ctx, schema)
+	return slices.DeleteFunc(names, func(name string) bool { return !v.pointers[schema][name].isView }), err
+}
+
+func (v pointerState) Load(_ context.Context, ident Ident) (*Table, error) {
+	entry, ok := v.pointers[ident.Schema][ident.Name]
 	if !ok {
 		return nil, nil
 	}
-	return v.files.read(ident, location)
+	return v.files.read(ident, entry.location)
 }

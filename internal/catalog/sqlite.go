@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"sync"
 
 	_ "modernc.org/sqlite" // The driver.
@@ -32,12 +33,8 @@ type SQLite struct {
 
 // OpenSQLite opens or creates the catalog at path, for tables under the directory warehouse.
 func OpenSQLite(ctx context.Context, path, warehouse string, store Store) (_ *SQLite, err error) {
-	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		"_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(FULL)"},
-		"_txlock": {"immediate"},
-	}.Encode()}
 	c := &SQLite{warehouse: warehouse, files: newMetadataFiles(store)}
-	if c.db, err = sql.Open("sqlite", source.String()); err != nil {
+	if c.db, err = sql.Open("sqlite", dataSource(path)); err != nil {
 		return nil, err
 	}
 	if c.writer, err = c.db.Conn(ctx); err == nil {
@@ -50,6 +47,14 @@ func OpenSQLite(ctx context.Context, path, warehouse string, store Store) (_ *SQ
 		return nil, errors.Join(fmt.Errorf("open the catalog %s: %w", path, err), c.Close())
 	}
 	return c, nil
+}
+
+func dataSource(path string) string {
+	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
+		"_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(FULL)"},
+		"_txlock": {"immediate"},
+	}.Encode()}
+	return source.String()
 }
 
 // Close closes the database.
@@ -68,10 +73,10 @@ func (c *SQLite) Place(ident Ident) (string, Store) {
 	return newDirectory(c.warehouse, ident), c.files.store
 }
 
-// View implements Catalog.
-func (c *SQLite) View(ctx context.Context) (View, error) {
+// State implements Catalog.
+func (c *SQLite) State(ctx context.Context) (State, error) {
 	state, err := c.current(ctx)
-	return pointerView{state, c.files}, err
+	return pointerState{state, c.files}, err
 }
 
 // current returns the state, reading it again only if some other connection has committed.
@@ -95,11 +100,15 @@ func dataVersion(ctx context.Context, conn *sql.Conn) (version int64, err error)
 	return version, err
 }
 
-func readPointers(ctx context.Context, conn *sql.Conn) (pointers, error) {
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+func readPointers(ctx context.Context, conn querier) (pointers, error) {
 	rows, err := conn.QueryContext(ctx, `
-		SELECT table_namespace, table_name, CASE coalesce(iceberg_type, 'TABLE') WHEN 'TABLE' THEN metadata_location END
+		SELECT table_namespace, table_name, metadata_location, iceberg_type IS 'VIEW'
 		FROM iceberg_tables WHERE catalog_name = ?1
-		UNION ALL SELECT namespace, '', NULL FROM iceberg_namespace_properties WHERE catalog_name = ?1`, Name)
+		UNION ALL SELECT namespace, '', NULL, false FROM iceberg_namespace_properties WHERE catalog_name = ?1`, Name)
 	if err != nil {
 		return nil, err
 	}
@@ -108,14 +117,15 @@ func readPointers(ctx context.Context, conn *sql.Conn) (pointers, error) {
 	for rows.Next() {
 		var schema, name string
 		var location sql.NullString
-		if err := rows.Scan(&schema, &name, &location); err != nil {
+		var isView bool
+		if err := rows.Scan(&schema, &name, &location, &isView); err != nil {
 			return nil, err
 		}
 		if state[schema] == nil {
-			state[schema] = map[string]string{}
+			state[schema] = map[string]pointer{}
 		}
 		if location.Valid {
-			state[schema][name] = location.String
+			state[schema][name] = pointer{location.String, isView}
 		}
 	}
 	if err := rows.Err(); err != nil {
@@ -131,14 +141,17 @@ func (c *SQLite) Commit(ctx context.Context, changes Changes) (err error) {
 		for i, location := range locations {
 			if err == nil {
 				c.files.cache.Remove(changes.Swaps[i].baseVersion())
-			} else if location != "" && !errors.Is(err, fault.OutcomeUnknown) {
+			} else if location != "" && changes.Swaps[i].Next.Version == "" && !errors.Is(err, fault.OutcomeUnknown) {
 				c.files.cache.Remove(location)
 				_ = c.files.store.Remove(location) // At worst an orphan stays.
 			}
 		}
 	}()
 	for i, swap := range changes.Swaps {
-		if swap.Next != nil {
+		if swap.Next == nil {
+			continue
+		}
+		if locations[i] = swap.Next.Version; locations[i] == "" {
 			if locations[i], err = c.files.write(swap); err != nil {
 				return err
 			}
@@ -190,13 +203,14 @@ func (c *SQLite) adopt(ctx context.Context, next pointers, writerVersion int64) 
 	}
 }
 
+const thatTable = " WHERE catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3"
+
 func writeChanges(ctx context.Context, tx *sql.Tx, changes Changes, locations []string) (err error) {
 	exec := func(statement string, args ...any) {
 		if err == nil {
 			_, err = tx.ExecContext(ctx, statement, append([]any{Name}, args...)...)
 		}
 	}
-	const thatTable = " WHERE catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3"
 	for _, schema := range changes.CreateSchemas {
 		exec(insertSchema, schema)
 	}
@@ -208,10 +222,10 @@ func writeChanges(ctx context.Context, tx *sql.Tx, changes Changes, locations []
 			exec(insertSchema, schema) // Another engine's schema may have existed only through this table.
 		case swap.Base == nil:
 			exec(`INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location, iceberg_type)
-				VALUES (?1, ?2, ?3, ?4, 'TABLE')`, schema, name, locations[i])
+				VALUES (?1, ?2, ?3, ?4, ?5)`, schema, name, locations[i], strings.ToUpper(swap.Next.Kind()))
 		default:
-			exec("UPDATE iceberg_tables SET previous_metadata_location = metadata_location, metadata_location = ?4"+thatTable,
-				schema, name, locations[i])
+			exec("UPDATE iceberg_tables SET previous_metadata_location = metadata_location, metadata_location = ?4, iceberg_type = ?5"+thatTable,
+				schema, name, locations[i], strings.ToUpper(swap.Next.Kind()))
 		}
 	}
 	for _, schema := range changes.DropSchemas {

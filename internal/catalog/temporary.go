@@ -37,12 +37,12 @@ func (c *Temporary) Place(ident Ident) (string, Store) {
 	return newDirectory(c.dir, ident), localio.FS{Volatile: true}
 }
 
-// View implements Catalog.
-func (c *Temporary) View(ctx context.Context) (View, error) {
+// State implements Catalog.
+func (c *Temporary) State(ctx context.Context) (State, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	lake, err := c.lake.View(ctx)
-	return temporaryView{lake, c.tables}, err
+	lake, err := c.lake.State(ctx)
+	return temporaryState{lake, c.tables}, err
 }
 
 // Commit implements Catalog. The lake goes first, since the rest cannot then fail.
@@ -74,21 +74,29 @@ func (c *Temporary) Commit(ctx context.Context, changes Changes) error {
 	return nil
 }
 
-type temporaryView struct {
-	View
+type temporaryState struct {
+	State
 	tables map[string]*Table
 }
 
-func (v temporaryView) Tables(ctx context.Context, schema string) ([]string, error) {
+func (v temporaryState) Tables(ctx context.Context, schema string) ([]string, error) {
 	if schema != TempSchema {
-		return v.View.Tables(ctx, schema)
+		return v.State.Tables(ctx, schema)
 	}
 	return slices.Sorted(maps.Keys(v.tables)), nil
 }
 
-func (v temporaryView) Load(ctx context.Context, ident Ident) (*Table, error) {
+func (v temporaryState) Views(ctx context.Context, schema string) ([]string, error) {
+	if schema != TempSchema {
+		return v.State.Views(ctx, schema)
+	}
+	names, err := v.Tables(ctx, schema)
+	return slices.DeleteFunc(names, func(name string) bool { return v.tables[name].View == nil }), err
+}
+
+func (v temporaryState) Load(ctx context.Context, ident Ident) (*Table, error) {
 	if ident.Schema != TempSchema {
-		return v.View.Load(ctx, ident)
+		return v.State.Load(ctx, ident)
 	}
 	return v.tables[ident.Name], nil
 }

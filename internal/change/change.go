@@ -3,6 +3,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,11 +11,13 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table/dv"
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/datafile"
+	"github.com/flightlake/flightlake/internal/deletes"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
@@ -36,6 +39,10 @@ type Set struct {
 	Small bool
 	// Whole are files whose rows are all deleted. They are not opened.
 	Whole []scanplan.File
+	// Compact are files whose live rows are written again, unchanged. Only Erase goes with it.
+	Compact []scanplan.File
+	// Erase has, by path, positions in those files to leave out, and no trace of in the new manifests.
+	Erase map[string]*deletes.Positions
 	// Fresh drops all the table's files, whoever added them and when.
 	Fresh bool
 	// Guard can refuse the staged change set, before anything is written.
@@ -46,6 +53,8 @@ type Set struct {
 type Result struct {
 	Inserted, Updated, Deleted int64
 	SnapshotID                 int64
+	// FilesAdded counts data files and delete files.
+	FilesAdded int
 }
 
 // Writer writes the change sets of one statement.
@@ -75,7 +84,8 @@ type Options struct {
 func (w *Writer) Write(ctx context.Context, set Set) (Result, error) {
 	table := set.Target.Table
 	run := write{Writer: w, Set: set, change: commit.Change{
-		Fresh: set.Fresh, Properties: w.Properties, IdempotencyKey: w.IdempotencyKey,
+		Fresh: set.Fresh, Folds: set.Compact != nil, KeepsRows: set.Compact != nil && set.Erase == nil, Regroups: set.Erase != nil,
+		Properties: w.Properties, IdempotencyKey: w.IdempotencyKey,
 	}}
 	var err error
 	if run.mode, err = readMode(table.Metadata, set.Kind, w.Isolation); err != nil {
@@ -89,8 +99,8 @@ func (w *Writer) Write(ctx context.Context, set Set) (Result, error) {
 	if c.Serializable = run.mode.serializable; w.DryRun {
 		return run.result, nil
 	}
-	if len(c.Added)+len(c.Removed) > 0 || c.Fresh && table.Metadata.CurrentSnapshot() != nil {
-		run.result.SnapshotID = w.Txn.Apply(table, *c)
+	if len(c.Added)+len(c.Removed) > 0 || c.Fresh && table.Head() != nil || c.Folds {
+		run.result.SnapshotID, run.result.FilesAdded = w.Txn.Apply(table, *c), len(c.Added)
 	}
 	return run.result, nil
 }
@@ -111,15 +121,16 @@ type write struct {
 }
 
 func (w *write) do(ctx context.Context) error {
-	for _, whole := range w.Whole {
-		live, err := w.liveRows(whole)
-		if err != nil {
-			return err
-		}
-		w.result.Deleted += live
+	if w.Compact != nil {
+		return w.compact(ctx)
 	}
+	deleted, err := w.Deleted(ctx, w.Target.Table, w.Whole)
+	if err != nil {
+		return err
+	}
+	w.result.Deleted = liveRows(w.Whole, deleted)
 	w.change.Removed = slices.Clone(w.Whole)
-	if err := w.Debug.Keep(ctx, w.Scope, "appended", &w.Append); err != nil {
+	if err := w.Debug.Keep(ctx, w.Scope, w.Target.Table, "appended", &w.Append); err != nil {
 		return err
 	}
 	removals, err := w.stage(ctx)
@@ -140,12 +151,33 @@ func (w *write) do(ctx context.Context) error {
 	return w.add(ctx)
 }
 
-func (w *write) liveRows(file scanplan.File) (int64, error) {
-	deleted, err := w.Deletes.Deleted(w.Target.Table.Store, file)
-	if err != nil {
-		return 0, err
+func liveRows(files []scanplan.File, deleted map[string]*deletes.Positions) (rows int64) {
+	for _, file := range files {
+		if rows += file.Rows; deleted[file.Path] != nil {
+			rows -= deleted[file.Path].Cardinality()
+		}
 	}
-	return file.Rows - deleted.Cardinality(), nil
+	return rows
+}
+
+func (w *write) compact(ctx context.Context) error {
+	gone, err := w.Deleted(ctx, w.Target.Table, w.Compact)
+	if err != nil {
+		return err
+	}
+	live := liveRows(w.Compact, gone)
+	for path, positions := range w.Erase {
+		gone[path] = cmp.Or(gone[path], dv.NewRoaringPositionBitmap())
+		gone[path].Or(positions)
+	}
+	w.expected = liveRows(w.Compact, gone)
+	if w.result.Deleted = live - w.expected; w.DryRun {
+		return nil
+	}
+	if err := w.rewrite(ctx, w.Compact, gone); err != nil {
+		return err
+	}
+	return w.add(ctx)
 }
 
 // stage runs the change set, and returns how many rows it removes from each of the target's files.
@@ -157,7 +189,7 @@ func (w *write) stage(ctx context.Context) (removals map[int]int64, err error) {
 	if w.staged, count, err = w.Stage(ctx, w.Rows); err != nil || count == 0 {
 		return nil, err
 	}
-	if err := w.Debug.Keep(ctx, w.Scope, "changes", new("FROM "+w.staged)); err != nil {
+	if err := w.Debug.Keep(ctx, w.Scope, w.Target.Table, "changes", new("FROM "+w.staged)); err != nil {
 		return nil, err
 	}
 	groups, err := w.Conn.Strings(ctx, fmt.Sprintf("SELECT %s, %s, count(*), count(*) FILTER (%s) FROM %s GROUP BY ALL",
@@ -187,7 +219,9 @@ func number(text string) int64 {
 }
 
 // keepsLineage reports whether rows with ids may be rewritten, so that new files must store the ids.
-func (w *write) keepsLineage() bool { return w.staged != "" && w.Target.HasLineage() }
+func (w *write) keepsLineage() bool {
+	return (w.staged != "" || w.Compact != nil) && w.Target.HasLineage()
+}
 
 func (w *write) selectRows(id, lastUpdated string) string {
 	columns := "SELECT " + quote.Names(types.FieldNames(w.Target.Table.Schema.Fields()))

@@ -3,14 +3,18 @@ package change
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/quote"
 )
 
@@ -28,11 +32,11 @@ type Debug struct {
 // Keep saves a planned query's rows as Parquet. So that the query still runs only once, it is
 // replaced by one that reads a staged copy. Columns, if given, rename those in the file. A nil
 // Debug, or an empty query, does nothing.
-func (d *Debug) Keep(ctx context.Context, scope *bind.Scope, name string, query *string, columns ...string) error {
+func (d *Debug) Keep(ctx context.Context, scope *bind.Scope, table *catalog.Table, name string, query *string, columns ...string) error {
 	if d == nil || *query == "" {
 		return nil
 	}
-	if err := d.begin(); err != nil {
+	if err := d.begin(table); err != nil {
 		return fmt.Errorf("debug_upload_path: %w", err)
 	}
 	staged, _, err := scope.Stage(ctx, *query)
@@ -49,11 +53,11 @@ func (d *Debug) Keep(ctx context.Context, scope *bind.Scope, name string, query 
 	return err
 }
 
-func (d *Debug) begin() error {
+func (d *Debug) begin(table *catalog.Table) error {
 	if d.dir != "" {
 		return nil
 	}
-	d.dir = filepath.Join(d.Root, time.Now().UTC().Format("20060102T150405.000000Z-")+uuid.NewString()[:8])
+	d.dir = filepath.Join(d.Root, time.Now().UTC().Format("20060102T150405.000000Z-")+uuid.NewString()[:8]+"-"+table.UUID().String())
 	description, err := json.MarshalIndent(map[string]any{"statement": d.Statement, "tags": d.Tags}, "", "  ")
 	if err == nil {
 		err = os.MkdirAll(d.dir, 0o700)
@@ -62,4 +66,18 @@ func (d *Debug) begin() error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(d.dir, "statement.json"), description, 0o600)
+}
+
+// DebugCopies returns the directories under root that writes to a table have left.
+func DebugCopies(root string, table *catalog.Table) (dirs []string, err error) {
+	entries, err := os.ReadDir(root)
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), table.UUID().String()) {
+			dirs = append(dirs, filepath.Join(root, entry.Name()))
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return dirs, err
 }

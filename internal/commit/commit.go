@@ -41,12 +41,15 @@ func (t *Txn) Commit(ctx context.Context) error {
 	}
 	for attempt := range maxAttempts {
 		changes, err := t.rebase(ctx)
-		if err != nil || changes.IsEmpty() {
+		if err != nil {
 			return err
+		}
+		if changes.IsEmpty() {
+			return t.finish(ctx, changes)
 		}
 		switch err = t.catalog.Commit(ctx, changes); {
 		case err == nil, errors.Is(err, fault.OutcomeUnknown) && t.landed(context.WithoutCancel(ctx), changes):
-			return t.finish(changes)
+			return t.finish(ctx, changes)
 		case errors.Is(err, fault.OutcomeUnknown):
 			// It may yet land, so nothing may be deleted, nor committed a second time.
 			t.steps = nil
@@ -65,7 +68,7 @@ func (t *Txn) Commit(ctx context.Context) error {
 
 // rebase replays the steps on the latest state of the catalog.
 func (t *Txn) rebase(ctx context.Context) (catalog.Changes, error) {
-	latest, err := t.catalog.View(ctx)
+	latest, err := t.catalog.State(ctx)
 	if err != nil {
 		return catalog.Changes{}, err
 	}
@@ -75,20 +78,20 @@ func (t *Txn) rebase(ctx context.Context) (catalog.Changes, error) {
 		if err != nil {
 			return changes, err
 		}
-		if swap.Base != nil || swap.Next != nil {
+		if versionOf(swap.Base) != versionOf(swap.Next) || swap.Base == nil && swap.Next != nil {
 			changes.Swaps = append(changes.Swaps, swap)
 		}
 	}
 	return changes, t.rebaseSchemas(ctx, latest, &changes)
 }
 
-func (t *Txn) rebaseTable(ctx context.Context, latest catalog.View, ident catalog.Ident) (catalog.Swap, error) {
+func (t *Txn) rebaseTable(ctx context.Context, latest catalog.State, ident catalog.Ident) (catalog.Swap, error) {
 	swap := catalog.Swap{Ident: ident}
-	pinned, err := t.view.Load(ctx, ident)
+	pinned, err := t.load(ctx, t.pinned, ident)
 	if err != nil {
 		return swap, err
 	}
-	if swap.Base, err = latest.Load(ctx, ident); err != nil {
+	if swap.Base, err = t.load(ctx, latest, ident); err != nil {
 		return swap, err
 	}
 	steps := t.stepsOf(ident)
@@ -120,8 +123,8 @@ func versionOf(t *catalog.Table) string {
 }
 
 // rebaseSchemas adds the net effect of the steps on schemas, and checks that it can still be had.
-func (t *Txn) rebaseSchemas(ctx context.Context, latest catalog.View, changes *catalog.Changes) error {
-	pinned, pinnedErr := t.view.Schemas(ctx)
+func (t *Txn) rebaseSchemas(ctx context.Context, latest catalog.State, changes *catalog.Changes) error {
+	pinned, pinnedErr := t.pinned.Schemas(ctx)
 	wanted, wantedErr := t.Schemas(ctx)
 	present, presentErr := latest.Schemas(ctx)
 	if err := errors.Join(pinnedErr, wantedErr, presentErr); err != nil {
@@ -162,18 +165,18 @@ func (t *Txn) rebaseSchemas(ctx context.Context, latest catalog.View, changes *c
 // landed looks for proof that a commit whose reply was lost took place. A commit is atomic, so one
 // of its snapshots or new tables is enough.
 func (t *Txn) landed(ctx context.Context, changes catalog.Changes) bool {
-	latest, err := t.catalog.View(ctx)
+	latest, err := t.catalog.State(ctx)
 	if err != nil {
 		return false
 	}
 	for _, swap := range changes.Swaps {
 		found, err := latest.Load(ctx, swap.Ident)
-		if err != nil || found == nil {
+		if err != nil || found == nil || found.View != nil {
 			continue
 		}
 		for _, s := range t.stepsOf(swap.Ident) {
 			if s.change != nil && found.Metadata.SnapshotByID(s.change.snapshotID) != nil ||
-				s.create != nil && found.Metadata.TableUUID() == s.create.Metadata.TableUUID() {
+				s.create != nil && swap.Base == nil && found.UUID() == s.create.UUID() {
 				return true
 			}
 		}
@@ -181,25 +184,33 @@ func (t *Txn) landed(ctx context.Context, changes catalog.Changes) bool {
 	return false
 }
 
-// finish deletes what a committed transaction has made obsolete.
-func (t *Txn) finish(changes catalog.Changes) error {
+// finish does what had to wait for the commit. The client's leaving does not stop it.
+func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
+	ctx = context.WithoutCancel(ctx)
+	t.hold.Release()
 	var errs []error
 	for _, ident := range t.Written() {
-		steps := t.stepsOf(ident)
-		firstDrop, lastDrop := slices.IndexFunc(steps, func(s step) bool { return s.drop }), -1
+		steps, kept := t.stepsOf(ident), 0
 		for i, s := range steps {
-			if s.drop {
-				lastDrop = i
+			if s.drop && !s.moved {
+				discardFiles(steps[kept:i])
 			}
-		}
-		discardFiles(steps[:lastDrop+1])
-		i := slices.IndexFunc(changes.Swaps, func(swap catalog.Swap) bool { return swap.Ident == ident })
-		if firstDrop >= 0 && steps[firstDrop].purge && i >= 0 && changes.Swaps[i].Base != nil {
-			if err := purge(changes.Swaps[i].Base); err != nil {
-				errs = append(errs, fmt.Errorf("%s was dropped, but some of its files remain: %w", ident, err))
+			if s.drop {
+				kept = i
+			}
+			if s.afterCommit != nil {
+				errs = append(errs, s.afterCommit(ctx))
 			}
 		}
 	}
+	for _, swap := range changes.Swaps {
+		if t.Committed != nil && swap.Next != nil && swap.Next.View == nil {
+			t.Committed(swap.Next)
+		}
+	}
 	t.steps = nil
-	return errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("the change was committed, but some files that it freed remain: %s", err.Error())
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/cleanup"
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/laketest"
@@ -187,8 +188,9 @@ func TestAnAppendAssertsTheSchemaAndTheTable(t *testing.T) {
 	require.ErrorContains(t, pending.Commit(t.Context()), "changed the definition")
 
 	pending = a.adding("a")
-	txn, _ = b.begin()
-	txn.Drop(ident, true)
+	txn, current = b.begin()
+	txn.Drop(ident)
+	require.NoError(t, cleanup.Purge(t.Context(), txn, current))
 	require.NoError(t, txn.Commit(t.Context()))
 	require.ErrorContains(t, pending.Commit(t.Context()), "dropped")
 	require.Empty(t, laketest.Files(t, a.dir, ""))

@@ -37,13 +37,18 @@ func (d *draft) catchUp(ctx context.Context, planner *scanplan.Planner, steps []
 			d.current, d.origin, d.updates = s.create, s.create, nil
 			continue
 		}
-		updates := s.updates
+		updates, err := s.updates, error(nil)
 		if s.change != nil {
-			p := producer{planner: planner, table: d.current, change: s.change, written: &d.written}
-			var err error
-			if updates, err = p.produce(ctx); err != nil {
-				return err
-			}
+			p := producer{planner: planner, change: s.change, written: &d.written}
+			updates, err = p.produce(ctx, d.current)
+		} else if s.edit != nil {
+			updates, err = s.edit(d.current)
+		}
+		if err != nil {
+			return err
+		}
+		if len(updates) == 0 {
+			continue
 		}
 		metadata, err := table.UpdateTableMetadata(d.current.Metadata, updates, logEntry(d.current))
 		if err != nil {

@@ -16,12 +16,14 @@ import (
 // entriesPerManifest bounds the work of removing one file, and the size of a decoded manifest.
 const entriesPerManifest = 2000
 
-// writeAdded lists the new files. A manifest holds one kind of content under one spec.
+// kind is what the files of one manifest have in common.
+type kind struct {
+	content iceberg.ManifestContent
+	specID  int32
+}
+
+// writeAdded lists the new files.
 func (p *producer) writeAdded() ([]iceberg.ManifestFile, error) {
-	type kind struct {
-		content iceberg.ManifestContent
-		specID  int32
-	}
 	var kinds []kind
 	groups := map[kind][]iceberg.DataFile{}
 	for _, file := range p.change.Added {
@@ -91,7 +93,7 @@ func (p *producer) writeManifest(content iceberg.ManifestContent, specID int32, 
 		return nil, fmt.Errorf("the table has no partition spec %d", specID)
 	}
 	var out bytes.Buffer
-	w, err := iceberg.NewManifestWriter(p.table.Metadata.Version(), &out, withAvroNames(spec), p.table.Schema,
+	w, err := iceberg.NewManifestWriter(p.table.Metadata.Version(), &out, withAvroNames(spec), p.headerSchema(spec),
 		p.change.snapshotID, iceberg.WithManifestWriterContent(content))
 	if err != nil {
 		return nil, err
@@ -108,6 +110,20 @@ func (p *producer) writeManifest(content iceberg.ManifestContent, specID int32, 
 		return nil, err
 	}
 	return withEmptyBounds(manifest), p.store(location, out.Bytes())
+}
+
+// headerSchema returns the schema for a manifest of a spec. An old spec's source columns may have
+// been dropped, and without their types iceberg-go would write their partition values as NULL.
+func (p *producer) headerSchema(spec *iceberg.PartitionSpec) *iceberg.Schema {
+	fields := types.WithoutDefaults(p.table.Schema.Fields())
+	for _, partition := range spec.Fields() {
+		if id := partition.SourceID(); types.PathTo(fields, id) == nil {
+			if path := p.table.PathTo(id); path != nil {
+				fields = append(fields, iceberg.NestedField{ID: id, Name: fmt.Sprint(types.Hidden, id), Type: path.Field().Type})
+			}
+		}
+	}
+	return iceberg.NewSchemaWithIdentifiers(p.table.Schema.ID, p.table.Schema.IdentifierFieldIDs, fields...)
 }
 
 // withAvroNames renames the partition fields, made by other engines, that iceberg-go would put

@@ -29,6 +29,14 @@ type Change struct {
 	Marked []scanplan.File
 	// Fresh starts from an empty table instead of the current snapshot.
 	Fresh bool
+	// Adopted says that the added files are somebody else's, and stay if the change is undone.
+	Adopted bool
+	// KeepsRows says that the table has the same rows afterwards.
+	KeepsRows bool
+	// Folds also removes the delete files that are left with nothing to apply to.
+	Folds bool
+	// Regroups writes all manifests anew, as few as can be, and with no entries for removed files.
+	Regroups bool
 	// Serializable makes the commit depend on all that the transaction read of the table.
 	Serializable bool
 	// Properties go into the snapshot's summary.
@@ -38,6 +46,7 @@ type Change struct {
 
 	snapshotID int64
 	store      catalog.Store
+	branch     string
 }
 
 func newSnapshotID() int64 { return 1 + rand.Int64N(math.MaxInt64) }
@@ -57,9 +66,10 @@ type fileKey struct {
 	offset int64
 }
 
-// produce returns the updates that add the snapshot and move the main branch to it.
-func (p *producer) produce(ctx context.Context) ([]table.Update, error) {
-	metadata := p.table.Metadata
+// produce returns the updates that add the snapshot and move the change's branch to it.
+func (p *producer) produce(ctx context.Context, base *catalog.Table) ([]table.Update, error) {
+	p.table = base.On(p.change.branch)
+	metadata := base.Metadata
 	snapshot := &table.Snapshot{
 		SnapshotID:  p.change.snapshotID,
 		TimestampMs: max(time.Now().UnixMilli(), metadata.LastUpdatedMillis()),
@@ -72,7 +82,7 @@ func (p *producer) produce(ctx context.Context) ([]table.Update, error) {
 	if err != nil {
 		return nil, err
 	}
-	parent := metadata.CurrentSnapshot()
+	parent := p.table.Head()
 	if parent == nil || p.change.Fresh {
 		parent = nil
 	} else {
@@ -84,29 +94,16 @@ func (p *producer) produce(ctx context.Context) ([]table.Update, error) {
 		manifests = append(manifests, kept...)
 	}
 	snapshot.Summary = p.summary.build(parent, p.change.Properties)
+	if p.change.KeepsRows {
+		snapshot.Summary.Operation = table.OpReplace
+	}
 	if key := p.change.IdempotencyKey; key != "" {
 		snapshot.Summary.Properties[idempotencyProperty] = key
 	}
 	if err := p.writeList(snapshot, manifests); err != nil {
 		return nil, err
 	}
-	return []table.Update{table.NewAddSnapshotUpdate(snapshot), moveBranch(metadata, snapshot.SnapshotID)}, nil
-}
-
-// moveBranch keeps the branch's retention settings, which a plain update would clear.
-func moveBranch(metadata table.Metadata, snapshotID int64) table.Update {
-	maxRefAge, maxSnapshotAge, minSnapshots := int64(-1), int64(-1), -1
-	ref := metadata.Ref()
-	if ref.MaxRefAgeMs != nil {
-		maxRefAge = *ref.MaxRefAgeMs
-	}
-	if ref.MaxSnapshotAgeMs != nil {
-		maxSnapshotAge = *ref.MaxSnapshotAgeMs
-	}
-	if ref.MinSnapshotsToKeep != nil {
-		minSnapshots = *ref.MinSnapshotsToKeep
-	}
-	return table.NewSetSnapshotRefUpdate(table.MainBranch, snapshotID, table.BranchRef, maxRefAge, maxSnapshotAge, minSnapshots)
+	return []table.Update{table.NewAddSnapshotUpdate(snapshot), MoveBranch(metadata, p.change.branch, snapshot.SnapshotID)}, nil
 }
 
 // carryOver returns the parent's manifests, rewriting only those that list a removed file.
@@ -127,12 +124,12 @@ func (p *producer) carryOver(ctx context.Context) ([]iceberg.ManifestFile, error
 			}
 		}
 	}
-	return manifests, nil
+	return p.merge(manifests)
 }
 
 // locateRemovals groups the entries to remove by the manifest that lists them. Planning told us
 // that manifest, unless a commit has since moved the entry to another.
-func (p *producer) locateRemovals(ctx context.Context, manifests []iceberg.ManifestFile) (map[string]map[fileKey]bool, error) {
+func (p *producer) locateRemovals(ctx context.Context, manifests []iceberg.ManifestFile) (removals, error) {
 	removed, marked := p.change.Removed, p.change.Marked
 	removals := groupRemovals(removed, marked)
 	listed := 0
@@ -141,7 +138,7 @@ func (p *producer) locateRemovals(ctx context.Context, manifests []iceberg.Manif
 			listed++
 		}
 	}
-	if listed == len(removals) {
+	if listed == len(removals) && !p.change.Folds {
 		return removals, nil
 	}
 	plan, err := p.planner.Plan(ctx, p.table.Scan(scanplan.Filter{}))
@@ -161,24 +158,49 @@ func (p *producer) locateRemovals(ctx context.Context, manifests []iceberg.Manif
 			}
 		}
 	}
-	return groupRemovals(removed, marked), nil
+	removals = groupRemovals(removed, marked)
+	if p.change.Folds {
+		for _, deletes := range Dangling(plan, removed) {
+			removals.add(deletes.Content, deletes.Offset)
+		}
+	}
+	return removals, nil
 }
 
-func groupRemovals(removed, marked []scanplan.File) map[string]map[fileKey]bool {
-	removals := map[string]map[fileKey]bool{}
-	add := func(file scanplan.Content, offset int64) {
-		if removals[file.Manifest] == nil {
-			removals[file.Manifest] = map[fileKey]bool{}
-		}
-		removals[file.Manifest][fileKey{file.Path, offset}] = true
-	}
+// Dangling returns the delete files of a whole table's plan that apply to nothing once some files are gone.
+func Dangling(plan *scanplan.Plan, removed []scanplan.File) []scanplan.DeleteFile {
+	gone, needed := map[string]bool{}, map[fileKey]bool{}
 	for _, file := range removed {
-		add(file.Content, 0)
+		gone[file.Path] = true
+	}
+	for _, file := range plan.Files {
+		for _, deletes := range file.Deletes {
+			key := fileKey{deletes.Path, deletes.Offset}
+			needed[key] = needed[key] || !gone[file.Path]
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(plan.Deletes), func(d scanplan.DeleteFile) bool { return needed[fileKey{d.Path, d.Offset}] })
+}
+
+// removals are entries to remove, by the location of the manifest that lists them.
+type removals map[string]map[fileKey]bool
+
+func (r removals) add(file scanplan.Content, offset int64) {
+	if r[file.Manifest] == nil {
+		r[file.Manifest] = map[fileKey]bool{}
+	}
+	r[file.Manifest][fileKey{file.Path, offset}] = true
+}
+
+func groupRemovals(removed, marked []scanplan.File) removals {
+	removals := removals{}
+	for _, file := range removed {
+		removals.add(file.Content, 0)
 	}
 	for _, file := range slices.Concat(removed, marked) {
 		for _, deletes := range file.Deletes {
 			if deletes.DataFile != "" {
-				add(deletes.Content, deletes.Offset)
+				removals.add(deletes.Content, deletes.Offset)
 			}
 		}
 	}

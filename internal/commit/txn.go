@@ -1,6 +1,6 @@
 // Package commit turns changes to tables into Iceberg snapshots, and commits them together.
 //
-// A transaction is a view of the catalog plus a log of steps. Reading a table replays its steps on
+// A transaction is a state of the catalog plus a log of steps. Reading a table replays its steps on
 // the pinned version. Committing replays them on the latest version instead, once validate has
 // shown that nothing they relied on differs between the two, and then swaps the catalog's pointers.
 // If another process swapped first, it starts over from the then latest version.
@@ -22,6 +22,9 @@ import (
 type Committer struct {
 	planner *scanplan.Planner
 	locks   locks
+	holds   holds
+	// Committed, if set before first use, is told of each table that a commit leaves changed.
+	Committed func(*catalog.Table)
 }
 
 // NewCommitter returns a committer that reads manifests through planner.
@@ -32,11 +35,18 @@ func NewCommitter(planner *scanplan.Planner) *Committer { return &Committer{plan
 type Txn struct {
 	*Committer
 	catalog catalog.Catalog
-	view    catalog.View
+	pinned  catalog.State
+	hold    *Hold
 	steps   []step
-	reads   map[catalog.Ident][]scanplan.Filter
+	reads   map[branch][]scanplan.Filter
 	drafts  map[catalog.Ident]*draft
 	held    map[catalog.Ident]func()
+}
+
+// branch names a line of a table's snapshots.
+type branch struct {
+	ident catalog.Ident
+	name  string
 }
 
 // step is one entry of the log. A step on a schema has an empty table name.
@@ -44,21 +54,30 @@ type step struct {
 	ident        catalog.Ident
 	createSchema bool
 	create       *catalog.Table
-	drop, purge  bool
+	drop         bool
 	updates      []table.Update
+	edit         Edit
 	change       *Change
+	afterCommit  func(context.Context) error
+	// moved marks the drop with which a rename leaves a name, and copied the steps that it takes
+	// along. The steps under the old name go on owning their files.
+	moved, copied bool
 }
+
+// Edit derives updates from whichever version of a table it is replayed on, and so cannot conflict.
+type Edit func(*catalog.Table) ([]table.Update, error)
 
 // Begin starts a transaction. It first waits for its turn at the tables in exclusive, and keeps
 // other commits of this process off them until it ends, so that it cannot lose to them.
 func (c *Committer) Begin(ctx context.Context, cat catalog.Catalog, exclusive ...catalog.Ident) (*Txn, error) {
 	t := &Txn{
 		Committer: c, catalog: cat,
-		reads: map[catalog.Ident][]scanplan.Filter{}, drafts: map[catalog.Ident]*draft{}, held: map[catalog.Ident]func(){},
+		reads: map[branch][]scanplan.Filter{}, drafts: map[catalog.Ident]*draft{}, held: map[catalog.Ident]func(){},
 	}
 	err := t.lock(ctx, exclusive)
 	if err == nil {
-		t.view, err = cat.View(ctx)
+		t.hold = c.holds.add(cat)
+		t.pinned, err = cat.State(ctx)
 	}
 	if err != nil {
 		t.Rollback()
@@ -75,7 +94,7 @@ func (t *Txn) Place(ident catalog.Ident) (string, catalog.Store) { return t.cata
 
 // Schemas lists the schemas.
 func (t *Txn) Schemas(ctx context.Context) ([]string, error) {
-	names, err := t.view.Schemas(ctx)
+	names, err := t.pinned.Schemas(ctx)
 	for _, s := range t.steps {
 		if s.ident.Name == "" {
 			names = setMember(names, s.ident.Schema, s.createSchema)
@@ -84,15 +103,25 @@ func (t *Txn) Schemas(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// Tables lists the tables of a schema.
+// Tables lists the tables and views of a schema.
 func (t *Txn) Tables(ctx context.Context, schema string) ([]string, error) {
-	names, err := t.view.Tables(ctx, schema)
+	names, err := t.pinned.Tables(ctx, schema)
+	return t.withSteps(names, schema, func(*catalog.Table) bool { return true }), err
+}
+
+// Views lists the views of a schema.
+func (t *Txn) Views(ctx context.Context, schema string) ([]string, error) {
+	names, err := t.pinned.Views(ctx, schema)
+	return t.withSteps(names, schema, func(created *catalog.Table) bool { return created.View != nil }), err
+}
+
+func (t *Txn) withSteps(names []string, schema string, wanted func(*catalog.Table) bool) []string {
 	for _, s := range t.steps {
-		if s.ident.Schema == schema && s.ident.Name != "" {
-			names = setMember(names, s.ident.Name, !s.drop)
+		if s.ident.Schema == schema && s.ident.Name != "" && (s.drop || s.create != nil) {
+			names = setMember(names, s.ident.Name, !s.drop && wanted(s.create))
 		}
 	}
-	return names, err
+	return names
 }
 
 func setMember(sorted []string, name string, present bool) []string {
@@ -109,7 +138,7 @@ func setMember(sorted []string, name string, present bool) []string {
 func (t *Txn) Table(ctx context.Context, ident catalog.Ident) (*catalog.Table, error) {
 	d := t.drafts[ident]
 	if d == nil {
-		base, err := t.view.Load(ctx, ident)
+		base, err := t.load(ctx, t.pinned, ident)
 		if err != nil {
 			return nil, err
 		}
@@ -122,6 +151,17 @@ func (t *Txn) Table(ctx context.Context, ident catalog.Ident) (*catalog.Table, e
 	return d.current, nil
 }
 
+// load reads a table from a state. One that is first of all dropped need not be readable.
+func (t *Txn) load(ctx context.Context, state catalog.State, ident catalog.Ident) (*catalog.Table, error) {
+	if steps := t.stepsOf(ident); len(steps) > 0 && steps[0].drop {
+		return catalog.EvenIfUnreadable(state.Load(ctx, ident))
+	}
+	return state.Load(ctx, ident)
+}
+
+// Latest returns the catalog as it is now, without the transaction's steps.
+func (t *Txn) Latest(ctx context.Context) (catalog.State, error) { return t.catalog.State(ctx) }
+
 func (t *Txn) stepsOf(ident catalog.Ident) []step {
 	var steps []step
 	for _, s := range t.steps {
@@ -133,12 +173,14 @@ func (t *Txn) stepsOf(ident catalog.Ident) []step {
 }
 
 // NoteRead records that the transaction may have seen the rows of a table that filter wants.
-func (t *Txn) NoteRead(ident catalog.Ident, filter scanplan.Filter) {
-	reads := t.reads[ident]
-	if filter.WantsAll() {
-		t.reads[ident] = []scanplan.Filter{filter}
-	} else if len(reads) == 0 || !reads[0].WantsAll() {
-		t.reads[ident] = append(reads, filter)
+func (t *Txn) NoteRead(read *catalog.Table, filter scanplan.Filter) {
+	key := branch{read.Ident, read.Branch()}
+	switch reads := t.reads[key]; {
+	case read.IsPast():
+	case filter.WantsAll():
+		t.reads[key] = []scanplan.Filter{filter}
+	case len(reads) == 0 || !reads[0].WantsAll():
+		t.reads[key] = append(reads, filter)
 	}
 }
 
@@ -152,14 +194,45 @@ func (t *Txn) DropSchema(name string) {
 	t.steps = append(t.steps, step{ident: catalog.Ident{Schema: name}, drop: true})
 }
 
-// Create adds a table that does not exist.
+// Create adds a table or view that does not exist.
 func (t *Txn) Create(created *catalog.Table) {
 	t.steps = append(t.steps, step{ident: created.Ident, create: created})
 }
 
-// Drop removes a table. With purge, its files are deleted once the transaction has committed.
-func (t *Txn) Drop(ident catalog.Ident, purge bool) {
-	t.steps = append(t.steps, step{ident: ident, drop: true, purge: purge})
+// Drop removes a table or view, and leaves its files.
+func (t *Txn) Drop(ident catalog.Ident) { t.steps = append(t.steps, step{ident: ident, drop: true}) }
+
+// Rename moves a table or view, with the steps so far, to a name that is free.
+func (t *Txn) Rename(ctx context.Context, from, to catalog.Ident) error {
+	origin, err := t.load(ctx, t.pinned, from)
+	if err != nil {
+		return err
+	}
+	steps := t.stepsOf(from)
+	for i, s := range slices.Backward(steps) {
+		if s.create != nil {
+			origin, steps = s.create, steps[i+1:]
+			break
+		}
+	}
+	renamed := *origin
+	renamed.Ident = to
+	t.steps = append(t.steps, step{ident: from, drop: true, moved: true}, step{ident: to, create: &renamed, copied: true})
+	for _, s := range steps {
+		s.ident, s.copied, s.afterCommit = to, true, nil
+		t.steps = append(t.steps, s)
+	}
+	return nil
+}
+
+// Edit changes a table's refs or snapshots.
+func (t *Txn) Edit(ident catalog.Ident, edit Edit) {
+	t.steps = append(t.steps, step{ident: ident, edit: edit})
+}
+
+// AfterCommit runs a function once the steps so far on a table are durable.
+func (t *Txn) AfterCommit(ident catalog.Ident, run func(context.Context) error) {
+	t.steps = append(t.steps, step{ident: ident, afterCommit: run})
 }
 
 // Redefine changes a table's definition.
@@ -167,10 +240,10 @@ func (t *Txn) Redefine(ident catalog.Ident, updates []table.Update) {
 	t.steps = append(t.steps, step{ident: ident, updates: updates})
 }
 
-// Apply adds a snapshot, and returns its id. The transaction now owns the change's new files, and
+// Apply adds a snapshot to the branch that the target is on, and returns its id. The transaction now owns the change's new files, and
 // deletes them unless it commits.
 func (t *Txn) Apply(target *catalog.Table, change Change) int64 {
-	change.snapshotID, change.store = newSnapshotID(), target.Store
+	change.snapshotID, change.store, change.branch = newSnapshotID(), target.Store, target.Branch()
 	t.steps = append(t.steps, step{ident: target.Ident, change: &change})
 	return change.snapshotID
 }
@@ -197,17 +270,18 @@ func (t *Txn) Rollback() {
 		unlock()
 	}
 	clear(t.held)
+	t.hold.Release()
 }
 
 // discardFiles deletes the new files of steps that will never be committed.
 func discardFiles(steps []step) {
 	for _, s := range steps {
-		if s.change != nil {
+		if s.change != nil && !s.change.Adopted && !s.copied {
 			catalog.Discard(s.change.store, s.change.Added)
 		}
 	}
 	for _, s := range steps {
-		if s.create != nil {
+		if s.create != nil && s.create.Version == "" {
 			catalog.RemoveEmptyDirectories(s.create)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/footer"
 	"github.com/flightlake/flightlake/internal/quote"
@@ -18,6 +19,8 @@ import (
 const CodecProperty = "write.parquet.compression-codec"
 
 const (
+	targetBytesProperty = "write.target-file-size-bytes"
+
 	defaultFileBytes     = 512 << 20
 	defaultRowGroupBytes = 128 << 20
 	defaultRowGroupRows  = 122880 // DuckDB's unit of parallel work.
@@ -38,6 +41,17 @@ type options struct {
 func CheckProperties(schema *iceberg.Schema, properties iceberg.Properties) error {
 	_, err := newOptions(schema, properties)
 	return err
+}
+
+// Modes returns which statistics each of a table's fields gets.
+func Modes(t *catalog.Table) (map[int]footer.Mode, error) {
+	o, err := newOptions(t.Schema, t.Properties())
+	return o.modes, err
+}
+
+// TargetBytes returns the size at which a table's files are cut.
+func TargetBytes(properties iceberg.Properties) int64 {
+	return (&propertyReader{properties: properties}).number(targetBytesProperty, defaultFileBytes)
 }
 
 type propertyReader struct {
@@ -77,7 +91,7 @@ func newOptions(schema *iceberg.Schema, properties iceberg.Properties) (options,
 		return o, fault.Invalid.Errorf("table property %s: %q is not one of %s", CodecProperty, o.codec, strings.Join(codecs, ", "))
 	}
 	leaves := types.Leaves(schema.Fields())
-	fileBytes := r.number("write.target-file-size-bytes", defaultFileBytes)
+	fileBytes := r.number(targetBytesProperty, defaultFileBytes)
 	// A file can end only with a row group, so a small target needs small groups.
 	rowsPerGroup := min(max(fileBytes/int64(32*max(len(leaves), 1)), minRowGroupRows), defaultRowGroupRows)
 	o.copy = []string{

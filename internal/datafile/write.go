@@ -10,16 +10,15 @@ import (
 	"database/sql"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/footer"
+	"github.com/flightlake/flightlake/internal/parallel"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -78,17 +77,11 @@ func (w *Writer) Write(ctx context.Context, conn *duckdb.Conn, request Request) 
 		return nil, err
 	}
 	files, paths := make([]iceberg.DataFile, len(written)), make([]string, len(written))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, row := range written {
+	if err := parallel.Each(ctx, written, func(i int, row []sql.NullString) (err error) {
 		paths[i] = row[0].String
-		group.Go(func() (err error) {
-			defer fault.Recover(&err)
-			files[i], err = w.finish(p, paths[i], row[1:])
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+		files[i], err = w.finish(p, paths[i], row[1:])
+		return err
+	}); err != nil {
 		return nil, err
 	}
 	if err := request.Table.Store.Import(paths, catalog.DataLocation(request.Table)); err != nil {
@@ -107,7 +100,7 @@ func (w *Writer) finish(p *plan, path string, partitionTexts []sql.NullString) (
 	if err != nil {
 		return nil, err
 	}
-	metrics, err := f.Metrics(p.schema, p.modes)
+	metrics, err := f.Metrics(p.schema, nil, p.modes)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +115,7 @@ func (w *Writer) finish(p *plan, path string, partitionTexts []sql.NullString) (
 		}
 	}
 	location := catalog.DataLocation(p.Table) + "/" + filepath.Base(path)
-	builder, err := iceberg.NewDataFileBuilder(p.spec, iceberg.EntryContentData, location, iceberg.ParquetFile, partition, nil, nil, f.Rows(), f.Bytes)
+	builder, err := Describe(p.spec, location, partition, f, metrics)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +123,15 @@ func (w *Writer) finish(p *plan, path string, partitionTexts []sql.NullString) (
 		builder.SortOrderID(p.Table.Metadata.DefaultSortOrder())
 	}
 	w.layouts.Add(location, f)
+	return builder.Build(), nil
+}
+
+// Describe starts a manifest's entry for a Parquet file.
+func Describe(spec iceberg.PartitionSpec, location string, partition map[int]any, f *footer.Footer, metrics footer.Metrics) (*iceberg.DataFileBuilder, error) {
+	builder, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, location, iceberg.ParquetFile, partition, nil, nil, f.Rows(), f.Bytes)
+	if err != nil {
+		return nil, err
+	}
 	return builder.SplitOffsets(f.SplitOffsets()).ColumnSizes(metrics.Sizes).ValueCounts(metrics.Values).
-		NullValueCounts(metrics.Nulls).NaNValueCounts(metrics.NaNs).
-		LowerBoundValues(metrics.Lower).UpperBoundValues(metrics.Upper).Build(), nil
+		NullValueCounts(metrics.Nulls).NaNValueCounts(metrics.NaNs).LowerBoundValues(metrics.Lower).UpperBoundValues(metrics.Upper), nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -22,12 +23,33 @@ func Accommodate(ctx context.Context, scope *bind.Scope, t *catalog.Table, colum
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", t.Ident, err)
 	}
+	updates, err := newSchema(t, fields)
+	if err != nil || updates == nil {
+		return t, err
+	}
+	scope.Txn.Redefine(t.Ident, updates)
+	evolved, err := scope.Txn.Table(ctx, t.Ident)
+	if err != nil {
+		return nil, err
+	}
+	return evolved.On(t.Branch()), nil
+}
+
+// newSchema returns the updates that give a table other fields, which are none if it has those.
+func newSchema(t *catalog.Table, fields []iceberg.NestedField) ([]table.Update, error) {
 	schema := iceberg.NewSchemaWithIdentifiers(0, t.Schema.IdentifierFieldIDs, fields...)
 	if schema.Equals(t.Schema) {
-		return t, nil
+		return nil, nil
 	}
-	scope.Txn.Redefine(t.Ident, []table.Update{table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(-1)})
-	return scope.Txn.Table(ctx, t.Ident)
+	for _, spec := range t.Metadata.PartitionSpecs() {
+		for _, partition := range spec.Fields() {
+			column, taken := schema.FindFieldByName(partition.Name)
+			if old, was := t.Schema.FindFieldByName(partition.Name); taken && column.ID != partition.SourceID() && (!was || old.ID != column.ID) {
+				return nil, fault.Invalid.Errorf("%q names a partition field of the table, now or earlier, and Spark could not open it with such a column", partition.Name)
+			}
+		}
+	}
+	return []table.Update{table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(justAdded)}, nil
 }
 
 func accommodate(builder *types.SchemaBuilder, fields []iceberg.NestedField, columns []types.Column) (_ []iceberg.NestedField, err error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/cleanup"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/syntax"
 )
@@ -31,11 +32,11 @@ func CreateSchema(ctx context.Context, scope *bind.Scope, create *syntax.CreateS
 	return nil
 }
 
-// Dropped is a table that was dropped without its files. Its metadata file can bring it back.
-type Dropped struct{ Table, MetadataLocation string }
+// DroppedColumns describe each table that was dropped without its files. Its metadata file can bring it back.
+var DroppedColumns = []string{"table_name", "metadata_location"}
 
 // DropSchema carries out DROP SCHEMA.
-func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema) (dropped []Dropped, err error) {
+func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema) (dropped [][]any, err error) {
 	schema, err := scope.ResolveSchema(ctx, drop.Schema)
 	if err != nil {
 		return nil, unlessMissing(err, drop.IfExists)
@@ -51,38 +52,50 @@ func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema)
 		return nil, fault.Invalid.Errorf("schema %s still has the table %s; add CASCADE to drop its tables too", schema, names[0])
 	}
 	for _, name := range names {
-		table, err := scope.Txn.Table(ctx, catalog.Ident{Schema: schema, Name: name})
+		table, err := catalog.EvenIfUnreadable(scope.Txn.Table(ctx, catalog.Ident{Schema: schema, Name: name}))
 		if err != nil {
 			return nil, err
 		}
-		dropped = append(dropped, dropTable(scope, table, false)...)
+		dropped = append(dropped, dropKeeping(scope, table)...)
 	}
 	scope.Txn.DropSchema(schema)
 	return dropped, nil
 }
 
-// DropTable carries out DROP TABLE.
-func DropTable(ctx context.Context, scope *bind.Scope, drop *syntax.DropTable) ([]Dropped, error) {
+// DropTable carries out DROP TABLE and DROP VIEW.
+func DropTable(ctx context.Context, scope *bind.Scope, drop *syntax.DropTable) ([][]any, error) {
 	name := drop.Table
 	if drop.Temporary && len(name) == 1 {
 		name = syntax.Name{catalog.TempName, catalog.DefaultSchema, name[0]}
 	}
 	table, err := scope.Resolve(ctx, name)
+	if !drop.Purge {
+		table, err = catalog.EvenIfUnreadable(table, err)
+	}
 	if err != nil {
 		return nil, unlessMissing(err, drop.IfExists)
 	}
-	temporary := table.Ident.Schema == catalog.TempSchema
-	if drop.Temporary && !temporary {
-		return nil, fault.Invalid.Errorf("table %s is not temporary", table.Ident)
+	switch temporary := table.Ident.Schema == catalog.TempSchema; {
+	case drop.Temporary && !temporary:
+		return nil, fault.Invalid.Errorf("%s %s is not temporary", table.Kind(), table.Ident)
+	case drop.View != (table.View != nil) && table.Schema != nil:
+		return nil, fault.Invalid.Errorf("%s is a %s; use DROP %s", table.Ident, table.Kind(), strings.ToUpper(table.Kind()))
+	case drop.Purge || temporary || table.View != nil:
+		scope.Txn.Drop(table.Ident)
+		// A view has no rows, so where its files are in doubt they can just stay.
+		if err := cleanup.Purge(ctx, scope.Txn, table); err != nil && table.View == nil {
+			return nil, err
+		}
+		return nil, nil
 	}
-	return dropTable(scope, table, drop.Purge || temporary), nil
+	return dropKeeping(scope, table), nil
 }
 
-func dropTable(scope *bind.Scope, table *catalog.Table, purge bool) []Dropped {
-	if scope.Txn.Drop(table.Ident, purge); purge || table.Version == "" {
+func dropKeeping(scope *bind.Scope, table *catalog.Table) [][]any {
+	if scope.Txn.Drop(table.Ident); table.Version == "" || table.View != nil {
 		return nil
 	}
-	return []Dropped{{table.Ident.String(), table.Version}}
+	return [][]any{{table.Ident.String(), table.Version}}
 }
 
 func unlessMissing(err error, allowed bool) error {

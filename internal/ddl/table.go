@@ -20,7 +20,11 @@ import (
 	"github.com/flightlake/flightlake/internal/types"
 )
 
-const defaultFormatVersion = 2
+const (
+	defaultFormatVersion = 2
+	// justAdded is the id by which an update names the schema, spec or order that the last one added.
+	justAdded = -1
+)
 
 // Definition is a table to create, or to put in place of another.
 type Definition struct {
@@ -38,17 +42,32 @@ func Locate(ctx context.Context, scope *bind.Scope, create *syntax.CreateTable) 
 	case err != nil || existing != nil && create.IfNotExists:
 		return nil, err
 	case existing != nil && !create.Replace:
-		return nil, fault.AlreadyExists.Errorf("table %s already exists", ident)
-	case ident.Name == "" || strings.Contains(ident.Name, "\x00"):
-		return nil, fault.Invalid.Errorf("a table's name cannot be empty or contain NUL")
+		return nil, fault.AlreadyExists.Errorf("%s %s already exists", existing.Kind(), ident)
 	}
 	return &Definition{CreateTable: new(*create), Ident: ident, Existing: existing}, nil
+}
+
+// CheckName refuses a name for a new table or view that could not be told from another.
+func CheckName(name string) error {
+	switch {
+	case name == "" || strings.Contains(name, "\x00"):
+		return fault.Invalid.Errorf("a table's name cannot be empty or contain NUL")
+	case bind.HasSuffix(name):
+		return fault.Invalid.Errorf("the name %s is reserved for a version or the metadata of another table", name)
+	}
+	return nil
 }
 
 // Define adds the table to the transaction. A replaced table keeps its history, and its rows too
 // until the caller writes a fresh snapshot.
 func (d *Definition) Define(ctx context.Context, scope *bind.Scope) (*catalog.Table, error) {
-	if err := d.define(scope); err != nil {
+	if d.Existing != nil && d.Existing.View != nil {
+		return nil, fault.Invalid.Errorf("%s is a view, which a table cannot replace; drop it first", d.Ident)
+	}
+	if err := CheckName(d.Ident.Name); err != nil && d.Existing == nil {
+		return nil, err
+	}
+	if err := d.define(ctx, scope); err != nil {
 		return nil, fmt.Errorf("table %s: %w", d.Ident, err)
 	}
 	defined, err := scope.Txn.Table(ctx, d.Ident)
@@ -58,7 +77,7 @@ func (d *Definition) Define(ctx context.Context, scope *bind.Scope) (*catalog.Ta
 	return defined, nil
 }
 
-func (d *Definition) define(scope *bind.Scope) error {
+func (d *Definition) define(ctx context.Context, scope *bind.Scope) error {
 	properties := iceberg.Properties{datafile.CodecProperty: "zstd"}
 	builder := types.SchemaBuilder{FormatVersion: defaultFormatVersion, Inferred: d.Inferred}
 	var previous table.Metadata
@@ -68,13 +87,12 @@ func (d *Definition) define(scope *bind.Scope) error {
 	}
 	maps.Copy(properties, d.Properties)
 	if text, ok := properties[table.PropertyFormatVersion]; ok {
-		version, err := strconv.Atoi(text)
-		if err != nil || version < 1 || version > 3 || previous != nil && version < previous.Version() {
-			return fault.Invalid.Errorf("format-version %q is not 1, 2 or 3, or is lower than the table's", text)
+		var err error
+		if builder.FormatVersion, err = formatVersion(text, previous); err != nil {
+			return err
 		}
-		builder.FormatVersion = version
 	}
-	schema, err := d.schema(&builder)
+	schema, err := d.schema(ctx, scope, &builder)
 	if err != nil {
 		return err
 	}
@@ -102,8 +120,15 @@ func (d *Definition) define(scope *bind.Scope) error {
 	return nil
 }
 
+func formatVersion(text string, previous table.Metadata) (int, error) {
+	version, err := strconv.Atoi(text)
+	if err != nil || version < 1 || version > 3 || previous != nil && version < previous.Version() {
+		return 0, fault.Invalid.Errorf("format-version %q is not 1, 2 or 3, or is lower than the table's", text)
+	}
+	return version, nil
+}
+
 func (d *Definition) replacement(version int, schema *iceberg.Schema, spec *iceberg.PartitionSpec, order *table.SortOrder, properties iceberg.Properties) []table.Update {
-	const justAdded = -1
 	delete(properties, table.PropertyFormatVersion)
 	updates := []table.Update{
 		table.NewUpgradeFormatVersionUpdate(version),
@@ -118,7 +143,7 @@ func (d *Definition) replacement(version int, schema *iceberg.Schema, spec *iceb
 	return updates
 }
 
-func (d *Definition) schema(builder *types.SchemaBuilder) (*iceberg.Schema, error) {
+func (d *Definition) schema(ctx context.Context, scope *bind.Scope, builder *types.SchemaBuilder) (*iceberg.Schema, error) {
 	if len(d.Columns) == 0 {
 		return nil, fault.Invalid.Errorf("a table needs at least one column")
 	}
@@ -130,6 +155,11 @@ func (d *Definition) schema(builder *types.SchemaBuilder) (*iceberg.Schema, erro
 	fields, err := builder.Fields(d.Columns)
 	if err != nil {
 		return nil, err
+	}
+	for i, sql := range d.Defaults {
+		if fields[i].WriteDefault, err = evaluateDefault(ctx, scope, sql, fields[i], builder.FormatVersion); err != nil {
+			return nil, err
+		}
 	}
 	if d.Existing != nil {
 		fields = keepIDs(fields, d.Existing.Schema.Fields())
@@ -178,24 +208,4 @@ func sameType(a, b iceberg.Type) bool {
 	return a.Type() == b.Type() && slices.EqualFunc(types.Children(a), types.Children(b), func(x, y iceberg.NestedField) bool {
 		return x.Name == y.Name && x.Required == y.Required && sameType(x.Type, y.Type)
 	})
-}
-
-// pathProperties would send files, and later deletions, outside the table's own directory.
-var pathProperties = []string{
-	"location", "write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path", "write.location-provider.impl",
-}
-
-func checkProperties(schema *iceberg.Schema, all iceberg.Properties, stated map[string]string) error {
-	for key, value := range stated {
-		switch {
-		case slices.Contains(pathProperties, key):
-			return fault.Denied.Errorf("the property %s is not allowed: a table's files stay in its own directory in the warehouse", key)
-		case strings.HasSuffix(key, ".format.default") && !strings.EqualFold(value, "parquet"):
-			return fault.Unsupported.Errorf("table property %s: only parquet is supported, not %q", key, value)
-		}
-	}
-	if err := change.CheckProperties(all); err != nil {
-		return err
-	}
-	return datafile.CheckProperties(schema, all)
 }

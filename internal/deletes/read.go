@@ -3,6 +3,7 @@
 package deletes
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 
@@ -35,12 +36,15 @@ func NewReader() *Reader {
 	return &Reader{cache.NewLRU[map[string]*Positions](cache.Limits{MaxBytes: cacheBytes})}
 }
 
-// Deleted returns a new set of all the deleted positions of a data file.
-func (r *Reader) Deleted(store catalog.Store, data scanplan.File) (*Positions, error) {
+// ByPosition returns a new set of the positions that a data file's position deletes and vectors name.
+func (r *Reader) ByPosition(store catalog.Store, data scanplan.File) (*Positions, error) {
 	all := dv.NewRoaringPositionBitmap()
 	for _, deletes := range data.Deletes {
+		if deletes.EqualityFields != nil {
+			continue
+		}
 		byFile, err := r.cache.Load(fmt.Sprint(deletes.Path, "\x00", deletes.Offset), func() (map[string]*Positions, int64, error) {
-			byFile, err := read(store, deletes)
+			byFile, err := Read(store, deletes)
 			return byFile, 2*deletes.Rows + 512*int64(len(byFile)), err
 		})
 		if err != nil {
@@ -53,11 +57,41 @@ func (r *Reader) Deleted(store catalog.Store, data scanplan.File) (*Positions, e
 	return all, nil
 }
 
-func read(store catalog.Store, deletes scanplan.DeleteFile) (_ map[string]*Positions, err error) {
+// equalityKey identifies a data file with its equality deletes. It is "" if there are none.
+func equalityKey(data scanplan.File) string {
+	digest, found := sha256.New(), false
+	for _, deletes := range data.Deletes {
+		if deletes.EqualityFields != nil {
+			found = true
+			fmt.Fprint(digest, deletes.Path, "\x00")
+		}
+	}
+	if !found {
+		return ""
+	}
+	return string(digest.Sum([]byte(data.Path)))
+}
+
+// ByEquality returns the positions that a data file's equality deletes match, if they are known.
+// The set may be nil, and must not be changed.
+func (r *Reader) ByEquality(data scanplan.File) (positions *Positions, known bool) {
+	key := equalityKey(data)
+	if key == "" {
+		return nil, true
+	}
+	byFile, known := r.cache.Get(key)
+	return byFile[data.Path], known
+}
+
+// RememberEquality keeps the answer for ByEquality.
+func (r *Reader) RememberEquality(data scanplan.File, positions *Positions) {
+	r.cache.Add(equalityKey(data), map[string]*Positions{data.Path: positions}, 512+2*positions.Cardinality())
+}
+
+// Read decodes a position delete file or a vector into the positions of each data file.
+func Read(store catalog.Store, deletes scanplan.DeleteFile) (_ map[string]*Positions, err error) {
 	defer fault.Recover(&err)
 	switch {
-	case deletes.EqualityFields != nil:
-		return nil, fault.Unsupported.Errorf("equality deletes are not supported")
 	case deletes.Format == iceberg.PuffinFile:
 		return readVector(store, deletes)
 	case deletes.Format != iceberg.ParquetFile:

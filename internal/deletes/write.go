@@ -3,8 +3,8 @@ package deletes
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,7 +24,7 @@ import (
 
 // The ids of a position delete file's columns.
 const (
-	pathField     = 2147483546
+	PathField     = 2147483546
 	positionField = 2147483545
 )
 
@@ -84,11 +84,7 @@ func writeVectors(ctx context.Context, table *catalog.Table, marks []Mark) ([]ic
 }
 
 func writePositions(table *catalog.Table, path string, mark Mark) (iceberg.DataFile, error) {
-	positions := make([]int64, 0, mark.Positions.Cardinality())
-	for position := range mark.Positions.Positions() {
-		positions = append(positions, int64(position))
-	}
-	data, err := encodePositions(mark.File.Path, positions)
+	data, err := Encode(map[string]*Positions{mark.File.Path: mark.Positions})
 	if err != nil {
 		return nil, err
 	}
@@ -97,22 +93,20 @@ func writePositions(table *catalog.Table, path string, mark Mark) (iceberg.DataF
 	}
 	spec, partition := partitionOf(table, mark.File)
 	builder, err := iceberg.NewDataFileBuilder(*spec, iceberg.EntryContentPosDeletes, catalog.DataLocation(table)+"/"+filepath.Base(path),
-		iceberg.ParquetFile, partition, nil, nil, int64(len(positions)), int64(len(data)))
+		iceberg.ParquetFile, partition, nil, nil, mark.Positions.Cardinality(), int64(len(data)))
 	if err != nil {
 		return nil, err
 	}
 	// Equal bounds on the path are how older readers tell that the file concerns one data file.
-	bounds := func(position int64) map[int][]byte {
-		return map[int][]byte{pathField: []byte(mark.File.Path), positionField: binary.LittleEndian.AppendUint64(nil, uint64(position))}
-	}
-	return builder.ReferencedDataFile(mark.File.Path).
-		LowerBoundValues(bounds(positions[0])).UpperBoundValues(bounds(positions[len(positions)-1])).Build(), nil
+	bounds := map[int][]byte{PathField: []byte(mark.File.Path)}
+	return builder.ReferencedDataFile(mark.File.Path).LowerBoundValues(bounds).UpperBoundValues(bounds).Build(), nil
 }
 
-func encodePositions(dataFile string, positions []int64) ([]byte, error) {
+// Encode returns a position delete file for the positions of some data files, by path.
+func Encode(byFile map[string]*Positions) ([]byte, error) {
 	required := parquet.Repetitions.Required
 	root := schema.MustGroup(schema.NewGroupNode("table", required, schema.FieldList{
-		schema.MustPrimitive(schema.NewPrimitiveNodeLogical("file_path", required, schema.StringLogicalType{}, parquet.Types.ByteArray, -1, pathField)),
+		schema.MustPrimitive(schema.NewPrimitiveNodeLogical("file_path", required, schema.StringLogicalType{}, parquet.Types.ByteArray, -1, PathField)),
 		schema.NewInt64Node("pos", required, positionField),
 	}, -1))
 	var out bytes.Buffer
@@ -127,12 +121,18 @@ func encodePositions(dataFile string, positions []int64) ([]byte, error) {
 	if err := errors.Join(pathErr, positionErr); err != nil {
 		return nil, err
 	}
-	paths := slices.Repeat([]parquet.ByteArray{parquet.ByteArray(dataFile)}, min(len(positions), batchRows))
-	for batch := range slices.Chunk(positions, batchRows) {
-		_, pathErr := pathColumn.(*file.ByteArrayColumnChunkWriter).WriteBatch(paths[:len(batch)], nil, nil)
-		_, positionErr := positionColumn.(*file.Int64ColumnChunkWriter).WriteBatch(batch, nil, nil)
-		if err := errors.Join(pathErr, positionErr); err != nil {
-			return nil, err
+	for _, dataFile := range slices.Sorted(maps.Keys(byFile)) {
+		positions := make([]int64, 0, byFile[dataFile].Cardinality())
+		for position := range byFile[dataFile].Positions() {
+			positions = append(positions, int64(position))
+		}
+		paths := slices.Repeat([]parquet.ByteArray{parquet.ByteArray(dataFile)}, min(len(positions), batchRows))
+		for batch := range slices.Chunk(positions, batchRows) {
+			_, pathErr := pathColumn.(*file.ByteArrayColumnChunkWriter).WriteBatch(paths[:len(batch)], nil, nil)
+			_, positionErr := positionColumn.(*file.Int64ColumnChunkWriter).WriteBatch(batch, nil, nil)
+			if err := errors.Join(pathErr, positionErr); err != nil {
+				return nil, err
+			}
 		}
 	}
 	err = errors.Join(group.Close(), writer.Close())

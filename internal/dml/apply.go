@@ -22,11 +22,18 @@ import (
 
 // Apply carries out APPLY.
 func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result, error) {
+	if apply.Where != "" {
+		once, err := *apply, error(nil)
+		if once.With, err = r.stageWith(ctx, once.With); err != nil {
+			return change.Result{}, err
+		}
+		apply = &once
+	}
 	options, err := r.applyOptions(ctx, apply)
 	if err != nil {
 		return change.Result{}, err
 	}
-	table, err := r.Resolve(ctx, apply.Table)
+	table, err := r.Writable(ctx, apply.Table)
 	var ident catalog.Ident
 	if table != nil {
 		ident = table.Ident
@@ -83,7 +90,7 @@ func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Opt
 }
 
 // applyByKey applies a source to a table, which is created if it is nil.
-func (r *Runner) applyByKey(ctx context.Context, with string, ident catalog.Ident, table *catalog.Table, s *source, options scd.Options) (change.Result, error) {
+func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog.Ident, table *catalog.Table, s *source, options scd.Options) (change.Result, error) {
 	table, err := r.prepareTarget(ctx, ident, table, s, &options)
 	if err != nil {
 		return change.Result{}, err
@@ -138,7 +145,7 @@ func (r *Runner) mayReplace(sourceRows int64) (proceed bool, err error) {
 	if r.OnEmptySource == "skip" {
 		return false, nil
 	}
-	return false, fault.Invalid.Errorf("the source has no rows, so this would only delete; " +
+	return false, fault.Invalid.Errorf("the source has no rows to apply, so this would only delete; " +
 		"set on_empty_source to 'apply' if that is meant, or to 'skip'")
 }
 
@@ -168,8 +175,8 @@ func (r *Runner) limitDeletes(ctx context.Context, countLive string, deleted int
 }
 
 // stageEvents evaluates the source, and returns the relation that holds its events.
-func (r *Runner) stageEvents(ctx context.Context, with string, merge *scd.Merge, s *source, options scd.Options) (string, error) {
-	if err := r.Debug.Keep(ctx, r.Scope, "source", &s.query, types.Names(s.columns)...); err != nil {
+func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.Merge, s *source, options scd.Options) (string, error) {
+	if err := r.Debug.Keep(ctx, r.Scope, r.Target.Table, "source", &s.query, types.Names(s.columns)...); err != nil {
 		return "", err
 	}
 	supplied := merge.Supplied()

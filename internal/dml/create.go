@@ -20,7 +20,7 @@ func (r *Runner) CreateTable(ctx context.Context, create *syntax.CreateTable) (c
 	}
 	var s *source
 	if r.Streaming = true; create.Query != "" {
-		if s, err = r.querySource(ctx, "", create.Query); err != nil {
+		if s, err = r.querySource(ctx, syntax.With{}, create.Query); err != nil {
 			return change.Result{}, err
 		}
 	}

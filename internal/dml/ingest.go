@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
 	"github.com/flightlake/flightlake/internal/commit"
@@ -27,6 +28,9 @@ type Ingest struct {
 func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, error) {
 	options := ingest.Options
 	ident, table, err := r.Locate(ctx, ingest.Table, ingest.Temporary)
+	if err == nil && (table != nil && table.View != nil || table == nil && bind.HasSuffix(ident.Name) && !ingest.Replace) {
+		table, err = r.Writable(ctx, ingest.Table)
+	}
 	if err = cmp.Or(options.Validate(), err); err != nil {
 		return change.Result{}, err
 	}
@@ -48,7 +52,7 @@ func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, err
 	case err != nil:
 		return change.Result{}, err
 	case options.Apply != "":
-		return r.applyByKey(ctx, "", ident, table, s, options)
+		return r.applyByKey(ctx, syntax.With{}, ident, table, s, options)
 	case table == nil || ingest.Replace:
 		return r.create(ctx, &ddl.Definition{CreateTable: &syntax.CreateTable{}, Ident: ident, Existing: table}, s)
 	case options.EvolveSchema:

@@ -20,7 +20,7 @@ import (
 
 // Insert carries out INSERT.
 func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Result, error) {
-	table, err := r.Resolve(ctx, insert.Table)
+	table, err := r.Writable(ctx, insert.Table)
 	if err != nil {
 		return change.Result{}, err
 	}
@@ -55,6 +55,13 @@ func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Resu
 func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query string) (change.Result, error) {
 	replaces := insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil
 	r.Streaming = !replaces // Only a plain append is sure not to have to run again.
+	if insert.ReplaceWhere != "" {
+		once, err := *insert, error(nil)
+		if once.With, err = r.stageWith(ctx, once.With); err != nil {
+			return change.Result{}, err
+		}
+		insert = &once
+	}
 	s, err := r.querySource(ctx, insert.With, query)
 	if err != nil {
 		return change.Result{}, err
@@ -128,7 +135,7 @@ func isStruct(t iceberg.Type) bool {
 }
 
 // blameColumn finds the column whose cast failed, since DuckDB's error does not say.
-func (r *Runner) blameColumn(ctx context.Context, with string, fields []iceberg.NestedField, rows [][]string, cause error) error {
+func (r *Runner) blameColumn(ctx context.Context, with syntax.With, fields []iceberg.NestedField, rows [][]string, cause error) error {
 	if _, err := r.Conn.Exec(ctx, "ROLLBACK", nil); err != nil {
 		return cause
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -53,10 +54,10 @@ func sameNames(table *catalog.Table, names []string) []key {
 }
 
 // keyFor pairs a column with an expression of type t, if equal values are the same in both types.
-func keyFor(table *catalog.Table, name, expr string, t types.SQL) []key {
+func (r *Runner) keyFor(table *catalog.Table, name, expr string, t types.SQL) []key {
 	keys := sameNames(table, []string{name})
 	own := types.Of(keys[0].field.Type)
-	if t.Text != own.Text && (!t.Kind.IsInteger() || !own.Kind.IsInteger()) {
+	if t.Text != own.Text && (!t.Kind.IsInteger() || !own.Kind.IsInteger()) || r.Collated && own.Kind == types.Varchar {
 		return nil
 	}
 	keys[0].expr = "TRY_CAST(" + expr + " AS " + own.Text + ")"
@@ -64,7 +65,7 @@ func keyFor(table *catalog.Table, name, expr string, t types.SQL) []key {
 }
 
 // boundKeys counts a source's rows, and derives a filter on the target from their keys.
-func (r *Runner) boundKeys(ctx context.Context, with, relation string, keys []key) (bounds keyBounds, err error) {
+func (r *Runner) boundKeys(ctx context.Context, with syntax.With, relation string, keys []key) (bounds keyBounds, err error) {
 	usable := func(k key) bool { return !k.loose && k.prunes() }
 	items := []string{"count(*)"}
 	for _, k := range keys {

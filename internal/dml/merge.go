@@ -42,11 +42,15 @@ type merge struct {
 
 // Merge carries out UPDATE, DELETE, TRUNCATE and MERGE.
 func (r *Runner) Merge(ctx context.Context, statement *syntax.Merge) (change.Result, error) {
-	table, err := r.Resolve(ctx, statement.Table)
+	table, err := r.Writable(ctx, statement.Table)
 	if err != nil {
 		return change.Result{}, err
 	}
-	set, err := r.changeSet(ctx, table, *statement, scanplan.Filter{})
+	once := *statement
+	if once.With, err = r.stageWith(ctx, once.With); err != nil {
+		return change.Result{}, err
+	}
+	set, err := r.changeSet(ctx, table, once, scanplan.Filter{})
 	if err != nil {
 		return change.Result{}, err
 	}

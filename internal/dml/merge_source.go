@@ -18,7 +18,7 @@ func (m *merge) prepareSource(ctx context.Context) error {
 	if m.Source == "" {
 		return nil
 	}
-	q, err := m.Bind(ctx, m.With+" FROM "+m.Source)
+	q, err := m.Bind(ctx, m.With.String()+" FROM "+m.Source)
 	if err != nil {
 		return err
 	}
@@ -42,12 +42,12 @@ func (m *merge) prepareSource(ctx context.Context) error {
 		}
 		items = append(items, "*")
 	}
-	staged, err := m.stage(ctx, m.With+" SELECT "+strings.Join(items, ", ")+" FROM "+m.Source)
+	staged, err := m.stage(ctx, m.With.String()+" SELECT "+strings.Join(items, ", ")+" FROM "+m.Source)
 	if err != nil {
 		return err
 	}
 	m.source = staged + " AS " + quote.Name(m.sourceAlias)
-	return m.Debug.Keep(ctx, m.Scope, "source", new("FROM "+staged))
+	return m.Debug.Keep(ctx, m.Scope, m.table, "source", new("FROM "+staged))
 }
 
 // standsAlone reports whether a query binds without the statement around it.
@@ -99,7 +99,7 @@ func (m *merge) boundBySubquery(ctx context.Context, conjunct *syntax.Conjunct) 
 	if err != nil {
 		return err
 	}
-	keys := keyFor(m.table, name, quote.Name(columns[0].Name), columns[0].Type)
+	keys := m.keyFor(m.table, name, quote.Name(columns[0].Name), columns[0].Type)
 	if keys == nil {
 		return nil
 	}
@@ -120,7 +120,7 @@ func (m *merge) pair(left, right syntax.Name) []key {
 	if target == "" || source == "" {
 		return nil
 	}
-	return keyFor(m.table, target, quote.Name(m.sourceAlias)+"."+quote.Name(source), m.sourceColumns[slices.Index(sources, source)].Type)
+	return m.keyFor(m.table, target, quote.Name(m.sourceAlias)+"."+quote.Name(source), m.sourceColumns[slices.Index(sources, source)].Type)
 }
 
 // columnOf returns the column of a table that a name surely refers to, or "".

@@ -5,12 +5,14 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -33,7 +35,7 @@ type source struct {
 }
 
 // querySource plans a user's query, with the statement's leading WITH clause if it has one.
-func (r *Runner) querySource(ctx context.Context, with, query string) (*source, error) {
+func (r *Runner) querySource(ctx context.Context, with syntax.With, query string) (*source, error) {
 	q, err := r.Prepare(ctx, prefixed(with, query))
 	if err != nil {
 		return nil, err
@@ -47,14 +49,35 @@ func (r *Runner) querySource(ctx context.Context, with, query string) (*source, 
 		names[i], columns[i].Name = types.Numbered(i), q.Restore(columns[i].Name)
 	}
 	query = fmt.Sprintf("FROM (%s) AS source(%s)", q.SQL, quote.Names(names))
+	for i, column := range columns {
+		if r.Collated && column.Type.Kind == types.Varchar { // A stored value has no collation, so a key must not compare by one.
+			query = fmt.Sprintf("SELECT * REPLACE (decode(encode(%s)) AS %[1]s) FROM (%s)", quote.Name(names[i]), query)
+		}
+	}
 	return &source{query: query, columns: columns, rounding: r.Input == nil, small: q.Small()}, nil
 }
 
-func prefixed(with, query string) string {
-	if with == "" {
+func prefixed(with syntax.With, query string) string {
+	if with.CTEs == nil {
 		return query
 	}
-	return with + " FROM (" + query + ")"
+	return with.String() + " FROM (" + query + ")"
+}
+
+// stageWith evaluates a WITH clause once, for a statement that becomes several queries.
+func (r *Runner) stageWith(ctx context.Context, with syntax.With) (syntax.With, error) {
+	with.CTEs = slices.Clone(with.CTEs)
+	for i, cte := range with.CTEs {
+		if !cte.Shared {
+			continue
+		}
+		staged, err := r.stage(ctx, prefixed(syntax.With{Head: with.Head, CTEs: with.CTEs[:i+1]}, "FROM "+quote.Name(cte.Name)))
+		if err != nil {
+			return with, err
+		}
+		with.CTEs[i].SQL = quote.Name(cte.Name) + " AS NOT MATERIALIZED (FROM " + staged + ")"
+	}
+	return with, nil
 }
 
 // inputSource reads the statement's stream. Unless staged, it can be read only once.

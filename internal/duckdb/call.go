@@ -6,6 +6,7 @@ import "C"
 import (
 	"context"
 	"errors"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -77,9 +78,13 @@ const (
 	codeInterrupted    = 8003
 )
 
+// hiddenCandidates matches the columns of generated SQL in a list of suggestions.
+var hiddenCandidates = regexp.MustCompile(`, "\$\$\w+"|"\$\$\w+", `)
+
 func newError(code int, text string) error {
 	// The excerpt after the message would show generated SQL.
 	text, _, _ = strings.Cut(text, "\n\nLINE ")
+	text = hiddenCandidates.ReplaceAllString(text, "")
 	text, _, _ = strings.Cut(text, "\n\nStack Trace")
 	text, _, _ = strings.Cut(text, ` Use "SET max_expression_depth`)
 	text = strings.TrimPrefix(strings.TrimPrefix(text, "Invalid Input Error: "), "Not implemented Error: ")

@@ -84,7 +84,9 @@ func (config Config) settings() map[string]string {
 		"allow_persistent_secrets":     "false",
 		// After an internal error DuckDB would refuse all further work, to protect data that it does not hold for us.
 		"disable_database_invalidation": "true",
-		"temp_directory":                config.TempDir,
+		// A COPY that fails can deadlock with an asynchronous write in flight. DuckDB has mended that after 2.0.0.
+		"async_threads":  "0",
+		"temp_directory": config.TempDir,
 	}
 	if config.MemoryLimit > 0 {
 		settings["memory_limit"] = fmt.Sprintf("%dB", config.MemoryLimit)

@@ -236,3 +236,12 @@ func TestAnInternalErrorEndsOnlyItsStatement(t *testing.T) {
 	require.NotContains(t, err.Error(), "Stack Trace")
 	require.Equal(t, []string{"1"}, row(t, connect(t, db), "SELECT 1", nil))
 }
+
+// The deadlock is too rare to provoke here, so this pins the setting that rules it out.
+func TestAFailedCopyHasNoWriterThreadToDeadlockWith(t *testing.T) {
+	dir := t.TempDir()
+	conn := connect(t, open(t, Config{AllowedDirs: []string{dir}}))
+	require.Equal(t, []string{"0"}, row(t, conn, "SELECT current_setting('async_threads')", nil))
+	_, err := conn.Exec(t.Context(), "COPY (SELECT if(range < 200000, range, error('late')) FROM range(300000)) TO '"+dir+"/out' (FORMAT parquet, FILE_SIZE_BYTES 1)", nil)
+	require.ErrorContains(t, err, "late")
+}

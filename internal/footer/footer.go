@@ -55,6 +55,9 @@ func Read(path string) (_ *Footer, err error) {
 		return nil, err
 	}
 	meta, err := metadata.NewFileMetaData(data, nil)
+	if err == nil && meta.IsSetEncryptionAlgorithm() {
+		return nil, fault.Unsupported.Errorf("it is encrypted")
+	}
 	return &Footer{Bytes: info.Size(), meta: meta}, err
 }
 

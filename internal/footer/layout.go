@@ -2,13 +2,16 @@ package footer
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unique"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/apache/iceberg-go"
 
 	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -28,6 +31,9 @@ type Column struct {
 	// Kind is Struct, List or Map; Blob or Timestamp for a leaf that DuckDB reads as such; else zero.
 	Kind  types.Kind
 	Parts []Column
+	// Width is that of a leaf of fixed length. Int96 marks the old timestamps, which do not say their zone.
+	Width int
+	Int96 bool
 }
 
 // Layout returns the file's layout.
@@ -58,7 +64,8 @@ func newColumn(node schema.Node) Column {
 	column := Column{Name: node.Name(), ID: max(int(node.FieldID()), NoID)}
 	group, nested := node.(*schema.GroupNode)
 	if !nested {
-		column.Kind = leafKind(node.(*schema.PrimitiveNode))
+		leaf := node.(*schema.PrimitiveNode)
+		column.Kind, column.Width, column.Int96 = leafKind(leaf), leaf.TypeLength(), leaf.PhysicalType() == parquet.Types.Int96
 		return column
 	}
 	var repeated *schema.GroupNode
@@ -110,4 +117,44 @@ func (l *Layouts) Add(location string, f *Footer) *Layout {
 	shared, _ := l.byKey.Load(key, func() (*Layout, int64, error) { return layout, 3 * int64(len(key)), nil })
 	l.byFile.Add(location, shared, int64(len(location))+150)
 	return shared
+}
+
+// HasIDs reports whether the file's columns have field ids.
+func (l *Layout) HasIDs() bool {
+	return slices.ContainsFunc(l.Columns, func(c Column) bool { return c.ID != NoID })
+}
+
+// Identified returns the columns with field ids: the file's own, or else those of a table's name mapping.
+func (l *Layout) Identified(mapping func() iceberg.NameMapping) ([]Column, error) {
+	if l.HasIDs() {
+		return l.Columns, nil
+	}
+	names := mapping()
+	if names == nil {
+		return nil, fault.Unsupported.Errorf("it has no field ids, and the table has no name mapping")
+	}
+	return mapNames(l.Columns, names, types.Struct), nil
+}
+
+// MappedName is the name by which a name mapping knows part i of a column of some kind.
+func MappedName(part Column, i int, parent types.Kind) string {
+	switch parent {
+	case types.List:
+		return "element"
+	case types.Map:
+		return []string{"key", "value"}[min(i, 1)]
+	}
+	return part.Name
+}
+
+func mapNames(columns []Column, mapping []iceberg.MappedField, parent types.Kind) []Column {
+	mapped := slices.Clone(columns)
+	for i, column := range mapped {
+		for _, field := range mapping {
+			if field.FieldID != nil && slices.Contains(field.Names, MappedName(column, i, parent)) {
+				mapped[i].ID, mapped[i].Parts = *field.FieldID, mapNames(column.Parts, field.Fields, column.Kind)
+			}
+		}
+	}
+	return mapped
 }

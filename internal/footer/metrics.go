@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
 
 	"github.com/flightlake/flightlake/internal/fault"
@@ -48,20 +50,24 @@ func ParseMode(text string) (Mode, error) {
 	return Mode{}, fault.Invalid.Errorf("%q is not none, counts, truncate(N) or full", text)
 }
 
-// Metrics sums up the row groups of a file that was written for schema. Fields in lists and maps
-// get only their sizes. A field that modes lacks gets nothing.
-func (f *Footer) Metrics(schema *iceberg.Schema, modes map[int]Mode) (Metrics, error) {
+// Metrics sums up the row groups of a file whose columns fit a table. If it has no field ids, mapped
+// has them. Fields in lists and maps get only their sizes. A field that modes lacks gets nothing.
+func (f *Footer) Metrics(table *iceberg.Schema, mapped []Column, modes map[int]Mode) (Metrics, error) {
 	m := Metrics{map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}}
+	ids := leafIDs(mapped)
 	for i := range f.meta.Schema.NumColumns() {
 		column := f.meta.Schema.Column(i)
 		id := int(column.SchemaNode().FieldID())
-		t, ok := schema.FindTypeByID(id)
+		if len(ids) == f.meta.Schema.NumColumns() {
+			id = ids[i]
+		}
+		t, ok := table.FindTypeByID(id)
 		if !ok {
 			continue
 		}
 		total := f.total(i, types.Of(t).Kind)
 		if total.misfit != "" {
-			name, _ := schema.FindColumnName(id)
+			name, _ := table.FindColumnName(id)
 			return m, fault.Invalid.Errorf("column %q: the value %s does not fit an Iceberg %s", name, total.misfit, t)
 		}
 		if mode := modes[id]; mode.Counts {
@@ -72,6 +78,28 @@ func (f *Footer) Metrics(schema *iceberg.Schema, modes map[int]Mode) (Metrics, e
 		}
 	}
 	return m, nil
+}
+
+func leafIDs(columns []Column) (ids []int) {
+	for _, column := range columns {
+		if column.Parts == nil {
+			ids = append(ids, column.ID)
+		}
+		ids = append(ids, leafIDs(column.Parts)...)
+	}
+	return ids
+}
+
+// inIcebergsUnit reports whether a column's stored numbers mean what they would in a manifest.
+func inIcebergsUnit(column *schema.Column, kind types.Kind) bool {
+	want := schema.TimeUnitMicros
+	if kind == types.TimestampNS || kind == types.TimestampTZNS {
+		want = schema.TimeUnitNanos
+	}
+	if timed, ok := column.LogicalType().(interface{ TimeUnit() schema.TimeUnitType }); ok {
+		return timed.TimeUnit() == want
+	}
+	return !kind.IsTimestamp() && kind != types.Time
 }
 
 // columnTotal is one column over all row groups.
@@ -87,7 +115,9 @@ type columnTotal struct {
 
 func (f *Footer) total(index int, kind types.Kind) columnTotal {
 	total := columnTotal{kind: kind}
-	littleEndian := f.meta.Schema.Column(index).TypeLength() <= 0
+	column := f.meta.Schema.Column(index)
+	littleEndian := column.PhysicalType() == parquet.Types.Int32 || column.PhysicalType() == parquet.Types.Int64
+	usable := inIcebergsUnit(column, kind)
 	for _, group := range f.meta.RowGroups {
 		chunk := group.Columns[index].MetaData
 		total.bytes += chunk.TotalCompressedSize
@@ -103,6 +133,8 @@ func (f *Footer) total(index int, kind types.Kind) columnTotal {
 		total.nansUnknown = total.nansUnknown || !stats.IsSetNanCount() && stats.GetNullCount() < chunk.NumValues
 		switch {
 		case stats.GetNullCount()+stats.GetNanCount() == chunk.NumValues:
+		case !usable, kind.IsFloat() && stats.MinValue != nil && stats.MaxValue != nil && (math.IsNaN(float(stats.MinValue)) || math.IsNaN(float(stats.MaxValue))):
+			total.boundsUnknown = true
 		case stats.MinValue == nil || stats.MaxValue == nil:
 			// DuckDB gives none for a group with a NaN. Those of the other groups would hide its rows.
 			total.boundsUnknown = true

@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -44,6 +45,8 @@ var (
 type Gate struct {
 	// AllowPaths are the directories that queries may read, absolute and without symbolic links.
 	AllowPaths []string
+	// ExportPaths are those that COPY may write to.
+	ExportPaths []string
 }
 
 // Check returns an error of the class fault.Denied if the query may not run.
@@ -89,7 +92,7 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, tree *syntax.Tree) 
 // checkFiles looks at the pattern first, so that no error tells what exists elsewhere, and then at
 // each file that it matches, since any of them may be a link.
 func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string) error {
-	denied := fault.Denied.Errorf("cannot read %s: it is not under a directory that the server was given with --allow-path", pattern)
+	denied := NotAllowed(pattern)
 	parts := strings.FieldsFunc(pattern, func(r rune) bool { return r == '/' || r == '\\' })
 	if slices.Contains(parts, "..") || strings.HasPrefix(pattern, "~") || len(parts) > 0 && !filepath.IsAbs(pattern) && strings.Contains(parts[0], ":") {
 		return denied
@@ -98,7 +101,7 @@ func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string
 	if i := strings.IndexAny(pattern, "*?["); i >= 0 {
 		fixed = filepath.Dir(pattern[:i] + "x")
 	}
-	if !g.allows(fixed) {
+	if !g.Allows(fixed) {
 		return denied
 	}
 	matches, err := conn.Strings(ctx, "FROM glob("+quote.Text(pattern)+")", nil)
@@ -110,12 +113,12 @@ func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string
 		roots = append(roots, match[0].String)
 	}
 	for _, root := range roots {
-		if !g.allows(root) {
+		if !g.Allows(root) {
 			return denied
 		}
 		// Some readers take a directory for all the files in it. The slash follows a link to one.
 		if err := filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.Type()&fs.ModeSymlink != 0 && !g.allows(path) {
+			if err == nil && entry.Type()&fs.ModeSymlink != 0 && !g.Allows(path) {
 				return fmt.Errorf("%w (through %s)", denied, filepath.Clean(path))
 			}
 			return nil
@@ -126,7 +129,36 @@ func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string
 	return nil
 }
 
-func (g *Gate) allows(path string) bool {
+// NotAllowed is the error for a path that Allows refuses.
+func NotAllowed(path string) error {
+	return fault.Denied.Errorf("cannot read %s: it is not under a directory that the server was given with --allow-path", path)
+}
+
+// Allows reports whether a path may be read.
+func (g *Gate) Allows(path string) bool { return under(path, g.AllowPaths) }
+
+func under(path string, dirs []string) bool {
 	resolved, err := localio.Resolve(path)
-	return err == nil && slices.ContainsFunc(g.AllowPaths, func(dir string) bool { return localio.Within(resolved, dir) })
+	return err == nil && slices.ContainsFunc(dirs, func(dir string) bool { return localio.Within(resolved, dir) })
+}
+
+// exportOptions leave out those that name files, such as FILENAME_PATTERN, or delete them.
+var exportOptions = []string{
+	"format", "compression", "compression_level", "partition_by", "write_partition_columns", "per_thread_output", "file_size_bytes",
+	"append", "overwrite_or_ignore", "row_group_size", "header", "delimiter", "delim", "sep", "quote", "escape", "nullstr", "force_quote",
+	"dateformat", "timestampformat", "array",
+}
+
+// CheckExport returns the absolute path that a COPY may write to.
+func (g *Gate) CheckExport(export *syntax.Export) (string, error) {
+	for _, option := range export.Options {
+		if !slices.Contains(exportOptions, option.Name) {
+			return "", fault.Denied.Errorf("the option %s of COPY is unknown or not allowed%s", option.Name, fault.Suggest(option.Name, exportOptions))
+		}
+	}
+	path, err := localio.Resolve(export.Path)
+	if info, statErr := os.Lstat(path); err != nil || !under(path, g.ExportPaths) || statErr == nil && info.Mode()&fs.ModeSymlink != 0 {
+		return "", fault.Denied.Errorf("cannot write %s: it is not under a directory that the server was given with --export-path", export.Path)
+	}
+	return path, nil
 }

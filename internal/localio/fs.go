@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -34,6 +35,9 @@ type FS struct {
 func Location(path string) string {
 	if strings.ContainsAny(path, "%#?") {
 		// Engines disagree about these characters in a URI, but not in a bare path.
+		return path
+	}
+	if !filepath.IsAbs(path) {
 		return path
 	}
 	return "file://" + path
@@ -71,7 +75,51 @@ func Within(path, dir string) bool {
 }
 
 // LocalPath returns the path at which DuckDB can read a location.
-func (FS) LocalPath(location string) (string, error) { return Path(location) }
+func (FS) LocalPath(location string) (string, error) {
+	path, err := Path(location)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Abs(path)
+}
+
+// Identify returns a location's path without links, and whether something is there.
+func (FS) Identify(location string) (name string, exists bool, err error) {
+	path, err := Path(location)
+	if err == nil && (!filepath.IsAbs(path) || slices.Contains(strings.Split(location, "/"), "..")) {
+		err = fault.Invalid.Errorf("%s is a relative path, or has a host or .. in it", location)
+	}
+	if err != nil {
+		return "", false, err
+	}
+	if name, err = Resolve(path); err == nil {
+		_, err = os.Lstat(name)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return name, false, nil
+	}
+	return name, err == nil, err
+}
+
+// Walk visits the regular files under a directory, which need not exist.
+func (FS) Walk(dirLocation string, visit func(location string, info fs.FileInfo)) error {
+	dir, err := Path(dirLocation)
+	if err != nil {
+		return err
+	}
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			var info fs.FileInfo
+			if info, err = entry.Info(); err == nil {
+				visit(Location(path), info)
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) { // A writer may just have removed it.
+			return nil
+		}
+		return err
+	})
+}
 
 // Open opens a file for reading.
 func (FS) Open(location string) (iceio.File, error) {
@@ -93,6 +141,11 @@ func (FS) Remove(location string) error {
 
 // WriteFile stores a new file. It never replaces one.
 func (f FS) WriteFile(location string, data []byte) error {
+	return f.Copy(location, bytes.NewReader(data))
+}
+
+// Copy is WriteFile for content that comes from a reader.
+func (f FS) Copy(location string, content io.Reader) error {
 	path, err := Path(location)
 	if err != nil {
 		return err
@@ -100,7 +153,7 @@ func (f FS) WriteFile(location string, data []byte) error {
 	if err := f.MakeDir(filepath.Dir(path)); err != nil {
 		return err
 	}
-	if err := f.create(path, bytes.NewReader(data)); err != nil {
+	if err := f.create(path, content); err != nil {
 		return err
 	}
 	return f.sync(filepath.Dir(path))
@@ -140,6 +193,14 @@ func (f FS) MakeDir(dir string) error {
 		return err
 	}
 	return f.sync(parent)
+}
+
+// Move renames a finished file, durably.
+func (f FS) Move(from, to string) error {
+	if err := f.move(from, to); err != nil {
+		return err
+	}
+	return f.sync(filepath.Dir(to))
 }
 
 func (f FS) move(from, to string) error {

@@ -2,54 +2,18 @@ package query
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
-// Listing is a small result that the server makes itself. A nil value is NULL, and any other is
-// printed and cast to its column's type.
-type Listing struct {
-	Columns []types.Column
-	Rows    [][]any
-}
-
-// Columns returns columns of one type.
-func Columns(typeName string, names ...string) []types.Column {
-	columns := make([]types.Column, len(names))
-	for i, name := range names {
-		columns[i] = types.Column{Name: name, Type: types.SQL{Text: typeName}}
-	}
-	return columns
-}
-
-// SQL returns a query for the listing.
-func (l Listing) SQL() string {
-	if len(l.Rows) == 0 {
-		return bind.NoRows(l.Columns)
-	}
-	rows := make([]string, len(l.Rows))
-	for n, row := range l.Rows {
-		items := make([]string, len(row))
-		for i, value := range row {
-			text := "NULL"
-			if value != nil {
-				text = quote.Text(fmt.Sprint(value))
-			}
-			items[i] = types.Cast(text, l.Columns[i].Type)
-		}
-		rows[n] = "(" + strings.Join(items, ", ") + ")"
-	}
-	return fmt.Sprintf("FROM (VALUES %s) AS listing(%s)", strings.Join(rows, ", "), quote.Names(types.Names(l.Columns)))
-}
-
-func list(ctx context.Context, scope *bind.Scope, statement any) (Listing, error) {
+func list(ctx context.Context, scope *bind.Scope, statement any) (inspect.Listing, error) {
 	switch statement := statement.(type) {
 	case *syntax.ExplainScan:
 		return explainScan(ctx, scope, statement.SQL)
@@ -57,8 +21,14 @@ func list(ctx context.Context, scope *bind.Scope, statement any) (Listing, error
 		return showTables(ctx, scope, statement)
 	case *syntax.DescribeTable:
 		return describeTable(ctx, scope, statement.Table)
+	case *syntax.ShowCreate:
+		table, err := scope.Resolve(ctx, statement.Table)
+		if err != nil {
+			return inspect.Listing{}, err
+		}
+		return inspect.Listing{Columns: inspect.Texts("sql"), Rows: [][]any{{inspect.Definition(table)}}}, nil
 	}
-	listing := Listing{Columns: Columns("VARCHAR", "name")}
+	listing := inspect.Listing{Columns: inspect.Texts("name")}
 	schemas, err := scope.Txn.Schemas(ctx)
 	for _, schema := range schemas {
 		listing.Rows = append(listing.Rows, []any{schema})
@@ -66,46 +36,50 @@ func list(ctx context.Context, scope *bind.Scope, statement any) (Listing, error
 	return listing, err
 }
 
-var scanColumns = slices.Concat(Columns("VARCHAR", "table_name"), Columns("BIGINT", "snapshot_id"), Columns("VARCHAR", "filter"),
-	Columns("BIGINT", "manifests_total", "manifests_read", "files_total", "files_scanned", "bytes_scanned"))
+var scanColumns = slices.Concat(inspect.Texts("table_name"), inspect.Numbers("snapshot_id"), inspect.Texts("filter"),
+	inspect.Numbers("manifests_total", "manifests_read", "files_total", "files_scanned", "bytes_scanned"))
 
-func explainScan(ctx context.Context, scope *bind.Scope, sql string) (Listing, error) {
-	listing := Listing{Columns: scanColumns}
+func explainScan(ctx context.Context, scope *bind.Scope, sql string) (inspect.Listing, error) {
+	listing := inspect.Listing{Columns: scanColumns}
 	q, err := scope.Bind(ctx, sql)
 	if err != nil {
 		return listing, err
 	}
 	if err := q.Prune(ctx); err != nil {
-		return listing, restore(q, err)
+		return listing, q.RestoreError(err)
 	}
 	for _, scan := range q.Scans {
 		var snapshotID any
-		if snapshot := scan.Table.Metadata.CurrentSnapshot(); snapshot != nil {
+		if snapshot := scan.Table.Head(); snapshot != nil {
 			snapshotID = snapshot.SnapshotID
 		}
 		plan := scan.Plan
 		listing.Rows = append(listing.Rows, []any{
-			scan.Table.Ident, snapshotID, scan.Filter.Describe(scan.Table.Schema),
+			scan.Table.Ident.String(), snapshotID, scan.Filter.Describe(scan.Table.Schema),
 			plan.ManifestsTotal, plan.ManifestsRead, plan.FilesTotal, len(plan.Files), plan.Bytes(),
 		})
 	}
 	return listing, nil
 }
 
-func showTables(ctx context.Context, scope *bind.Scope, show *syntax.ShowTables) (listing Listing, err error) {
-	listing.Columns = Columns("VARCHAR", "name")
+func showTables(ctx context.Context, scope *bind.Scope, show *syntax.ShowTables) (listing inspect.Listing, err error) {
+	listing.Columns = inspect.Texts("name")
 	schemas := []string{scope.Schema, catalog.TempSchema}
 	if show.All {
-		listing.Columns = Columns("VARCHAR", "schema", "name")
+		listing.Columns = inspect.Texts("schema", "name")
 		schemas, err = scope.Txn.Schemas(ctx)
 		schemas = append(schemas, catalog.TempSchema)
 	} else if show.Schema != nil {
 		schemas = schemas[:1]
 		schemas[0], err = scope.ResolveSchema(ctx, show.Schema)
 	}
+	list := scope.Txn.Tables
+	if show.OnlyViews {
+		list = scope.Txn.Views
+	}
 	for i := 0; i < len(schemas) && err == nil; i++ {
 		var names []string
-		names, err = scope.Txn.Tables(ctx, schemas[i])
+		names, err = list(ctx, schemas[i])
 		for _, name := range names {
 			row := []any{catalog.SchemaLabel(schemas[i]), name}
 			listing.Rows = append(listing.Rows, row[len(row)-len(listing.Columns):])
@@ -114,22 +88,43 @@ func showTables(ctx context.Context, scope *bind.Scope, show *syntax.ShowTables)
 	return listing, err
 }
 
-// describeTable has the columns of DuckDB's own DESCRIBE.
-func describeTable(ctx context.Context, scope *bind.Scope, name syntax.Name) (Listing, error) {
-	listing := Listing{Columns: Columns("VARCHAR", "column_name", "column_type", "null", "key", "default", "extra")}
-	table, err := scope.Resolve(ctx, name)
+// describeTable has the columns of DuckDB's own DESCRIBE. A comment goes under extra.
+func describeTable(ctx context.Context, scope *bind.Scope, name syntax.Name) (inspect.Listing, error) {
+	listing := inspect.Listing{Columns: inspect.Texts("column_name", "column_type", "null", "key", "default", "extra")}
+	source, err := scope.Source(ctx, name)
 	if err != nil {
 		return listing, err
 	}
-	for _, field := range table.Schema.Fields() {
-		row := []any{field.Name, types.Declared(field.Type), "YES", nil, field.WriteDefault, nil}
-		if field.Required {
-			row[2] = "NO"
+	if source.Table == nil || source.Table.View != nil {
+		columns, err := ColumnsOf(ctx, scope, name)
+		for _, column := range columns {
+			listing.Rows = append(listing.Rows, []any{column.Name, column.Type.Text, "YES", nil, nil, nil})
 		}
-		if slices.Contains(table.Schema.IdentifierFieldIDs, field.ID) {
+		return listing, err
+	}
+	schema := source.Table.Schema
+	for _, field := range schema.Fields() {
+		row := []any{
+			field.Name, types.Declared(field.Type), inspect.YesOrNo(!field.Required), nil,
+			inspect.OrNull(types.DefaultText(field.WriteDefault, field.Type)), inspect.OrNull(field.Doc),
+		}
+		if slices.Contains(schema.IdentifierFieldIDs, field.ID) {
 			row[3] = "PRI"
 		}
 		listing.Rows = append(listing.Rows, row)
 	}
 	return listing, nil
+}
+
+// ColumnsOf returns the columns that a query on a name has now. Those of a view follow its tables.
+func ColumnsOf(ctx context.Context, scope *bind.Scope, name syntax.Name) ([]types.Column, error) {
+	parts := make([]string, len(name))
+	for i, part := range name {
+		parts[i] = quote.Name(part)
+	}
+	q, err := scope.Bind(ctx, "FROM "+strings.Join(parts, "."))
+	if err != nil {
+		return nil, err
+	}
+	return scope.Conn.Columns(ctx, q.SQL, nil)
 }

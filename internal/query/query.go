@@ -3,13 +3,12 @@ package query
 
 import (
 	"context"
-	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -17,7 +16,7 @@ import (
 // Handles reports whether a statement is one of this package's.
 func Handles(statement any) bool {
 	switch statement.(type) {
-	case *syntax.Query, *syntax.ExplainScan, *syntax.ShowSchemas, *syntax.ShowTables, *syntax.DescribeTable:
+	case *syntax.Query, *syntax.ExplainScan, *syntax.ShowSchemas, *syntax.ShowTables, *syntax.DescribeTable, *syntax.ShowCreate:
 		return true
 	}
 	return false
@@ -38,41 +37,34 @@ func Run(ctx context.Context, scope *bind.Scope, statement any) (*duckdb.Rows, e
 		return nil, err
 	}
 	if err := q.Plan(ctx); err != nil {
-		return nil, restore(q, err)
+		return nil, q.RestoreError(err)
 	}
 	rows, err := scope.Conn.Query(ctx, query.Explain+" "+q.SQL, scope.Params)
 	if err != nil {
-		return nil, restore(q, err)
+		return nil, q.RestoreError(err)
 	}
 	rows.Rename(func(_ int, name string) string { return q.Restore(name) })
 	return rows, nil
-}
-
-// restore puts the user's own names back into one of DuckDB's errors.
-func restore(q *bind.Query, err error) error {
-	if text := q.Restore(err.Error()); text != err.Error() && errors.Is(err, fault.Invalid) {
-		return fault.Invalid.Errorf("%s", text)
-	}
-	return err
 }
 
 // Describe returns a statement's columns, and the types of those parameters whose use tells them.
 // It reads no manifest and no data. The scope's parameters may all be NULL.
 func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Schema, []types.Column, error) {
 	var sql string
+	scope.Describing = true
 	switch statement := statement.(type) {
 	case *syntax.Query:
 		if sql = statement.SQL; statement.Explain != "" {
 			sql = "SELECT '' AS explain_key, '' AS explain_value"
 		}
 	case *syntax.ExplainScan:
-		sql = Listing{Columns: scanColumns}.SQL()
+		sql = inspect.Listing{Columns: scanColumns}.SQL()
 	default:
 		listing, err := list(ctx, scope, statement)
 		if err != nil {
 			return nil, nil, err
 		}
-		sql = Listing{Columns: listing.Columns}.SQL()
+		sql = inspect.Listing{Columns: listing.Columns}.SQL()
 	}
 	q, err := scope.Bind(ctx, sql)
 	if err != nil {
@@ -80,11 +72,11 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 	}
 	columns, parameters, err := scope.Conn.Describe(q.SQL)
 	if err != nil {
-		return nil, nil, restore(q, err)
+		return nil, nil, q.RestoreError(err)
 	}
 	rows, err := scope.Conn.Query(ctx, "FROM ("+q.SQL+") LIMIT 0", scope.Params)
 	if err != nil {
-		return nil, nil, restore(q, err)
+		return nil, nil, q.RestoreError(err)
 	}
 	defer rows.Release()
 	rows.Rename(func(i int, name string) string {
@@ -101,7 +93,7 @@ func ArrowSchema(ctx context.Context, conn *duckdb.Conn, columns []types.Column)
 	if len(columns) == 0 {
 		return arrow.NewSchema(nil, nil), nil
 	}
-	rows, err := conn.Query(ctx, bind.NoRows(columns), nil)
+	rows, err := conn.Query(ctx, types.NoRows(columns), nil)
 	if err != nil {
 		return nil, err
 	}

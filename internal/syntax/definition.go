@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -20,11 +21,14 @@ func (p *parser) create() any {
 		return &CreateSchema{p.name(), ifNotExists}
 	}
 	create := &CreateTable{Replace: p.accept("OR REPLACE"), Temporary: p.accept("TEMPORARY", "TEMP", "LOCAL TEMPORARY")}
-	p.objectKind("CREATE")
+	isView := p.objectKind("CREATE", "TABLE", "VIEW", "SCHEMA") == "VIEW"
 	create.IfNotExists = p.accept("IF NOT EXISTS")
 	create.Table = p.name()
 	if create.Replace && create.IfNotExists {
 		p.fail(fault.Invalid.Errorf("OR REPLACE and IF NOT EXISTS contradict each other"))
+	}
+	if isView {
+		return p.view(create)
 	}
 	if p.at("(") {
 		p.parenthesized().each(func(item *parser) { item.tableElement(create) })
@@ -39,34 +43,82 @@ func (p *parser) create() any {
 	return create
 }
 
-func (p *parser) objectKind(verb string) {
-	if !p.done() && !p.at("TABLE") && p.tokens[0].Kind == duckdb.Keyword {
+func (p *parser) view(head *CreateTable) *CreateView {
+	view := &CreateView{Head: head}
+	if p.at("(") {
+		view.Columns = p.parenthesized().identifiers()
+	}
+	p.expect("AS")
+	if slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, "$") }) || countInputs(p.tokens) > 0 {
+		p.fail(fault.Invalid.Errorf("a view cannot have parameters or input()"))
+	}
+	view.Query = p.query()
+	return view
+}
+
+func (p *parser) objectKind(verb string, kinds ...string) string {
+	if !p.done() && !is(p.tokens[0], kinds...) && p.tokens[0].Kind == duckdb.Keyword {
 		p.unsupported("%s %s is not supported", verb, strings.ToUpper(p.tokens[0].Text))
 	}
-	p.expect("TABLE", "SCHEMA")
+	return p.expect(kinds...)
 }
 
 func (p *parser) tableClause(create *CreateTable) bool {
 	switch {
 	case create.PartitionedBy == nil && p.accept("PARTITIONED BY"):
-		p.parenthesized().each(func(item *parser) { create.PartitionedBy = append(create.PartitionedBy, item.term()) })
+		create.PartitionedBy = p.terms()
 	case create.SortedBy == nil && p.accept("SORTED BY"):
-		p.parenthesized().each(func(item *parser) {
-			term := SortTerm{Term: item.term(), Descending: item.oneOf("ASC", "DESC") == "DESC"}
-			term.NullsFirst = item.oneOf("NULLS FIRST", "NULLS LAST") == "NULLS FIRST"
-			create.SortedBy = append(create.SortedBy, term)
-		})
+		create.SortedBy = p.sortTerms()
 	case create.Properties == nil && p.accept("WITH"):
-		create.Properties = map[string]string{}
-		p.parenthesized().each(func(item *parser) {
-			key := item.word()
-			item.expect("=")
-			create.Properties[key] = item.word()
-		})
+		create.Properties = p.properties()
 	default:
 		return false
 	}
 	return true
+}
+
+func (p *parser) terms() (terms []Term) {
+	p.parenthesized().each(func(item *parser) { terms = append(terms, item.term()) })
+	return terms
+}
+
+func (p *parser) sortTerms() (terms []SortTerm) {
+	p.parenthesized().each(func(item *parser) {
+		term := SortTerm{Term: item.term(), Descending: item.oneOf("ASC", "DESC") == "DESC"}
+		term.NullsFirst = item.oneOf("NULLS FIRST", "NULLS LAST") == "NULLS FIRST"
+		terms = append(terms, term)
+	})
+	return terms
+}
+
+func (p *parser) properties() map[string]string {
+	properties := map[string]string{}
+	p.parenthesized().each(func(item *parser) {
+		key := item.word()
+		item.expect("=")
+		properties[key] = item.word()
+	})
+	return properties
+}
+
+// defaultValue reads a column's DEFAULT, if it has one, and the NOT NULL that may follow.
+func (p *parser) defaultValue(column *types.Column) (sql string) {
+	if p.accept("DEFAULT") {
+		sql = p.before("NOT", "PRIMARY").constant()
+		column.NotNull = p.accept("NOT NULL") || column.NotNull
+	}
+	return sql
+}
+
+// constant takes the SQL of a value, and refuses one that could differ from row to row.
+func (p *parser) constant() string {
+	for i, token := range p.tokens {
+		isCall := isWord(token) && i+1 < len(p.tokens) && is(p.tokens[i+1], "(") && !is(token, "CAST", "DECIMAL", "NUMERIC")
+		if isCall || is(token, "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "SELECT", "FROM") {
+			p.unsupported("a default must be a constant, since Iceberg stores only its value; %s is not", token.Text)
+		}
+	}
+	return p.text("a constant")
 }
 
 func (p *parser) tableElement(create *CreateTable) {
@@ -87,10 +139,12 @@ func (p *parser) tableElement(create *CreateTable) {
 	}
 	p.refuseConstraint()
 	column := p.field()
+	value := p.defaultValue(&column)
 	if p.accept("PRIMARY KEY") {
 		setKey([]Name{{column.Name}})
 		p.accept("NOT NULL")
 	}
+	create.Defaults = append(create.Defaults, cmp.Or(value, p.defaultValue(&column)))
 	p.refuseConstraint()
 	create.Columns = append(create.Columns, column)
 }
@@ -160,14 +214,16 @@ func (p *parser) baseType() (t types.SQL) {
 	return t
 }
 
-func (p *parser) width() int {
+func (p *parser) width() int { return int(p.number(maxWidth)) }
+
+func (p *parser) number(limit int64) int64 {
 	if !p.done() {
-		if n, err := strconv.Atoi(p.tokens[0].Text); err == nil && 0 < n && n <= maxWidth {
+		if n, err := strconv.ParseInt(p.tokens[0].Text, 10, 64); err == nil && 0 < n && n <= limit {
 			p.take(1)
 			return n
 		}
 	}
-	p.expected(fmt.Sprintf("a whole number from 1 to %d", maxWidth))
+	p.expected(fmt.Sprintf("a whole number from 1 to %d", limit))
 	return 0
 }
 
@@ -198,7 +254,7 @@ func (p *parser) drop() any {
 		return &DropSchema{p.name(), ifExists, p.oneOf("CASCADE", "RESTRICT") == "CASCADE"}
 	}
 	drop := &DropTable{Temporary: p.accept("TEMPORARY", "TEMP")}
-	p.objectKind("DROP")
+	drop.View = p.objectKind("DROP", "TABLE", "VIEW", "SCHEMA") == "VIEW"
 	drop.IfExists = p.accept("IF EXISTS")
 	drop.Table = p.name()
 	p.accept("CASCADE", "RESTRICT")

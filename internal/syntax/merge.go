@@ -9,7 +9,7 @@ import (
 )
 
 // target starts a statement that changes stored rows.
-func (p *parser) target(with string, verb Verb) *Merge {
+func (p *parser) target(with With, verb Verb) *Merge {
 	merge := &Merge{Target: Target{Table: p.name(), With: with}, Verb: verb}
 	if p.accept("AS") || !p.done() && isWord(p.tokens[0]) && !is(p.tokens[0], "SET", "USING", "WHERE", "RETURNING") {
 		merge.Alias = p.identifier()
@@ -38,7 +38,7 @@ func (p *parser) expression(what string) string {
 	return p.text(what)
 }
 
-func (p *parser) update(with string) *Merge {
+func (p *parser) update(with With) *Merge {
 	merge, clause := p.target(with, VerbUpdate), Clause{Verb: VerbUpdate}
 	p.expect("SET")
 	p.before("FROM", "WHERE", "RETURNING").assignments(&clause)
@@ -46,7 +46,7 @@ func (p *parser) update(with string) *Merge {
 	return p.sourceAndFilter(merge, "FROM")
 }
 
-func (p *parser) delete(with string) *Merge {
+func (p *parser) delete(with With) *Merge {
 	p.expect("FROM")
 	merge := p.target(with, VerbDelete)
 	merge.Clauses = []Clause{{Verb: VerbDelete}}
@@ -142,7 +142,7 @@ func (p *parser) conjunct() Conjunct {
 	return parsed
 }
 
-func (p *parser) merge(with string) *Merge {
+func (p *parser) merge(with With) *Merge {
 	p.expect("INTO")
 	merge := p.target(with, VerbMerge)
 	p.expect("USING")

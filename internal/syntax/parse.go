@@ -201,6 +201,14 @@ func (p *parser) statement() any {
 		return p.create()
 	case p.accept("DROP"):
 		return p.drop()
+	case p.accept("ALTER"):
+		return p.alter()
+	case p.accept("COMMENT ON"):
+		return p.comment()
+	case p.accept("CALL"):
+		return p.procedure()
+	case p.accept("COPY"):
+		return p.export()
 	case p.accept("BEGIN", "START TRANSACTION"):
 		return p.transaction(Begin)
 	case p.accept("COMMIT", "END"):
@@ -238,22 +246,6 @@ func (p *parser) unknownStatement() {
 	p.expected("a statement" + fault.Suggest(p.tokens[0].Text, append([]string{"INSERT", "UPDATE", "DELETE", "MERGE", "APPLY", "CREATE", "EXPLAIN"}, queryWords...)))
 }
 
-// leadingWith takes a WITH clause if a write follows it. A query keeps its own.
-func (p *parser) leadingWith() string {
-	if !p.at("WITH") {
-		return ""
-	}
-	rest := *p
-	with := rest.until(func(i int) bool {
-		return i > 0 && is(p.tokens[i-1], ")") && !is(p.tokens[i], ",", "AS", "USING")
-	})
-	if rest.done() || !is(rest.tokens[0], "INSERT", "APPLY", "UPDATE", "DELETE", "MERGE") {
-		return ""
-	}
-	*p = rest
-	return with.text("")
-}
-
 func (p *parser) atQuery() bool { return !p.done() && (p.at("(") || is(p.tokens[0], queryWords...)) }
 
 func (p *parser) query() string {
@@ -286,14 +278,23 @@ func (p *parser) set() *Set {
 }
 
 func (p *parser) show() any {
-	switch p.expect("SCHEMAS", "ALL TABLES", "TABLES") {
+	show := &ShowTables{}
+	switch p.expect("SCHEMAS", "DATABASES", "ALL TABLES", "TABLES", "VIEWS", "CREATE TABLE", "CREATE VIEW", "COLUMNS FROM", "COLUMNS IN") {
 	case "SCHEMAS":
 		return &ShowSchemas{}
+	case "DATABASES":
+		return &Query{SQL: "SELECT DISTINCT catalog_name AS database_name FROM information_schema.schemata"}
+	case "CREATE TABLE", "CREATE VIEW":
+		return &ShowCreate{p.name()}
+	case "COLUMNS FROM", "COLUMNS IN":
+		return &DescribeTable{p.name()}
 	case "ALL TABLES":
 		return &ShowTables{All: true}
+	case "VIEWS":
+		show.OnlyViews = true
 	}
 	if p.accept("FROM", "IN") {
-		return &ShowTables{Schema: p.name()}
+		show.Schema = p.name()
 	}
-	return &ShowTables{}
+	return show
 }

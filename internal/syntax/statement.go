@@ -40,10 +40,13 @@ type ExplainScan struct{ SQL string }
 // ShowSchemas lists the schemas.
 type ShowSchemas struct{}
 
-// ShowTables lists the tables of the named schema, of the current one, or of all.
+// ShowCreate gives the statement that defines a table or view.
+type ShowCreate struct{ Table Name }
+
+// ShowTables lists the tables and views of the named schema, of the current one, or of all.
 type ShowTables struct {
-	Schema Name
-	All    bool
+	Schema         Name
+	All, OnlyViews bool
 }
 
 // DescribeTable lists a table's columns.
@@ -88,11 +91,20 @@ type CreateTable struct {
 	Table                           Name
 	Replace, Temporary, IfNotExists bool
 	Columns                         []types.Column
-	PrimaryKey                      []Name
-	PartitionedBy                   []Term
-	SortedBy                        []SortTerm
-	Properties                      map[string]string
-	Query                           string
+	// Defaults has the SQL of each column's default, or "".
+	Defaults      []string
+	PrimaryKey    []Name
+	PartitionedBy []Term
+	SortedBy      []SortTerm
+	Properties    map[string]string
+	Query         string
+}
+
+// CreateView is CREATE VIEW. Its Head has the name and the words before it.
+type CreateView struct {
+	Head    *CreateTable
+	Columns []string
+	Query   string
 }
 
 // Term is a column, or a transform of one.
@@ -108,10 +120,10 @@ type SortTerm struct {
 	Descending, NullsFirst bool
 }
 
-// DropTable is DROP TABLE.
+// DropTable is DROP TABLE or DROP VIEW.
 type DropTable struct {
-	Table                      Name
-	IfExists, Purge, Temporary bool
+	Table                            Name
+	IfExists, Purge, Temporary, View bool
 }
 
 // Target is the table that a write changes.
@@ -119,7 +131,7 @@ type Target struct {
 	Table Name
 	Alias string
 	// With is the statement's leading WITH clause, if it has one.
-	With string
+	With With
 }
 
 // Insert is INSERT.

@@ -25,11 +25,13 @@ type Tree struct {
 	Qualified []ColumnRef
 	// Filtered reports whether the query has a condition anywhere.
 	Filtered bool
+	// Collated reports whether it names a collation.
+	Collated bool
 	// Windowed reports whether it has a window function.
 	Windowed bool
 	// Sources are the names by which the outermost query knows the items of its FROM clause.
 	Sources []string
-	// Bare reports whether that clause is just one table, or input(), and so the same on every reading.
+	// Bare reports whether that clause is just one table, series or input(), and so the same on every reading.
 	Bare bool
 }
 
@@ -42,6 +44,16 @@ type TableRef struct {
 	Literal bool
 	// From is the same number for the references in one FROM clause.
 	From int
+	// At is set for time travel.
+	At *At
+}
+
+// At is the clause AT (VERSION => …) or AT (TIMESTAMP => …). The walk does not enter its value, which
+// must be bound as a query of its own.
+type At struct {
+	Start, End int
+	IsVersion  bool
+	Value      string
 }
 
 // Call is a table function in a query. The span is that of the call, if it has no arguments.
@@ -73,6 +85,7 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	w := walker{tree: &Tree{}, text: parser{&source{conn: conn, sql: sql}, tokens}}
 	w.walk(root, nil, 0)
 	w.locateRest()
+	w.tree.Collated = slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return is(t, "COLLATE") })
 	statement, _ := root.(node)
 	w.sources(child(child(statement, "node"), "from_table"))
 	slices.SortFunc(w.tree.Tables, func(a, b TableRef) int { return a.Start - b.Start })
@@ -149,7 +162,7 @@ func (w *walker) walk(value any, ctes []string, from int) {
 	}
 	for key, part := range n {
 		switch key {
-		case "cte_map":
+		case "cte_map", "at_clause":
 			continue
 		case "where_clause", "having", "qualify", "condition":
 			w.tree.Filtered = true
@@ -187,13 +200,16 @@ func (w *walker) table(n node, ctes []string, from int) {
 		return
 	}
 	if (len(name) == 1 || len(name) == 2 && foldASCII(name[0]) == "recurring") && slices.Contains(ctes, foldASCII(name[len(name)-1])) {
+		if n["at_clause"] != nil {
+			w.text.fail(fault.Invalid.Errorf("AT needs a table, and %s is defined by WITH", name))
+		}
 		return
-	}
-	if n["at_clause"] != nil {
-		w.text.unsupported("time travel is not supported")
 	}
 	ref := TableRef{Name: name, Aliased: str(n["alias"]) != "", From: from}
 	at := w.at(n)
+	if n["at_clause"] != nil {
+		ref.At = w.atClause(at)
+	}
 	if at == nil {
 		w.unlocated = append(w.unlocated, ref)
 		return
@@ -204,6 +220,26 @@ func (w *walker) table(n node, ctes []string, from int) {
 	if !w.locate(ref, at.tokens) {
 		w.text.unsupported("cannot read the table name %s; write it in double quotes", name)
 	}
+}
+
+// atClause finds the clause among the tokens that start with a table's name.
+func (w *walker) atClause(table *parser) *At {
+	if table == nil {
+		w.text.unsupported("AT cannot be used in this place; write FROM t AT (…)")
+		return nil
+	}
+	rest := *table
+	if rest.until(func(i int) bool { return (&parser{rest.source, rest.tokens[i:]}).at("AT (") }); rest.done() {
+		rest.expected("AT")
+		return nil
+	}
+	tokens := rest.tokens
+	rest.take(1)
+	inside := rest.parenthesized()
+	at := &At{Start: tokens[0].Start, End: tokens[len(tokens)-len(rest.tokens)-1].End(), IsVersion: inside.expect("VERSION", "TIMESTAMP") == "VERSION"}
+	inside.expect("=>", ":=")
+	at.Value = inside.text("a value")
+	return at
 }
 
 func (w *walker) locate(ref TableRef, tokens []duckdb.Token) (ok bool) {
@@ -243,7 +279,7 @@ func (w *walker) sources(from node) {
 		offset = at.tokens[0].Start
 	}
 	w.tree.Sources = append(w.tree.Sources, cmp.Or(str(from["alias"]), str(from["table_name"]), function, "unnamed_subquery"))
-	w.tree.Bare = from["sample"] == nil && (strings.EqualFold(function, "input") ||
+	w.tree.Bare = from["sample"] == nil && (slices.Contains([]string{"input", "range", "generate_series"}, strings.ToLower(function)) ||
 		slices.ContainsFunc(w.tree.Tables, func(ref TableRef) bool { return ref.Start == offset && !ref.Literal }))
 }
 

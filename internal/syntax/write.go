@@ -7,7 +7,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
-func (p *parser) insert(with string) *Insert {
+func (p *parser) insert(with With) *Insert {
 	const remedy = "%s is not supported, since INSERT does not check keys; use APPLY CHANGES AS SCD1"
 	if clause := p.oneOf("OR REPLACE", "OR IGNORE"); clause != "" {
 		p.unsupported(remedy, "INSERT "+clause)
@@ -38,8 +38,8 @@ func (p *parser) insert(with string) *Insert {
 	} else if insert.Values, insert.Parameters = source.values(); insert.Values == nil {
 		insert.Query = source.query()
 	}
-	if insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil {
-		insert.Parameters = nil // Each run replaces the rows of the one before.
+	if strings.Contains(insert.ReplaceWhere, "$") {
+		insert.Parameters = nil // Each row of parameters has a condition of its own.
 	}
 	source.expectEnd()
 	return insert
@@ -102,7 +102,7 @@ func (p *parser) values() (rows [][]string, parameters []string) {
 	return rows, parameters
 }
 
-func (p *parser) apply(with string) *Apply {
+func (p *parser) apply(with With) *Apply {
 	apply := &Apply{Mode: strings.ToLower(p.expect("CHANGES", "SNAPSHOT"))}
 	p.expect("AS")
 	apply.As = strings.ToLower(p.expect("SCD1", "SCD2", "HISTORY"))

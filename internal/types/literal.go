@@ -1,8 +1,10 @@
 package types
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"math/big"
 	"reflect"
 	"strconv"
@@ -157,26 +159,6 @@ func Constant(literal iceberg.Literal, t iceberg.Type) string {
 	return Cast(quote.Text(Text(literal, t)), Of(t))
 }
 
-// Default returns the SQL for a field's default, given as decoded from the metadata's JSON.
-func Default(value any, t iceberg.Type) (string, error) {
-	sql := Of(t)
-	switch v := value.(type) {
-	case nil:
-		return Cast("NULL", sql), nil
-	case []byte:
-		return Constant(iceberg.BinaryLiteral(v), t), nil
-	case map[string]any, []any:
-		return "", fault.Unsupported.Errorf("a default of type %s is not supported", t)
-	case float64:
-		return Cast(quote.Text(strconv.FormatFloat(v, 'f', -1, 64)), sql), nil
-	}
-	text := quote.Text(fmt.Sprint(value))
-	if sql.Kind == Blob {
-		return "unhex(" + text + ")", nil
-	}
-	return Cast(text, sql), nil
-}
-
 // FromGo returns the literal for a value as iceberg-go decodes it from a manifest, nil for nil.
 func FromGo(value any) (iceberg.Literal, error) {
 	switch v := value.(type) {
@@ -224,4 +206,22 @@ func TrimSign(data []byte) []byte {
 		data = data[1:]
 	}
 	return data
+}
+
+// FromBound decodes a bound, which may be of the type that its column was widened from. It returns
+// nil for one that is absent or not understood.
+func FromBound(data []byte, t iceberg.Type) iceberg.Literal {
+	switch kind := Of(t).Kind; {
+	case data == nil:
+		return nil
+	case len(data) == 4 && kind == BigInt:
+		return iceberg.Int64Literal(int32(binary.LittleEndian.Uint32(data)))
+	case len(data) == 4 && kind == Double:
+		return iceberg.Float64Literal(math.Float32frombits(binary.LittleEndian.Uint32(data)))
+	}
+	literal, err := iceberg.LiteralFromBytes(t, data)
+	if err != nil {
+		return nil
+	}
+	return literal
 }

@@ -42,8 +42,8 @@ func (b *SchemaBuilder) fields(columns []Column, prefix string) ([]iceberg.Neste
 	fields := make([]iceberg.NestedField, len(columns))
 	seen := map[string]bool{}
 	for i, column := range columns {
-		if column.Name == "" || strings.Contains(column.Name, "\x00") || strings.HasPrefix(column.Name, Hidden) {
-			return nil, fault.Invalid.Errorf("column name %q is empty, contains NUL or starts with %s", prefix+column.Name, Hidden)
+		if err := CheckColumnName(column.Name); err != nil {
+			return nil, err
 		}
 		folded := strings.ToLower(column.Name)
 		if seen[folded] {
@@ -132,15 +132,21 @@ func (b *SchemaBuilder) nestedType(t SQL, path string) (iceberg.Type, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch t.Kind {
-	case Struct:
-		return &iceberg.StructType{FieldList: parts}, nil
-	case Map:
-		return &iceberg.MapType{
-			KeyID: parts[0].ID, KeyType: parts[0].Type,
-			ValueID: parts[1].ID, ValueType: parts[1].Type, ValueRequired: parts[1].Required,
-		}, nil
-	default:
-		return &iceberg.ListType{ElementID: parts[0].ID, Element: parts[0].Type, ElementRequired: parts[0].Required}, nil
+	shapes := map[Kind]iceberg.Type{Map: &iceberg.MapType{}, List: &iceberg.ListType{}, Array: &iceberg.ListType{}}
+	return WithChildren(shapes[t.Kind], parts), nil
+}
+
+// CheckColumnName refuses a name that generated SQL could not keep apart from its own.
+func CheckColumnName(name string) error {
+	if name == "" || strings.Contains(name, "\x00") || strings.HasPrefix(name, Hidden) {
+		return fault.Invalid.Errorf("column name %q is empty, contains NUL or starts with %s", name, Hidden)
 	}
+	return nil
+}
+
+// Promotes reports whether Iceberg reads values stored as one primitive type as another.
+func Promotes(from, to iceberg.Type) bool {
+	a, b := Of(from), Of(to)
+	return from.Equals(to) || a.Kind == Integer && b.Kind == BigInt || a.Kind == Float && b.Kind == Double ||
+		a.Kind == Decimal && b.Kind == Decimal && a.Scale == b.Scale && a.Precision < b.Precision
 }

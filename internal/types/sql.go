@@ -204,3 +204,26 @@ func Contains(t iceberg.Type, test func(iceberg.Type) bool) bool {
 	}
 	return false
 }
+
+// NoRows returns a query with these columns and no rows.
+func NoRows(columns []Column) string {
+	items := make([]string, len(columns))
+	for i, column := range columns {
+		items[i] = Cast("NULL", column.Type) + " AS " + quote.Name(column.Name)
+	}
+	return "SELECT " + strings.Join(items, ", ") + " LIMIT 0"
+}
+
+// WithChildren returns a struct, list or map like t, made of other fields.
+func WithChildren(t iceberg.Type, fields []iceberg.NestedField) iceberg.Type {
+	switch t.(type) {
+	case *iceberg.ListType:
+		return &iceberg.ListType{ElementID: fields[0].ID, Element: fields[0].Type, ElementRequired: fields[0].Required}
+	case *iceberg.MapType:
+		return &iceberg.MapType{
+			KeyID: fields[0].ID, KeyType: fields[0].Type,
+			ValueID: fields[1].ID, ValueType: fields[1].Type, ValueRequired: fields[1].Required,
+		}
+	}
+	return &iceberg.StructType{FieldList: fields}
+}

@@ -79,7 +79,7 @@ func tableOfManyFiles(b *testing.B, planner *scanplan.Planner) *catalog.Table {
 		}
 	}
 	require.NoError(b, txn.Commit(b.Context()))
-	view, err := lake.View(b.Context())
+	view, err := lake.State(b.Context())
 	require.NoError(b, err)
 	t, err := view.Load(b.Context(), ident)
 	require.NoError(b, err)

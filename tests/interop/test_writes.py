@@ -103,3 +103,27 @@ def test_a_transaction_spans_tables_and_streams(server):
             end()
             assert server.run("SHOW TABLES") == expected
     assert server.run("SELECT (SELECT count(*) FROM a), (SELECT count(*) FROM b)") == [(1, 2)]
+
+
+def test_a_conflict_at_commit_by_sql_leaves_the_connection_usable(server):
+    server.run("CREATE TABLE t AS SELECT 0 AS n")
+    connection = server.connect(autocommit=False)
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE t SET n = n + 1")
+        server.run("UPDATE t SET n = n + 10")
+        with pytest.raises(Exception, match="can be run again"):
+            cursor.execute("COMMIT")
+        cursor.execute("UPDATE t SET n = n + 1")
+        connection.commit()
+    assert server.run("FROM t") == [(11,)]
+
+
+def test_a_cursor_that_rehearses_runs_no_write(cursor):
+    rows = pa.table({"n": [1]})
+    cursor.adbc_ingest("t", rows)
+    with pytest.raises(Exception, match="the upload is empty"):
+        cursor.adbc_ingest("t", rows.schema.empty_table(), mode="append")
+    cursor.adbc_statement.set_options(**{"adbc.flight.sql.rpc.call_header.flightlake-dry-run": "true"})
+    with pytest.raises(Exception, match="only to an ingest"):
+        cursor.executemany("INSERT INTO t FROM input()", rows)
+    assert cursor.execute("FROM t").fetchall() == [(1,)]

@@ -1,0 +1,66 @@
+package bind
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// maxViewDepth and maxViewScans keep views built on views from growing without end.
+const (
+	maxViewDepth = 64
+	maxViewScans = 4096
+)
+
+// BindView binds the query of a view, which is to have a name and to look for tables in a schema.
+func (s *Scope) BindView(ctx context.Context, name catalog.Ident, schema, sql string) (*Query, error) {
+	switch {
+	case slices.Contains(s.views, name):
+		return nil, fault.Invalid.Errorf("view %s refers to itself", name)
+	case len(s.views) == maxViewDepth:
+		return nil, fault.Exhausted.Errorf("views nest deeper than the limit of %d", maxViewDepth)
+	}
+	inner := &Scope{Shared: s.Shared, Conn: s.Conn, Txn: s.Txn, Schema: schema, views: append(slices.Clip(s.views), name)}
+	q, err := inner.Bind(ctx, sql)
+	if err != nil {
+		return nil, err
+	}
+	for _, scan := range q.Scans {
+		if scan.Table.Ident.Schema == catalog.TempSchema && name.Schema != catalog.TempSchema {
+			return nil, fault.Invalid.Errorf("only a temporary view can read the temporary table %s", scan.Table.Ident.Name)
+		}
+	}
+	return q, nil
+}
+
+// addView makes a view's scans the query's own, so that the query's conditions prune them.
+func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *catalog.Table) error {
+	sql, dialect := inspect.ViewSQL(view)
+	if dialect != inspect.Dialect {
+		return fault.Unsupported.Errorf("view %s is in the SQL of %s, which may mean something else here; SHOW CREATE VIEW has its text", view.Ident, dialect)
+	}
+	schema := cmp.Or(strings.Join(view.View.CurrentVersion().DefaultNamespace, "."), catalog.DefaultSchema)
+	inner, err := q.scope.BindView(ctx, view.Ident, schema, sql)
+	if err != nil {
+		return fmt.Errorf("view %s: %w", view.Ident, err)
+	}
+	// By name, so that the view keeps its columns when a table under it gains some.
+	relation.Define("SELECT " + quote.Names(types.FieldNames(view.Schema.Fields())) + " FROM (" + inner.SQL + "\n)")
+	q.Scans, q.listings, q.originals = append(q.Scans, inner.Scans...), append(q.listings, inner.listings...), append(q.originals, inner.originals...)
+	q.Tree.Filtered, q.Tree.Bare = q.Tree.Filtered || inner.Tree.Filtered, false
+	q.Tree.Collated = q.Tree.Collated || inner.Tree.Collated
+	q.Tree.Calls = append(q.Tree.Calls, inner.Tree.Calls...)
+	if len(q.Scans)+len(q.Tree.Calls) > maxViewScans {
+		return fault.Exhausted.Errorf("the query's views refer to tables more than %d times", maxViewScans)
+	}
+	return nil
+}

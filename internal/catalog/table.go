@@ -1,0 +1,168 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/apache/iceberg-go/view"
+	"github.com/google/uuid"
+
+	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// Table is one version of a table, or of a view. It is shared, and never changed.
+type Table struct {
+	Ident Ident
+	// Version is the location of the metadata file, or "" before that is written.
+	Version string
+	// Metadata is nil for a view, and View for a table.
+	Metadata table.Metadata
+	View     view.Metadata
+	// Schema is the one to read with, which Metadata would copy on each call.
+	Schema *iceberg.Schema
+	Store  Store
+
+	// At most one of these says what to read instead of the main branch.
+	branch string
+	past   *table.Snapshot
+	// parent is the last written version that an unwritten one comes from.
+	parent string
+}
+
+// With returns a new, unwritten version of the table.
+func (t *Table) With(metadata table.Metadata) *Table {
+	return &Table{Ident: t.Ident, Metadata: metadata, Schema: metadata.CurrentSchema(), Store: t.Store, parent: t.Written()}
+}
+
+// Written returns the location of the last metadata file that this version is or comes from, or "".
+func (t *Table) Written() string { return cmp.Or(t.Version, t.parent) }
+
+// SchemaAt returns the schema that a snapshot was written with, or the current one if it does not say.
+func (t *Table) SchemaAt(snapshot *table.Snapshot) *iceberg.Schema {
+	if snapshot.SchemaID == nil || *snapshot.SchemaID == t.Schema.ID {
+		return t.Schema
+	}
+	for _, schema := range t.Metadata.Schemas() {
+		if schema.ID == *snapshot.SchemaID {
+			return schema
+		}
+	}
+	return t.Schema
+}
+
+// On returns the table as a branch has it.
+func (t *Table) On(branch string) *Table {
+	on := *t
+	on.branch = branch
+	return &on
+}
+
+// At returns the rows of a snapshot, in the given columns. They cannot be written.
+func (t *Table) At(snapshot *table.Snapshot, schema *iceberg.Schema) *Table {
+	at := *t
+	at.past, at.Schema = snapshot, schema
+	return &at
+}
+
+// Branch returns the name of the branch that is read and written.
+func (t *Table) Branch() string { return cmp.Or(t.branch, table.MainBranch) }
+
+// IsPast reports whether the table comes from At.
+func (t *Table) IsPast() bool { return t.past != nil }
+
+// Head returns the snapshot to read, or nil if there is none.
+func (t *Table) Head() *table.Snapshot {
+	if t.past != nil {
+		return t.past
+	}
+	return t.Metadata.SnapshotByName(t.Branch())
+}
+
+// Scan describes a scan of the head.
+func (t *Table) Scan(filter scanplan.Filter) scanplan.Scan {
+	return scanplan.Scan{IO: t.Store, Metadata: t.Metadata, Snapshot: t.Head(), Schema: t.Schema, Filter: filter}
+}
+
+// Kind returns "table" or "view".
+func (t *Table) Kind() string {
+	if t.View != nil {
+		return "view"
+	}
+	return "table"
+}
+
+// UUID identifies the table or view under any name. It is zero for an entry that is unreadable.
+func (t *Table) UUID() uuid.UUID {
+	switch {
+	case t.View != nil:
+		return t.View.ViewUUID()
+	case t.Metadata != nil:
+		return t.Metadata.TableUUID()
+	}
+	return uuid.Nil
+}
+
+// Location returns the directory of the table or view. For an unreadable entry it is the usual one.
+func (t *Table) Location() string {
+	switch {
+	case t.View != nil:
+		return strings.TrimSuffix(t.View.Location(), "/")
+	case t.Metadata != nil:
+		return strings.TrimSuffix(t.Metadata.Location(), "/")
+	}
+	return t.Version[:max(strings.LastIndex(t.Version, "/metadata/"), 0)]
+}
+
+// Properties returns a copy of the properties of the table or view.
+func (t *Table) Properties() iceberg.Properties {
+	properties := iceberg.Properties{}
+	if t.View != nil {
+		maps.Copy(properties, t.View.Properties())
+	} else if t.Metadata != nil {
+		properties = t.Metadata.Properties()
+	}
+	return properties
+}
+
+// PathTo finds a field in the schema, or else in the last one that had it.
+func (t *Table) PathTo(id int) types.Path {
+	if path := types.PathTo(t.Schema.Fields(), id); path != nil {
+		return path
+	}
+	for _, schema := range slices.Backward(t.Metadata.Schemas()) {
+		if path := types.PathTo(schema.Fields(), id); path != nil {
+			return path
+		}
+	}
+	return nil
+}
+
+// Lister is a state of the catalog, or a transaction's picture of one.
+type Lister interface {
+	Schemas(ctx context.Context) ([]string, error)
+	Tables(ctx context.Context, schema string) ([]string, error)
+}
+
+// Idents lists all tables and views, in the order of their schemas and then of more schemas.
+func Idents(ctx context.Context, state Lister, more ...string) (idents []Ident, err error) {
+	schemas, err := state.Schemas(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, schema := range append(schemas, more...) {
+		names, err := state.Tables(ctx, schema)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			idents = append(idents, Ident{schema, name})
+		}
+	}
+	return idents, nil
+}

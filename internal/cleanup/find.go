@@ -1,0 +1,197 @@
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// Reach returns the files that some of a table's snapshots need.
+func Reach(ctx context.Context, planner *scanplan.Planner, t *catalog.Table, snapshots []table.Snapshot) (Files, error) {
+	return reach(ctx, planner, t, snapshots, nil)
+}
+
+// reach with files to keep, even none, looks for files to delete. It then does not follow the
+// manifests that are kept, nor mind those that are already gone, so that a damaged snapshot can expire.
+func reach(ctx context.Context, planner *scanplan.Planner, t *catalog.Table, snapshots []table.Snapshot, keep Files) (Files, error) {
+	files, ids := Files{}, map[int64]bool{}
+	matters := func(err error) bool { return err != nil && (keep == nil || !errors.Is(err, fs.ErrNotExist)) }
+	for _, snapshot := range snapshots {
+		scan := t.At(&snapshot, t.Schema).Scan(scanplan.Filter{})
+		manifests, err := planner.Manifests(scan)
+		if matters(err) {
+			return nil, fmt.Errorf("snapshot %d is damaged, unless it has just expired: %w", snapshot.SnapshotID, err)
+		}
+		if ids[snapshot.SnapshotID] = true; snapshot.ManifestList != "" {
+			files[snapshot.ManifestList] = 0
+		}
+		for _, manifest := range manifests {
+			if files[manifest.FilePath()] > 0 || keep[manifest.FilePath()] > 0 {
+				continue
+			}
+			files[manifest.FilePath()] = max(manifest.Length(), 1)
+			contents, err := planner.Contents(ctx, scan, manifest)
+			if matters(err) {
+				return nil, err
+			}
+			for _, content := range contents {
+				files[content.Path] = content.Bytes
+			}
+		}
+	}
+	for statistics := range t.Metadata.Statistics() {
+		if ids[statistics.SnapshotID] {
+			files[statistics.StatisticsPath] = statistics.FileSizeInBytes
+		}
+	}
+	for statistics := range t.Metadata.PartitionStatistics() {
+		if ids[statistics.SnapshotID] {
+			files[statistics.StatisticsPath] = statistics.FileSizeInBytes
+		}
+	}
+	return files, nil
+}
+
+// logged returns a version's own metadata file, and the earlier ones that it lists.
+func logged(t *catalog.Table) Files {
+	files := Files{}
+	if t.Written() != "" {
+		files[t.Written()] = 0
+	}
+	for earlier := range t.Metadata.PreviousFiles() {
+		files[earlier.MetadataFile] = 0
+	}
+	return files
+}
+
+// Freed returns the files that only some snapshots of a version of the table need, and the metadata
+// files that are older than all in its log.
+func (a *Area) Freed(ctx context.Context, t *catalog.Table, expired []int64) (Files, error) {
+	var gone, staying []table.Snapshot
+	ids := slices.Sorted(slices.Values(expired))
+	for _, snapshot := range t.Metadata.Snapshots() {
+		if _, found := slices.BinarySearch(ids, snapshot.SnapshotID); found {
+			gone = append(gone, snapshot)
+		} else {
+			staying = append(staying, snapshot)
+		}
+	}
+	keep, err := Reach(ctx, a.txn.Planner(), t, staying)
+	if err != nil {
+		return nil, err
+	}
+	candidates, err := reach(ctx, a.txn.Planner(), t, gone, keep)
+	if err != nil {
+		return nil, err
+	}
+	oldest := math.MaxInt
+	for location := range logged(t) {
+		oldest, keep[location] = min(oldest, catalog.FileNumber(location)), 0
+	}
+	unlogged, err := a.list(catalog.MetadataLocation(t, ""), func(info fs.FileInfo) bool {
+		number := catalog.FileNumber(info.Name())
+		return 0 <= number && number < oldest && oldest != math.MaxInt
+	})
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(candidates, unlogged)
+	return a.own(candidates, keep)
+}
+
+// Orphans returns the files that nothing refers to: those last changed before an instant, and the others.
+func (a *Area) Orphans(ctx context.Context, before time.Time) (old, recent Files, err error) {
+	// A file's time can lag the clock by a tick. Whoever wrote one before the cutoff has ended by now,
+	// so the state read next has all of those that will ever be committed.
+	cutoff := slices.MinFunc([]time.Time{before, a.txn.OldestStart().Add(-10 * time.Millisecond)}, time.Time.Compare)
+	keep, err := a.referenced(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	found := []Files{{}, {}}
+	for i, candidates := range found {
+		for _, dir := range []string{catalog.DataLocation(a.table), catalog.MetadataLocation(a.table, "")} {
+			files, err := a.list(dir, func(info fs.FileInfo) bool { return info.ModTime().Before(cutoff) == (i == 0) })
+			if err != nil {
+				return nil, nil, err
+			}
+			maps.Copy(candidates, files)
+		}
+		if found[i], err = a.own(candidates, keep); err != nil {
+			return nil, nil, err
+		}
+	}
+	return found[0], found[1], nil
+}
+
+// referenced returns all the files of the table's latest version. Each must be where we take its path
+// to lead, or a file that looks like an orphan might be the one meant.
+func (a *Area) referenced(ctx context.Context) (Files, error) {
+	state, err := a.txn.Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t, err := state.Load(ctx, a.table.Ident)
+	if err != nil {
+		return nil, err
+	}
+	if t == nil || t.UUID() != a.table.UUID() {
+		return nil, a.doubt(errors.New("it is not committed under this name"))
+	}
+	needed, err := Reach(ctx, a.txn.Planner(), t, t.Metadata.Snapshots())
+	if err != nil {
+		return nil, err
+	}
+	keep := logged(t)
+	for location := range needed {
+		name, exists, err := t.Store.Identify(location)
+		if err == nil && !exists {
+			err = fmt.Errorf("it refers to %s, which is missing or is spelled in another way", location)
+		}
+		if err != nil {
+			return nil, a.doubt(err)
+		}
+		keep[location], keep[name] = 0, 0
+	}
+	return keep, nil
+}
+
+// Purge has the files of a table or view that the transaction drops deleted once it has committed.
+func Purge(ctx context.Context, txn *commit.Txn, t *catalog.Table) error {
+	a, err := Claim(ctx, txn, t)
+	if err != nil {
+		return err
+	}
+	files, err := a.list(catalog.MetadataLocation(t, ""), func(info fs.FileInfo) bool { return catalog.FileNumber(info.Name()) >= 0 })
+	if err != nil {
+		return err
+	}
+	if t.View == nil {
+		needed, err := reach(ctx, txn.Planner(), t, t.Metadata.Snapshots(), Files{})
+		if err != nil {
+			return err
+		}
+		maps.Copy(files, needed)
+	}
+	if files, err = a.own(files, nil); err != nil {
+		return err
+	}
+	txn.AfterCommit(t.Ident, func(context.Context) error {
+		return txn.AfterReaders(t, func() error {
+			defer catalog.RemoveEmptyDirectories(t)
+			return a.Delete(files)
+		})
+	})
+	return nil
+}

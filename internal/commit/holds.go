@@ -1,0 +1,112 @@
+package commit
+
+import (
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+)
+
+// Hold keeps the files that a transaction or a running query may read from being deleted by this process.
+type Hold struct {
+	all   *holds
+	start time.Time
+	// catalog tells whose temporary tables are in reach.
+	catalog catalog.Catalog
+	// tables are those that a query reads. For a transaction, which may yet read any, it is nil.
+	tables  map[uuid.UUID]bool
+	waiters []*waiter
+}
+
+type holds struct {
+	mu   sync.Mutex
+	open map[*Hold]struct{}
+}
+
+// waiter runs when the last of some holds is released.
+type waiter struct {
+	holds int
+	run   func()
+}
+
+func (all *holds) add(cat catalog.Catalog) *Hold {
+	h := &Hold{all: all, catalog: cat, start: time.Now()}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.open == nil {
+		all.open = map[*Hold]struct{}{}
+	}
+	all.open[h] = struct{}{}
+	return h
+}
+
+// HoldForQuery protects the tables that the transaction has read so far, also beyond its end.
+func (t *Txn) HoldForQuery() *Hold {
+	tables := map[uuid.UUID]bool{}
+	for _, d := range t.drafts {
+		if d.current != nil {
+			tables[d.current.UUID()] = true
+		}
+	}
+	h := t.holds.add(t.catalog)
+	t.holds.mu.Lock()
+	defer t.holds.mu.Unlock()
+	h.tables, h.waiters = tables, append(h.waiters, t.hold.waiters...)
+	for _, w := range t.hold.waiters {
+		w.holds++
+	}
+	return h
+}
+
+// Release ends the hold, and runs what was waiting only for it. It may be called again.
+func (h *Hold) Release() {
+	if h == nil {
+		return
+	}
+	var due []*waiter
+	h.all.mu.Lock()
+	delete(h.all.open, h)
+	for _, w := range h.waiters {
+		if w.holds--; w.holds == 0 {
+			due = append(due, w)
+		}
+	}
+	h.waiters = nil
+	h.all.mu.Unlock()
+	for _, w := range due {
+		w.run()
+	}
+}
+
+// AfterReaders runs a function once all that could now be reading a table have ended. If there are
+// none it does so at once, and returns the function's error; otherwise that is lost.
+func (t *Txn) AfterReaders(table *catalog.Table, run func() error) error {
+	w := &waiter{run: func() { _ = run() }} // At worst some orphans stay.
+	t.holds.mu.Lock()
+	for h := range t.holds.open {
+		if (h.tables == nil || h.tables[table.UUID()]) && (table.Ident.Schema != catalog.TempSchema || h.catalog == t.catalog) {
+			h.waiters, w.holds = append(h.waiters, w), w.holds+1
+		}
+	}
+	waiting := w.holds > 0
+	t.holds.mu.Unlock()
+	if waiting {
+		return nil
+	}
+	return run()
+}
+
+// OldestStart returns when the oldest open transaction began. Younger files may be waiting for a commit.
+func (c *Committer) OldestStart() time.Time {
+	oldest := time.Now()
+	c.holds.mu.Lock()
+	defer c.holds.mu.Unlock()
+	for h := range c.holds.open {
+		if h.tables == nil && h.start.Before(oldest) {
+			oldest = h.start
+		}
+	}
+	return oldest
+}

@@ -1,0 +1,83 @@
+package ddl
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/datafile"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+// pathProperties would send files, and later deletions, outside the table's own directory.
+var pathProperties = []string{
+	"location", "write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path", "write.location-provider.impl",
+}
+
+func checkProperties(schema *iceberg.Schema, all iceberg.Properties, stated map[string]string) error {
+	for key, value := range stated {
+		switch {
+		case slices.Contains(pathProperties, key):
+			return fault.Denied.Errorf("the property %s is not allowed: a table's files stay in its own directory in the warehouse", key)
+		case strings.HasPrefix(key, "history.expire.") && !isCount(value):
+			return fault.Invalid.Errorf("table property %s: %q is not a whole number", key, value)
+		case strings.HasSuffix(key, ".format.default") && !strings.EqualFold(value, "parquet"):
+			return fault.Unsupported.Errorf("table property %s: only parquet is supported, not %q", key, value)
+		}
+	}
+	if _, err := Upkeep(all); err != nil {
+		return err
+	}
+	if err := change.CheckProperties(all); err != nil {
+		return err
+	}
+	return datafile.CheckProperties(schema, all)
+}
+
+func isCount(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 63)
+	return err == nil
+}
+
+// The values of the property flightlake.upkeep.
+const (
+	UpkeepOff     = "off"
+	UpkeepCompact = "compact"
+	UpkeepFull    = "full"
+)
+
+// Upkeep returns how much a table asks to have done in the background.
+func Upkeep(properties iceberg.Properties) (string, error) {
+	const key = "flightlake.upkeep"
+	level := strings.ToLower(properties.Get(key, UpkeepOff))
+	if level != UpkeepOff && level != UpkeepCompact && level != UpkeepFull {
+		return UpkeepOff, fault.Invalid.Errorf("table property %s: %q is not off, compact or full", key, level)
+	}
+	return level, nil
+}
+
+func setProperties(t *catalog.Table, action syntax.SetProperties) (updates []table.Update, err error) {
+	set, all := maps.Clone(action.Set), t.Properties()
+	if text, ok := set[table.PropertyFormatVersion]; ok {
+		version, err := formatVersion(text, t.Metadata)
+		if err != nil {
+			return nil, err
+		}
+		updates = append(updates, table.NewUpgradeFormatVersionUpdate(version))
+		delete(set, table.PropertyFormatVersion)
+	}
+	for _, key := range action.Reset {
+		if key == table.PropertyFormatVersion || key == table.DefaultNameMappingKey {
+			return nil, fault.Invalid.Errorf("the property %s cannot be removed, since the table's files depend on it", key)
+		}
+	}
+	maps.Copy(all, set)
+	return append(updates, table.NewSetPropertiesUpdate(set), table.NewRemovePropertiesUpdate(action.Reset)), checkProperties(t.Schema, all, set)
+}

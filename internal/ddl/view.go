@@ -1,0 +1,109 @@
+package ddl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/apache/iceberg-go/view"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// CreateView carries out CREATE VIEW. A replaced view keeps its earlier versions.
+func CreateView(ctx context.Context, scope *bind.Scope, create *syntax.CreateView) error {
+	d, err := Locate(ctx, scope, create.Head)
+	if d == nil {
+		return err
+	}
+	if err := defineView(ctx, scope, d, create); err != nil {
+		return fmt.Errorf("view %s: %w", d.Ident, err)
+	}
+	return nil
+}
+
+func defineView(ctx context.Context, scope *bind.Scope, d *Definition, create *syntax.CreateView) error {
+	if d.Existing != nil && d.Existing.View == nil {
+		return fault.Invalid.Errorf("it is a table, which a view cannot replace")
+	}
+	sql, schema, err := describeView(ctx, scope, d.Ident, create)
+	if err = cmp.Or(CheckName(d.Ident.Name), err); err != nil {
+		return err
+	}
+	version, err := view.NewVersion(1, schema.ID, []view.Representation{view.NewRepresentation(sql, inspect.Dialect)}, table.Identifier{scope.Schema},
+		view.WithVersionSummary(view.VersionSummary{"engine-name": "flightlake"}))
+	if err != nil {
+		return err
+	}
+	if d.Existing != nil {
+		return reviseView(scope, d.Existing, func(b *view.MetadataBuilder) { b.SetCurrentVersion(version, schema) })
+	}
+	location, store := scope.Txn.Place(d.Ident)
+	metadata, err := view.NewMetadata(version, schema, location, nil)
+	if err == nil {
+		scope.Txn.Create(&catalog.Table{Ident: d.Ident, View: metadata, Schema: schema, Store: store})
+	}
+	return err
+}
+
+// describeView checks a view's query, and returns the text to store, whose columns have lasting names.
+func describeView(ctx context.Context, scope *bind.Scope, ident catalog.Ident, create *syntax.CreateView) (string, *iceberg.Schema, error) {
+	q, err := scope.BindView(ctx, ident, scope.Schema, create.Query)
+	if err != nil {
+		return "", nil, err
+	}
+	columns, err := scope.Conn.Columns(ctx, q.SQL, nil)
+	if err != nil {
+		return "", nil, q.RestoreError(err)
+	}
+	if len(create.Columns) > len(columns) {
+		return "", nil, fault.Invalid.Errorf("it names %d columns, but its query has %d", len(create.Columns), len(columns))
+	}
+	sql, names := create.Query, types.Names(columns)
+	for i, column := range columns {
+		// The schema is for other engines to read. Queries have the types that the view's SQL gives.
+		if _, err := (&types.SchemaBuilder{Inferred: true}).Fields([]types.Column{{Name: "c", Type: column.Type}}); err != nil {
+			columns[i].Type = types.Of(iceberg.StringType{})
+		}
+		if columns[i].Name = q.Restore(column.Name); i < len(create.Columns) {
+			columns[i].Name = create.Columns[i]
+		}
+	}
+	if !slices.Equal(names, types.Names(columns)) {
+		sql = fmt.Sprintf("SELECT * FROM (%s) AS %s(%s)", sql, quote.Name(ident.Name), quote.Names(types.Names(columns)))
+	}
+	fields, err := (&types.SchemaBuilder{Inferred: true}).Fields(columns)
+	return sql, iceberg.NewSchema(0, fields...), err
+}
+
+func alterView(scope *bind.Scope, t *catalog.Table, action any) error {
+	properties, ok := action.(syntax.SetProperties)
+	if !ok {
+		return fault.Invalid.Errorf("a view can only be renamed, or given properties or a comment; to change its columns, CREATE OR REPLACE it")
+	}
+	return reviseView(scope, t, func(b *view.MetadataBuilder) { b.SetProperties(properties.Set).RemoveProperties(properties.Reset) })
+}
+
+func reviseView(scope *bind.Scope, t *catalog.Table, revise func(*view.MetadataBuilder)) error {
+	builder, err := view.MetadataBuilderFromBase(t.View)
+	if err != nil {
+		return err
+	}
+	revise(builder)
+	built, err := builder.Build()
+	if err != nil {
+		return fault.Invalid.Errorf("%w", err)
+	}
+	scope.Txn.Drop(t.Ident)
+	scope.Txn.Create(&catalog.Table{Ident: t.Ident, View: built.Metadata, Schema: built.CurrentSchema(), Store: t.Store})
+	return nil
+}

@@ -1,0 +1,282 @@
+package maintain
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/cleanup"
+	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/datafile"
+	"github.com/flightlake/flightlake/internal/ddl"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/footer"
+	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/parallel"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// adoption is one run of add_files.
+type adoption struct {
+	*Runner
+	files []*external
+	// samples has a file of each layout, and described its columns as DuckDB reads them.
+	samples   []*external
+	described [][]types.Column
+	table     *catalog.Table
+	// pathValues has, by source field, the values for the texts in paths.
+	pathValues map[int]map[string]iceberg.Literal
+}
+
+func misfit(file *external, cause error) error {
+	return fault.Invalid.Errorf("%s does not fit: %w. Nothing was added; INSERT from read_parquet converts what cannot be adopted", file.path, cause)
+}
+
+func (r *Runner) addFiles(ctx context.Context, args arguments) (_ []any, err error) {
+	a := &adoption{Runner: r}
+	if a.files, err = r.listExternal(ctx, args.values["path"]); err != nil {
+		return nil, err
+	}
+	if err := a.readFooters(ctx); err != nil {
+		return nil, err
+	}
+	if a.table, err = r.Writable(ctx, args.table); fault.KindOf(err) == fault.NotFound && !bind.HasSuffix(args.table[len(args.table)-1]) {
+		err = a.createTable(ctx, args.table)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, step := range []func(context.Context) error{a.refuseKnownFiles, a.readPaths, a.fitLayouts} {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	added, err := a.describeFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var rows int64
+	for _, file := range added {
+		rows += file.Count()
+	}
+	if r.DryRun || len(added) == 0 {
+		return []any{len(added), rows, nil}, nil
+	}
+	r.Txn.NoteRead(a.table, scanplan.Filter{}) // Another writer might be adding the same files.
+	return []any{len(added), rows, r.Txn.Apply(a.table, commit.Change{Added: added, Adopted: true, Serializable: true})}, nil
+}
+
+func (a *adoption) readFooters(ctx context.Context) error {
+	if err := parallel.Each(ctx, a.files, func(_ int, file *external) (err error) {
+		if file.footer, err = footer.Read(file.path); err != nil {
+			return fault.Invalid.Errorf("%w; to leave out other files, give a pattern such as DIR/**/*.parquet", err)
+		}
+		file.layout = file.footer.Layout()
+		return nil
+	}); err != nil {
+		return err
+	}
+	seen := map[string]bool{}
+	for _, file := range a.files {
+		key := file.layout.Key.Value() + strings.Join(file.keys, "/")
+		if seen[key] {
+			continue
+		}
+		columns, err := a.Conn.Columns(ctx, "FROM "+bind.ReadParquet([]string{file.path}), nil)
+		if err != nil {
+			return misfit(file, err)
+		}
+		seen[key], a.samples, a.described = true, append(a.samples, file), append(a.described, columns)
+	}
+	return nil
+}
+
+// createTable defines a table with all the files' columns, partitioned by the keys in their paths.
+func (a *adoption) createTable(ctx context.Context, name syntax.Name) error {
+	create := &syntax.CreateTable{Table: name, Columns: slices.Clone(a.described[0]), Properties: map[string]string{}}
+	keys := a.files[0].keys
+	for i, file := range a.samples {
+		if !slices.Equal(file.keys, keys) {
+			return misfit(file, fmt.Errorf("its path has the keys %q, but that of %s has %q", file.keys, a.files[0].path, keys))
+		}
+		if hasNanoseconds(a.described[i]) { // The files cannot be cut to microseconds, as a copy would be.
+			create.Properties[table.PropertyFormatVersion] = "3"
+		}
+	}
+	for n, key := range keys {
+		if quote.Match(key, types.Names(create.Columns)) < 0 {
+			create.Columns = append(create.Columns, types.Column{Name: key, Type: types.Of(inferKey(a.files, n))})
+		}
+		create.PartitionedBy = append(create.PartitionedBy, syntax.Term{Transform: "identity", Column: syntax.Name{key}})
+	}
+	d, err := ddl.Locate(ctx, a.Scope, create)
+	if err != nil {
+		return err
+	}
+	d.Inferred = true
+	a.table, err = d.Define(ctx, a.Scope)
+	for i := 1; i < len(a.described) && err == nil; i++ {
+		a.table, err = ddl.Accommodate(ctx, a.Scope, a.table, a.described[i])
+	}
+	return err
+}
+
+func hasNanoseconds(columns []types.Column) bool {
+	return slices.ContainsFunc(columns, func(c types.Column) bool {
+		return c.Type.Kind == types.TimestampNS || c.Type.Kind == types.TimestampTZNS || hasNanoseconds(c.Type.Fields)
+	})
+}
+
+// refuseKnownFiles keeps a file from being counted twice, or deleted by the clean-up of another table.
+func (a *adoption) refuseKnownFiles(ctx context.Context) error {
+	paths, names := map[string]bool{}, map[string]bool{}
+	for _, file := range a.files {
+		if paths[file.path] {
+			return fault.Invalid.Errorf("%s is there twice, through a link", file.path)
+		}
+		paths[file.path], names[filepath.Base(file.path)] = true, true
+	}
+	plan, err := a.Txn.Planner().Plan(ctx, a.table.Scan(scanplan.Filter{}))
+	if err != nil {
+		return err
+	}
+	for _, live := range plan.Files {
+		if names[filepath.Base(live.Path)] && paths[cleanup.Resolve(a.table, live.Path)] {
+			return fault.AlreadyExists.Errorf("table %s already has the file %s; nothing was added", a.table.Ident, live.Path)
+		}
+	}
+	others, err := cleanup.Others(ctx, a.Txn, a.table)
+	for root, ident := range others {
+		if i := slices.IndexFunc(a.files, func(file *external) bool { return localio.Within(file.path, root) }); i >= 0 {
+			return fault.Invalid.Errorf("%s is in the location of table %s, whose clean-up could delete it", a.files[i].path, ident)
+		}
+	}
+	return err
+}
+
+func (a *adoption) readPaths(ctx context.Context) (err error) {
+	a.pathValues = map[int]map[string]iceberg.Literal{}
+	spec := a.table.Metadata.PartitionSpec()
+	for _, field := range spec.Fields() {
+		if path := a.table.PathTo(field.SourceID()); path.IsColumn() && field.Transform.Equals(iceberg.IdentityTransform{}) {
+			if a.pathValues[field.SourceID()], err = a.parseValues(ctx, a.files, path.Field()); err != nil {
+				return fmt.Errorf("in the files' paths: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+func (a *adoption) fitLayouts(ctx context.Context) error {
+	t, fields := a.table, a.table.Schema.Fields()
+	mapping := t.Metadata.NameMapping()
+	for i, file := range a.samples {
+		f := fitter{hasIDs: file.layout.HasIDs(), supplied: map[int]bool{}}
+		for _, key := range file.keys {
+			j := quote.Match(key, types.FieldNames(fields))
+			if j >= 0 && a.pathValues[fields[j].ID] != nil {
+				f.supplied[fields[j].ID] = true
+			} else if j >= 0 && quote.Match(key, types.Names(a.described[i])) < 0 {
+				return misfit(file, fmt.Errorf("only its path has the value of %q, and the table is not partitioned by that", key))
+			}
+		}
+		extended, err := f.fit(file.layout.Columns, a.described[i], fields, types.Struct, mapping)
+		if err != nil {
+			return misfit(file, err)
+		}
+		if !f.hasIDs {
+			mapping = extended
+		}
+	}
+	if reflect.DeepEqual(mapping, t.Metadata.NameMapping()) {
+		return nil
+	}
+	text, err := json.Marshal(mapping)
+	if err != nil {
+		return err
+	}
+	a.Txn.Redefine(t.Ident, []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{table.DefaultNameMappingKey: string(text)})})
+	mapped, err := a.Txn.Table(ctx, t.Ident)
+	if err == nil {
+		a.table = mapped.On(t.Branch())
+	}
+	return err
+}
+
+// describeFiles returns the entries for the files that have rows.
+func (a *adoption) describeFiles(ctx context.Context) ([]iceberg.DataFile, error) {
+	t, added := a.table, make([]iceberg.DataFile, len(a.files))
+	modes, err := datafile.Modes(t)
+	if err != nil {
+		return nil, err
+	}
+	fields, spec, mapping, whole := t.Schema.Fields(), t.Metadata.PartitionSpec(), sync.OnceValue(t.Metadata.NameMapping), map[int]footer.Mode{}
+	for id := range modes {
+		whole[id] = footer.Mode{Counts: true, Bounds: true}
+	}
+	describe := func(file *external) (iceberg.DataFile, error) {
+		columns, err := file.layout.Identified(mapping)
+		if err != nil {
+			return nil, err
+		}
+		exact, exactErr := file.footer.Metrics(t.Schema, columns, whole)
+		metrics, metricsErr := file.footer.Metrics(t.Schema, columns, modes)
+		partition, partitionErr := a.partitionOf(file, spec, fields, exact)
+		if err := cmp.Or(exactErr, metricsErr, checkRequired(fields, exact), partitionErr); err != nil {
+			return nil, err
+		}
+		builder, err := datafile.Describe(spec, localio.Location(file.path), partition, file.footer, metrics)
+		if err != nil {
+			return nil, err
+		}
+		return builder.Build(), nil
+	}
+	err = parallel.Each(ctx, a.files, func(i int, file *external) (err error) {
+		if file.footer.Rows() > 0 {
+			if added[i], err = describe(file); err != nil {
+				return misfit(file, err)
+			}
+		}
+		return nil
+	})
+	return slices.DeleteFunc(added, func(file iceberg.DataFile) bool { return file == nil }), err
+}
+
+// partitionOf goes by the path only for a column that the file lacks, since readers do the same.
+func (a *adoption) partitionOf(file *external, spec iceberg.PartitionSpec, fields []iceberg.NestedField, metrics footer.Metrics) (map[int]any, error) {
+	partition := map[int]any{}
+	for _, field := range spec.Fields() {
+		if partition[field.FieldID] = nil; field.Transform.Equals(iceberg.VoidTransform{}) {
+			continue
+		}
+		source := types.PathTo(fields, field.SourceID()).Field()
+		value, err := partitionByStatistics(field, source, metrics)
+		_, stored := metrics.Values[source.ID]
+		if i := quote.Match(source.Name, file.keys); i >= 0 && !stored && field.Transform.Equals(iceberg.IdentityTransform{}) {
+			if value, err = a.pathValues[source.ID][file.values[i]], nil; value == nil && source.Required {
+				err = fmt.Errorf("column %q is NOT NULL, but the path has NULL for it", source.Name)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		if value != nil {
+			partition[field.FieldID] = value.Any()
+		}
+	}
+	return partition, nil
+}

@@ -1,0 +1,237 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/apache/iceberg-go/table/dv"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/cleanup"
+	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/deletes"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// readerGrace is how long an erasure waits for older queries before it deletes their files regardless.
+const readerGrace = 10 * time.Second
+
+// erasure removes some rows from every place that could still tell of them: data files, where they
+// may lie under a delete; the statistics and partition values in manifests, also of files removed
+// since; equality deletes; and the snapshots that need any of those.
+type erasure struct {
+	*Runner
+	table *catalog.Table
+	// matches are the positions of the rows in each file that has any, in whichever snapshot.
+	matches map[string]*deletes.Positions
+	tainted map[int64]bool
+}
+
+func (r *Runner) erase(ctx context.Context, args arguments) ([]any, error) {
+	t, err := r.ResolveTable(ctx, args.table)
+	if err != nil {
+		return nil, err
+	}
+	area, err := cleanup.Claim(ctx, r.Txn, t)
+	if err != nil {
+		return nil, err
+	}
+	e := &erasure{Runner: r, table: t}
+	if err := e.findRows(ctx, args.values["predicate"]); err != nil {
+		return nil, err
+	}
+	if err := e.findSnapshots(ctx); err != nil {
+		return nil, err
+	}
+	orphans, recent, err := area.Orphans(ctx, time.Now().Add(-defaultOrphanAge))
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(recent, func(location string, _ int64) bool { return catalog.FileNumber(location) >= 0 })
+	expired, refs := maps.Clone(e.tainted), map[string]bool{}
+	for name, ref := range t.Metadata.Refs() {
+		if name != table.MainBranch && e.tainted[ref.SnapshotID] {
+			refs[name] = true
+			delete(expired, ref.SnapshotID)
+		}
+	}
+	rewritten, result, err := e.rewrite(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !r.DryRun {
+		r.expire(t, area, func(latest *catalog.Table) ([]int64, []string, error) {
+			return slices.Collect(maps.Keys(expired)), nil, e.checkUnchanged(latest, result.SnapshotID)
+		}, func(freed cleanup.Files) error {
+			maps.Copy(freed, orphans)
+			return e.destroy(area, freed)
+		})
+	}
+	outside := map[string]bool{}
+	for path := range e.matches {
+		if !area.Holds(path) {
+			outside[path] = true
+		}
+	}
+	return []any{result.Deleted, rewritten, sorted(expired), sorted(refs), sorted(outside), sorted(recent)}, nil
+}
+
+func (e *erasure) findRows(ctx context.Context, predicate string) error {
+	t := e.table
+	filter, err := e.filter(ctx, t, predicate)
+	if err != nil {
+		return err
+	}
+	var files []scanplan.File
+	seen := map[string]bool{}
+	for _, snapshot := range t.Metadata.Snapshots() {
+		plan, err := e.Txn.Planner().Plan(ctx, t.At(&snapshot, t.Schema).Scan(filter))
+		if err != nil {
+			return err
+		}
+		for _, file := range plan.Files {
+			if !seen[file.Path] {
+				files, seen[file.Path] = append(files, file), true
+			}
+		}
+	}
+	all := &bind.Target{Table: t}
+	stored, err := e.ReadWithout(ctx, all, files, map[string]*deletes.Positions{})
+	if err != nil {
+		return err
+	}
+	sql, _ := e.where(e.Define(stored), t, predicate) // The filter has parsed it.
+	q, err := e.Prepare(ctx, sql)
+	if err != nil {
+		return err
+	}
+	byFile := make([]*deletes.Positions, len(all.Files))
+	for i := range byFile {
+		byFile[i] = dv.NewRoaringPositionBitmap()
+	}
+	err = e.CollectPositions(ctx, q.SQL, byFile)
+	e.matches = map[string]*deletes.Positions{}
+	for i, positions := range byFile {
+		if positions.Cardinality() > 0 {
+			e.matches[all.Files[i].Path] = positions
+		}
+	}
+	return err
+}
+
+// findSnapshots takes for tainted whatever cannot be shown to be clean.
+func (e *erasure) findSnapshots(ctx context.Context) error {
+	t, planner := e.table, e.Txn.Planner()
+	checked, err := cleanup.Reach(ctx, planner, t, t.Metadata.Snapshots())
+	if err != nil {
+		return err
+	}
+	e.tainted = map[int64]bool{}
+	manifests := map[string]bool{}
+	for _, snapshot := range t.Metadata.Snapshots() {
+		listed, err := planner.Manifests(t.At(&snapshot, t.Schema).Scan(scanplan.Filter{}))
+		if err != nil {
+			return err
+		}
+		tainted := e.hasOtherColumns(snapshot)
+		for _, manifest := range listed {
+			if _, known := manifests[manifest.FilePath()]; !known {
+				if manifests[manifest.FilePath()], err = e.mayTell(manifest, checked); err != nil {
+					return err
+				}
+			}
+			tainted = tainted || manifests[manifest.FilePath()]
+		}
+		if tainted {
+			e.tainted[snapshot.SnapshotID] = true
+		}
+	}
+	return nil
+}
+
+// hasOtherColumns reports whether a name that the predicate may use meant another field at a snapshot.
+func (e *erasure) hasOtherColumns(snapshot table.Snapshot) bool {
+	return slices.ContainsFunc(e.table.SchemaAt(&snapshot).Fields(), func(then iceberg.NestedField) bool {
+		now, ok := e.table.Schema.FindFieldByNameCaseInsensitive(then.Name)
+		return ok && now.ID != then.ID
+	})
+}
+
+// mayTell reports whether a manifest has an entry for a file with the rows, or for one that was not checked.
+func (e *erasure) mayTell(manifest iceberg.ManifestFile, checked cleanup.Files) (bool, error) {
+	for entry, err := range manifest.Entries(e.table.Store, false) {
+		if err != nil {
+			return false, fmt.Errorf("read manifest %s: %w", manifest.FilePath(), err)
+		}
+		file := entry.DataFile()
+		_, isChecked := checked[file.FilePath()]
+		if e.matches[file.FilePath()] != nil || file.ContentType() == iceberg.EntryContentEqDeletes || !isChecked {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// rewrite gives the main branch a head that is clean, unless it has one.
+func (e *erasure) rewrite(ctx context.Context) (files int, result change.Result, err error) {
+	if head := e.table.Head(); head == nil || !e.tainted[head.SnapshotID] {
+		return 0, result, nil
+	}
+	plan, err := e.Txn.Planner().Plan(ctx, e.table.Scan(scanplan.Filter{}))
+	if err != nil {
+		return 0, result, err
+	}
+	chosen := []scanplan.File{}
+	for _, file := range plan.Files {
+		if e.matches[file.Path] != nil || slices.ContainsFunc(file.Deletes, func(d scanplan.DeleteFile) bool { return d.EqualityFields != nil }) {
+			chosen = append(chosen, file)
+		}
+	}
+	result, err = e.Write(ctx, change.Set{Target: &bind.Target{Table: e.table}, Compact: chosen, Erase: e.matches})
+	return len(chosen), result, err
+}
+
+// checkUnchanged refuses a version with snapshots or refs that the erasure has not looked at.
+func (e *erasure) checkUnchanged(latest *catalog.Table, own int64) error {
+	changed := slices.ContainsFunc(latest.Metadata.Snapshots(), func(s table.Snapshot) bool {
+		return s.SnapshotID != own && e.table.Metadata.SnapshotByID(s.SnapshotID) == nil
+	})
+	for name, ref := range latest.Metadata.Refs() {
+		old, _ := commit.Ref(e.table.Metadata, name)
+		changed = changed || ref.SnapshotID != own && ref.SnapshotID != old.SnapshotID
+	}
+	if changed {
+		return fault.Conflict.Errorf("another writer has changed table %s during the erasure", latest.Ident)
+	}
+	return nil
+}
+
+// destroy returns only when the files are gone, and with them our other copies of the table's values.
+func (e *erasure) destroy(area *cleanup.Area, files cleanup.Files) error {
+	idle := make(chan struct{})
+	errs := []error{e.Txn.AfterReaders(e.table, func() error { close(idle); return nil })}
+	select {
+	case <-idle:
+	case <-time.After(readerGrace):
+	}
+	errs = append(errs, area.Delete(files))
+	e.Txn.Planner().ClearCache()
+	if e.DebugPath != "" {
+		dirs, err := change.DebugCopies(e.DebugPath, e.table)
+		errs = append(errs, err)
+		for _, dir := range dirs {
+			errs = append(errs, os.RemoveAll(dir))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,143 @@
+package maintain
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/cleanup"
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+const (
+	// The defaults of Iceberg's history.expire.* properties.
+	defaultSnapshotAge  = 5 * 24 * time.Hour
+	defaultMinSnapshots = 1
+	// defaultOrphanAge is longer than any write of another process should take.
+	defaultOrphanAge = 72 * time.Hour
+)
+
+// retention says which snapshots to keep, where a ref does not. Times are in Iceberg's milliseconds.
+type retention struct {
+	now, cutoff, maxRefAge int64
+	minSnapshots           int
+}
+
+func retentionOf(t *catalog.Table) retention {
+	properties, now := t.Properties(), time.Now().UnixMilli()
+	return retention{
+		now: now, cutoff: now - properties.GetInt64("history.expire.max-snapshot-age-ms", defaultSnapshotAge.Milliseconds()),
+		maxRefAge:    properties.GetInt64("history.expire.max-ref-age-ms", math.MaxInt64),
+		minSnapshots: properties.GetInt("history.expire.min-snapshots-to-keep", defaultMinSnapshots),
+	}
+}
+
+// expired follows the retention policy in Iceberg's spec.
+func (k retention) expired(t *catalog.Table) (snapshots []int64, refs []string) {
+	all, byID := t.Metadata.Snapshots(), map[int64]*table.Snapshot{}
+	for i := range all {
+		byID[all[i].SnapshotID] = &all[i]
+	}
+	kept, onBranch := map[int64]bool{}, map[int64]bool{}
+	for name, ref := range t.Metadata.Refs() {
+		if name != table.MainBranch && k.now-byID[ref.SnapshotID].TimestampMs > *cmp.Or(ref.MaxRefAgeMs, &k.maxRefAge) {
+			refs = append(refs, name)
+			continue
+		}
+		if kept[ref.SnapshotID] = true; ref.SnapshotRefType != table.BranchRef {
+			continue
+		}
+		cutoff, keeping := k.now-*cmp.Or(ref.MaxSnapshotAgeMs, new(k.now-k.cutoff)), true
+		for i, s := range table.AncestorsOf(ref.SnapshotID, func(id int64) *table.Snapshot { return byID[id] }) {
+			keeping = keeping && (i < *cmp.Or(ref.MinSnapshotsToKeep, &k.minSnapshots) || s.TimestampMs >= cutoff)
+			kept[s.SnapshotID], onBranch[s.SnapshotID] = kept[s.SnapshotID] || keeping, true
+		}
+	}
+	for _, s := range all {
+		if !kept[s.SnapshotID] && (onBranch[s.SnapshotID] || s.TimestampMs < k.cutoff) {
+			snapshots = append(snapshots, s.SnapshotID)
+		}
+	}
+	return snapshots, refs
+}
+
+func (r *Runner) expireSnapshots(ctx context.Context, args arguments) ([]any, error) {
+	t, err := r.ResolveTable(ctx, args.table)
+	if err != nil {
+		return nil, err
+	}
+	k := retentionOf(t)
+	k.cutoff = (args.number("older_than", k.cutoff*1000) + 999) / 1000
+	if k.minSnapshots = int(args.number("retain_last", int64(k.minSnapshots))); k.minSnapshots < 1 && args.values["retain_last"] != "" {
+		return nil, fault.Invalid.Errorf("retain_last must be at least 1")
+	}
+	area, err := cleanup.Claim(ctx, r.Txn, t)
+	if err != nil {
+		return nil, err
+	}
+	snapshots, refs := k.expired(t)
+	files, err := area.Freed(ctx, t, snapshots)
+	if err == nil {
+		r.expire(t, area, func(t *catalog.Table) ([]int64, []string, error) {
+			snapshots, refs := k.expired(t)
+			return snapshots, refs, nil
+		}, area.DeleteAfterReaders)
+	}
+	return []any{len(snapshots), len(refs), len(files), files.Bytes()}, err
+}
+
+// expire removes the snapshots and refs that choose picks from the version that is committed to, so
+// that a tag made in the meantime keeps its snapshot. Afterwards it has the files that this freed deleted.
+func (r *Runner) expire(t *catalog.Table, area *cleanup.Area, choose func(*catalog.Table) ([]int64, []string, error), remove func(cleanup.Files) error) {
+	var snapshots []int64
+	r.Txn.Edit(t.Ident, func(latest *catalog.Table) (updates []table.Update, err error) {
+		var refs []string
+		t = latest
+		if snapshots, refs, err = choose(latest); err != nil {
+			return nil, err
+		}
+		for _, name := range refs {
+			updates = append(updates, table.NewRemoveSnapshotRefUpdate(name))
+		}
+		if snapshots != nil {
+			updates = append(updates, table.NewRemoveSnapshotsUpdate(snapshots, false))
+		}
+		return updates, nil
+	})
+	r.Txn.AfterCommit(t.Ident, func(ctx context.Context) error {
+		files, err := area.Freed(ctx, t, snapshots)
+		if err != nil {
+			return err
+		}
+		return remove(files)
+	})
+}
+
+func (r *Runner) removeOrphanFiles(ctx context.Context, args arguments) ([]any, error) {
+	t, err := r.ResolveTable(ctx, args.table)
+	if err != nil {
+		return nil, err
+	}
+	area, err := cleanup.Claim(ctx, r.Txn, t)
+	if err != nil {
+		return nil, err
+	}
+	orphans, _, err := area.Orphans(ctx, args.instant("older_than", time.Now().Add(-defaultOrphanAge)))
+	if err != nil {
+		return nil, err
+	}
+	// An older query may still be reading what an expiry has left behind.
+	r.Txn.AfterCommit(t.Ident, func(context.Context) error { return area.DeleteAfterReaders(orphans) })
+	return []any{len(orphans), orphans.Bytes(), sorted(orphans)}, nil
+}
+
+// sorted returns a map's keys, as a list that is never NULL.
+func sorted[K cmp.Ordered, V any, M ~map[K]V](m M) []K {
+	return append([]K{}, slices.Sorted(maps.Keys(m))...)
+}

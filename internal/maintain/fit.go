@@ -1,0 +1,126 @@
+package maintain
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/footer"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// fitter checks that files of one layout can be read as a table's rows, here and by other engines,
+// and extends the table's name mapping for those without field ids.
+type fitter struct {
+	hasIDs bool
+	// supplied are the columns whose values come from the path.
+	supplied map[int]bool
+}
+
+// fit matches stored columns, as the footer and DuckDB describe them, to fields by name.
+func (f fitter) fit(stored []footer.Column, described []types.Column, fields []iceberg.NestedField, parent types.Kind, mapping []iceberg.MappedField) ([]iceberg.MappedField, error) {
+	if len(stored) != len(described) {
+		return nil, errors.New("it has a column whose layout is not supported")
+	}
+	mapping, present := slices.Clone(mapping), map[int]bool{}
+	for i, column := range stored {
+		name := footer.MappedName(column, i, parent)
+		j := quote.Match(name, types.FieldNames(fields))
+		if j < 0 || present[fields[j].ID] {
+			return nil, fmt.Errorf("it has the column %q, which the table lacks or which occurs twice%s", name, fault.Suggest(name, types.FieldNames(fields)))
+		}
+		field := fields[j]
+		present[field.ID] = true
+		if f.hasIDs && column.ID != field.ID {
+			return nil, fmt.Errorf("its column %q has the field id %d, but the table's has %d", name, column.ID, field.ID)
+		}
+		if !fitsType(described[i].Type, column, field.Type) {
+			return nil, fmt.Errorf("its column %q is %s, which Iceberg cannot read as %s", name, described[i].Type.Text, types.Declared(field.Type))
+		}
+		for _, entry := range mapping {
+			if !f.hasIDs && slices.Contains(entry.Names, name) && (entry.FieldID == nil || *entry.FieldID != field.ID) {
+				return nil, fmt.Errorf("its column %q has the name by which files adopted earlier know another column", name)
+			}
+		}
+		k := slices.IndexFunc(mapping, func(entry iceberg.MappedField) bool { return entry.FieldID != nil && *entry.FieldID == field.ID })
+		if k < 0 {
+			k, mapping = len(mapping), append(mapping, iceberg.MappedField{FieldID: &field.ID})
+		}
+		if !slices.Contains(mapping[k].Names, name) {
+			mapping[k].Names = append(slices.Clip(mapping[k].Names), name)
+		}
+		var err error
+		if mapping[k].Fields, err = f.fit(column.Parts, described[i].Type.Fields, types.Children(field.Type), column.Kind, mapping[k].Fields); err != nil {
+			return nil, fmt.Errorf("in column %q: %w", name, err)
+		}
+	}
+	for _, field := range fields {
+		if field.Required && field.InitialDefault == nil && !present[field.ID] && !f.supplied[field.ID] {
+			return nil, fmt.Errorf("it lacks the column %q, which is NOT NULL", field.Name)
+		}
+	}
+	return mapping, nil
+}
+
+func fitsType(described types.SQL, stored footer.Column, t iceberg.Type) bool {
+	want := types.Of(t)
+	switch kind := described.Kind; {
+	case want.Fields != nil || described.Fields != nil:
+		return kind == want.Kind
+	case kind == types.UInteger || kind == types.UBigInt: // Other engines would read the top bit as a sign.
+		return false
+	case kind == types.Null:
+		return true
+	case stored.Int96:
+		return want.Kind == types.Timestamp || want.Kind == types.TimestampTZ
+	case want.Width > 0:
+		return kind == types.Blob && stored.Width == want.Width
+	}
+	own, err := (&types.SchemaBuilder{FormatVersion: 3}).Fields([]types.Column{{Name: "c", Type: described}})
+	return err == nil && types.Promotes(own[0].Type, t)
+}
+
+// checkRequired refuses a file unless its statistics show that no required column has a NULL.
+func checkRequired(fields []iceberg.NestedField, metrics footer.Metrics) error {
+	for _, field := range fields {
+		if !field.Required {
+			continue
+		}
+		if nulls, known := metrics.Nulls[field.ID]; metrics.Values[field.ID] > 0 && (!known || nulls > 0) {
+			return fmt.Errorf("column %q is NOT NULL, but the file has NULL in it, or no statistics to show otherwise", field.Name)
+		}
+		if parts, ok := field.Type.(*iceberg.StructType); ok {
+			if err := checkRequired(parts.FieldList, metrics); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// partitionByStatistics returns the one value of a partition field that a file's statistics leave.
+func partitionByStatistics(field iceberg.PartitionField, source iceberg.NestedField, metrics footer.Metrics) (iceberg.Literal, error) {
+	values, stored := metrics.Values[source.ID]
+	nulls, nullsKnown := metrics.Nulls[source.ID]
+	if !stored {
+		return nil, fmt.Errorf("the table is partitioned by %q, which is neither in the file nor in its path, as %[1]s=…", source.Name)
+	}
+	if nullsKnown && nulls == values {
+		return nil, nil
+	}
+	lower, upper := types.FromBound(metrics.Lower[source.ID], source.Type), types.FromBound(metrics.Upper[source.ID], source.Type)
+	nans, nansKnown := metrics.NaNs[source.ID]
+	if lower != nil && upper != nil && nullsKnown && nulls == 0 && (nansKnown && nans == 0 || !types.Of(source.Type).Kind.IsFloat()) {
+		apply := func(value iceberg.Literal) iceberg.Optional[iceberg.Literal] {
+			return field.Transform.Apply(iceberg.Optional[iceberg.Literal]{Val: value, Valid: true})
+		}
+		if first, last := apply(lower), apply(upper); first.Valid && last.Valid && first.Val.Equals(last.Val) && (field.Transform.PreservesOrder() || lower.Equals(upper)) {
+			return first.Val, nil
+		}
+	}
+	return nil, fmt.Errorf("its statistics do not show that all its rows are in one partition of %s(%s)", field.Transform, source.Name)
+}

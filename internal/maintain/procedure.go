@@ -1,0 +1,169 @@
+// Package maintain carries out the table procedures: import, compaction, expiry, clean-up and erasure.
+package maintain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// Runner carries out one attempt at one procedure.
+type Runner struct {
+	*change.Writer
+	// Warehouse may be read as well as the gate's paths, so that a dropped table can be registered again.
+	Warehouse string
+	// DebugPath is where writes have left copies of their rows, or "".
+	DebugPath string
+}
+
+// procedure takes a table's name, then its parameters, and reports one row.
+type procedure struct {
+	// parameters are all optional, except for the first few that are required.
+	parameters []types.Column
+	required   int
+	report     []types.Column
+	run        func(*Runner, context.Context, arguments) ([]any, error)
+}
+
+var (
+	texts, numbers = inspect.Texts, inspect.Numbers
+	dryRun         = inspect.Columns("BOOLEAN", "dry_run")
+	olderThan      = inspect.Columns("TIMESTAMPTZ", "older_than")
+
+	procedures = map[string]procedure{
+		"register_table": {texts("location"), 1, slices.Concat(texts("metadata_location"), numbers("snapshot_id")), (*Runner).register},
+		"add_files":      {slices.Concat(texts("path"), dryRun), 1, numbers("files_added", "rows_added", "snapshot_id"), (*Runner).addFiles},
+		"rewrite_data_files": {slices.Concat(texts("filter", "strategy"), numbers("min_input_files"), dryRun), 0,
+			numbers("files_rewritten", "bytes_rewritten", "delete_files_removed", "files_added", "snapshot_id"), (*Runner).rewriteDataFiles},
+		"rewrite_manifests": {dryRun, 0, numbers("manifests_rewritten", "manifests_added", "snapshot_id"), (*Runner).rewriteManifests},
+		"expire_snapshots": {slices.Concat(olderThan, numbers("retain_last"), dryRun), 0,
+			numbers("snapshots_expired", "refs_expired", "files_deleted", "bytes_deleted"), (*Runner).expireSnapshots},
+		"remove_orphan_files": {slices.Concat(olderThan, dryRun), 0,
+			slices.Concat(numbers("files_deleted", "bytes_deleted"), inspect.Columns("VARCHAR[]", "locations")), (*Runner).removeOrphanFiles},
+		"erase": {slices.Concat(texts("predicate"), dryRun), 1, slices.Concat(numbers("rows_erased", "files_rewritten"), inspect.Columns("BIGINT[]", "snapshots_expired"),
+			inspect.Columns("VARCHAR[]", "refs_keeping_rows", "files_keeping_rows", "recent_orphans")), (*Runner).erase},
+		"rollback_to_snapshot": {numbers("snapshot_id"), 1, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).rollback},
+		"fast_forward":         {texts("branch", "to"), 2, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).fastForward},
+	}
+)
+
+func lookup(name string) (procedure, error) {
+	p, ok := procedures[strings.TrimPrefix(strings.TrimPrefix(name, catalog.Name+"."), "system.")] // As Spark's users write it.
+	if !ok {
+		names := slices.Sorted(maps.Keys(procedures))
+		return p, fault.NotFound.Errorf("no procedure %s%s", name, cmp.Or(fault.Suggest(name, names), "; there are "+strings.Join(names, ", ")))
+	}
+	return p, nil
+}
+
+// Report returns the columns of a call's result.
+func Report(call *syntax.Procedure) ([]types.Column, error) {
+	p, err := lookup(call.Name)
+	return p.report, err
+}
+
+// Call carries out CALL.
+func (r *Runner) Call(ctx context.Context, call *syntax.Procedure) ([][]any, error) {
+	p, err := lookup(call.Name)
+	if err != nil {
+		return nil, err
+	}
+	args, err := r.evaluate(ctx, p, call.Arguments)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", call.Name, err)
+	}
+	r.DryRun, r.Debug = args.values["dry_run"] == "true", nil
+	row, err := p.run(r, ctx, args)
+	return [][]any{row}, err
+}
+
+// arguments has the values given, as text. An instant is in microseconds.
+type arguments struct {
+	table  syntax.Name
+	values map[string]string
+}
+
+func (a arguments) number(name string, fallback int64) int64 {
+	if n, err := strconv.ParseInt(a.values[name], 10, 64); err == nil {
+		return n
+	}
+	return fallback
+}
+
+func (a arguments) instant(name string, fallback time.Time) time.Time {
+	return time.UnixMicro(a.number(name, fallback.UnixMicro()))
+}
+
+func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Option) (args arguments, err error) {
+	parameters := slices.Concat(texts("table"), p.parameters)
+	names := types.Names(parameters)
+	args.values = map[string]string{}
+	for i, argument := range given {
+		if argument.Name != "" {
+			i = slices.Index(names, argument.Name)
+		}
+		if i < 0 || i >= len(names) {
+			return args, fault.Invalid.Errorf("it has no parameter %s; it takes %s", cmp.Or(argument.Name, fmt.Sprint("number ", i+1)), strings.Join(names, ", "))
+		}
+		if _, repeated := args.values[names[i]]; repeated {
+			return args, fault.Invalid.Errorf("%s is given twice", names[i])
+		}
+		expr := types.Cast("("+argument.Value+")", parameters[i].Type)
+		if parameters[i].Type.Text == "TIMESTAMPTZ" {
+			expr = "epoch_us(" + expr + ")"
+		}
+		values, err := r.Values(ctx, expr)
+		if err == nil && !values[0].Valid {
+			err = fault.Invalid.Errorf("it cannot be NULL or infinite")
+		}
+		if err != nil {
+			return args, fmt.Errorf("%s must be a %s, such as a constant in single quotes: %w", names[i], parameters[i].Type.Text, err)
+		}
+		args.values[names[i]] = values[0].String
+	}
+	for _, name := range names[:1+p.required] {
+		if args.values[name] == "" {
+			return args, fault.Invalid.Errorf("it needs %s", strings.Join(names[:1+p.required], ", "))
+		}
+	}
+	args.table, err = syntax.ParseName(r.Conn, args.values["table"])
+	return args, err
+}
+
+// where returns a query for the rows of a relation that meet a condition given as a string.
+func (r *Runner) where(relation string, t *catalog.Table, condition string) (string, error) {
+	condition, err := syntax.ParseCondition(r.Conn, condition)
+	return fmt.Sprintf("SELECT %s, %s FROM %s AS %s WHERE (%s)", types.FileColumn, types.PositionColumn, relation, quote.Name(t.Ident.Name), condition), err
+}
+
+// filter returns what a condition, which may be "", lets the planner rule out.
+func (r *Runner) filter(ctx context.Context, t *catalog.Table, condition string) (scanplan.Filter, error) {
+	r.Target = &bind.Target{Table: t}
+	sql, err := r.where(bind.TargetName, t, cmp.Or(condition, "true"))
+	if err != nil {
+		return scanplan.Filter{}, err
+	}
+	q, err := r.Bind(ctx, sql)
+	if err != nil {
+		return scanplan.Filter{}, err
+	}
+	if err := q.Prune(ctx); err != nil {
+		return scanplan.Filter{}, q.RestoreError(err)
+	}
+	return q.Scans[slices.IndexFunc(q.Scans, (*bind.Scan).IsTarget)].Filter, nil
+}

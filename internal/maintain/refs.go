@@ -1,0 +1,60 @@
+package maintain
+
+import (
+	"context"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+func (r *Runner) rollback(ctx context.Context, args arguments) ([]any, error) {
+	t, err := r.Writable(ctx, args.table)
+	if err != nil {
+		return nil, err
+	}
+	id := args.number("snapshot_id", 0)
+	return r.moveBranch(ctx, t, id, func(t *catalog.Table) error {
+		_, err := bind.Snapshot(t, id)
+		return err
+	})
+}
+
+func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error) {
+	t, err := r.ResolveTable(ctx, args.table)
+	if err != nil {
+		return nil, err
+	}
+	branch := args.values["branch"]
+	to, err := bind.Ref(t, args.values["to"], "")
+	if err == nil && branch != table.MainBranch {
+		_, err = bind.Ref(t, branch, table.BranchRef)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.moveBranch(ctx, t.On(branch), to.SnapshotID, func(t *catalog.Table) error {
+		if head := t.Head(); head != nil && !table.IsAncestorOf(to.SnapshotID, head.SnapshotID, t.Metadata.SnapshotByID) {
+			return fault.Invalid.Errorf("table %s: %s has commits that %s lacks, which a fast-forward would lose; write %[3]s again on a new branch of %[2]s",
+				t.Ident, branch, args.values["to"])
+		}
+		_, err := bind.Snapshot(t, to.SnapshotID)
+		return err
+	})
+}
+
+// moveBranch points the branch that a table is on at a snapshot, if check allows that at the commit too.
+func (r *Runner) moveBranch(ctx context.Context, t *catalog.Table, id int64, check func(*catalog.Table) error) ([]any, error) {
+	report := []any{nil, id}
+	if head := t.Head(); head != nil {
+		report[0] = head.SnapshotID
+	}
+	r.Txn.Edit(t.Ident, func(latest *catalog.Table) ([]table.Update, error) {
+		return []table.Update{commit.MoveBranch(latest.Metadata, t.Branch(), id)}, check(latest.On(t.Branch()))
+	})
+	_, err := r.Txn.Table(ctx, t.Ident)
+	return report, err
+}

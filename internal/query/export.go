@@ -1,0 +1,36 @@
+package query
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+// Export carries out COPY … TO, and returns the number of rows written.
+func Export(ctx context.Context, scope *bind.Scope, export *syntax.Export) (int64, error) {
+	path, err := scope.Gate.CheckExport(export)
+	if err != nil {
+		return 0, err
+	}
+	q, err := scope.Prepare(ctx, export.Query)
+	if err != nil {
+		return 0, err
+	}
+	sql := fmt.Sprintf("COPY (%s) TO %s", q.SQL, quote.Text(path))
+	if export.Options != nil {
+		options := make([]string, len(export.Options))
+		for i, option := range export.Options {
+			options[i] = option.Name + " " + option.Value
+		}
+		sql += " (" + strings.Join(options, ", ") + ")"
+	}
+	rows, err := scope.Conn.Exec(ctx, sql, scope.Params)
+	if err != nil {
+		return 0, q.RestoreError(err)
+	}
+	return rows, nil
+}

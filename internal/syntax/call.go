@@ -1,0 +1,95 @@
+package syntax
+
+import (
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+// Procedure is CALL. An argument given by position has no name.
+type Procedure struct {
+	Name      string
+	Arguments []Option
+}
+
+// Export is COPY … TO.
+type Export struct {
+	Query, Path string
+	// Options have only constants and names in their values.
+	Options []Option
+}
+
+func (p *parser) procedure() *Procedure {
+	call := &Procedure{Name: strings.ToLower(p.name().String())}
+	if p.accept("( )") {
+		return call
+	}
+	p.parenthesized().each(func(item *parser) {
+		var argument Option
+		if len(item.tokens) > 1 && isWord(item.tokens[0]) && is(item.tokens[1], "=>", ":=", "=") {
+			argument.Name = strings.ToLower(item.identifier())
+			item.take(min(1, len(item.tokens)))
+		}
+		argument.Value = item.text("an argument")
+		call.Arguments = append(call.Arguments, argument)
+	})
+	return call
+}
+
+func (p *parser) export() *Export {
+	export := &Export{}
+	if p.at("(") {
+		export.Query = p.parenthesized().query()
+	} else if export.Query = "FROM " + p.before("(", "TO", "FROM").text("a table"); p.at("(") {
+		export.Query += " SELECT " + p.parenthesized().text("columns")
+	}
+	if p.at("FROM") {
+		p.unsupported("COPY … FROM is not supported; write INSERT INTO t FROM read_csv('path')")
+	}
+	p.expect("TO")
+	export.Path = p.word()
+	if p.accept("WITH"); !p.at("(") {
+		return export
+	}
+	p.parenthesized().each(func(item *parser) {
+		option := Option{Name: strings.ToLower(item.identifier())}
+		for i, token := range item.tokens {
+			isConstant := isWord(token) || token.Kind == duckdb.String || token.Kind == duckdb.Number
+			if !isConstant && !is(token, ",", "*", ")") && (i > 0 || !is(token, "(")) || is(token, queryWords...) {
+				item.unsupported("the option %s of COPY takes only constants and names of columns", option.Name)
+			}
+		}
+		if !item.done() {
+			option.Value = item.text("")
+		}
+		export.Options = append(export.Options, option)
+	})
+	return export
+}
+
+// ParseName reads a dotted name that was given as a string.
+func ParseName(conn *duckdb.Conn, text string) (Name, error) {
+	p, err := newParser(conn, text)
+	if err != nil {
+		return nil, err
+	}
+	name := p.name()
+	if p.expectEnd(); p.err != nil {
+		return nil, fault.Invalid.Errorf(`%q is not a table's name, such as db.t or db."my table"`, text)
+	}
+	return name, nil
+}
+
+// ParseCondition checks that a condition given as a string can stand in parentheses within other SQL.
+func ParseCondition(conn *duckdb.Conn, text string) (string, error) {
+	p, err := newParser(conn, text)
+	if err == nil {
+		err = checkBrackets(p)
+	}
+	if err != nil {
+		return "", err
+	}
+	condition := p.expression("a condition")
+	return condition, p.err
+}

@@ -1,0 +1,58 @@
+package syntax
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+)
+
+// With is a write's leading WITH clause. The zero value is none.
+type With struct {
+	// Head is WITH or WITH RECURSIVE.
+	Head string
+	CTEs []CTE
+}
+
+// CTE is one query of a WITH clause. Its SQL starts with its name.
+type CTE struct {
+	Name, SQL string
+	// Shared says that the statement may read it, and that it is not marked NOT MATERIALIZED.
+	Shared bool
+}
+
+func (w With) String() string {
+	texts := make([]string, len(w.CTEs))
+	for i, cte := range w.CTEs {
+		texts[i] = cte.SQL
+	}
+	return strings.TrimSpace(w.Head + " " + strings.Join(texts, ", "))
+}
+
+// leadingWith takes a WITH clause if a write follows it. A query keeps its own.
+func (p *parser) leadingWith() (with With) {
+	if !p.at("WITH") {
+		return with
+	}
+	rest := *p
+	clause := rest.until(func(i int) bool {
+		return i > 0 && is(p.tokens[i-1], ")") && !is(p.tokens[i], ",", "AS", "USING")
+	})
+	if rest.done() || !is(rest.tokens[0], "INSERT", "APPLY", "UPDATE", "DELETE", "MERGE") {
+		return with
+	}
+	all := p.tokens
+	*p = rest
+	with.Head = clause.expect("WITH RECURSIVE", "WITH")
+	clause.each(func(item *parser) {
+		definition := *item
+		cte := CTE{Name: definition.identifier(), SQL: item.text("a query")}
+		end := definition.tokens
+		definition.before("AS")
+		cte.Shared = !definition.at("AS NOT MATERIALIZED") && len(end) > 0 && slices.ContainsFunc(all, func(t duckdb.Token) bool {
+			return t.Start > end[len(end)-1].Start && isWord(t) && strings.EqualFold(unquote(t), cte.Name)
+		})
+		with.CTEs = append(with.CTEs, cte)
+	})
+	return with
+}

@@ -1,0 +1,179 @@
+// Package warehouse backs up, restores and relocates a whole warehouse.
+//
+// A backup is a copy whose metadata still has the original's paths. Restoring copies it again and
+// relocates that, so a backup is never written to, and neither is the original.
+package warehouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/cleanup"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/parallel"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+const (
+	catalogFile = "catalog.db"
+	// outsideDir holds, under their full paths, the files of tables that lie outside the warehouse.
+	outsideDir = ".external"
+	// maxAttempts bounds the starts of a backup from which an expiry keeps taking files.
+	maxAttempts = 10
+)
+
+// Place is a warehouse's directory and its catalog file, as absolute paths without links.
+type Place struct{ Dir, Catalog string }
+
+var disk localio.FS
+
+// within returns where, in a copy at dir, belongs a file that the warehouse at home refers to.
+func within(dir, home, location string) (path string, outside bool, err error) {
+	if path, err = localio.Path(location); localio.Within(path, home) {
+		return filepath.Join(dir, strings.TrimPrefix(path, home)), false, err
+	}
+	return filepath.Join(dir, outsideDir, filepath.Clean("/"+path)), true, err
+}
+
+// checkEmpty refuses a directory that is in use, or that overlaps the one to be copied into it.
+func checkEmpty(dir, source string) error {
+	if localio.Within(dir, source) || localio.Within(source, dir) {
+		return fault.Invalid.Errorf("%s and %s overlap; keep the two apart", dir, source)
+	}
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		return fault.AlreadyExists.Errorf("%s is not empty; give a new directory", dir)
+	}
+	return disk.MakeDir(dir)
+}
+
+// Backup copies one state of the catalog, and every file that it needs. The catalog comes into place
+// last, so a backup that has one is whole.
+func (p Place) Backup(ctx context.Context, dir string) (tables int, err error) {
+	home, _, err := catalog.Contents(ctx, p.Catalog)
+	if err == nil && home != p.Dir {
+		err = fault.Invalid.Errorf("the warehouse was made at %s and is now at %s; relocate it first", home, p.Dir)
+	}
+	if err == nil {
+		err = checkEmpty(dir, p.Dir)
+	}
+	if err != nil {
+		return 0, err
+	}
+	partial, copied := filepath.Join(dir, catalogFile+".partial"), map[string]bool{}
+	for attempt := 1; ; attempt++ {
+		if err := errors.Join(os.RemoveAll(partial), catalog.CopyFile(ctx, p.Catalog, partial)); err != nil {
+			return 0, err
+		}
+		// An expiry may have deleted a file since. A later state does not need that one.
+		if tables, err = p.copyTables(ctx, partial, dir, copied); err == nil {
+			return tables, disk.Move(partial, filepath.Join(dir, catalogFile))
+		}
+		if !errors.Is(err, fs.ErrNotExist) || attempt == maxAttempts {
+			return 0, err
+		}
+	}
+}
+
+// copyTables copies the files that a catalog needs and that are not yet there, and removes those that
+// only an earlier attempt needed.
+func (p Place) copyTables(ctx context.Context, catalogPath, dir string, copied map[string]bool) (int, error) {
+	_, entries, err := catalog.Contents(ctx, catalogPath)
+	if err != nil {
+		return 0, err
+	}
+	planner, sources := scanplan.NewPlanner(cache.Limits{MaxBytes: 64 << 20}), map[string]string{}
+	for _, entry := range entries {
+		files, err := filesOf(ctx, planner, entry)
+		for location := range files {
+			var target string
+			if target, _, err = within(dir, p.Dir, location); err != nil {
+				break
+			}
+			sources[target] = location
+		}
+		if err != nil {
+			return 0, fmt.Errorf("table %s: %w", entry.Ident, err)
+		}
+	}
+	var missing []string
+	for target := range sources {
+		if _, err := os.Stat(target); err != nil {
+			missing, copied[target] = append(missing, target), true
+		}
+	}
+	for target := range copied {
+		if sources[target] == "" {
+			_ = os.Remove(target) // It may never have arrived.
+		}
+	}
+	return len(entries), parallel.Each(ctx, missing, func(_ int, target string) error { return copyFile(sources[target], target) })
+}
+
+func filesOf(ctx context.Context, planner *scanplan.Planner, entry *catalog.Table) (cleanup.Files, error) {
+	t, err := catalog.Read(disk, entry.Ident, entry.Version)
+	if err != nil {
+		return nil, err
+	}
+	files := cleanup.Files{}
+	if t.View == nil {
+		if files, err = cleanup.Reach(ctx, planner, t, t.Metadata.Snapshots()); err != nil {
+			return nil, err
+		}
+	}
+	files[t.Version] = 0
+	return files, nil
+}
+
+func copyFile(location, to string) error {
+	source, err := disk.Open(location)
+	if err != nil {
+		return err
+	}
+	return errors.Join(disk.Copy(to, source), source.Close())
+}
+
+// Restore makes the warehouse from a backup.
+func (p Place) Restore(ctx context.Context, backup string) (int, error) {
+	source := filepath.Join(backup, catalogFile)
+	if _, err := os.Stat(source); err != nil {
+		return 0, fault.NotFound.Errorf("%s has no %s, so it is no backup, or one that did not finish", backup, catalogFile)
+	}
+	if _, err := os.Stat(p.Catalog); err == nil {
+		return 0, fault.AlreadyExists.Errorf("there is already a catalog at %s; restore into a new directory", p.Catalog)
+	}
+	if err := checkEmpty(p.Dir, backup); err != nil {
+		return 0, err
+	}
+	var paths []string
+	err := disk.Walk(backup, func(location string, _ fs.FileInfo) {
+		if path, _ := localio.Path(location); path != source {
+			paths = append(paths, path)
+		}
+	})
+	if err == nil {
+		err = parallel.Each(ctx, paths, func(_ int, path string) error {
+			return copyFile(path, filepath.Join(p.Dir, strings.TrimPrefix(path, backup)))
+		})
+	}
+	// Under another name until its paths are ours, so that no server can start on half a warehouse.
+	partial := Place{p.Dir, p.Catalog + ".partial"}
+	if err == nil {
+		err = copyFile(source, partial.Catalog)
+	}
+	if err != nil {
+		return 0, err
+	}
+	tables, err := partial.adopt(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return tables, disk.Move(partial.Catalog, p.Catalog)
+}
