@@ -17,7 +17,13 @@ def upsert(catalog: Catalog, name: str, rows: str, changes: str, key: str) -> Ca
     return lambda: table.upsert(changed, join_cols=[key])
 
 
-WORK: dict[str, Callable[..., Callable[[], object]]] = {"upsert": upsert}
+def add_files(catalog: Catalog, name: str, directory: str) -> Callable[[], object]:
+    paths = [str(path) for path in Path(directory).glob("*.parquet")]
+    table = catalog.create_table(name, pq.read_schema(paths[0]))
+    return lambda: table.add_files(paths)
+
+
+WORK: dict[str, Callable[..., Callable[[], object]]] = {"upsert": upsert, "add_files": add_files}
 
 
 def main() -> None:

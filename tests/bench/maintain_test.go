@@ -1,0 +1,99 @@
+package bench
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flightlake/flightlake/internal/laketest"
+	"github.com/flightlake/flightlake/internal/quote"
+)
+
+// BenchmarkAddFiles adopts 10,000 small files, beside PyIceberg's add_files.
+func BenchmarkAddFiles(b *testing.B) {
+	const files = 10_000
+	dir := b.TempDir()
+	execute(b, embedded(b), fmt.Sprintf(`COPY (SELECT *, row_number() OVER () %% %d AS file FROM (%s LIMIT %d)) TO %s
+		(FORMAT parquet, PARTITION_BY (file), HIVE_FILE_PATTERN false, FILENAME_PATTERN '{uuid}')`, files, tpchRows(b, "orders"), 10*files, quote.Text(dir)))
+	require.Len(b, laketest.Files(b, dir, ".parquet"), files)
+	s := serve(b, "--allow-path", dir)
+	compare(b, 3, func() time.Duration {
+		s.Rows("DROP TABLE IF EXISTS t")
+		return timed(func() {
+			require.Regexp(b, fmt.Sprint("^", files, `\|`), s.Rows("CALL add_files('t', " + quote.Text(dir) + ")")[0])
+		})
+	}, pyiceberg(b, "add_files", dir))
+}
+
+// BenchmarkCompaction joins lineitem from 100 files. The baseline is DuckDB copying those files into one, unsynced.
+func BenchmarkCompaction(b *testing.B) {
+	s, out := serve(b), quote.Text(filepath.Join(b.TempDir(), "out.parquet"))
+	start := s.Rows("CREATE TABLE t WITH ('write.target-file-size-bytes' = '1', 'write.parquet.row-group-limit' = '60000') AS " + tpchRows(b, "lineitem") +
+		`; ALTER TABLE t RESET ('write.target-file-size-bytes', 'write.parquet.row-group-limit'); SELECT snapshot_id FROM "t$refs"`)[0]
+	files := s.Rows(`SELECT CAST(list(file_path) AS JSON) FROM "t$files"`)[0]
+	db := embedded(b, "SET preserve_insertion_order = false")
+	compare(b, 5, func() time.Duration {
+		s.Rows("CALL rollback_to_snapshot('t', " + start + ")")
+		return timed(func() { b.Log(s.Rows("CALL rewrite_data_files('t')")) })
+	}, func() time.Duration {
+		return timed(func() {
+			execute(b, db, "COPY (FROM read_parquet("+strings.ReplaceAll(files, `"`, "'")+")) TO "+out+" (COMPRESSION zstd)")
+		})
+	})
+}
+
+// BenchmarkScanWithDeletes aggregates lineitem with 1% of its rows marked deleted, and with none.
+func BenchmarkScanWithDeletes(b *testing.B) {
+	s := serve(b)
+	for _, version := range []string{"2", "3"} {
+		b.Run("version-"+version, func(b *testing.B) {
+			s.Rows("DROP TABLE IF EXISTS t PURGE; CREATE TABLE t WITH ('write.delete.mode' = 'merge-on-read', 'format-version' = '" + version + "') AS " +
+				tpchRows(b, "lineitem") + "; ALTER TABLE t CREATE TAG clean; DELETE FROM t WHERE hash(l_orderkey, l_linenumber) % 100 = 0")
+			scan := func(table string) func() time.Duration {
+				return func() time.Duration {
+					return timed(func() {
+						s.Rows("SELECT l_returnflag, l_linestatus, sum(l_quantity), sum(l_extendedprice * (1 - l_discount)), count(*) FROM " + table + " GROUP BY ALL")
+					})
+				}
+			}
+			compare(b, 15, scan("t"), scan(`"t$tag_clean"`))
+		})
+	}
+}
+
+// BenchmarkOldTable compares a table after 10,000 commits under full upkeep with tables after 10. The
+// old one's time includes the upkeep that its commits set off.
+func BenchmarkOldTable(b *testing.B) {
+	s, next := serve(b), 0
+	insert := func(table string, commits int) {
+		for range commits {
+			next++
+			s.Rows(fmt.Sprintf("INSERT INTO %s VALUES (%d, 'some text')", table, next))
+		}
+	}
+	create := func(table string, commits int) {
+		s.Rows("DROP TABLE IF EXISTS " + table + " PURGE; CREATE TABLE " + table + ` (id BIGINT, v VARCHAR)
+			WITH ('flightlake.upkeep' = 'full', 'history.expire.min-snapshots-to-keep' = '100', 'history.expire.max-snapshot-age-ms' = '0')`)
+		insert(table, commits)
+	}
+	create("aged", 10_000)
+	b.Log("snapshots, data files, manifests:", s.Rows(`SELECT (SELECT count(*) FROM "aged$snapshots"), (SELECT count(*) FROM "aged$files"), (SELECT count(*) FROM "aged$manifests")`),
+		"files on disk:", len(laketest.Files(b, s.warehouse, "")))
+	const commits = 4
+	b.Run("commit", func(b *testing.B) {
+		compare(b, 61, func() time.Duration { return timed(func() { insert("aged", commits) }) / commits }, func() time.Duration {
+			create("young", 10-commits/2)
+			return timed(func() { insert("young", commits) }) / commits
+		})
+	})
+	b.Run("plan", func(b *testing.B) {
+		plan := func(table string) time.Duration {
+			return timed(func() { s.Rows("EXPLAIN SCAN FROM " + table + " WHERE id = 5") })
+		}
+		compare(b, 61, func() time.Duration { insert("aged", 1); return plan("aged") }, func() time.Duration { create("young", 10); return plan("young") })
+	})
+}

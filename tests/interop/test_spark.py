@@ -1,0 +1,275 @@
+"""Real Spark with Iceberg's Java library, on the same catalog: each side reads and changes the other's tables."""
+
+import itertools
+import os
+import subprocess
+
+import pytest
+from conftest import TOOLS, Server
+from pyspark.sql import SparkSession
+from test_writes import MODES, properties
+
+# For each type: our name, Spark's, its transforms, and values in text that both can cast.
+TIME = ["{}", "year({})", "month({})", "day({})", "bucket(3, {})"]
+SPLIT = ["{}", "bucket(3, {})", "truncate(3, {})"]
+INSTANTS = ["1969-12-31 23:59:59.999999", "1901-02-03 04:00:00", "2024-02-29 12:00:00"]
+TYPES = [
+    ("BOOLEAN", "BOOLEAN", ["{}"], ["true", "false"]),
+    ("INT", "INT", SPLIT, ["-7", "0", "2147483647"]),
+    ("BIGINT", "BIGINT", SPLIT, ["-4611686018427387904", "-1", "34"]),
+    ("FLOAT", "FLOAT", ["{}"], ["-1.5", "0.1", "NaN"]),
+    ("DOUBLE", "DOUBLE", ["{}"], ["-1.5", "0.1", "NaN"]),
+    ("DECIMAL(9,2)", "DECIMAL(9,2)", SPLIT[1:], ["-0.01", "14.20", "1.28"]),
+    ("DECIMAL(38,4)", "DECIMAL(38,4)", SPLIT[:2], ["-123456789012345678901234.5678", "0"]),
+    ("DATE", "DATE", TIME, ["1969-12-31", "1600-01-01", "2017-11-16"]),
+    ("TIMESTAMP", "TIMESTAMP_NTZ", [*TIME, "hour({})"], INSTANTS),
+    ("TIMESTAMPTZ", "TIMESTAMP", [*TIME, "hour({})"], INSTANTS),
+    ("VARCHAR", "STRING", SPLIT, ["", "a/b:c", "null", "é😀" * 9]),
+    ("BLOB", "BINARY", SPLIT, ["", "a", "abcdefghijklmnopqrstuvwxyz"]),
+]
+NUMBERS = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    started = Server(tmp_path_factory.mktemp("spark") / "warehouse")
+    yield started
+    started.stop()
+
+
+def catalog_settings(warehouse):
+    settings = {
+        "": "org.apache.iceberg.spark.SparkCatalog",
+        ".type": "jdbc",
+        ".uri": f"jdbc:sqlite:{warehouse}/catalog.db",
+        ".jdbc.schema-version": "V1",
+        ".warehouse": f"file://{warehouse}",
+        ".cache-enabled": "false",
+    }
+    return {"spark.sql.catalog.lake" + key: value for key, value in settings.items()}
+
+
+@pytest.fixture(scope="module")
+def session(server):
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = catalog_settings(server.warehouse) | {
+        "spark.driver.extraClassPath": f"{TOOLS}/jars/*",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.defaultCatalog": "lake",
+        "spark.sql.warehouse.dir": str(server.warehouse.with_name("unused")),
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    started = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    started.sparkContext.setLogLevel("ERROR")
+    started.sql("USE main")
+    yield started
+    started.stop()
+
+
+@pytest.fixture
+def spark(session):
+    return lambda sql: [tuple(row) for row in session.sql(sql).collect()]
+
+
+@pytest.fixture
+def name():
+    return f"t{next(NUMBERS)}"
+
+
+def agree(server, spark, query, expected):
+    assert server.run(query) == expected
+    assert spark(query) == expected
+
+
+@pytest.mark.parametrize(("ours", "theirs", "transforms", "values"), TYPES, ids=[case[0] for case in TYPES])
+def test_each_finds_the_others_rows_under_every_transform(server, spark, name, ours, theirs, transforms, values):
+    terms = [transform.format(f"c{i}") for i, transform in enumerate(transforms)]
+    columns = [f"c{i}" for i in range(len(terms) + 1)]  # The last has only its statistics.
+    server.run(
+        f"CREATE TABLE {name} (id INT, {', '.join(f'{c} {ours}' for c in columns)}) PARTITIONED BY ({', '.join(terms)})"
+    )
+    texts = [*(f"'{value}'" for value in values), "NULL"]
+    for run, sql_type, sign in [(server.run, ours, 1), (spark, theirs, -1)]:
+        rows = [
+            f"({sign * n}, {', '.join([f'CAST({text} AS {sql_type})'] * len(columns))})"
+            for n, text in enumerate(texts, 1)
+        ]
+        run(f"INSERT INTO {name} VALUES {', '.join(rows)}")
+    assert server.run(f'SELECT DISTINCT file_count FROM "{name}$partitions"') == [(2,)], (
+        "both chose the same partitions"
+    )
+    for run, sql_type in [(server.run, ours), (spark, theirs)]:
+        conditions = [*(f"= CAST({text} AS {sql_type})" for text in texts[:-1]), "IS NULL"]
+        scans = [f"SELECT id FROM {name} WHERE {c} {condition}" for c in columns for condition in conditions]
+        expected = [(sign * n,) for sign in (1, -1) for n in range(1, len(texts) + 1)] * len(columns)
+        assert sorted(run(" UNION ALL ".join(scans))) == sorted(expected)
+
+
+def test_types_that_spark_only_reads_and_nested_ones(server, spark, name):
+    key = "f79c3e09-677c-4bbd-a479-3f349cb785e7"
+    server.run(f"""CREATE TABLE {name} (u UUID, f FIXED(2), s STRUCT(a INT NOT NULL, b VARCHAR[]), m MAP(VARCHAR, DOUBLE))
+        PARTITIONED BY (bucket(3, u), bucket(3, f), s.a) AS VALUES ('{key}', 'ab', {{a: 1, b: ['x', NULL]}}, MAP {{'k': 0.5}})""")
+    assert spark(f"SELECT u, f, s.b, m FROM {name} WHERE s.a = 1") == [(key, b"ab", ["x", None], {"k": 0.5})]
+    spark(f"INSERT INTO {name} SELECT u, f, named_struct('a', 2, 'b', array('y')), map('j', 2D) FROM {name}")
+    assert server.run(f"SELECT s.b, m['j'] FROM {name} WHERE s.a = 2 AND u = '{key}' AND f = 'ab'") == [(["y"], 2.0)]
+
+
+@pytest.mark.parametrize(("version", "mode"), MODES)
+def test_both_change_one_table_in_turn(server, spark, name, version, mode):
+    spark(f"""CREATE TABLE {name} USING iceberg PARTITIONED BY (p) TBLPROPERTIES ({properties(version, mode)})
+        AS SELECT id, id % 2 AS p, 0 AS v FROM range(12)""")
+    rows = dict.fromkeys(range(12), 0)
+    for n, run in enumerate([spark, server.run, spark, server.run]):
+        run(f"DELETE FROM {name} WHERE id = {n}")
+        run(f"UPDATE {name} SET v = v + 1 WHERE id IN (10, {4 + n})")
+        run(f"""MERGE INTO {name} t USING (SELECT 11 AS id UNION ALL SELECT {20 + n}) s ON t.id = s.id
+            WHEN MATCHED THEN UPDATE SET v = t.v + 1 WHEN NOT MATCHED THEN INSERT (id, p, v) VALUES (s.id, 0, 0)""")
+        del rows[n]
+        rows |= {10: n + 1, 11: n + 1, 4 + n: 1, 20 + n: 0}
+        agree(server, spark, f"SELECT id, v FROM {name} ORDER BY id", sorted(rows.items()))
+    lineage = f"SELECT id, _row_id, _last_updated_sequence_number FROM {name} ORDER BY id"
+    before = spark(lineage) if version == 3 else None
+    server.run(f"CALL rewrite_data_files('{name}'); CALL rewrite_manifests('{name}')")
+    server.run(
+        f"CALL expire_snapshots('{name}', older_than => now()); CALL remove_orphan_files('{name}', older_than => now())"
+    )
+    agree(server, spark, f"SELECT id, v FROM {name} ORDER BY id", sorted(rows.items()))
+    assert spark(f"SELECT count(*) FROM main.{name}.delete_files") == [(0,)]
+    if version == 3:
+        assert spark(lineage) == before
+        assert len({row_id for _, row_id, _ in before}) == len(rows) and all(r < 12 for key, r, _ in before if key < 12)
+
+
+def test_spark_follows_our_evolution_and_refs(server, spark, name):
+    server.run(f"""
+        CREATE TABLE {name} (id INT, region VARCHAR, s STRUCT(a FLOAT, b INT)) PARTITIONED BY (region, truncate(10, id));
+        INSERT INTO {name} VALUES (1, 'eu', {{a: 0.5, b: 1}}), (2, 'eu', NULL), (11, '', NULL);
+        ALTER TABLE {name} CREATE TAG old; ALTER TABLE {name} ALTER id TYPE BIGINT; ALTER TABLE {name} RENAME s.a TO c;
+        ALTER TABLE {name} ALTER s.c TYPE DOUBLE; ALTER TABLE {name} DROP s.b; ALTER TABLE {name} SET ('format-version' = '3');
+        ALTER TABLE {name} ADD n BIGINT DEFAULT 9007199254740993 FIRST; ALTER TABLE {name} ADD d DATE DEFAULT '2024-01-02';
+        ALTER TABLE {name} ADD ts TIMESTAMPTZ DEFAULT '2024-01-02 03:04:05.5+00'; ALTER TABLE {name} ADD x DECIMAL(9,2) DEFAULT 1.5;
+        ALTER TABLE {name} SET PARTITIONED BY (bucket(2, id)); ALTER TABLE {name} SET SORTED BY (s.c DESC);
+        ALTER TABLE {name} DROP COLUMN region; DELETE FROM {name} WHERE id = 2; INSERT INTO {name} (id, n) VALUES (3, 0);
+        ALTER TABLE {name} CREATE BRANCH audit; DELETE FROM "{name}$branch_audit" WHERE id > 1;
+        ALTER TABLE {name} RENAME TO {name}_new""")
+    name += "_new"
+    big = 9007199254740993
+    agree(
+        server,
+        spark,
+        f"SELECT id, n, s.c FROM {name} WHERE x = 1.5 ORDER BY id",
+        [(1, big, 0.5), (3, 0, None), (11, big, None)],
+    )
+    assert spark(f"SELECT id FROM {name} WHERE id = 11 AND d = '2024-01-02' AND ts = '2024-01-02 03:04:05.5'") == [
+        (11,)
+    ]
+    assert spark(f"SELECT id, s.b FROM {name} VERSION AS OF 'old' WHERE region = 'eu' ORDER BY id") == [
+        (1, 1),
+        (2, None),
+    ]
+    assert spark(f"SELECT id FROM {name} VERSION AS OF 'audit'") == [(1,)]
+    spark(f"UPDATE {name} SET n = 1 WHERE id = 11")
+    assert server.run(f"SELECT sum(n) FROM {name}") == [(big + 1,)]
+
+
+def test_spark_opens_a_table_replaced_with_other_types(server, spark, name):
+    server.run(f"CREATE TABLE {name} PARTITIONED BY (k) AS SELECT 1 AS k")
+    server.run(f"CREATE OR REPLACE TABLE {name} PARTITIONED BY (k) AS SELECT 'one' AS k")
+    spark(f"INSERT INTO {name} VALUES ('two')")
+    agree(server, spark, f"SELECT k FROM {name} ORDER BY k", [("one",), ("two",)])
+
+
+def test_we_follow_sparks_evolution_and_metadata_tables(server, session, spark, name):
+    for statement in [
+        f"""CREATE TABLE {name} (id INT, ts TIMESTAMP, s STRUCT<a: INT>) USING iceberg PARTITIONED BY (days(ts))
+            TBLPROPERTIES ('write.metadata.compression-codec' = 'gzip', 'format-version' = '1')""",
+        f"INSERT INTO {name} VALUES (1, TIMESTAMP '2024-01-01 10:00:00', named_struct('a', 5))",
+        f"ALTER TABLE {name} CREATE TAG first",
+        f"ALTER TABLE {name} RENAME COLUMN s.a TO b",
+        f"ALTER TABLE {name} ALTER COLUMN id TYPE BIGINT",
+        f"ALTER TABLE {name} REPLACE PARTITION FIELD ts_day WITH bucket(2, id)",
+        f"INSERT INTO {name} VALUES (2, NULL, NULL)",
+    ]:
+        spark(statement)
+    assert server.run(f'SELECT s.a FROM "{name}$tag_first"') == [(5,)]
+    server.run(f"UPDATE {name} SET id = 3 WHERE s.b = 5")
+    agree(server, spark, f"SELECT id, s.b FROM {name} ORDER BY id", [(2, None), (3, 5)])
+    with server.connect().cursor() as cursor:
+        for suffix in ["snapshots", "history", "refs", "files", "manifests", "partitions"]:
+            ours, theirs = (
+                cursor.execute(f'FROM "{name}${suffix}"').fetch_arrow_table(),
+                session.table(f"main.{name}.{suffix}"),
+            )
+            assert (ours.column_names, ours.num_rows) == (theirs.columns, theirs.count()), suffix
+
+
+def test_views_are_icebergs(server, spark, name):
+    server.run(f"CREATE TABLE {name} AS SELECT 1 AS n; CREATE VIEW {name}_ours AS SELECT n + 1 AS m FROM {name}")
+    assert spark(f"SELECT m FROM {name}_ours") == [(2,)]
+    spark(f"CREATE VIEW {name}_theirs AS SELECT n FROM {name}")
+    with pytest.raises(Exception, match="SQL of spark"):
+        server.run(f"FROM {name}_theirs")
+    server.run(f"ALTER VIEW {name}_theirs SET ('replace.drop-dialect.allowed' = 'true')")
+    server.run(f"CREATE OR REPLACE VIEW {name}_theirs AS SELECT n * 7 AS n FROM {name}")
+    agree(server, spark, f"SELECT n FROM {name}_theirs", [(7,)])
+
+
+@pytest.mark.parametrize("file_format", ["ORC", "AVRO"])
+def test_other_file_formats_are_refused_by_name(server, spark, name, file_format):
+    spark(
+        f"CREATE TABLE {name} USING iceberg TBLPROPERTIES ('write.format.default' = '{file_format}') AS SELECT id FROM range(2)"
+    )
+    for statement in [
+        f"SELECT count(*) FROM {name}",
+        f"UPDATE {name} SET id = 0",
+        f"CALL rewrite_data_files('{name}', strategy => 'all')",
+    ]:
+        with pytest.raises(Exception, match=file_format):
+            server.run(statement)
+
+
+def test_sparks_plain_parquet_is_adopted(server, session, spark, name, tmp_path):
+    rows = """SELECT id, id % 2 AS p, TIMESTAMP '2024-01-02 03:04:05' AS ts, CAST(id AS DECIMAL(20,2)) AS d,
+        array(named_struct('a', id)) AS l, map('k', id) AS m FROM range(4)"""
+    session.sql(rows).write.partitionBy("p").parquet(str(tmp_path / "plain"))
+    importer = Server(server.warehouse, "--allow-path", tmp_path)
+    try:
+        importer.run(f"CALL add_files('{name}', '{tmp_path}/plain')")
+        query = f"SELECT id, m['k'] FROM {name} WHERE p = 1 AND d > 1 AND ts = '2024-01-02 03:04:05'"
+        agree(importer, spark, query, [(3, 3)])
+    finally:
+        importer.stop()
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_spark_reads_a_restored_backup(session, tmp_path, version):
+    def run(*arguments):
+        subprocess.run([TOOLS / "flightlake", *arguments], check=True, cwd=tmp_path, capture_output=True)
+
+    def spark_on(warehouse):
+        other = session.newSession()
+        for key, value in catalog_settings(tmp_path / warehouse).items():
+            other.conf.set(key, value)
+        return other
+
+    columns = "id, 1.5 AS x, DATE '1969-12-31' AS d, TIMESTAMP '1901-02-03 04:00:00' AS ts, '' AS s, NULL::INT AS n"
+    marked = properties(version, "merge-on-read")
+    run(
+        "sql",
+        "--warehouse",
+        "a",
+        "-c",
+        f"CREATE TABLE t PARTITIONED BY (x, d, ts, s, n) WITH ({marked}) AS SELECT {columns} FROM range(4) r(id)",
+    )
+    spark_on("a").sql("DELETE FROM lake.main.t WHERE id = 1")
+    run("backup", "--warehouse", "a", "saved")
+    run("sql", "--warehouse", "a", "-c", "DROP TABLE t PURGE")
+    run("restore", "--warehouse", "b", "saved")
+    found = spark_on("b").sql(
+        "SELECT id FROM lake.main.t WHERE x = 1.5 AND d = '1969-12-31' AND ts < '1902-01-01' AND s = '' AND n IS NULL"
+    )
+    assert sorted(row.id for row in found.collect()) == [0, 2, 3]
