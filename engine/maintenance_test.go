@@ -106,18 +106,18 @@ func TestCleanUpStopsWhereTablesShareALocation(t *testing.T) {
 	require.NoError(t, os.CopyFS(allowed, os.DirFS(dir)))
 	s.rows("TRUNCATE t")
 	before := s.files("")
-	for _, twin := range []string{dir, allowed} {
-		s.rows("CALL register_table('twin', ?)", twin)
-		for _, statement := range []string{expireAll, "CALL remove_orphan_files('t')", "CALL erase('t', 'true')", "DROP TABLE t PURGE", "DROP TABLE twin PURGE"} {
-			require.ErrorContains(t, s.fails(statement), "no file can safely be deleted", statement)
-		}
-		s.rows("DROP TABLE twin")
+	s.rows("CALL register_table('twin', ?)", dir)
+	for _, statement := range []string{expireAll, "CALL remove_orphan_files('t')", "CALL erase('t', 'true')", "DROP TABLE t PURGE", "DROP TABLE twin PURGE"} {
+		require.ErrorContains(t, s.fails(statement), "no file can safely be deleted", statement)
 	}
-	location := strings.Split(s.rows("DROP TABLE t")[0], "|")[1]
-	s.rows("CALL register_table('copy', ?)", allowed)
-	require.ErrorContains(t, s.fails("DROP TABLE copy PURGE"), "may be a copy")
+	register := "CALL register_table('t', '" + strings.Split(s.rows("DROP TABLE twin; DROP TABLE t")[0], "|")[1] + "')"
+	require.ErrorContains(t, s.fails("CALL register_table('copy', '"+allowed+"')"), "is a copy")
+	for _, files := range []string{"/data", "/**/*.parquet"} {
+		require.ErrorContains(t, s.fails("CALL add_files('copy', '"+allowed+files+"')"), "also holds deleted rows")
+	}
 	require.Equal(t, before, s.files(""))
-	s.rows("DROP TABLE copy; CALL register_table('t', '" + location + "'); DROP TABLE t PURGE")
+	require.ErrorContains(t, s.fails(register+"; BEGIN; DROP TABLE t PURGE; "+register), "commit it first")
+	s.rows("COMMIT")
 	require.Empty(t, s.files(""))
 }
 
@@ -181,6 +181,42 @@ func TestErasureAfterDeleteAndExpiry(t *testing.T) {
 	s.rows("CREATE TABLE t AS VALUES ('a'), ('zz-secret'); DELETE FROM t WHERE col0 > 'z'; " + expireAll)
 	require.NotEmpty(t, telling(t, "zz-secret", s.warehouse), "a removed file's bounds should still be in a manifest")
 	s.rows("CALL erase('t', 'col0 = ''zz-secret''')")
+	require.Empty(t, telling(t, "zz-secret", s.warehouse))
+}
+
+func TestErasureFindsEarlierVersionsThatDoNotMatch(t *testing.T) {
+	for _, mode := range []string{"", " WITH (" + updatesMark + ")"} {
+		for _, c := range []struct{ key, history, predicate string }{
+			{"", "ALTER TABLE t ADD COLUMN uid INT; INSERT INTO t (id) VALUES (3); UPDATE t SET uid = id + 100 WHERE id = 1", "uid = 101"},
+			{"", "ALTER TABLE t DROP COLUMN u.mail; ALTER TABLE t ADD COLUMN u.mail VARCHAR; UPDATE t SET u.mail = 'x' WHERE id = 1", "u.mail = ''x''"},
+			{" PRIMARY KEY", "UPDATE t SET u.n = 7 WHERE id = 1", "u.n = 7"},
+		} {
+			s := newSession(t)
+			s.rows("CREATE TABLE t (id INT" + c.key + ", u STRUCT(n INT, mail VARCHAR))" + mode +
+				"; INSERT INTO t VALUES (1, {n: 0, mail: 'zz-secret'}), (2, NULL); " + c.history + "; CALL erase('t', '" + c.predicate + "')")
+			require.Empty(t, telling(t, "zz-secret", s.warehouse), c.history+mode)
+			require.Equal(t, []string{"2"}, s.rows("SELECT min(id) FROM t"))
+		}
+	}
+}
+
+func TestAWaitingErasureLetsWritersOnAndTakesFilesThatAwaitDeletion(t *testing.T) {
+	lake := laketest.Open(t, engine.Config{})
+	s, writer, idler := sessionOf(t, lake), sessionOf(t, lake), sessionOf(t, lake)
+	secret := s.insert("CREATE TABLE t AS VALUES ('zz-secret')")
+	writer.rows("BEGIN; INSERT INTO t VALUES ('a')")
+	idler.rows("BEGIN; SELECT 1")
+	s.rows("DELETE FROM t; " + expireAll)
+	versions, report := len(s.files(".metadata.json")), make(chan []string)
+	go func() {
+		rows, _ := laketest.Lines(s.Query(t.Context(), "CALL erase('t', 'col0 > ''z''')"))
+		report <- rows
+	}()
+	require.Eventually(t, func() bool { return len(s.files(".metadata.json")) > versions }, time.Minute, time.Millisecond)
+	writer.rows("COMMIT")
+	require.FileExists(t, secret, "the erasure should still be waiting")
+	idler.rows("COMMIT")
+	require.NotContains(t, (<-report)[0], filepath.Base(secret), "it is no orphan in doubt")
 	require.Empty(t, telling(t, "zz-secret", s.warehouse))
 }
 

@@ -141,7 +141,7 @@ func TestListings(t *testing.T) {
 	c.Rows("CREATE SCHEMA db; CREATE TABLE db.a_b (x INT, y DECIMAL(9,2), PRIMARY KEY (y, x)); CREATE TABLE db.axb (x INT); CREATE TEMP TABLE t (x INT)")
 	ctx, read := t.Context(), reader(t, c)
 	require.Equal(t, []string{"lake"}, read(c.GetCatalogs(ctx)))
-	require.Equal(t, []string{"LOCAL TEMPORARY", "TABLE"}, read(c.GetTableTypes(ctx)))
+	require.Equal(t, []string{"LOCAL TEMPORARY", "TABLE", "VIEW"}, read(c.GetTableTypes(ctx)))
 	require.Equal(t, []string{"lake|db", "lake|main", "lake|temp"}, read(c.GetDBSchemas(ctx, &flightsql.GetDBSchemasOpts{})))
 	require.Empty(t, read(c.GetDBSchemas(ctx, &flightsql.GetDBSchemasOpts{Catalog: new("other")})))
 	require.Len(t, read(c.GetTables(ctx, &flightsql.GetTablesOpts{TableNameFilterPattern: new("a_%")})), 2)

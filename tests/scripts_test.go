@@ -131,7 +131,7 @@ func runStatement(ctx context.Context, client *laketest.Client, statement string
 	switch {
 	case errors.As(err, &failure):
 		message, _, _ := strings.Cut(failure.GRPCStatus().Message(), "\n")
-		return fmt.Sprintf("%s: %s\n", failure.GRPCStatus().Code(), message)
+		return fmt.Sprintf("%s: %s\n", failure.GRPCStatus().Code(), namedSnapshots.ReplaceAllString(message, "${1}ID"))
 	case err != nil:
 		return err.Error() + "\n"
 	case header == nil:
@@ -157,7 +157,10 @@ func scanSummary(lines []string) string {
 	return out.String()
 }
 
-var snapshotIDs = regexp.MustCompile(`\d{12,}`)
+var (
+	snapshotIDs    = regexp.MustCompile(`\d{12,}`)
+	namedSnapshots = regexp.MustCompile(`(snapshot |VERSION => )\d{12,}`)
+)
 
 // reportSummary leaves the same out of a procedure's report.
 func reportSummary(header, values []string) string {

@@ -55,7 +55,9 @@ func (l ledger) periods() (rows []string) {
 func (l ledger) entries() (rows []string) {
 	for _, events := range l {
 		for i, e := range events {
-			add := func(value, change string) { rows = append(rows, fmt.Sprint(e.key, "|", value, "|", e.day, "|", change)) }
+			add := func(value, change string) {
+				rows = append(rows, fmt.Sprint(e.key, "|", value, "|", e.day, "|", change))
+			}
 			switch {
 			case e.deletes:
 				add(events[i-1].value, "D")

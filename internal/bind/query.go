@@ -25,6 +25,7 @@ type Query struct {
 	scope     *Scope
 	originals []string // Pairs of a relation's name and the text that it replaced.
 	listings  []listing
+	views     []boundView // Inner ones first.
 }
 
 // Scan is one reference to a table.
@@ -106,9 +107,9 @@ func (q *Query) Restore(text string) string {
 // RestoreError is Restore for one of DuckDB's errors.
 func (q *Query) RestoreError(err error) error {
 	if text := q.Restore(err.Error()); text != err.Error() && errors.Is(err, fault.Invalid) {
-		return fault.Invalid.Errorf("%s", text)
+		err = fault.Invalid.Errorf("%s", text)
 	}
-	return err
+	return q.blameView(err)
 }
 
 func (q *Query) bindTables(ctx context.Context) (edits []syntax.Edit, err error) {

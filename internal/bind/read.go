@@ -58,7 +58,7 @@ func (s *Scope) read(ctx context.Context, table *catalog.Table, files []scanplan
 			return "", fmt.Errorf("table %s: file %s: %w", table.Ident, g.files[0].Path, err)
 		}
 		queries[i] = "SELECT " + strings.Join(columns, ", ") + " FROM " + g.readParquet()
-		if slices.ContainsFunc(g.masks, func(mask []byte) bool { return mask != nil }) {
+		if g.masks != nil {
 			queries[i] += " WHERE " + s.Conn.Keep(g.masks)
 		}
 	}
@@ -93,20 +93,39 @@ func (s *Scope) groupFiles(ctx context.Context, table *catalog.Table, files []sc
 	}); err != nil {
 		return nil, err
 	}
-	byLayout := map[unique.Handle[string]]*group{}
-	for i, layout := range layouts {
-		g := byLayout[layout.Key]
-		if g == nil {
-			g = &group{table: table, layout: layout}
-			byLayout[layout.Key], groups = g, append(groups, g)
-		}
-		var mask []byte
-		if deleted := gone[files[i].Path]; deleted != nil {
-			mask = deleted.KeepMaskBytes(files[i].Rows)
-		}
-		g.files, g.paths, g.masks = append(g.files, files[i]), append(g.paths, paths[i]), append(g.masks, mask)
+	return gather(table, files, paths, layouts, gone), nil
+}
+
+const (
+	// ownScanRows in a file with deletes are worth the binding of a scan for it alone, in which DuckDB
+	// tests the mask as it reads. In a scan of several it does so afterwards, which is slower.
+	ownScanRows = 1 << 18
+	maxOwnScans = 128
+)
+
+// gather groups files by layout, and keeps those with deletes apart.
+func gather(table *catalog.Table, files []scanplan.File, paths []string, layouts []*footer.Layout, gone map[string]*deletes.Positions) (groups []*group) {
+	type kind struct {
+		layout unique.Handle[string]
+		masked bool
+		alone  string
 	}
-	return groups, nil
+	byKind := map[kind]*group{}
+	for i, file := range files {
+		k := kind{layout: layouts[i].Key, masked: gone[file.Path] != nil}
+		if k.masked && file.Rows >= ownScanRows && len(groups) < maxOwnScans {
+			k.alone = file.Path
+		}
+		g := byKind[k]
+		if g == nil {
+			g = &group{table: table, layout: layouts[i]}
+			byKind[k], groups = g, append(groups, g)
+		}
+		if g.files, g.paths = append(g.files, file), append(g.paths, paths[i]); k.masked {
+			g.masks = append(g.masks, gone[file.Path].KeepMaskBytes(file.Rows))
+		}
+	}
+	return groups
 }
 
 // readParquet names the file's columns by position, so that none can hide file_row_number.

@@ -98,7 +98,7 @@ func (s *Scope) travel(ctx context.Context, source Source, ref syntax.TableRef) 
 		return nil, err
 	}
 	version := values[0].String
-	_, isRef := commit.Ref(base.Metadata, version)
+	_, isRef := commit.Ref(base.Metadata, RefName(base, version))
 	if _, err := strconv.ParseInt(version, 10, 64); err == nil && !isRef {
 		return atSnapshot(base, version)
 	}
@@ -129,7 +129,32 @@ func Snapshot(t *catalog.Table, id int64) (*table.Snapshot, error) {
 	return nil, fault.NotFound.Errorf(`table %s has no snapshot %d; it may have expired, and "%s$snapshots" lists those that remain`, t.Ident, id, t.Ident.Name)
 }
 
-// Ref finds a table's ref by its name. Kind may be "" for either.
+// CheckFit refuses to show a snapshot in a table's current columns if those would be NULL where they must not.
+func CheckFit(t *catalog.Table, snapshot *table.Snapshot) error {
+	then, shared, filled := t.SchemaAt(snapshot), false, true
+	for _, field := range t.Schema.Fields() {
+		_, had := then.FindFieldByID(field.ID)
+		shared, filled = shared || had, filled && (had || !field.Required || field.InitialDefault != nil)
+	}
+	if shared && filled {
+		return nil
+	}
+	return fault.Invalid.Errorf("table %s has been replaced since snapshot %d, which lacks its columns; to go back: CREATE OR REPLACE TABLE %[1]s AS FROM %[1]s AT (VERSION => %[2]d)",
+		t.Ident, snapshot.SnapshotID)
+}
+
+// RefName returns a ref's name as the table spells it, if the table has the ref.
+func RefName(t *catalog.Table, name string) string {
+	refs := maps.Collect(t.Metadata.Refs())
+	refs[table.MainBranch] = table.SnapshotRef{}
+	names := slices.Collect(maps.Keys(refs))
+	if i := quote.Match(name, names); i >= 0 {
+		return names[i]
+	}
+	return name
+}
+
+// Ref finds a table's ref by its exact name. Kind may be "" for either.
 func Ref(t *catalog.Table, name string, kind table.RefType) (table.SnapshotRef, error) {
 	ref, ok := commit.Ref(t.Metadata, name)
 	switch {
@@ -143,7 +168,7 @@ func Ref(t *catalog.Table, name string, kind table.RefType) (table.SnapshotRef, 
 }
 
 func atRef(t *catalog.Table, name string, kind table.RefType) (*catalog.Table, error) {
-	if name == table.MainBranch && kind != table.TagRef { // It has no ref until the first write.
+	if name = RefName(t, name); name == table.MainBranch && kind != table.TagRef { // It has no ref until the first write.
 		return t, nil
 	}
 	ref, err := Ref(t, name, kind)
@@ -151,7 +176,7 @@ func atRef(t *catalog.Table, name string, kind table.RefType) (*catalog.Table, e
 		return nil, err
 	}
 	if ref.SnapshotRefType == table.BranchRef {
-		return t.On(name), nil
+		return t.On(name), CheckFit(t, t.On(name).Head())
 	}
 	return past(t, ref.SnapshotID)
 }

@@ -42,6 +42,25 @@ func (s *Scope) BindView(ctx context.Context, name catalog.Ident, schema, sql st
 	return q, nil
 }
 
+// boundView is a view with the SQL that stands for it.
+type boundView struct {
+	name catalog.Ident
+	sql  string
+}
+
+// blameView says in an error which view no longer fits its tables, if one does not.
+func (q *Query) blameView(err error) error {
+	if !strings.HasPrefix(err.Error(), "Binder Error") {
+		return err
+	}
+	for _, view := range q.views {
+		if _, _, own := q.scope.Conn.Describe(view.sql); own != nil && strings.HasPrefix(own.Error(), "Binder Error") {
+			return fmt.Errorf("view %s no longer fits its tables; replace it: %w", view.name, err)
+		}
+	}
+	return err
+}
+
 // addView makes a view's scans the query's own, so that the query's conditions prune them.
 func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *catalog.Table) error {
 	sql, dialect := inspect.ViewSQL(view)
@@ -54,7 +73,9 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 		return fmt.Errorf("view %s: %w", view.Ident, err)
 	}
 	// By name, so that the view keeps its columns when a table under it gains some.
-	relation.Define("SELECT " + quote.Names(types.FieldNames(view.Schema.Fields())) + " FROM (" + inner.SQL + "\n)")
+	sql = "SELECT " + quote.Names(types.FieldNames(view.Schema.Fields())) + " FROM (" + inner.SQL + "\n)"
+	relation.Define(sql)
+	q.views = append(append(q.views, inner.views...), boundView{view.Ident, sql})
 	q.Scans, q.listings, q.originals = append(q.Scans, inner.Scans...), append(q.listings, inner.listings...), append(q.originals, inner.originals...)
 	q.Tree.Filtered, q.Tree.Bare = q.Tree.Filtered || inner.Tree.Filtered, false
 	q.Tree.Collated = q.Tree.Collated || inner.Tree.Collated

@@ -56,7 +56,7 @@ func (c *SQLite) initialize(ctx context.Context) error {
 		return checkLayout(version)
 	case home != c.warehouse && hasTables:
 		return fault.Invalid.Errorf("the warehouse was made at %s and is now at %s. Iceberg's paths are absolute, "+
-			"so a moved or copied warehouse would still use the files at the first place; adopt it with: flightlake relocate --warehouse %[2]s", home, c.warehouse)
+			"so a moved or copied warehouse would still use the files at the first place; adopt it with: flightlake relocate --warehouse %[2]s (for a backup, use flightlake restore)", home, c.warehouse)
 	case !hasTypeColumn: // The JDBC catalog's first layout.
 		if _, err := tx.ExecContext(ctx, "ALTER TABLE iceberg_tables ADD COLUMN iceberg_type VARCHAR(5)"); err != nil {
 			return err

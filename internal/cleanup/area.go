@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"strings"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
@@ -40,8 +41,8 @@ func (a *Area) doubt(cause error) error {
 
 func (a *Area) check(ctx context.Context) (err error) {
 	t := a.table
-	if !t.Properties().GetBool("gc.enabled", true) {
-		return errors.New("its property gc.enabled is false")
+	if enabled := t.Properties().Get("gc.enabled", "true"); !strings.EqualFold(enabled, "true") {
+		return fmt.Errorf("its property gc.enabled is %s", enabled)
 	}
 	if a.root, _, err = t.Store.Identify(t.Location()); err != nil || t.Ident.Schema == catalog.TempSchema {
 		return err
@@ -136,7 +137,7 @@ func (a *Area) Delete(files Files) error {
 
 // DeleteAfterReaders is Delete, once the queries and transactions now open have ended.
 func (a *Area) DeleteAfterReaders(files Files) error {
-	return a.txn.AfterReaders(a.table, func() error { return a.Delete(files) })
+	return a.txn.AfterReaders(a.table, files, func() error { return a.Delete(files) })
 }
 
 // list returns the files in one of the table's directories, less those that tools keep beside them.

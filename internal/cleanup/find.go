@@ -188,7 +188,7 @@ func Purge(ctx context.Context, txn *commit.Txn, t *catalog.Table) error {
 		return err
 	}
 	txn.AfterCommit(t.Ident, func(context.Context) error {
-		return txn.AfterReaders(t, func() error {
+		return txn.AfterReaders(t, files, func() error {
 			defer catalog.RemoveEmptyDirectories(t)
 			return a.Delete(files)
 		})

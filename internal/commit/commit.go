@@ -187,7 +187,7 @@ func (t *Txn) landed(ctx context.Context, changes catalog.Changes) bool {
 // finish does what had to wait for the commit. The client's leaving does not stop it.
 func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 	ctx = context.WithoutCancel(ctx)
-	t.hold.Release()
+	t.letGo() // What follows may wait for transactions that are queued for our locks.
 	var errs []error
 	for _, ident := range t.Written() {
 		steps, kept := t.stepsOf(ident), 0

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -29,6 +30,8 @@ type holds struct {
 type waiter struct {
 	holds int
 	run   func()
+	table uuid.UUID
+	files map[string]int64
 }
 
 func (all *holds) add(cat catalog.Catalog) *Hold {
@@ -81,9 +84,10 @@ func (h *Hold) Release() {
 }
 
 // AfterReaders runs a function once all that could now be reading a table have ended. If there are
-// none it does so at once, and returns the function's error; otherwise that is lost.
-func (t *Txn) AfterReaders(table *catalog.Table, run func() error) error {
-	w := &waiter{run: func() { _ = run() }} // At worst some orphans stay.
+// none it does so at once, and returns the function's error; otherwise that is lost. Files are those
+// that it will delete, with their sizes.
+func (t *Txn) AfterReaders(table *catalog.Table, files map[string]int64, run func() error) error {
+	w := &waiter{table: table.UUID(), files: files, run: func() { _ = run() }} // At worst some orphans stay.
 	t.holds.mu.Lock()
 	for h := range t.holds.open {
 		if (h.tables == nil || h.tables[table.UUID()]) && (table.Ident.Schema != catalog.TempSchema || h.catalog == t.catalog) {
@@ -96,6 +100,21 @@ func (t *Txn) AfterReaders(table *catalog.Table, run func() error) error {
 		return nil
 	}
 	return run()
+}
+
+// Condemned returns a table's files that wait only for readers to be deleted.
+func (c *Committer) Condemned(table *catalog.Table) map[string]int64 {
+	files := map[string]int64{}
+	c.holds.mu.Lock()
+	defer c.holds.mu.Unlock()
+	for h := range c.holds.open {
+		for _, w := range h.waiters {
+			if w.table == table.UUID() {
+				maps.Copy(files, w.files)
+			}
+		}
+	}
+	return files
 }
 
 // OldestStart returns when the oldest open transaction began. Younger files may be waiting for a commit.

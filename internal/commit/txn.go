@@ -235,6 +235,11 @@ func (t *Txn) AfterCommit(ident catalog.Ident, run func(context.Context) error) 
 	t.steps = append(t.steps, step{ident: ident, afterCommit: run})
 }
 
+// CleansUp reports whether the commit will delete files of the lake.
+func (t *Txn) CleansUp() bool {
+	return slices.ContainsFunc(t.steps, func(s step) bool { return s.afterCommit != nil && s.ident.Schema != catalog.TempSchema })
+}
+
 // Redefine changes a table's definition.
 func (t *Txn) Redefine(ident catalog.Ident, updates []table.Update) {
 	t.steps = append(t.steps, step{ident: ident, updates: updates})
@@ -266,6 +271,10 @@ func (t *Txn) RollbackTo(savepoint int) {
 // Rollback ends the transaction without a trace. After Commit it does nothing.
 func (t *Txn) Rollback() {
 	t.RollbackTo(0)
+	t.letGo()
+}
+
+func (t *Txn) letGo() {
 	for _, unlock := range t.held {
 		unlock()
 	}

@@ -65,8 +65,10 @@ func alterResolved(ctx context.Context, scope *bind.Scope, t *catalog.Table, act
 	case syntax.SetProperties:
 		updates, err = setProperties(t, action)
 	case syntax.CreateRef:
+		action.Name = bind.RefName(t, action.Name)
 		err = createRef(scope, t, action)
 	case syntax.DropRef:
+		action.Name = bind.RefName(t, action.Name)
 		dropRef(scope, t, action)
 	}
 	if err != nil {

@@ -62,9 +62,9 @@ func partitionSpec(schema *iceberg.Schema, terms []syntax.Term, previous table.M
 		fields = append(fields, field)
 	}
 	spec := iceberg.NewPartitionSpec(fields...)
-	// iceberg-go cannot describe two of these in one manifest. Better to say so now than at each write.
+	// iceberg-go cannot describe two decimals in one manifest. Better to say so now than at each write.
 	if _, err := iceberg.NewManifestWriter(defaultFormatVersion, io.Discard, spec, schema, 0); err != nil {
-		return spec, fault.Unsupported.Errorf("PARTITIONED BY: at most one partition value can be a DECIMAL, one a UUID, and one a FIXED of each length; bucket the others")
+		return spec, fault.Unsupported.Errorf("PARTITIONED BY: at most one partition value can be a DECIMAL; bucket the others")
 	}
 	return spec, nil
 }

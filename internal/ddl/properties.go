@@ -28,6 +28,8 @@ func checkProperties(schema *iceberg.Schema, all iceberg.Properties, stated map[
 			return fault.Denied.Errorf("the property %s is not allowed: a table's files stay in its own directory in the warehouse", key)
 		case strings.HasPrefix(key, "history.expire.") && !isCount(value):
 			return fault.Invalid.Errorf("table property %s: %q is not a whole number", key, value)
+		case strings.HasSuffix(key, ".enabled") && !strings.EqualFold(value, "true") && !strings.EqualFold(value, "false"):
+			return fault.Invalid.Errorf("table property %s: %q is not true or false", key, value)
 		case strings.HasSuffix(key, ".format.default") && !strings.EqualFold(value, "parquet"):
 			return fault.Unsupported.Errorf("table property %s: only parquet is supported, not %q", key, value)
 		}

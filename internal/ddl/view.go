@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -78,8 +79,18 @@ func describeView(ctx context.Context, scope *bind.Scope, ident catalog.Ident, c
 			columns[i].Name = create.Columns[i]
 		}
 	}
-	if !slices.Equal(names, types.Names(columns)) {
-		sql = fmt.Sprintf("SELECT * FROM (%s) AS %s(%s)", sql, quote.Name(ident.Name), quote.Names(types.Names(columns)))
+	switch wanted := types.Names(columns); {
+	case slices.Equal(names, wanted):
+	case !q.Tree.Starred:
+		sql = fmt.Sprintf("SELECT * FROM (%s) AS %s(%s)", sql, quote.Name(ident.Name), quote.Names(wanted))
+	default: // Positions would shift when a table gains a column.
+		for i, name := range names {
+			if q.Restore(name) != name {
+				return "", nil, fault.Invalid.Errorf("give column %d of its query a name with AS", i+1)
+			}
+			names[i] = quote.Name(name) + " AS " + quote.Name(wanted[i])
+		}
+		sql = fmt.Sprintf("SELECT %s FROM (%s)", strings.Join(names, ", "), sql)
 	}
 	fields, err := (&types.SchemaBuilder{Inferred: true}).Fields(columns)
 	return sql, iceberg.NewSchema(0, fields...), err

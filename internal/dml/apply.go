@@ -23,11 +23,12 @@ import (
 // Apply carries out APPLY.
 func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result, error) {
 	if apply.Where != "" {
-		once, err := *apply, error(nil)
-		if once.With, err = r.stageWith(ctx, once.With); err != nil {
+		with, err := r.stageWith(ctx, apply.With)
+		if err != nil {
 			return change.Result{}, err
 		}
-		apply = &once
+		apply = new(*apply)
+		apply.With = with
 	}
 	options, err := r.applyOptions(ctx, apply)
 	if err != nil {
@@ -205,7 +206,7 @@ func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.M
 // prepareTarget creates or evolves the table as the options say, and fills in their default keys.
 func (r *Runner) prepareTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, s *source, options *scd.Options) (_ *catalog.Table, err error) {
 	if options.Keys == nil && table != nil {
-		if err := defaultKeys(table, options); err != nil {
+		if err := DefaultKeys(table, options); err != nil {
 			return nil, err
 		}
 	}
@@ -230,7 +231,8 @@ func (r *Runner) prepareTarget(ctx context.Context, ident catalog.Ident, table *
 	return (&ddl.Definition{CreateTable: definition, Ident: ident, Inferred: true}).Define(ctx, r.Scope)
 }
 
-func defaultKeys(table *catalog.Table, options *scd.Options) error {
+// DefaultKeys gives options the keys that a table declares, if it has any.
+func DefaultKeys(table *catalog.Table, options *scd.Options) error {
 	if keys, ok := table.Metadata.Properties()[change.KeysProperty]; ok {
 		return options.Set("keys", keys)
 	}

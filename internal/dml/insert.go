@@ -56,11 +56,12 @@ func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *
 	replaces := insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil
 	r.Streaming = !replaces // Only a plain append is sure not to have to run again.
 	if insert.ReplaceWhere != "" {
-		once, err := *insert, error(nil)
-		if once.With, err = r.stageWith(ctx, once.With); err != nil {
+		with, err := r.stageWith(ctx, insert.With)
+		if err != nil {
 			return change.Result{}, err
 		}
-		insert = &once
+		insert = new(*insert)
+		insert.With = with
 	}
 	s, err := r.querySource(ctx, insert.With, query)
 	if err != nil {

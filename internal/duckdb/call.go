@@ -79,7 +79,7 @@ const (
 )
 
 // hiddenCandidates matches the columns of generated SQL in a list of suggestions.
-var hiddenCandidates = regexp.MustCompile(`, "\$\$\w+"|"\$\$\w+", `)
+var hiddenCandidates = regexp.MustCompile(`, "\$\$\w+"|"\$\$\w+", |\s*Candidate bindings: "\$\$\w+"(?:, "\$\$\w+")*(?m:$)`)
 
 func newError(code int, text string) error {
 	// The excerpt after the message would show generated SQL.

@@ -54,14 +54,17 @@ func (conn *Conn) addParameters(c *calls, signature C.signature_h, typeNames ...
 	}
 }
 
-// scalarVectors returns the flat arguments of a call to a scalar function, and where its results go.
+// scalarVectors returns the arguments of a call to a scalar function, and where its results go. The last
+// argument is flat. The others, which are likely to be constant, are to be read through their selections.
 func scalarVectors(c *calls, call C.call_h, count C.uint64_t) (rows C.uint64_t, arguments []C.vector_view, result C.vector_h, output unsafe.Pointer) {
 	c.check(C.duckdb_v2_scalar_function_exec_get_row_count(call, &rows, c.slot()))
 	arguments = make([]C.vector_view, count)
 	for i := range count {
 		var argument C.vector_h
 		c.check(C.duckdb_v2_scalar_function_exec_get_arg(call, i, &argument, c.slot()))
-		c.check(C.duckdb_v2_vector_flatten(argument, c.slot()))
+		if i == count-1 {
+			c.check(C.duckdb_v2_vector_flatten(argument, c.slot()))
+		}
 		c.check(C.duckdb_v2_vector_get_view(argument, &arguments[i], c.slot()))
 	}
 	c.check(C.duckdb_v2_scalar_function_exec_get_result(call, &result, c.slot()))

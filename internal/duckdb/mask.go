@@ -6,20 +6,24 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"unsafe"
 )
 
 const maskFunction = `"$keep"`
 
-// masks has, for each file of a scan, a bit for each row that is set if the row is live. A nil
-// mask keeps all rows.
+// masks has, for each file of a scan, a bit for each row that is set if the row is live.
 type masks [][]byte
 
 // Keep returns a condition, for a read_parquet over as many files as there are masks, that drops
 // the rows whose bit is clear. Testing a bit costs far less than an anti join on the positions.
 func (conn *Conn) Keep(byFile [][]byte) string {
 	id := conn.own(new(masks(byFile)))
-	return fmt.Sprintf("%s(%d, CAST(file_index AS BIGINT), file_row_number)", maskFunction, id)
+	file := "CAST(file_index AS BIGINT)"
+	if len(byFile) == 1 {
+		file = "0" // Only a condition on one column goes into the scan.
+	}
+	return fmt.Sprintf("%s(%d, %s, file_row_number)", maskFunction, id, file)
 }
 
 func (conn *Conn) registerMask() error {
@@ -33,19 +37,55 @@ func flightlakeKeep(call C.call_h, _ C.context_h, slot *C.error_h) {
 		if c.err != nil || rows == 0 {
 			return
 		}
-		byFile := lookup[masks](c, C.uintptr_t(*(*int64)(arguments[0].data)))
+		byFile := lookup[masks](c, C.uintptr_t(integerAt(arguments[0], 0)))
 		if c.err != nil {
 			return
 		}
-		files, positions := unsafe.Slice((*int64)(arguments[1].data), rows), unsafe.Slice((*int64)(arguments[2].data), rows)
-		keep := unsafe.Slice((*bool)(output), rows)
+		positions, keep := unsafe.Slice((*int64)(arguments[2].data), rows), unsafe.Slice((*byte)(output), rows)
+		// A scan hands over rows of one file in rising order, and as a rule with none left out.
+		last := len(positions) - 1
+		if file := integerAt(arguments[1], 0); file == integerAt(arguments[1], last) && isRun(positions) {
+			c.fail(expand((*byFile)[file], positions[0], keep))
+			return
+		}
 		for i, position := range positions {
-			mask := (*byFile)[files[i]]
-			if mask != nil && position>>3 >= int64(len(mask)) {
-				c.fail(errors.New("a data file has more rows than its manifest says"))
-				return
-			}
-			keep[i] = mask == nil || mask[position>>3]&(1<<(position&7)) != 0
+			c.fail(expand((*byFile)[integerAt(arguments[1], i)], position, keep[i:i+1]))
 		}
 	})
+}
+
+func integerAt(view C.vector_view, row int) int64 {
+	if view.selection != nil {
+		row = int(unsafe.Slice(view.selection, row+1)[row])
+	}
+	return unsafe.Slice((*int64)(view.data), row+1)[row]
+}
+
+func isRun(positions []int64) bool {
+	var differences int64
+	for i, position := range positions {
+		differences |= position - int64(i) - positions[0]
+	}
+	return differences == 0
+}
+
+var errShortMask = errors.New("a data file has more rows than its manifest says")
+
+// expand writes a mask's bits from a position on as bytes. Most are set, so it fills and then clears.
+func expand(mask []byte, first int64, keep []byte) error {
+	end := first + int64(len(keep))
+	if (end-1)>>3 >= int64(len(mask)) {
+		return errShortMask
+	}
+	for filled := copy(keep, "\x01"); filled < len(keep); {
+		filled += copy(keep[filled:], keep[:filled])
+	}
+	for i := first >> 3; i<<3 < end; i++ {
+		for unset := ^mask[i]; unset != 0; unset &= unset - 1 {
+			if position := i<<3 + int64(bits.TrailingZeros8(unset)); first <= position && position < end {
+				keep[position-first] = 0
+			}
+		}
+	}
+	return nil
 }

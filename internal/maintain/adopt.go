@@ -150,13 +150,15 @@ func (a *adoption) refuseKnownFiles(ctx context.Context) error {
 		}
 		paths[file.path], names[filepath.Base(file.path)] = true, true
 	}
-	plan, err := a.Txn.Planner().Plan(ctx, a.table.Scan(scanplan.Filter{}))
-	if err != nil {
-		return err
-	}
-	for _, live := range plan.Files {
-		if names[filepath.Base(live.Path)] && paths[cleanup.Resolve(a.table, live.Path)] {
-			return fault.AlreadyExists.Errorf("table %s already has the file %s; nothing was added", a.table.Ident, live.Path)
+	for _, snapshot := range withLiveRows(a.table) {
+		plan, err := a.Txn.Planner().Plan(ctx, a.table.At(snapshot, a.table.Schema).Scan(scanplan.Filter{}))
+		if err != nil {
+			return err
+		}
+		for _, known := range plan.Files {
+			if names[filepath.Base(known.Path)] && paths[cleanup.Resolve(a.table, known.Path)] {
+				return fault.AlreadyExists.Errorf("table %s already has the file %s, or its rows in a compacted one; nothing was added", a.table.Ident, known.Path)
+			}
 		}
 	}
 	others, err := cleanup.Others(ctx, a.Txn, a.table)
@@ -166,6 +168,20 @@ func (a *adoption) refuseKnownFiles(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// withLiveRows returns the head, and each snapshot that a compaction replaced since the table was last empty.
+func withLiveRows(t *catalog.Table) (snapshots []*table.Snapshot) {
+	wanted := true
+	for s := t.Head(); s != nil && (s.Summary == nil || s.Summary.Properties["total-data-files"] != "0"); s = t.Metadata.SnapshotByID(*s.ParentSnapshotID) {
+		if wanted {
+			snapshots = append(snapshots, s)
+		}
+		if wanted = s.Summary != nil && s.Summary.Operation == table.OpReplace; s.ParentSnapshotID == nil {
+			break
+		}
+	}
+	return snapshots
 }
 
 func (a *adoption) readPaths(ctx context.Context) (err error) {

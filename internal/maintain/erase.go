@@ -11,7 +11,6 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
-	"github.com/apache/iceberg-go/table/dv"
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
@@ -32,7 +31,7 @@ const readerGrace = 10 * time.Second
 type erasure struct {
 	*Runner
 	table *catalog.Table
-	// matches are the positions of the rows in each file that has any, in whichever snapshot.
+	// matches has each file that must go, in whichever snapshot, with the positions of the rows to erase.
 	matches map[string]*deletes.Positions
 	tainted map[int64]bool
 }
@@ -57,7 +56,11 @@ func (r *Runner) erase(ctx context.Context, args arguments) ([]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(recent, func(location string, _ int64) bool { return catalog.FileNumber(location) >= 0 })
+	maps.Copy(orphans, r.Txn.Condemned(t))
+	maps.DeleteFunc(recent, func(location string, _ int64) bool {
+		_, goes := orphans[cleanup.Resolve(t, location)]
+		return goes || catalog.FileNumber(location) >= 0
+	})
 	expired, refs := maps.Clone(e.tainted), map[string]bool{}
 	for name, ref := range t.Metadata.Refs() {
 		if name != table.MainBranch && e.tainted[ref.SnapshotID] {
@@ -86,49 +89,6 @@ func (r *Runner) erase(ctx context.Context, args arguments) ([]any, error) {
 	return []any{result.Deleted, rewritten, sorted(expired), sorted(refs), sorted(outside), sorted(recent)}, nil
 }
 
-func (e *erasure) findRows(ctx context.Context, predicate string) error {
-	t := e.table
-	filter, err := e.filter(ctx, t, predicate)
-	if err != nil {
-		return err
-	}
-	var files []scanplan.File
-	seen := map[string]bool{}
-	for _, snapshot := range t.Metadata.Snapshots() {
-		plan, err := e.Txn.Planner().Plan(ctx, t.At(&snapshot, t.Schema).Scan(filter))
-		if err != nil {
-			return err
-		}
-		for _, file := range plan.Files {
-			if !seen[file.Path] {
-				files, seen[file.Path] = append(files, file), true
-			}
-		}
-	}
-	all := &bind.Target{Table: t}
-	stored, err := e.ReadWithout(ctx, all, files, map[string]*deletes.Positions{})
-	if err != nil {
-		return err
-	}
-	sql, _ := e.where(e.Define(stored), t, predicate) // The filter has parsed it.
-	q, err := e.Prepare(ctx, sql)
-	if err != nil {
-		return err
-	}
-	byFile := make([]*deletes.Positions, len(all.Files))
-	for i := range byFile {
-		byFile[i] = dv.NewRoaringPositionBitmap()
-	}
-	err = e.CollectPositions(ctx, q.SQL, byFile)
-	e.matches = map[string]*deletes.Positions{}
-	for i, positions := range byFile {
-		if positions.Cardinality() > 0 {
-			e.matches[all.Files[i].Path] = positions
-		}
-	}
-	return err
-}
-
 // findSnapshots takes for tainted whatever cannot be shown to be clean.
 func (e *erasure) findSnapshots(ctx context.Context) error {
 	t, planner := e.table, e.Txn.Planner()
@@ -143,7 +103,7 @@ func (e *erasure) findSnapshots(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		tainted := e.hasOtherColumns(snapshot)
+		tainted := false
 		for _, manifest := range listed {
 			if _, known := manifests[manifest.FilePath()]; !known {
 				if manifests[manifest.FilePath()], err = e.mayTell(manifest, checked); err != nil {
@@ -157,14 +117,6 @@ func (e *erasure) findSnapshots(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// hasOtherColumns reports whether a name that the predicate may use meant another field at a snapshot.
-func (e *erasure) hasOtherColumns(snapshot table.Snapshot) bool {
-	return slices.ContainsFunc(e.table.SchemaAt(&snapshot).Fields(), func(then iceberg.NestedField) bool {
-		now, ok := e.table.Schema.FindFieldByNameCaseInsensitive(then.Name)
-		return ok && now.ID != then.ID
-	})
 }
 
 // mayTell reports whether a manifest has an entry for a file with the rows, or for one that was not checked.
@@ -219,7 +171,7 @@ func (e *erasure) checkUnchanged(latest *catalog.Table, own int64) error {
 // destroy returns only when the files are gone, and with them our other copies of the table's values.
 func (e *erasure) destroy(area *cleanup.Area, files cleanup.Files) error {
 	idle := make(chan struct{})
-	errs := []error{e.Txn.AfterReaders(e.table, func() error { close(idle); return nil })}
+	errs := []error{e.Txn.AfterReaders(e.table, nil, func() error { close(idle); return nil })}
 	select {
 	case <-idle:
 	case <-time.After(readerGrace):

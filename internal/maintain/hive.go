@@ -72,7 +72,7 @@ func (r *Runner) listExternal(ctx context.Context, given string) (files []*exter
 	if len(files) == 0 {
 		return nil, fault.NotFound.Errorf("there is no file at %s", given)
 	}
-	return files, nil
+	return files, refuseTableFiles(files)
 }
 
 // walk adds the files at or under start. It leaves out only what Hive and Spark hide, such as _SUCCESS.
@@ -87,9 +87,7 @@ func (r *Runner) walk(root, start string, files []*external) ([]*external, error
 		}
 		spelled := start + strings.TrimPrefix(path, resolved)
 		below := strings.Split(strings.TrimPrefix(spelled, root), "/")[1:]
-		switch name := entry.Name(); {
-		case name == "_delta_log" || strings.HasSuffix(name, ".metadata.json"):
-			return fault.Invalid.Errorf("%s belongs to a Delta or Iceberg table, whose directory also holds deleted rows; for Iceberg, use register_table", spelled)
+		switch {
 		case entry.IsDir() || slices.ContainsFunc(below, func(part string) bool { return part[0] == '.' || part[0] == '_' && !strings.Contains(part, "=") }):
 		case entry.Type()&fs.ModeSymlink != 0:
 			if target, err := localio.Resolve(path); err == nil && (localio.Within(path, target) || strings.Count(spelled, "/") > 100) {
@@ -102,6 +100,22 @@ func (r *Runner) walk(root, start string, files []*external) ([]*external, error
 		return err
 	})
 	return files, err
+}
+
+// refuseTableFiles refuses files under the directory of a table, some of whose rows may be deleted.
+func refuseTableFiles(files []*external) error {
+	seen := map[string]bool{}
+	for _, file := range files {
+		for dir := filepath.Dir(file.path); !seen[dir]; dir = filepath.Dir(dir) {
+			seen[dir] = true
+			for _, mark := range []string{"metadata/*.metadata.json", "_delta_log", ".hoodie"} {
+				if found, _ := fs.Glob(os.DirFS(dir), mark); found != nil { // The only error is for a bad pattern.
+					return fault.Invalid.Errorf("%s belongs to a Delta, Hudi or Iceberg table, whose directory also holds deleted rows; for Iceberg, use register_table", file.path)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func newExternal(path string, dirs []string) *external {

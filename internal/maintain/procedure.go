@@ -128,11 +128,11 @@ func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Optio
 			expr = "epoch_us(" + expr + ")"
 		}
 		values, err := r.Values(ctx, expr)
-		if err == nil && !values[0].Valid {
-			err = fault.Invalid.Errorf("it cannot be NULL or infinite")
-		}
 		if err != nil {
-			return args, fmt.Errorf("%s must be a %s, such as a constant in single quotes: %w", names[i], parameters[i].Type.Text, err)
+			return args, fmt.Errorf("%s must be a %s (a text needs single quotes): %w", names[i], parameters[i].Type.Text, err)
+		}
+		if !values[0].Valid {
+			return args, fault.Invalid.Errorf("%s cannot be NULL or infinite", names[i])
 		}
 		args.values[names[i]] = values[0].String
 	}
@@ -145,20 +145,14 @@ func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Optio
 	return args, err
 }
 
-// where returns a query for the rows of a relation that meet a condition given as a string.
-func (r *Runner) where(relation string, t *catalog.Table, condition string) (string, error) {
-	condition, err := syntax.ParseCondition(r.Conn, condition)
-	return fmt.Sprintf("SELECT %s, %s FROM %s AS %s WHERE (%s)", types.FileColumn, types.PositionColumn, relation, quote.Name(t.Ident.Name), condition), err
-}
-
 // filter returns what a condition, which may be "", lets the planner rule out.
 func (r *Runner) filter(ctx context.Context, t *catalog.Table, condition string) (scanplan.Filter, error) {
-	r.Target = &bind.Target{Table: t}
-	sql, err := r.where(bind.TargetName, t, cmp.Or(condition, "true"))
+	r.Target, r.NoPruning = &bind.Target{Table: t}, false // Here the filter is the user's choice of files.
+	condition, err := syntax.ParseCondition(r.Conn, cmp.Or(condition, "true"))
 	if err != nil {
 		return scanplan.Filter{}, err
 	}
-	q, err := r.Bind(ctx, sql)
+	q, err := r.Bind(ctx, fmt.Sprintf("SELECT 1 FROM %s AS %s WHERE (%s)", bind.TargetName, quote.Name(t.Ident.Name), condition))
 	if err != nil {
 		return scanplan.Filter{}, err
 	}

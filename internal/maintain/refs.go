@@ -17,10 +17,7 @@ func (r *Runner) rollback(ctx context.Context, args arguments) ([]any, error) {
 		return nil, err
 	}
 	id := args.number("snapshot_id", 0)
-	return r.moveBranch(ctx, t, id, func(t *catalog.Table) error {
-		_, err := bind.Snapshot(t, id)
-		return err
-	})
+	return r.moveBranch(ctx, t, id, func(t *catalog.Table) error { return checkHead(t, id) })
 }
 
 func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error) {
@@ -28,8 +25,8 @@ func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error)
 	if err != nil {
 		return nil, err
 	}
-	branch := args.values["branch"]
-	to, err := bind.Ref(t, args.values["to"], "")
+	branch := bind.RefName(t, args.values["branch"])
+	to, err := bind.Ref(t, bind.RefName(t, args.values["to"]), "")
 	if err == nil && branch != table.MainBranch {
 		_, err = bind.Ref(t, branch, table.BranchRef)
 	}
@@ -41,9 +38,16 @@ func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error)
 			return fault.Invalid.Errorf("table %s: %s has commits that %s lacks, which a fast-forward would lose; write %[3]s again on a new branch of %[2]s",
 				t.Ident, branch, args.values["to"])
 		}
-		_, err := bind.Snapshot(t, to.SnapshotID)
-		return err
+		return checkHead(t, to.SnapshotID)
 	})
+}
+
+func checkHead(t *catalog.Table, id int64) error {
+	snapshot, err := bind.Snapshot(t, id)
+	if err != nil {
+		return err
+	}
+	return bind.CheckFit(t, snapshot)
 }
 
 // moveBranch points the branch that a table is on at a snapshot, if check allows that at the commit too.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/cleanup"
 	"github.com/flightlake/flightlake/internal/ddl"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/gate"
@@ -41,6 +42,9 @@ func (r *Runner) register(ctx context.Context, args arguments) ([]any, error) {
 	if _, err := r.readable(store, t.Location()); err != nil {
 		return nil, fmt.Errorf("the table's location: %w", err)
 	}
+	if err := r.checkOriginal(t); err != nil {
+		return nil, err
+	}
 	r.Txn.Create(t)
 	if t.View != nil || t.Head() == nil {
 		return []any{t.Version, nil}, nil
@@ -50,6 +54,19 @@ func (r *Runner) register(ctx context.Context, args arguments) ([]any, error) {
 		return nil, fault.Invalid.Errorf("table %s: %w; Iceberg's paths are fixed, so a table must stay where it was written", t.Ident, err)
 	}
 	return []any{t.Version, t.Head().SnapshotID}, nil
+}
+
+// checkOriginal refuses a table whose files are another's, or are about to be deleted.
+func (r *Runner) checkOriginal(t *catalog.Table) error {
+	own := cleanup.Resolve(t, t.Version)
+	isUnder := func(dir string) bool { return dir != "" && localio.Within(own, cleanup.Resolve(t, dir)) }
+	if !isUnder(t.Location()) && !isUnder(t.Properties()["write.metadata.path"]) {
+		return fault.Invalid.Errorf("%s describes a table at %s, so it is a copy, which would read and write the original's files; register the original", t.Version, t.Location())
+	}
+	if _, purged := r.Txn.Condemned(t)[own]; purged || r.Txn.CleansUp() {
+		return fault.Invalid.Errorf("a purge or an expiry has yet to delete files, and they may be those of %s; commit it first", t.Version)
+	}
+	return nil
 }
 
 // readable returns the absolute path of a location in the warehouse or under an allowed path.

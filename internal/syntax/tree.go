@@ -29,6 +29,8 @@ type Tree struct {
 	Collated bool
 	// Windowed reports whether it has a window function.
 	Windowed bool
+	// Starred reports whether it has a star or COLUMNS, and so follows its tables' columns.
+	Starred bool
 	// Sources are the names by which the outermost query knows the items of its FROM clause.
 	Sources []string
 	// Bare reports whether that clause is just one table, series or input(), and so the same on every reading.
@@ -180,6 +182,7 @@ func (w *walker) expression(n node, class string) {
 		w.tree.Functions = append(w.tree.Functions, strings.ToLower(name))
 	}
 	w.tree.Windowed = w.tree.Windowed || class == "WINDOW"
+	w.tree.Starred = w.tree.Starred || class == "STAR"
 	if name := strs(n["column_names"]); class == "COLUMN_REF" && len(name) > 2 {
 		if at := w.at(n); at != nil && len(at.tokens) >= 2*len(name)-1 {
 			ref := ColumnRef{Name: name}

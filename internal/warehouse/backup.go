@@ -90,6 +90,7 @@ func (p Place) copyTables(ctx context.Context, catalogPath, dir string, copied m
 		return 0, err
 	}
 	planner, sources := scanplan.NewPlanner(cache.Limits{MaxBytes: 64 << 20}), map[string]string{}
+	owners := map[string]catalog.Ident{}
 	for _, entry := range entries {
 		files, err := filesOf(ctx, planner, entry)
 		for location := range files {
@@ -97,7 +98,7 @@ func (p Place) copyTables(ctx context.Context, catalogPath, dir string, copied m
 			if target, _, err = within(dir, p.Dir, location); err != nil {
 				break
 			}
-			sources[target] = location
+			sources[target], owners[target] = location, entry.Ident
 		}
 		if err != nil {
 			return 0, fmt.Errorf("table %s: %w", entry.Ident, err)
@@ -114,11 +115,19 @@ func (p Place) copyTables(ctx context.Context, catalogPath, dir string, copied m
 			_ = os.Remove(target) // It may never have arrived.
 		}
 	}
-	return len(entries), parallel.Each(ctx, missing, func(_ int, target string) error { return copyFile(sources[target], target) })
+	return len(entries), parallel.Each(ctx, missing, func(_ int, target string) error {
+		if err := copyFile(sources[target], target); err != nil {
+			return fmt.Errorf("table %s: %w", owners[target], err)
+		}
+		return nil
+	})
 }
 
 func filesOf(ctx context.Context, planner *scanplan.Planner, entry *catalog.Table) (cleanup.Files, error) {
 	t, err := catalog.Read(disk, entry.Ident, entry.Version)
+	if broken, ok := errors.AsType[*catalog.Unreadable](err); ok { // The caller names the table.
+		err = fmt.Errorf("read %s: %w", entry.Version, broken.Cause)
+	}
 	if err != nil {
 		return nil, err
 	}

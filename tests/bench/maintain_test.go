@@ -38,7 +38,7 @@ func BenchmarkCompaction(b *testing.B) {
 	db := embedded(b, "SET preserve_insertion_order = false")
 	compare(b, 5, func() time.Duration {
 		s.Rows("CALL rollback_to_snapshot('t', " + start + ")")
-		return timed(func() { b.Log(s.Rows("CALL rewrite_data_files('t')")) })
+		return timed(func() { s.Rows("CALL rewrite_data_files('t')") })
 	}, func() time.Duration {
 		return timed(func() {
 			execute(b, db, "COPY (FROM read_parquet("+strings.ReplaceAll(files, `"`, "'")+")) TO "+out+" (COMPRESSION zstd)")

@@ -23,7 +23,9 @@ func upsert(b *testing.B, s *server, mode string) func() time.Duration {
 	changes := load(b, scatteredOrders(b))
 	return func() time.Duration {
 		s.Rows(fmt.Sprintf("DROP TABLE IF EXISTS orders PURGE; CREATE TABLE orders (PRIMARY KEY (o_orderkey)) WITH ('write.merge.mode' = '%s') AS %s", mode, tpchRows(b, "orders")))
-		return timed(func() { require.EqualValues(b, upserts, s.send("APPLY CHANGES AS SCD1 INTO orders USING input()", changes)) })
+		return timed(func() {
+			require.EqualValues(b, upserts, s.send("APPLY CHANGES AS SCD1 INTO orders USING input()", changes))
+		})
 	}
 }
 
