@@ -42,10 +42,10 @@ func (s *Session) look(ctx context.Context, run func(*call, *bind.Scope) error) 
 	})
 }
 
-// Schemas lists the lake's schemas, in order.
+// Schemas lists, in order, the lake's schemas that the user can see.
 func (s *Session) Schemas(ctx context.Context) (names []string, err error) {
 	err = s.look(ctx, func(c *call, scope *bind.Scope) error {
-		names, err = scope.Txn.Schemas(c.ctx)
+		names, err = scope.Schemas(c.ctx)
 		return err
 	})
 	return names, err
@@ -54,7 +54,7 @@ func (s *Session) Schemas(ctx context.Context) (names []string, err error) {
 // Tables lists the lake's tables and views in order, and then the session's temporary ones.
 func (s *Session) Tables(ctx context.Context) (tables []TableName, err error) {
 	err = s.look(ctx, func(c *call, scope *bind.Scope) error {
-		schemas, err := scope.Txn.Schemas(c.ctx)
+		schemas, err := scope.Schemas(c.ctx)
 		if err != nil {
 			return err
 		}

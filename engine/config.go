@@ -7,10 +7,13 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
 	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/sysmem"
@@ -24,6 +27,9 @@ const (
 	DefaultManifestCacheEntryBytes = 16 << 20
 	DefaultUpkeepInterval          = 5 * time.Minute
 	DefaultManifestCacheIdle       = 2 * time.Hour
+	DefaultQueueTimeout            = 10 * time.Minute
+	// DefaultMaxQueries applies unless twice the threads is more.
+	DefaultMaxQueries = 16
 )
 
 // Config is fixed when an Engine opens. The zero value is ready to use.
@@ -47,15 +53,50 @@ type Config struct {
 	TempLimit int64
 	// Threads is how many DuckDB works with, by default one for each core.
 	Threads int
+	// WriterThreads bounds the new files whose footers are read and corrected at once, over all
+	// writes. By default it is twice the cores. Sorting and encoding are DuckDB's, and follow Threads.
+	WriterThreads int
+	// Extensions are loaded into DuckDB at the start.
+	Extensions Extensions
 	// ManifestCache bounds the decoded manifests kept. Nil means the defaults, and zero limits keep none.
 	ManifestCache *cache.Limits
 
-	// Logger gets warnings and, at debug level, the generated SQL. Nil discards them.
+	// Users and Issuer are what Authenticate goes by. With neither, it takes every caller for an admin.
+	Users  []Account
+	Issuer *Issuer
+	// ReadOnly refuses every change to the lake, and does no upkeep. Temporary tables still work.
+	ReadOnly bool
+	// DenyFullScan refuses a statement that reads a table with no condition that could prune it.
+	DenyFullScan bool
+	// MaxScanBytes, unless zero, refuses a statement whose data files, after pruning, are larger together.
+	MaxScanBytes int64
+	// QueryTimeout, unless zero, cancels a statement that has run for this long.
+	QueryTimeout time.Duration
+	// MaxQueries run at once. Others wait in order of arrival, for up to QueueTimeout.
+	MaxQueries   int
+	QueueTimeout time.Duration
+
+	// OnQuery, if set, is called at the end of each statement, on its goroutine.
+	OnQuery func(QueryStats)
+	// Logger gets a record of each statement, warnings and, at debug level, the generated SQL. Nil discards them.
 	Logger *slog.Logger
 	// DebugUploadPath, if set, is a directory that gets a copy of each write's source and change set.
 	DebugUploadPath string
 	// DebugUploadTags are recorded with each copy.
 	DebugUploadTags map[string]string
+}
+
+// Extensions says which of DuckDB's extensions to load, and from where they may come.
+type Extensions = duckdb.Extensions
+
+// Resolved checks a Config, and returns it as Open would use it.
+func (c Config) Resolved() (Config, error) {
+	c, err := c.resolve()
+	if err == nil {
+		_, err = auth.New(c.Users, c.Issuer)
+	}
+	c.Catalog, c.Threads = "sqlite:"+c.Catalog, cmp.Or(c.Threads, runtime.GOMAXPROCS(0))
+	return c, err
 }
 
 // resolve fills in the defaults, and makes every path absolute and free of links.
@@ -87,9 +128,17 @@ func (c Config) resolve() (_ Config, err error) {
 	if c.MemoryLimit == 0 {
 		c.MemoryLimit = sysmem.Total() / 100 * DefaultMemoryPercent
 	}
-	if c.MemoryLimit <= 0 || c.TempLimit < 0 || c.Threads < 0 || c.UpkeepInterval < 0 {
-		return c, fault.Invalid.Errorf("memory_limit, temp_limit, threads and upkeep_interval cannot be negative")
+	for name, value := range map[string]int64{
+		"memory_limit": c.MemoryLimit, "temp_limit": c.TempLimit, "threads": int64(c.Threads), "writer_threads": int64(c.WriterThreads),
+		"upkeep_interval": int64(c.UpkeepInterval), "max_scan_bytes": c.MaxScanBytes, "query_timeout": int64(c.QueryTimeout),
+		"max_queries": int64(c.MaxQueries), "queue_timeout": int64(c.QueueTimeout),
+	} {
+		if value < 0 {
+			return c, fault.Invalid.Errorf("%s cannot be negative", name)
+		}
 	}
+	c.MaxQueries = cmp.Or(c.MaxQueries, max(DefaultMaxQueries, 2*cmp.Or(c.Threads, runtime.GOMAXPROCS(0))))
+	c.QueueTimeout, c.WriterThreads = cmp.Or(c.QueueTimeout, DefaultQueueTimeout), cmp.Or(c.WriterThreads, 2*runtime.GOMAXPROCS(0))
 	c.ManifestCache = cmp.Or(c.ManifestCache, &cache.Limits{
 		MaxBytes: DefaultManifestCacheBytes, MaxEntryBytes: DefaultManifestCacheEntryBytes, MaxIdle: DefaultManifestCacheIdle,
 	})

@@ -81,7 +81,7 @@ func TestTimeTravelTakesParameters(t *testing.T) {
 	require.Equal(t, []string{"2"}, s.rows("FROM t AT (TIMESTAMP => $1)", time.Now().Add(time.Second)))
 	statements, err := s.Parse(t.Context(), query)
 	require.NoError(t, err)
-	columns, _, err := statements[0].Describe(t.Context())
+	columns, err := statements[0].Describe(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, "n", columns.Field(0).Name)
 }

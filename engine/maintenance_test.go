@@ -39,11 +39,12 @@ func TestExpiryWaitsForRunningQueriesAndTransactions(t *testing.T) {
 	reader.rows("COMMIT")
 	var count int64
 	for query.Next() {
-		count += query.RecordBatch().NumRows()
+		if count += query.RecordBatch().NumRows(); count == 2000000 {
+			require.Len(t, s.files(".parquet"), 11)
+		}
 	}
 	require.NoError(t, query.Err())
 	require.EqualValues(t, 2000000, count)
-	require.Len(t, s.files(".parquet"), 11)
 	query.Release()
 	require.Len(t, s.files(".parquet"), 1)
 }

@@ -34,16 +34,23 @@ func (r *Result) add(next Result) {
 // are read. Check Err when Next returns false, and Release the rows when done.
 type Rows struct {
 	reader     array.RecordReader
-	free       func()
+	call       *call // Nil unless a query is running.
+	done       <-chan struct{}
+	err        error
 	result     Result
 	references atomic.Int64
 }
 
-func newRows(reader array.RecordReader, free func(), result Result) *Rows {
-	rows := &Rows{reader: reader, free: free, result: result}
-	rows.references.Store(1)
+func newRows(reader array.RecordReader, running *call, result Result) *Rows {
+	rows := &Rows{reader: reader, call: running, result: result}
+	if rows.references.Store(1); running != nil {
+		rows.done = running.ctx.Done()
+	}
 	return rows
 }
+
+// Done is closed once a query is over. If it was cancelled, it holds its memory until the next call to Next or Release.
+func (r *Rows) Done() <-chan struct{} { return r.done }
 
 // Result returns what the statement changed, which is nothing for a query.
 func (r *Rows) Result() Result { return r.result }
@@ -52,7 +59,22 @@ func (r *Rows) Result() Result { return r.result }
 func (r *Rows) Schema() *arrow.Schema { return r.reader.Schema() }
 
 // Next moves to the next batch, and reports whether there is one.
-func (r *Rows) Next() bool { return r.reader.Next() }
+func (r *Rows) Next() bool {
+	if !r.reader.Next() {
+		r.finish(r.reader.Err())
+		return false
+	}
+	if r.call != nil {
+		r.call.query.Update(func(stats *QueryStats) { stats.RowsReturned += r.reader.RecordBatch().NumRows() })
+	}
+	return true
+}
+
+func (r *Rows) finish(err error) {
+	if r.call != nil {
+		r.err, r.call = r.call.end(err), nil
+	}
+}
 
 // RecordBatch returns the current batch. Retain it to keep it past the next call to Next.
 func (r *Rows) RecordBatch() arrow.RecordBatch { return r.reader.RecordBatch() }
@@ -61,7 +83,7 @@ func (r *Rows) RecordBatch() arrow.RecordBatch { return r.reader.RecordBatch() }
 func (r *Rows) Record() arrow.RecordBatch { return r.reader.RecordBatch() }
 
 // Err returns the error that ended the rows early, if any did.
-func (r *Rows) Err() error { return r.reader.Err() }
+func (r *Rows) Err() error { return r.err }
 
 // Retain adds a reference.
 func (r *Rows) Retain() { r.references.Add(1) }
@@ -70,7 +92,9 @@ func (r *Rows) Retain() { r.references.Add(1) }
 func (r *Rows) Release() {
 	if r.references.Add(-1) == 0 {
 		r.reader.Release()
-		r.free()
+		if r.call != nil {
+			r.finish(r.call.ctx.Err())
+		}
 	}
 }
 
@@ -115,5 +139,5 @@ func (o outcome) rows(node any) (*Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newRows(reader, func() {}, o.Result), nil
+	return newRows(reader, nil, o.Result), nil
 }

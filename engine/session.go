@@ -2,27 +2,36 @@ package engine
 
 import (
 	"context"
-	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/commit"
-	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/quote"
 )
 
-var errClosed = fault.Invalid.Errorf("the session is closed")
+var (
+	errClosed      = fault.Invalid.Errorf("the session is closed")
+	errClosedUnder = fault.Cancelled.Errorf("the statement was cancelled: %w", errClosed)
+)
+
+// Client says for sys.sessions who is at the other end of a session.
+type Client struct{ Address, Program string }
 
 // Session is one user's settings, temporary tables and transaction. It is safe for concurrent use,
 // and any number of its Rows can be open at once.
 type Session struct {
 	engine  *Engine
+	id      int64 // Zero for the engine's own.
+	user    User
+	client  Client
+	started time.Time
 	dir     string
 	catalog catalog.Catalog
 
@@ -34,12 +43,24 @@ type Session struct {
 	mu       sync.Mutex
 	settings settings
 	txn      *transaction // Nil in autocommit.
+	lastUsed time.Time
 }
 
-// NewSession starts a session. Close it when done.
-func (e *Engine) NewSession() *Session {
-	dir := filepath.Join(e.scratch.Dir, "session-"+uuid.NewString())
-	s := &Session{engine: e, dir: dir, catalog: catalog.WithTemporary(e.catalog, dir), settings: defaultSettings}
+// NewSession starts a session that may do everything. Close it when done.
+func (e *Engine) NewSession() *Session { return e.Connect(auth.Owner, Client{}) }
+
+// Connect starts a session that may do what a user may. It is for the caller to have checked who that is.
+func (e *Engine) Connect(user User, client Client) *Session {
+	user.Schemas = maps.Clone(user.Schemas)
+	return e.addSession(&Session{id: e.lastSessionID.Add(1), user: user, client: client})
+}
+
+func (e *Engine) internalSession() *Session { return e.addSession(&Session{user: User{Role: Admin}}) }
+
+func (e *Engine) addSession(s *Session) *Session {
+	s.engine, s.dir, s.started = e, filepath.Join(e.scratch.Dir, "session-"+uuid.NewString()), time.Now()
+	s.catalog, s.settings, s.lastUsed = catalog.WithTemporary(e.catalog, s.dir), defaultSettings, s.started
+	s.settings.schema = s.homeSchema()
 	s.alive, s.end = context.WithCancelCause(context.Background())
 	s.closed = sync.OnceValue(s.close)
 	e.mu.Lock()
@@ -50,6 +71,14 @@ func (e *Engine) NewSession() *Session {
 		e.sessions[s] = struct{}{}
 	}
 	return s
+}
+
+// homeSchema is the default one, unless the user cannot see that.
+func (s *Session) homeSchema() string {
+	if s.user.RoleIn(catalog.DefaultSchema) < Reader && len(s.user.Schemas) > 0 {
+		return slices.Min(slices.Collect(maps.Keys(s.user.Schemas)))
+	}
+	return catalog.DefaultSchema
 }
 
 // Close cancels the session's statements, rolls back its transaction and drops its temporary tables.
@@ -63,7 +92,7 @@ func (s *Session) close() error {
 	if t := s.detach(); t != nil && t.txn != nil {
 		if written := t.txn.Written(); len(written) > 0 {
 			s.engine.config.Logger.Warn("a session ended with uncommitted writes, which were rolled back; call commit, or connect with autocommit",
-				"tables", written)
+				"session_id", s.id, "tables", written)
 		}
 		t.txn.Rollback()
 	}
@@ -71,86 +100,4 @@ func (s *Session) close() error {
 	delete(s.engine.sessions, s)
 	s.engine.mu.Unlock()
 	return os.RemoveAll(s.dir)
-}
-
-// call is one use of a session, with a DuckDB connection of its own.
-type call struct {
-	*Session
-	// The session's, as they were when the call began.
-	settings settings
-	txn      *transaction
-
-	ctx    context.Context
-	conn   *duckdb.Conn
-	params duckdb.Params
-	// leave lets the session close. Release frees the call, and may come later.
-	leave, release func()
-}
-
-// begin starts a call. The caller must see to both leave and release.
-func (s *Session) begin(ctx context.Context) (*call, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.alive.Err() != nil {
-		return nil, errClosed
-	}
-	conn, err := s.engine.db.Connect()
-	if err != nil {
-		return nil, err
-	}
-	if log := s.engine.config.Logger; log.Enabled(ctx, slog.LevelDebug) {
-		conn.Log = log
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(s.alive, func() { cancel(errClosed) })
-	s.running.Add(1)
-	return &call{
-		Session: s, settings: s.settings, txn: s.txn, ctx: ctx, conn: conn, leave: s.running.Done,
-		release: func() { stop(); cancel(nil); conn.Close() },
-	}, nil
-}
-
-// with runs a call that leaves nothing open.
-func (s *Session) with(ctx context.Context, run func(*call) error) (err error) {
-	c, err := s.begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer c.leave()
-	defer c.release()
-	defer fault.Recover(&err)
-	return run(c)
-}
-
-// startSQL gives the connection the session's time zone, and a transaction, which fixes now().
-func (c *call) startSQL() error {
-	if c.settings.timeZone != defaultSettings.timeZone {
-		if _, err := c.conn.Exec(c.ctx, "SET SESSION TimeZone = "+quote.Text(c.settings.timeZone), nil); err != nil {
-			return err
-		}
-	}
-	_, err := c.conn.Exec(c.ctx, "BEGIN", nil)
-	return err
-}
-
-func (c *call) scope(txn *commit.Txn) *bind.Scope {
-	return &bind.Scope{
-		Shared: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params,
-		Schema: c.settings.schema, NoPruning: !c.settings.pruning,
-	}
-}
-
-// read runs something that writes nothing, in the session's transaction or else on the latest state.
-func (c *call) read(run func(*bind.Scope) error) error {
-	if c.txn != nil {
-		return c.inTransaction(func(txn *commit.Txn) error { return run(c.scope(txn)) })
-	}
-	txn, err := c.engine.committer.Begin(c.ctx, c.catalog)
-	if err != nil {
-		return err
-	}
-	defer txn.Rollback()
-	scope := c.scope(txn)
-	scope.ReadOnly = true
-	return run(scope)
 }

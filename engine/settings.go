@@ -25,15 +25,29 @@ type settings struct {
 
 var defaultSettings = settings{schema: catalog.DefaultSchema, timeZone: "UTC", pruning: true}
 
-// defaultTexts has every setting, with its default as SET would give it.
-var defaultTexts = map[string]string{
-	"schema": defaultSettings.schema, "timezone": defaultSettings.timeZone, "file_pruning": "true", "engine": "duckdb",
-	"isolation_level": "", "on_empty_source": "", "skip_data_sorting": "false",
+func (s settings) texts() map[string]string {
+	return map[string]string{
+		"schema": s.schema, "timezone": s.timeZone, "file_pruning": strconv.FormatBool(s.pruning), "engine": "duckdb",
+		"isolation_level": s.write.IsolationLevel, "on_empty_source": s.write.OnEmptySource,
+		"skip_data_sorting": strconv.FormatBool(s.write.SkipDataSorting),
+	}
 }
 
 // Set changes one of the session's settings, as SET does.
 func (s *Session) Set(ctx context.Context, name, value string) error {
 	return s.with(ctx, func(c *call) error { return c.set(&syntax.Set{Name: name, Value: value}) })
+}
+
+// Settings returns each of the session's settings as Set takes it. An empty one leaves the choice to tables and options.
+func (s *Session) Settings() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.settings.texts()
+}
+
+// Reset returns one of the session's settings to its default, as RESET does.
+func (s *Session) Reset(ctx context.Context, name string) error {
+	return s.with(ctx, func(c *call) error { return c.set(&syntax.Set{Name: name, Reset: true}) })
 }
 
 // CurrentSchema returns the schema in which the session looks for tables.
@@ -45,6 +59,8 @@ func (s *Session) CurrentSchema() string {
 
 func (c *call) set(set *syntax.Set) error {
 	name, value := strings.ToLower(set.Name), set.Value
+	defaultTexts := defaultSettings.texts()
+	defaultTexts["schema"] = c.homeSchema()
 	fallback, known := defaultTexts[name]
 	if !known {
 		names := slices.Sorted(maps.Keys(defaultTexts))
@@ -79,7 +95,7 @@ func (c *call) use(name syntax.Name) error {
 	return c.read(func(scope *bind.Scope) error {
 		schema, err := scope.ResolveSchema(c.ctx, name)
 		if err != nil && len(name) == 1 && strings.EqualFold(name[0], catalog.Name) {
-			schema, err = catalog.DefaultSchema, nil
+			schema, err = c.homeSchema(), nil
 		}
 		return c.change(err, func(s *settings) { s.schema = schema })
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/params"
 	"github.com/flightlake/flightlake/internal/query"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
@@ -93,48 +94,56 @@ func (st *Statement) IsQuery() bool { return query.Handles(st.parsed.Node) }
 // Parameters returns the names of the parameters, in binding order: "1" for $1 or the first ?.
 func (st *Statement) Parameters() []string { return slices.Clone(st.parsed.Params) }
 
-// Describe returns the columns that Query would, and the parameters, named $1 and so on, without
-// running anything. A parameter whose type cannot be told is a string.
-func (st *Statement) Describe(ctx context.Context) (columns, parameters *arrow.Schema, err error) {
-	err = st.session.with(ctx, func(c *call) error {
-		var inferred []types.Column
-		if !st.IsQuery() {
-			columns, err = resultSchema(st.parsed.Node)
-		} else {
-			columns, inferred, err = st.describeQuery(c)
-		}
-		if err != nil {
-			return err
-		}
-		declared := inspect.Texts(st.parsed.Params...)
+// Describe returns the columns that Query would, without running the statement. Those that follow
+// from a parameter are as they would be for NULL.
+func (st *Statement) Describe(ctx context.Context) (columns *arrow.Schema, err error) {
+	if !st.IsQuery() {
+		return resultSchema(st.parsed.Node)
+	}
+	err = st.describe(ctx, func(c *call, scope *bind.Scope) (err error) {
+		columns, err = query.Describe(c.ctx, scope, st.parsed.Node)
+		return err
+	})
+	return columns, err
+}
+
+// DescribeParameters returns a field for each parameter, named $1 and so on, with the type of what it
+// fills or is compared with. One whose type cannot be told is a string.
+func (st *Statement) DescribeParameters(ctx context.Context) (parameters *arrow.Schema, err error) {
+	if len(st.parsed.Params) == 0 {
+		return arrow.NewSchema(nil, nil), nil
+	}
+	err = st.describe(ctx, func(c *call, scope *bind.Scope) (err error) {
+		inferred, declared := params.Infer(c.ctx, scope, st.parsed.Node), inspect.Texts(st.parsed.Params...)
 		for i, name := range st.parsed.Params {
 			declared[i].Name = "$" + name
-			if j := slices.Index(types.Names(inferred), name); j >= 0 && inferred[j].Type.Kind >= types.Boolean {
-				declared[i].Type = inferred[j].Type
+			if t, known := inferred[name]; t.Text == "HUGEINT" { // That of a sum, which programs compare with plain integers.
+				declared[i].Type = types.SQL{Text: "BIGINT"}
+			} else if known {
+				declared[i].Type = t
 			}
 		}
 		parameters, err = query.ArrowSchema(c.ctx, c.conn, declared)
 		return err
 	})
-	return columns, parameters, err
+	return parameters, err
 }
 
-func (st *Statement) describeQuery(c *call) (columns *arrow.Schema, parameters []types.Column, err error) {
-	nulls, err := argsReader(make([]any, len(st.parsed.Params)))
-	if err == nil {
-		_, err = c.bindFirst(st.parsed.Params, nulls)
-	}
-	if err == nil {
-		err = c.startSQL()
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	err = c.read(func(scope *bind.Scope) (err error) {
-		columns, parameters, err = query.Describe(c.ctx, scope, st.parsed.Node)
-		return err
+func (st *Statement) describe(ctx context.Context, run func(*call, *bind.Scope) error) error {
+	return st.session.with(ctx, func(c *call) error {
+		c.limitTime()
+		nulls, err := argsReader(make([]any, len(st.parsed.Params)))
+		if err == nil {
+			_, err = c.bindFirst(st.parsed.Params, nulls)
+		}
+		if err == nil {
+			err = c.startSQL()
+		}
+		if err != nil {
+			return err
+		}
+		return c.read(func(scope *bind.Scope) error { return run(c, scope) })
 	})
-	return columns, parameters, err
 }
 
 // Query runs the statement and returns its rows. A statement that writes has run when Query returns,
@@ -154,14 +163,16 @@ func (st *Statement) Query(ctx context.Context, input array.RecordReader) (*Rows
 	defer c.leave()
 	rows, err := st.start(c, input)
 	if err != nil {
-		c.release()
-		return nil, err
+		return nil, c.end(err)
 	}
-	return newRows(rows, c.release, Result{}), nil
+	return newRows(rows, c, Result{}), nil
 }
 
 func (st *Statement) start(c *call, input array.RecordReader) (rows array.RecordReader, err error) {
 	defer fault.Recover(&err)
+	if err := c.admit(kindQuery, st.parsed); err != nil {
+		return nil, err
+	}
 	more, err := c.bindFirst(st.parsed.Params, input)
 	if more {
 		err = fault.Invalid.Errorf("a query takes one row of parameters, and got several")
@@ -174,8 +185,7 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 	}
 	err = c.read(func(scope *bind.Scope) (err error) {
 		rows, err = query.Run(c.ctx, scope, st.parsed.Node)
-		hold, release := scope.Txn.HoldForQuery(), c.release
-		c.release = func() { release(); hold.Release() }
+		c.undo = append(c.undo, scope.Txn.HoldForQuery().Release)
 		return err
 	})
 	return rows, err
@@ -200,15 +210,11 @@ func (st *Statement) Exec(ctx context.Context, input array.RecordReader) (Result
 }
 
 func (st *Statement) execute(ctx context.Context, input array.RecordReader) (result outcome, err error) {
-	if control, ok := st.parsed.Node.(*syntax.Transaction); ok {
-		return result, st.session.control(ctx, control)
-	}
 	err = st.session.with(ctx, func(c *call) error {
-		switch node := st.parsed.Node.(type) {
-		case *syntax.Set:
-			return c.set(node)
-		case *syntax.Use:
-			return c.use(node.Schema)
+		switch st.parsed.Node.(type) {
+		case *syntax.Transaction, *syntax.Savepoint, *syntax.Set, *syntax.Use, *syntax.KillQuery:
+			c.track(kindControl, st.parsed.Shown)
+			return c.control(st.parsed, input)
 		}
 		result, err = c.writeStatement(st.parsed, input)
 		return err
@@ -216,13 +222,23 @@ func (st *Statement) execute(ctx context.Context, input array.RecordReader) (res
 	return result, err
 }
 
-func (s *Session) control(ctx context.Context, control *syntax.Transaction) error {
-	switch control.Action {
-	case syntax.Begin:
-		return s.Begin()
-	case syntax.Commit:
-		return s.Commit(ctx)
-	default:
-		return s.Rollback(ctx)
+func (c *call) control(statement syntax.Statement, input array.RecordReader) error {
+	switch node := statement.Node.(type) {
+	case *syntax.Set:
+		return c.set(node)
+	case *syntax.Use:
+		return c.use(node.Schema)
+	case *syntax.Savepoint:
+		return c.savepoint(node)
+	case *syntax.KillQuery:
+		if _, err := c.bindFirst(statement.Params, input); err != nil {
+			return err
+		}
+		return c.kill(node)
 	}
+	action := statement.Node.(*syntax.Transaction).Action
+	if action == syntax.Begin {
+		return c.Begin()
+	}
+	return c.finish(action)
 }

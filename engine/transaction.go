@@ -3,9 +3,13 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
 
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/syntax"
 )
 
 // transaction is a session's open transaction. Its statements take turns.
@@ -13,6 +17,14 @@ type transaction struct {
 	turn  chan struct{}
 	txn   *commit.Txn // Nil until the first statement.
 	ended bool
+	// savepoints are in the order of their making.
+	savepoints []savepoint
+	changed    atomic.Bool
+}
+
+type savepoint struct {
+	name  string
+	steps int
 }
 
 func (t *transaction) enter(ctx context.Context) error {
@@ -44,6 +56,7 @@ func (c *call) inTransaction(run func(*commit.Txn) error) (err error) {
 		if err != nil {
 			t.txn.RollbackTo(savepoint)
 		}
+		t.changed.Store(t.txn.Changed())
 	}()
 	defer fault.Recover(&err)
 	return run(t.txn)
@@ -65,39 +78,68 @@ func (s *Session) Begin() error {
 
 // Commit makes the transaction's writes durable, all or none, and ends it either way.
 func (s *Session) Commit(ctx context.Context) error {
-	return s.finish(ctx, func(c *call, txn *commit.Txn) error {
-		err := txn.Commit(c.ctx)
-		if errors.Is(err, fault.Conflict) {
-			return fault.Conflict.Errorf("the transaction was rolled back, and can be run again: %w", err)
+	return s.with(ctx, func(c *call) error {
+		if s.HasUncommittedWrites() {
+			c.track(kindControl, "COMMIT")
 		}
-		return err
+		return c.finish(syntax.Commit)
 	})
 }
 
 // Rollback ends the transaction without a trace.
 func (s *Session) Rollback(ctx context.Context) error {
-	return s.finish(ctx, func(_ *call, txn *commit.Txn) error {
-		txn.Rollback()
-		return nil
-	})
+	return s.with(ctx, func(c *call) error { return c.finish(syntax.Rollback) })
 }
 
-func (s *Session) finish(ctx context.Context, end func(*call, *commit.Txn) error) error {
-	return s.with(ctx, func(c *call) error {
-		t := c.txn
-		if t != nil {
-			if err := t.enter(c.ctx); err != nil {
-				return err
-			}
-			defer func() { <-t.turn }()
-		}
-		if t == nil || t.ended {
-			return fault.Invalid.Errorf("no transaction is open")
-		}
-		if s.detach(); t.txn == nil {
+var errNoTransaction = fault.Invalid.Errorf("no transaction is open")
+
+func (c *call) finish(action syntax.Action) error {
+	t := c.txn
+	if t == nil {
+		return errNoTransaction
+	}
+	if err := t.enter(c.ctx); err != nil {
+		return err
+	}
+	defer func() { <-t.turn }()
+	if t.ended {
+		return errNoTransaction
+	}
+	if c.detach(); t.txn == nil {
+		return nil
+	}
+	if action == syntax.Rollback {
+		t.txn.Rollback()
+		return nil
+	}
+	err := c.commitTxn(t.txn)
+	if errors.Is(err, fault.Conflict) {
+		return fault.Conflict.Errorf("the transaction was rolled back, and can be run again: %w", err)
+	}
+	return err
+}
+
+// savepoint follows PostgreSQL: a name means its latest use, and going back to one keeps it.
+func (c *call) savepoint(statement *syntax.Savepoint) error {
+	t := c.txn
+	if t == nil {
+		return fault.Invalid.Errorf("a savepoint needs a transaction; BEGIN one first")
+	}
+	return c.inTransaction(func(txn *commit.Txn) error {
+		if statement.Action == syntax.Begin {
+			t.savepoints = append(t.savepoints, savepoint{statement.Name, txn.Savepoint()})
 			return nil
 		}
-		return end(c, t.txn)
+		for i, made := range slices.Backward(t.savepoints) {
+			if strings.EqualFold(made.name, statement.Name) {
+				if t.savepoints = t.savepoints[:i]; statement.Action == syntax.Rollback {
+					txn.RollbackTo(made.steps)
+					t.savepoints = append(t.savepoints, made)
+				}
+				return nil
+			}
+		}
+		return fault.NotFound.Errorf("the transaction has no savepoint %s", statement.Name)
 	})
 }
 
@@ -110,6 +152,13 @@ func (s *Session) detach() *transaction {
 		t.ended = true
 	}
 	return t
+}
+
+// HasUncommittedWrites reports whether closing the session would undo anything.
+func (s *Session) HasUncommittedWrites() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.txn != nil && s.txn.changed.Load()
 }
 
 // InTransaction reports whether a transaction is open.

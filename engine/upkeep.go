@@ -27,7 +27,7 @@ type upkeep struct {
 }
 
 func startUpkeep(e *Engine) *upkeep {
-	u := &upkeep{session: e.NewSession(), due: make(chan catalog.Ident, 64), commits: map[catalog.Ident]int{}}
+	u := &upkeep{session: e.internalSession(), due: make(chan catalog.Ident, 64), commits: map[catalog.Ident]int{}}
 	e.committer.Committed = u.noteCommit
 	u.running.Go(u.run)
 	return u
@@ -91,6 +91,7 @@ func (u *upkeep) tend(ctx context.Context, ident catalog.Ident) {
 	u.mu.Unlock()
 	for _, expire := range []bool{false, true} {
 		u.report(ctx, ident.String(), u.session.with(ctx, func(c *call) error {
+			c.track(kindUpkeep, "upkeep of "+ident.String())
 			w := &write{call: c, node: &maintain.Upkeep{Table: ident, Expire: expire}, sets: []duckdb.Params{nil}}
 			if err := c.startSQL(); err != nil {
 				return err

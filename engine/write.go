@@ -55,7 +55,8 @@ type Ingest struct {
 }
 
 // Ingest writes an Arrow stream to a table as one commit, binding columns by name. The caller still
-// owns rows.
+// owns rows. If they have a method Interrupt(), that is called once the write is over or cancelled,
+// and should make a Next that waits return; otherwise the write waits for it.
 func (s *Session) Ingest(ctx context.Context, ingest Ingest, rows array.RecordReader) (result Result, err error) {
 	node := &dml.Ingest{
 		Table: syntax.Name{ingest.Table}, Temporary: ingest.Temporary, Options: ingest.Options,
@@ -67,7 +68,8 @@ func (s *Session) Ingest(ctx context.Context, ingest Ingest, rows array.RecordRe
 		node.Table = syntax.Name{ingest.Schema, ingest.Table}
 	}
 	err = s.with(ctx, func(c *call) error {
-		outcome, err := c.writeStatement(syntax.Statement{SQL: "ingest into " + node.Table.String(), Node: node, Inputs: 1}, rows)
+		text := "ingest into " + node.Table.String()
+		outcome, err := c.writeStatement(syntax.Statement{SQL: text, Shown: text, Node: node, Inputs: 1}, rows)
 		result = outcome.Result
 		return err
 	})
@@ -84,6 +86,12 @@ type write struct {
 }
 
 func (c *call) writeStatement(statement syntax.Statement, rows array.RecordReader) (outcome, error) {
+	if err := c.admit(kindWrite, statement); err != nil {
+		return outcome{}, err
+	}
+	if waiting, ok := rows.(interface{ Interrupt() }); ok {
+		context.AfterFunc(c.ctx, waiting.Interrupt)
+	}
 	w := &write{call: c, node: statement.Node, sets: []duckdb.Params{nil}}
 	if config := c.engine.config; config.DebugUploadPath != "" {
 		w.debug = &change.Debug{Root: config.DebugUploadPath, Statement: statement.SQL, Tags: config.DebugUploadTags}
@@ -101,6 +109,7 @@ func (c *call) writeStatement(statement syntax.Statement, rows array.RecordReade
 	if err != nil {
 		return outcome{}, err
 	}
+	c.query.Update(func(stats *QueryStats) { stats.RowsChanged = result.RowsAffected() })
 	return result, nil
 }
 
@@ -169,7 +178,7 @@ func (w *write) autocommit(exclusive []catalog.Ident) (result outcome, written [
 		return result, exclusive, err
 	}
 	written = txn.Written()
-	return result, written, txn.Commit(w.ctx)
+	return result, written, w.commitTxn(txn)
 }
 
 // run carries out the statement once for each set of parameters.
@@ -194,12 +203,18 @@ func (w *write) run(txn *commit.Txn) (total outcome, err error) {
 		total.add(Result{result.Inserted, result.Updated, result.Deleted, result.SnapshotID})
 		total.listed = append(total.listed, listed...)
 	}
+	// Each statement has asked before its work. This stands behind one that would forget to.
+	for _, written := range txn.Written() {
+		if err := w.engine.shared.Gate.CheckChange(w.user, written.Schema, Writer); err != nil {
+			return total, err
+		}
+	}
 	return total, nil
 }
 
 func (w *write) dispatch(r *dml.Runner) (result change.Result, listed [][]any, err error) {
 	ctx, config := w.ctx, w.engine.config
-	maintainer := maintain.Runner{Writer: &r.Writer, Warehouse: config.Warehouse, DebugPath: config.DebugUploadPath}
+	maintainer := maintain.Runner{Writer: &r.Writer, Warehouse: config.Warehouse, DebugPath: config.DebugUploadPath, Erased: w.engine.queries.Forget}
 	switch node := w.node.(type) {
 	case *syntax.CreateSchema:
 		err = ddl.CreateSchema(ctx, r.Scope, node)

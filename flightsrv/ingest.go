@@ -3,6 +3,7 @@ package flightsrv
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -15,28 +16,37 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/fault"
 )
 
 const headerPrefix = "flightlake-"
 
 // upload is a client's stream, with errors that say that it was the upload which failed.
-type upload struct{ flight.MessageReader }
+type upload struct {
+	flight.MessageReader
+	from *incoming
+}
+
+// Interrupt is called by the engine when it no longer wants the rows.
+func (u upload) Interrupt() { u.from.interrupt() }
 
 func (u upload) Err() error {
 	err := u.MessageReader.Err()
 	if err == nil {
 		return nil
 	}
-	code := status.Code(err)
-	if code == codes.Unknown {
-		code = codes.InvalidArgument
+	if code := status.Code(err); code != codes.Unknown {
+		return status.Errorf(code, "the upload broke off, and nothing was written: %v", err)
 	}
-	return status.Errorf(code, "the upload broke off, and nothing was written: %v", err)
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
+	return cmp.Or(fault.KindOf(err), fault.Invalid).Errorf("the upload broke off, and nothing was written: %w", err)
 }
 
 // uploaded returns the rows of a DoPut, or nil if it has no columns.
-func uploaded(reader flight.MessageReader) (array.RecordReader, error) {
-	rows := upload{reader}
+func uploaded(ctx context.Context, reader flight.MessageReader) (array.RecordReader, error) {
+	rows := upload{reader, ctx.Value(incomingKey{}).(*incoming)}
 	if schema := rows.Schema(); schema == nil || schema.NumFields() == 0 {
 		return nil, rows.Err()
 	}
@@ -65,7 +75,7 @@ func (h *handler) DoPutCommandStatementIngest(ctx context.Context, command fligh
 			return 0, err
 		}
 	}
-	rows, err := uploaded(reader)
+	rows, err := uploaded(ctx, reader)
 	if err != nil {
 		return 0, err
 	}

@@ -3,6 +3,7 @@ package flightsrv
 import (
 	"context"
 	"errors"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,7 +33,7 @@ func (h *handler) listingInfo(descriptor *flight.FlightDescriptor, schema *arrow
 	}, nil
 }
 
-// listing sends rows of strings, bytes, int32s and nils.
+// listing sends rows of plain values, in which nil is NULL.
 func (h *handler) listing(ctx context.Context, schema *arrow.Schema, rows ...[]any) (*arrow.Schema, chunks, error) {
 	builder := array.NewRecordBuilder(h.Alloc, schema)
 	defer builder.Release()
@@ -43,8 +44,13 @@ func (h *handler) listing(ctx context.Context, schema *arrow.Schema, rows ...[]a
 				field.(*array.StringBuilder).Append(value)
 			case []byte:
 				field.(*array.BinaryBuilder).Append(value)
-			case int32:
-				field.(*array.Int32Builder).Append(value)
+			case int, int32:
+				field.(*array.Int32Builder).Append(int32(reflect.ValueOf(value).Int()))
+			case bool:
+				field.(*array.BooleanBuilder).Append(value)
+			case []string:
+				field.(*array.ListBuilder).Append(true)
+				field.(*array.ListBuilder).ValueBuilder().(*array.StringBuilder).AppendValues(value, nil)
 			default:
 				field.AppendNull()
 			}
@@ -56,7 +62,7 @@ func (h *handler) listing(ctx context.Context, schema *arrow.Schema, rows ...[]a
 	if err != nil {
 		return nil, nil, err
 	}
-	return send(ctx, reader)
+	return h.send(ctx, reader, nil)
 }
 
 // like returns a test for a pattern with %, _ and \. An absent pattern matches everything.
@@ -162,9 +168,10 @@ func (h *handler) DoGetTables(ctx context.Context, command flightsql.GetTables) 
 		}
 		var schema []byte
 		if command.GetIncludeSchema() {
+			// A table that cannot be read is listed without columns, so that it does not hide the others.
 			if schema, err = h.tableSchema(ctx, table); errors.Is(err, engine.ErrNotFound) {
 				continue // It was dropped just now.
-			} else if err != nil {
+			} else if err != nil && (ctx.Err() != nil || command.GetTableNameFilterPattern() != nil && *command.GetTableNameFilterPattern() == table.Name) {
 				return nil, nil, err
 			}
 		}
@@ -177,9 +184,9 @@ func (h *handler) tableSchema(ctx context.Context, table engine.TableName) ([]by
 	columns, err := sessionOf(ctx).Columns(ctx, table)
 	fields := make([]arrow.Field, len(columns))
 	for i, column := range columns {
-		described := flightsql.NewColumnMetadataBuilder().CatalogName(engine.CatalogName).SchemaName(table.Schema).TableName(table.Name).TypeName(column.Type)
-		if decimal, ok := column.Field.Type.(arrow.DecimalType); ok {
-			described.Precision(decimal.GetPrecision()).Scale(decimal.GetScale())
+		described := columnMetadata(column.Field.Type).CatalogName(engine.CatalogName).SchemaName(table.Schema).TableName(table.Name).TypeName(column.Type)
+		if column.Comment != "" { // Only here: in a result, JDBC would show it in place of the column's name.
+			described.Remarks(column.Comment)
 		}
 		fields[i] = column.Field
 		fields[i].Metadata = described.Metadata()
@@ -197,7 +204,7 @@ func (h *handler) DoGetPrimaryKeys(ctx context.Context, ref flightsql.TableRef) 
 		table.Schema = *ref.DBSchema
 	}
 	columns, err := sessionOf(ctx).Columns(ctx, table)
-	if err != nil && !errors.Is(err, engine.ErrNotFound) {
+	if err != nil && !errors.Is(err, engine.ErrNotFound) && !errors.Is(err, engine.ErrDenied) {
 		return nil, nil, err
 	}
 	slices.SortFunc(columns, func(a, b engine.Column) int { return a.KeyPosition - b.KeyPosition })
@@ -208,4 +215,30 @@ func (h *handler) DoGetPrimaryKeys(ctx context.Context, ref flightsql.TableRef) 
 		}
 	}
 	return h.listing(ctx, schema_ref.PrimaryKeys, rows...)
+}
+
+// Iceberg has no foreign keys, so the three ways to list them find none.
+
+func (h *handler) GetFlightInfoExportedKeys(_ context.Context, _ flightsql.TableRef, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	return h.listingInfo(descriptor, schema_ref.ExportedKeys)
+}
+
+func (h *handler) DoGetExportedKeys(ctx context.Context, _ flightsql.TableRef) (*arrow.Schema, chunks, error) {
+	return h.listing(ctx, schema_ref.ExportedKeys)
+}
+
+func (h *handler) GetFlightInfoImportedKeys(_ context.Context, _ flightsql.TableRef, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	return h.listingInfo(descriptor, schema_ref.ImportedKeys)
+}
+
+func (h *handler) DoGetImportedKeys(ctx context.Context, _ flightsql.TableRef) (*arrow.Schema, chunks, error) {
+	return h.listing(ctx, schema_ref.ImportedKeys)
+}
+
+func (h *handler) GetFlightInfoCrossReference(_ context.Context, _ flightsql.CrossTableRef, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	return h.listingInfo(descriptor, schema_ref.CrossReference)
+}
+
+func (h *handler) DoGetCrossReference(ctx context.Context, _ flightsql.CrossTableRef) (*arrow.Schema, chunks, error) {
+	return h.listing(ctx, schema_ref.CrossReference)
 }

@@ -5,13 +5,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/flightlake/flightlake/engine"
@@ -23,10 +21,6 @@ type prepared struct {
 	script script
 	// bound are the rows of parameters last sent, as an Arrow IPC stream.
 	bound []byte
-}
-
-func calledBy(ctx context.Context, driver string) bool {
-	return strings.Contains(strings.Join(metadata.ValueFromIncomingContext(ctx, "user-agent"), " "), driver+" Flight SQL Driver")
 }
 
 func (h *handler) CreatePreparedStatement(ctx context.Context, request flightsql.ActionCreatePreparedStatementRequest) (result flightsql.ActionCreatePreparedStatementResult, err error) {
@@ -46,7 +40,7 @@ func (h *handler) CreatePreparedStatement(ctx context.Context, request flightsql
 	handle := rand.Text()
 	session.prepared[handle] = &prepared{script: s}
 	// Told that a statement is an update, ADBC would not fetch its row of counts.
-	if result.Handle = []byte(handle); !calledBy(ctx, "ADBC") {
+	if result.Handle = []byte(handle); !calledBy(ctx, adbc) {
 		result.IsUpdate = new(!s.last().IsQuery())
 	}
 	return result, nil
@@ -54,23 +48,20 @@ func (h *handler) CreatePreparedStatement(ctx context.Context, request flightsql
 
 // describeFor returns the schemas that the calling client can work with.
 func describeFor(ctx context.Context, s script) (columns, parameters *arrow.Schema, err error) {
-	names := s.last().Parameters()
-	columns, parameters, err = s.last().Describe(ctx)
-	// It may yet bind, once its parameters have values or the script's earlier statements have run.
-	if errors.Is(err, engine.ErrInvalid) && len(names) > 0 && !calledBy(ctx, "JDBC") || err != nil && len(s) > 1 {
-		var fields []arrow.Field
-		for _, name := range names {
-			fields = append(fields, arrow.Field{Name: "$" + name, Type: arrow.Null, Nullable: true})
-		}
-		columns, parameters, err = nil, arrow.NewSchema(fields, nil), nil
+	if parameters, err = parameterSchema(ctx, s.last()); err != nil {
+		return nil, nil, err
 	}
 	if !s.last().IsQuery() {
-		columns = arrow.NewSchema(nil, nil) // JDBC takes any column to mean a query.
+		return arrow.NewSchema(nil, nil), parameters, nil // JDBC takes any column to mean a query.
 	}
-	if len(names) > 0 && !calledBy(ctx, "JDBC") && !calledBy(ctx, "ADBC") {
-		parameters = nil // Go's database/sql driver fails on most declared types, and infers its own.
+	columns, err = s.last().Describe(ctx)
+	// It may yet bind, once its parameters have values or the script's earlier statements have run.
+	if errors.Is(err, engine.ErrInvalid) && len(s.last().Parameters()) > 0 || err != nil && len(s) > 1 {
+		if columns, err = nil, nil; calledBy(ctx, jdbc) { // It takes the real columns from the stream.
+			columns = arrow.NewSchema([]arrow.Field{{Name: "unknown", Type: arrow.Null, Nullable: true}}, nil)
+		}
 	}
-	return columns, parameters, err
+	return resultSchema(ctx, columns), parameters, err
 }
 
 // lookup returns a copy of a prepared statement, after applying change to it if that is not nil.
@@ -98,7 +89,7 @@ func (h *handler) ClosePreparedStatement(ctx context.Context, request flightsql.
 
 func (h *handler) DoPutPreparedStatementQuery(ctx context.Context, command flightsql.PreparedStatementQuery, reader flight.MessageReader, _ flight.MetadataWriter) (_ []byte, err error) {
 	var bound []byte
-	rows, err := uploaded(reader)
+	rows, err := uploaded(ctx, reader)
 	if rows != nil {
 		bound, err = encodeRows(rows)
 	}
@@ -112,7 +103,7 @@ func (h *handler) GetFlightInfoPreparedStatement(ctx context.Context, command fl
 	if err != nil {
 		return nil, err
 	}
-	return p.script.start(ctx, p.bound, descriptor)
+	return h.start(ctx, p.script, p.bound, descriptor)
 }
 
 func (h *handler) GetSchemaPreparedStatement(ctx context.Context, command flightsql.PreparedStatementQuery, _ *flight.FlightDescriptor) (*flight.SchemaResult, error) {
@@ -128,7 +119,7 @@ func (h *handler) DoPutPreparedStatementUpdate(ctx context.Context, command flig
 	if err != nil {
 		return 0, err
 	}
-	rows, err := uploaded(reader)
+	rows, err := uploaded(ctx, reader)
 	if err != nil {
 		return 0, err
 	}

@@ -3,11 +3,13 @@ package flightsrv
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/flight"
 
+	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
@@ -15,44 +17,87 @@ import (
 const maxBatchBytes = 2 << 20
 
 // send streams rows, which it releases. The channel has no buffer, so a slow client slows the query.
-func send(ctx context.Context, rows array.RecordReader) (*arrow.Schema, <-chan flight.StreamChunk, error) {
+// At the end it calls ended, if that is not nil, with what went wrong.
+func (h *handler) send(ctx context.Context, rows array.RecordReader, ended func(error)) (*arrow.Schema, <-chan flight.StreamChunk, error) {
 	// Some clients notice an error only if it comes before the schema.
+	if ended == nil {
+		ended = func(error) {}
+	}
 	more := rows.Next()
 	if err := rows.Err(); err != nil {
+		ended(err)
 		rows.Release()
 		return nil, nil, err
 	}
-	schema, chunks := rows.Schema(), make(chan flight.StreamChunk)
+	s := &sender{ctx: ctx, rows: rows, patience: h.patience, chunks: make(chan flight.StreamChunk), schema: resultSchema(ctx, rows.Schema())}
+	if running, ok := rows.(*engine.Rows); ok {
+		s.cancelled = running.Done()
+	}
 	// arrow-go drains the channel before the call returns, which makes the call this goroutine's owner.
 	go func() {
-		defer close(chunks)
-		defer rows.Release()
-		err := func() (err error) {
-			defer fault.Recover(&err)
-			for ; more && ctx.Err() == nil; more = rows.Next() {
-				split(rows.RecordBatch(), 0, rows.RecordBatch().NumRows(), chunks)
-			}
-			return cmp.Or(rows.Err(), ctx.Err())
-		}()
-		if err != nil {
-			chunks <- flight.StreamChunk{Err: err}
+		defer close(s.chunks)
+		// The query is freed first, because a client that has stalled may never take the error.
+		err := s.sendAll(more)
+		ended(err)
+		if rows.Release(); err != nil {
+			s.chunks <- flight.StreamChunk{Err: err}
 		}
 	}()
-	return schema, chunks, nil
+	return s.schema, s.chunks, nil
+}
+
+type sender struct {
+	ctx       context.Context
+	rows      array.RecordReader
+	schema    *arrow.Schema
+	cancelled <-chan struct{}
+	patience  patience
+	chunks    chan flight.StreamChunk
+}
+
+func (s *sender) sendAll(more bool) (err error) {
+	defer fault.Recover(&err)
+	for ; more && err == nil; more = err == nil && s.rows.Next() {
+		var batch arrow.RecordBatch
+		if batch, err = conform(s.ctx, s.rows.RecordBatch(), s.schema); err == nil {
+			err = s.split(batch, 0, batch.NumRows())
+			batch.Release()
+		}
+	}
+	return cmp.Or(err, s.rows.Err())
 }
 
 // split sends some rows of a batch, halving them until each part is small enough or a single row.
-func split(batch arrow.RecordBatch, from, to int64, chunks chan<- flight.StreamChunk) {
+func (s *sender) split(batch arrow.RecordBatch, from, to int64) error {
 	var size int64
 	for _, column := range batch.Columns() {
 		size += bytesOf(column, from, to)
 	}
 	if middle := (from + to) / 2; size > maxBatchBytes && middle > from {
-		split(batch, from, middle, chunks)
-		split(batch, middle, to, chunks)
-		return
+		if err := s.split(batch, from, middle); err != nil {
+			return err
+		}
+		return s.split(batch, middle, to)
 	}
-	chunks <- flight.StreamChunk{Data: batch.NewSlice(from, to)}
+	part, sent := batch.NewSlice(from, to), false
+	err := s.patience.await(func(alarm <-chan time.Time) bool {
+		select {
+		case s.chunks <- flight.StreamChunk{Data: part}:
+			sent = true
+		case <-s.cancelled:
+		case <-alarm:
+			return false
+		}
+		return true
+	})
+	if sent {
+		return nil
+	}
+	if part.Release(); err == nil {
+		s.rows.Next() // A cancelled query now tells why.
+		return cmp.Or(s.rows.Err(), context.Canceled)
+	}
+	return err
 }
 
 // bytesOf estimates what some rows of a column take on the wire.

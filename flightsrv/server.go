@@ -5,38 +5,63 @@ package flightsrv
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
 	"runtime/debug"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/flightlake/flightlake/internal/fault"
+
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
 	"github.com/flightlake/flightlake/engine"
 )
 
-// DefaultIdleTimeout is long enough for a tool left open over a weekend.
-const DefaultIdleTimeout = 72 * time.Hour
+// The defaults of a Config.
+const (
+	// DefaultIdleTimeout is long enough for a tool left open over a weekend.
+	DefaultIdleTimeout = 72 * time.Hour
+	// DefaultTokenLifetime is long because no driver logs in again by itself.
+	DefaultTokenLifetime = 30 * 24 * time.Hour
+	DefaultStallTimeout  = time.Hour
+	DefaultMaxSessions   = 10_000
+)
 
 const (
 	maxMessageBytes = 256 << 20
+	maxHeaderBytes  = 1 << 20
 	// An upload can run this far ahead of the writer.
 	windowBytes = 8 << 20
 	bufferBytes = 256 << 10
 )
 
-// Config is how a Server treats its clients. With the zero value, every caller is let in.
+// Config is how a Server treats its clients. Who they may be is the engine's to say. The zero value is ready to use.
 type Config struct {
-	// User and Password, if the latter is set, are needed for every call.
-	User, Password string
-	// IdleTimeout ends a login that has made no call for this long.
+	// TLS, if set, encrypts all connections. A client certificate that it verifies can stand for a login.
+	TLS *tls.Config
+	// TokenLifetime ends a login this long after its start.
+	TokenLifetime time.Duration
+	// IdleTimeout ends a session that has made no call for this long.
 	IdleTimeout time.Duration
+	// StallTimeout cancels a statement whose client neither reads nor sends for this long. While
+	// other statements wait for their turn, a sixtieth of it is enough.
+	StallTimeout time.Duration
+	// MaxSessions can be open at once. A further one waits for up to QueueTimeout.
+	MaxSessions  int
+	QueueTimeout time.Duration
 	// Logger gets the server's own failures. Nil discards them.
 	Logger *slog.Logger
 }
@@ -46,18 +71,30 @@ type Server struct {
 	log      *slog.Logger
 	sessions *sessions
 	grpc     *grpc.Server
+	health   *health
+	draining atomic.Bool
 }
 
 // New returns a server for an engine, which the caller closes after Shutdown.
 func New(e *engine.Engine, config Config) (*Server, error) {
+	if min(config.IdleTimeout, config.TokenLifetime, config.StallTimeout, config.QueueTimeout) < 0 || config.MaxSessions < 0 {
+		return nil, fault.Invalid.Errorf("idle_timeout, token_lifetime, stall_timeout, queue_timeout and max_sessions cannot be negative")
+	}
+	config.TokenLifetime, config.MaxSessions = cmp.Or(config.TokenLifetime, DefaultTokenLifetime), cmp.Or(config.MaxSessions, DefaultMaxSessions)
+	config.StallTimeout, config.QueueTimeout = cmp.Or(config.StallTimeout, DefaultStallTimeout), cmp.Or(config.QueueTimeout, engine.DefaultQueueTimeout)
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, DefaultIdleTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	handler, err := newHandler()
+	handler, err := newHandler(e.IsReadOnly(), patience{min(config.StallTimeout, config.IdleTimeout), e.Crowded})
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{log: config.Logger, sessions: newSessions(e, config)}
+	transport := insecure.NewCredentials()
+	if config.TLS != nil {
+		transport = credentials.NewTLS(config.TLS)
+	}
 	s.grpc = grpc.NewServer(
+		grpc.Creds(transport), grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxRecvMsgSize(maxMessageBytes), grpc.InitialWindowSize(windowBytes), grpc.InitialConnWindowSize(2*windowBytes),
 		grpc.ReadBufferSize(bufferBytes), grpc.WriteBufferSize(bufferBytes), grpc.WaitForHandlers(true),
 		// Pings find clients that vanished, whose sessions would otherwise live on.
@@ -65,7 +102,9 @@ func New(e *engine.Engine, config Config) (*Server, error) {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.StatsHandler(s.sessions), grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream),
 	)
-	flight.RegisterFlightServiceServer(s.grpc, &service{flightsql.NewFlightServer(handler), s.sessions})
+	flight.RegisterFlightServiceServer(s.grpc, &service{flightsql.NewFlightServer(handler), s.sessions, handler.patience})
+	s.health = &health{ready: s.Ready, ending: make(chan struct{})}
+	healthpb.RegisterHealthServer(s.grpc, s.health)
 	return s, nil
 }
 
@@ -77,9 +116,27 @@ func (s *Server) Serve(listener net.Listener) error {
 	return nil
 }
 
-// Shutdown refuses new calls and waits for those in progress, which it cancels once ctx ends. It
-// then closes all sessions.
+var errDraining = status.Error(codes.Unavailable, "the server is shutting down")
+
+// Ready returns an error unless the server takes new work, and its catalog answers.
+func (s *Server) Ready(ctx context.Context) error {
+	if s.draining.Load() {
+		return errDraining
+	}
+	return s.sessions.engine.Ready(ctx)
+}
+
+// Shutdown refuses new statements, and waits for those in progress and for the transactions that
+// have written. Once ctx ends it cancels them. It then closes all sessions.
 func (s *Server) Shutdown(ctx context.Context) {
+	if !s.draining.Swap(true) {
+		close(s.health.ending)
+	}
+	// A client that was told of its write must still get to fetch the counts, so a quiet moment is not enough.
+	const lull = 200 * time.Millisecond
+	for ctx.Err() == nil && s.sessions.busy(lull) {
+		time.Sleep(lull / 10)
+	}
 	stop := context.AfterFunc(ctx, s.grpc.Stop)
 	defer stop()
 	s.grpc.GracefulStop()
@@ -117,10 +174,21 @@ func (s *Server) call(ctx context.Context, method string, handle func(context.Co
 			s.log.Error("a call failed", "method", method, "error", err)
 		}
 	}()
-	if method == handshakeMethod {
+	switch {
+	case strings.HasPrefix(method, "/"+healthpb.Health_ServiceDesc.ServiceName+"/"):
+		return handle(ctx)
+	case method == flightMethods+"Handshake" && s.draining.Load():
+		return errDraining
+	case method == flightMethods+"Handshake":
 		return handle(ctx)
 	}
-	session, err := s.sessions.enter(ctx)
+	session, err := s.sessions.enter(ctx, func(existing *session) error {
+		finishing := existing != nil && (method == flightMethods+"DoGet" || method == flightMethods+"DoAction" || existing.HasUncommittedWrites())
+		if s.draining.Load() && !finishing {
+			return errDraining
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
@@ -136,6 +204,7 @@ var statusCodes = []struct {
 	{context.Canceled, codes.Canceled},
 	{context.DeadlineExceeded, codes.DeadlineExceeded},
 	{engine.ErrConflict, codes.Aborted},
+	{engine.ErrUnauthenticated, codes.Unauthenticated},
 	{engine.ErrDenied, codes.PermissionDenied},
 	{engine.ErrNotFound, codes.NotFound},
 	{engine.ErrAlreadyExists, codes.AlreadyExists},
@@ -153,7 +222,7 @@ func withStatus(err error) error {
 	}
 	text := err.Error()
 	if len(text) > maxErrorBytes {
-		text = text[:maxErrorBytes] + "…"
+		text = strings.ToValidUTF8(text[:maxErrorBytes], "") + "…"
 	}
 	for _, known := range statusCodes {
 		if errors.Is(err, known.class) {

@@ -70,7 +70,7 @@ func TestAForgedTicketCannotWrite(t *testing.T) {
 		ticket, err := flightsql.CreateStatementQueryTicket([]byte(handle))
 		require.NoError(t, err)
 		_, err = c.DoGet(t.Context(), &flight.Ticket{Ticket: ticket})
-		require.Equal(t, codes.InvalidArgument, status.Code(err))
+		require.Equal(t, codes.PermissionDenied, status.Code(err))
 	}
 	require.Empty(t, c.Rows("SHOW TABLES"))
 }
@@ -161,7 +161,7 @@ func TestListings(t *testing.T) {
 }
 
 func TestEachLoginAndEachConnectionIsASession(t *testing.T) {
-	server := laketest.Start(t, engine.Config{}, flightsrv.Config{User: "ada", Password: "pw"})
+	server := laketest.Start(t, engine.Config{Users: []engine.Account{laketest.Account(t, "ada", "pw", engine.Reader)}}, flightsrv.Config{})
 	c := laketest.Dial(t, server.Address)
 	run := func(ctx context.Context, sql string) codes.Code {
 		_, err := c.ExecuteUpdate(ctx, sql)

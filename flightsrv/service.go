@@ -14,15 +14,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/internal/version"
 )
-
-const handshakeMethod = "/arrow.flight.protocol.FlightService/Handshake"
 
 // service adds to arrow-go's Flight SQL server what that leaves to us, or gets wrong.
 type service struct {
 	flight.FlightServer
 	sessions *sessions
+	patience patience
 }
 
 // Handshake returns the token in a header, since Java's client ignores trailers after headers.
@@ -36,13 +34,37 @@ func (s *service) Handshake(stream flight.FlightService_HandshakeServer) error {
 
 func (s *service) DoAction(action *flight.Action, stream flight.FlightService_DoActionServer) error {
 	if action.GetType() == flight.CloseSessionActionType {
-		s.sessions.close(sessionOf(stream.Context()).key, nil)
+		s.sessions.close(sessionOf(stream.Context()))
 	}
 	return s.FlightServer.DoAction(action, stream)
 }
 
+func (s *service) ListActions(_ *flight.Empty, stream flight.FlightService_ListActionsServer) error {
+	for _, action := range []string{
+		flightsql.CreatePreparedStatementActionType, flightsql.ClosePreparedStatementActionType,
+		flightsql.BeginTransactionActionType, flightsql.EndTransactionActionType, flightsql.BeginSavepointActionType, flightsql.EndSavepointActionType,
+		flight.CancelFlightInfoActionType, flightsql.CancelQueryActionType, flight.RenewFlightEndpointActionType,
+		flight.SetSessionOptionsActionType, flight.GetSessionOptionsActionType, flight.CloseSessionActionType,
+	} {
+		if err := stream.Send(&flight.ActionType{Type: action}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// PollFlightInfo has the whole answer at once, since GetFlightInfo does not wait for a query.
+func (s *service) PollFlightInfo(ctx context.Context, descriptor *flight.FlightDescriptor) (*flight.PollInfo, error) {
+	info, err := s.GetFlightInfo(ctx, descriptor)
+	if err != nil {
+		return nil, err
+	}
+	return &flight.PollInfo{Info: info, Progress: new(1.0)}, nil
+}
+
 func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
-	first, err := stream.Recv()
+	in := receive(stream, s.patience)
+	first, err := in.Recv()
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
@@ -52,47 +74,22 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 	if first.GetFlightDescriptor().GetType() != flight.DescriptorCMD {
 		return status.Error(codes.InvalidArgument, "DoPut needs a Flight SQL command as its descriptor, such as ADBC's ingest sends")
 	}
-	return s.FlightServer.DoPut(&replayed{stream, first})
-}
-
-// replayed is an upload whose first message has been looked at.
-type replayed struct {
-	flight.FlightService_DoPutServer
-	first *flight.FlightData
-}
-
-func (r *replayed) Recv() (*flight.FlightData, error) {
-	if first := r.first; first != nil {
-		r.first = nil
-		return first, nil
-	}
-	return r.FlightService_DoPutServer.Recv()
+	in.peeked = first
+	return s.FlightServer.DoPut(in)
 }
 
 // handler answers Flight SQL's commands. Its state is all in the caller's session.
-type handler struct{ flightsql.BaseServer }
+type handler struct {
+	flightsql.BaseServer
+	patience patience
+	info     map[flightsql.SqlInfo]any
+}
 
-func newHandler() (*handler, error) {
-	h := &handler{}
+func newHandler(readOnly bool, p patience) (*handler, error) {
+	h := &handler{patience: p, info: sqlInfo(readOnly)}
 	h.Alloc = memory.DefaultAllocator
 	var errs []error
-	for id, value := range map[flightsql.SqlInfo]any{
-		flightsql.SqlInfoFlightSqlServerName:                        "flightlake",
-		flightsql.SqlInfoFlightSqlServerVersion:                     version.Of(version.Module),
-		flightsql.SqlInfoFlightSqlServerArrowVersion:                version.Of("github.com/apache/arrow-go/v18"),
-		flightsql.SqlInfoFlightSqlServerReadOnly:                    false,
-		flightsql.SqlInfoFlightSqlServerSql:                         true,
-		flightsql.SqlInfoFlightSqlServerSubstrait:                   false,
-		flightsql.SqlInfoFlightSqlServerTransaction:                 int32(flightsql.SqlTransactionTransaction),
-		flightsql.SqlInfoFlightSqlServerCancel:                      false,
-		flightsql.SqlInfoFlightSqlServerBulkIngestion:               true,
-		flightsql.SqlInfoFlightSqlServerIngestTransactionsSupported: true,
-		flightsql.SqlInfoDDLCatalog:                                 false,
-		flightsql.SqlInfoDDLSchema:                                  true,
-		flightsql.SqlInfoDDLTable:                                   true,
-		flightsql.SqlInfoIdentifierQuoteChar:                        `"`,
-		flightsql.SqlInfoSearchStringEscape:                         `\`,
-	} {
+	for id, value := range h.info {
 		errs = append(errs, h.RegisterSqlInfo(id, value))
 	}
 	return h, errors.Join(errs...)
@@ -103,17 +100,24 @@ func (h *handler) CloseSession(context.Context, *flight.CloseSessionRequest) (*f
 }
 
 func (h *handler) GetSessionOptions(ctx context.Context, _ *flight.GetSessionOptionsRequest) (*flight.GetSessionOptionsResult, error) {
-	options, err := flight.NewSessionOptionValues(map[string]any{"catalog": engine.CatalogName, "schema": sessionOf(ctx).CurrentSchema()})
+	values := map[string]any{"catalog": engine.CatalogName}
+	for name, value := range sessionOf(ctx).Settings() {
+		values[name] = value
+	}
+	options, err := flight.NewSessionOptionValues(values)
 	return &flight.GetSessionOptionsResult{SessionOptions: options}, err
 }
 
 func (h *handler) SetSessionOptions(ctx context.Context, request *flight.SetSessionOptionsRequest) (*flight.SetSessionOptionsResult, error) {
 	for name, value := range request.GetSessionOptions() {
 		var err error
-		if name == "catalog" {
+		switch message := value.ProtoReflect(); {
+		case name == "catalog":
 			err = checkCatalog(value.GetStringValue())
-		} else {
-			err = sessionOf(ctx).Set(ctx, name, value.GetStringValue())
+		case value.GetOptionValue() == nil:
+			err = sessionOf(ctx).Reset(ctx, name)
+		default: // Whatever its type, as text.
+			err = sessionOf(ctx).Set(ctx, name, message.Get(message.WhichOneof(message.Descriptor().Oneofs().Get(0))).String())
 		}
 		if err != nil {
 			return nil, err // The result has room only for a code, not for the reason.

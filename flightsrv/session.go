@@ -3,183 +3,229 @@ package flightsrv
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/base64"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/activity"
 )
 
-const tokenPrefix = "flightlake-"
+var (
+	errSessionEnded = status.Error(codes.Unauthenticated, "the session has ended or its token has expired, or the server has restarted; connect again")
+	errAbandoned    = status.Error(codes.Unauthenticated, "the session passed idle_timeout, and its transaction was rolled back; connect again")
+)
 
 // session is an engine's session with the state that the protocol adds.
 type session struct {
 	*engine.Session
+	key     any // A token, or a caller.
+	expires time.Time
+	// secret signs the session's tickets.
+	secret []byte
 
 	// Guarded by sessions.mu.
-	key    any // A token, or a *connection.
-	calls  int
-	expiry *time.Timer
+	conn     *connection // That of the latest call.
+	calls    int
+	lastUsed time.Time
+	timer    *time.Timer
 
 	mu          sync.Mutex
 	prepared    map[string]*prepared
 	transaction string
+	fetches     fetches
 }
 
-type (
-	sessionKey    struct{}
-	connectionKey struct{}
-	connection    struct{ closed bool }
-)
+// caller is the key of a session that was not started by a login. A proxy may send several users over one connection.
+type caller struct {
+	conn *connection
+	user string
+	role engine.Role
+}
+
+type sessionKey struct{}
 
 func sessionOf(ctx context.Context) *session { return ctx.Value(sessionKey{}).(*session) }
 
-// sessions has one session for each login, and one for each connection that calls without a login.
+// sessions has one session for each login, and one for each connection and user that calls without a login.
 type sessions struct {
 	engine *engine.Engine
 	config Config
+	limit  *activity.Limit
 
-	mu   sync.Mutex
-	open map[any]*session
+	mu      sync.Mutex
+	open    map[any]*session
+	closing sync.WaitGroup
 }
 
 func newSessions(e *engine.Engine, config Config) *sessions {
-	return &sessions{engine: e, config: config, open: map[any]*session{}}
+	return &sessions{engine: e, config: config, limit: activity.NewLimit("max_sessions", config.MaxSessions, config.QueueTimeout), open: map[any]*session{}}
 }
 
-func (s *sessions) add(key any) *session {
-	added := &session{Session: s.engine.NewSession(), key: key, prepared: map[string]*prepared{}}
-	s.open[key] = added
-	return added
-}
-
-// login checks a caller's password, and returns the token of a new session.
-func (s *sessions) login(ctx context.Context) (string, error) {
-	scheme, credentials := authorization(ctx)
-	if scheme == "bearer" && strings.HasPrefix(credentials, tokenPrefix) { // JDBC shakes hands with a token too.
-		known, err := s.enter(ctx)
-		if err == nil {
-			s.leave(known)
+// enter returns the caller's session, which does not expire before leave. First admit sees it, or nil if it would be new.
+func (s *sessions) enter(ctx context.Context, admit func(existing *session) error) (*session, error) {
+	var key any
+	var login engine.Login
+	token, hasToken := tokenOf(ctx)
+	if key = token; !hasToken {
+		var err error
+		if login, err = s.authenticate(ctx); err != nil {
+			return nil, err
 		}
-		return credentials, err
+		// Each call brings its own credentials, so the session can outlive the first of them.
+		key, login.Expires = caller{connectionOf(ctx), login.Name, login.Role}, time.Time{}
 	}
-	if err := s.checkPassword(scheme, credentials); err != nil {
-		return "", err
+	found, err := s.find(connectionOf(ctx), key, admit)
+	switch {
+	case found != nil || err != nil:
+		return found, err
+	case hasToken:
+		return nil, errSessionEnded
 	}
-	token := tokenPrefix + rand.Text()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	added := s.add(token)
-	added.expiry = time.AfterFunc(s.config.IdleTimeout, func() { s.close(token, func(idle *session) bool { return idle.calls == 0 }) })
-	return token, nil
+	return s.add(ctx, key, login)
 }
 
-func authorization(ctx context.Context) (scheme, credentials string) {
-	values := metadata.ValueFromIncomingContext(ctx, "authorization")
-	if len(values) == 0 {
-		return "", ""
-	}
-	scheme, credentials, _ = strings.Cut(values[len(values)-1], " ")
-	return strings.ToLower(scheme), credentials
-}
-
-func (s *sessions) checkPassword(scheme, credentials string) error {
-	if s.config.Password == "" {
-		return nil
-	}
-	if scheme != "basic" {
-		return status.Error(codes.Unauthenticated, "this server needs a user name and a password")
-	}
-	// Some clients pad their base64, and some do not.
-	given, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(credentials, "="))
-	have, want := sha256.Sum256(given), sha256.Sum256([]byte(s.config.User+":"+s.config.Password))
-	if err != nil || subtle.ConstantTimeCompare(have[:], want[:]) != 1 {
-		return status.Error(codes.Unauthenticated, "wrong user name or password")
-	}
-	return nil
-}
-
-// enter returns the caller's session, which does not expire before leave.
-func (s *sessions) enter(ctx context.Context) (*session, error) {
-	key := ctx.Value(connectionKey{})
-	if scheme, credentials := authorization(ctx); scheme == "bearer" && strings.HasPrefix(credentials, tokenPrefix) {
-		key = credentials
-	} else if err := s.checkPassword(scheme, credentials); err != nil {
-		return nil, err
-	}
+func (s *sessions) find(conn *connection, key any, admit func(*session) error) (*session, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := s.open[key]
-	if found == nil {
-		if conn, ok := key.(*connection); !ok || conn.closed {
-			return nil, status.Error(codes.Unauthenticated, "the session has ended, or the server has restarted; connect again")
-		}
-		found = s.add(key)
+	if conn.abandoned[key] {
+		return nil, errAbandoned
 	}
-	found.calls++
+	if err := admit(found); err != nil || found == nil || found.expired() {
+		return nil, err
+	}
+	found.calls, found.conn = found.calls+1, conn
 	return found, nil
+}
+
+func (s *session) expired() bool { return !s.expires.IsZero() && !time.Now().Before(s.expires) }
+
+// add starts a session, once there is room, and enters it.
+func (s *sessions) add(ctx context.Context, key any, login engine.Login) (*session, error) {
+	if !s.limit.TryEnter() {
+		s.evict()
+		if err := s.limit.Enter(ctx); err != nil {
+			return nil, err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	conn, added := connectionOf(ctx), s.open[key]
+	if added != nil || conn.closed {
+		s.limit.Leave()
+	}
+	if conn.closed {
+		return nil, errSessionEnded
+	}
+	if added == nil { // Else a concurrent call has made it.
+		client := engine.Client{Program: lastHeader(ctx, "user-agent")}
+		if caller, ok := peer.FromContext(ctx); ok {
+			client.Address = caller.Addr.String()
+		}
+		added = &session{
+			Session: s.engine.Connect(login.User, client), key: key, expires: login.Expires, secret: []byte(rand.Text()), prepared: map[string]*prepared{},
+		}
+		added.timer = time.AfterFunc(s.config.IdleTimeout, func() { s.timeOut(added) })
+		s.open[key] = added
+	}
+	added.calls, added.conn = added.calls+1, conn
+	return added, nil
 }
 
 func (s *sessions) leave(left *session) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if left.calls--; left.expiry != nil && s.open[left.key] == left {
-		left.expiry.Reset(s.config.IdleTimeout)
+	left.calls, left.lastUsed = left.calls-1, time.Now()
+	switch {
+	case s.open[left.key] != left:
+	case left.expires.IsZero():
+		left.timer.Reset(s.config.IdleTimeout)
+	default:
+		left.timer.Reset(min(s.config.IdleTimeout, time.Until(left.expires)))
 	}
 }
 
-// close ends the session under a key, if there is one and only is nil or true of it.
-func (s *sessions) close(key any, only func(*session) bool) {
+func (s *sessions) timeOut(idle *session) {
 	s.mu.Lock()
-	found := s.open[key]
-	if found == nil || only != nil && !only(found) {
-		s.mu.Unlock()
+	defer s.mu.Unlock()
+	if idle.calls > 0 || !idle.expired() && time.Since(idle.lastUsed) < s.config.IdleTimeout {
 		return
 	}
-	if delete(s.open, key); found.expiry != nil {
-		found.expiry.Stop()
+	if _, byConnection := idle.key.(caller); byConnection && idle.InTransaction() {
+		idle.conn.abandoned[idle.key] = true
 	}
+	s.remove(idle)
+}
+
+// evict makes room by ending the login that has been without a connection for longest. JDBC leaves one behind each time.
+func (s *sessions) evict() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var oldest *session
+	for _, other := range s.open {
+		if other.conn.closed && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
+			oldest = other
+		}
+	}
+	if oldest != nil {
+		s.remove(oldest)
+	}
+}
+
+// disconnect ends a connection's sessions. A login outlives it, unless its place is needed, because drivers drop idle connections.
+func (s *sessions) disconnect(conn *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	conn.closed = true
+	for key, other := range s.open {
+		if _, isLogin := key.(string); other.conn == conn && (!isLogin || s.limit.Waiting() > 0) {
+			s.remove(other)
+		}
+	}
+}
+
+// remove ends a session without waiting for its statements to stop. It needs s.mu.
+func (s *sessions) remove(ended *session) {
+	if s.open[ended.key] != ended {
+		return
+	}
+	delete(s.open, ended.key)
+	ended.timer.Stop()
+	s.closing.Go(func() {
+		defer s.limit.Leave()
+		if err := ended.Close(); err != nil {
+			s.config.Logger.Warn("a session's temporary files remain", "error", err)
+		}
+	})
+}
+
+func (s *sessions) close(ended *session) {
+	s.mu.Lock()
+	s.remove(ended)
 	s.mu.Unlock()
-	if err := found.Close(); err != nil {
-		s.config.Logger.Warn("a session's temporary files remain", "error", err)
-	}
+	_ = ended.Close() // This only waits. Remove reports the error.
 }
 
 func (s *sessions) closeAll() {
 	s.mu.Lock()
-	keys := slices.Collect(maps.Keys(s.open))
+	for _, ended := range s.open {
+		s.remove(ended)
+	}
 	s.mu.Unlock()
-	for _, key := range keys {
-		s.close(key, nil)
-	}
+	s.closing.Wait()
 }
 
-// The methods of stats.Handler, which is how gRPC tells of connections.
-
-func (s *sessions) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context {
-	return context.WithValue(ctx, connectionKey{}, &connection{})
+// busy reports whether a connected session has a call in progress or just ended, or writes to commit.
+func (s *sessions) busy(lull time.Duration) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.open)), func(other *session) bool {
+		return !other.conn.closed && (other.calls > 0 || time.Since(other.lastUsed) < lull || other.HasUncommittedWrites())
+	})
 }
-
-func (s *sessions) HandleConn(ctx context.Context, event stats.ConnStats) {
-	if _, ended := event.(*stats.ConnEnd); ended {
-		conn := ctx.Value(connectionKey{}).(*connection)
-		s.mu.Lock()
-		conn.closed = true
-		s.mu.Unlock()
-		s.close(conn, nil)
-	}
-}
-
-func (s *sessions) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context { return ctx }
-
-func (s *sessions) HandleRPC(context.Context, stats.RPCStats) {}

@@ -2,6 +2,7 @@ package flightsrv
 
 import (
 	"context"
+	"math/rand/v2"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -9,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/flightlake/flightlake/engine"
@@ -50,11 +50,12 @@ func (s script) exec(ctx context.Context, input array.RecordReader) (total int64
 // start answers GetFlightInfo. Python and R send every statement as a query, and may never fetch
 // its result, or fetch it twice. So whatever writes runs here, once, and its ticket only holds the
 // result. A query runs in DoGet, where a client can cancel it.
-func (s script) start(ctx context.Context, bound []byte, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+func (h *handler) start(ctx context.Context, s script, bound []byte, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
 	if _, err := s[:len(s)-1].exec(ctx, nil); err != nil {
 		return nil, err
 	}
-	t, affected := ticket{query: s.last().SQL(), rows: bound}, int64(-1)
+	info := &flight.FlightInfo{FlightDescriptor: descriptor, TotalRecords: -1, TotalBytes: -1, Ordered: true}
+	t := ticket{id: rand.Uint64(), query: s.last().SQL(), rows: bound}
 	if !s.last().IsQuery() {
 		rows, err := run(ctx, s.last(), bound)
 		if err != nil {
@@ -64,23 +65,24 @@ func (s script) start(ctx context.Context, bound []byte, descriptor *flight.Flig
 		if t.rows, err = encodeRows(rows); err != nil {
 			return nil, err
 		}
-		t.query, affected = "", rows.Result().RowsAffected()
+		t.query, info.TotalRecords, info.Schema = "", rows.Result().RowsAffected(), flight.SerializeSchema(rows.Schema(), h.Alloc)
+	} else if len(bound) == 0 && !calledBy(ctx, adbc) && !calledBy(ctx, jdbc) {
+		// These two have asked when they prepared, and ADBC fails if a table changes before DoGet.
+		described, err := h.schemaOf(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		info.Schema = described.GetSchema()
 	}
-	handle, err := flightsql.CreateStatementQueryTicket(t.encode())
-	// The schema is left out, as a query's may depend on its parameters or change before DoGet.
-	return &flight.FlightInfo{
-		FlightDescriptor: descriptor, Endpoint: []*flight.FlightEndpoint{{Ticket: &flight.Ticket{Ticket: handle}}},
-		TotalRecords: affected, TotalBytes: -1, Ordered: true,
-	}, err
+	handle, err := flightsql.CreateStatementQueryTicket(t.encode(sessionOf(ctx).secret))
+	info.Endpoint = []*flight.FlightEndpoint{{Ticket: &flight.Ticket{Ticket: handle}}}
+	return info, err
 }
 
 // admit joins the session's transaction, and keeps a write from running on a cursor that was set up to rehearse.
 func admit(ctx context.Context, statement *engine.Statement) error {
-	values := metadata.ValueFromIncomingContext(ctx, headerPrefix+"dry-run")
-	if len(values) > 0 && !statement.IsQuery() {
-		if dry, _ := strconv.ParseBool(values[len(values)-1]); dry {
-			return status.Error(codes.InvalidArgument, "the header "+headerPrefix+"dry-run applies only to an ingest; in SQL, give APPLY the option dry_run")
-		}
+	if dry, _ := strconv.ParseBool(lastHeader(ctx, headerPrefix+"dry-run")); dry && !statement.IsQuery() {
+		return status.Error(codes.InvalidArgument, "the header "+headerPrefix+"dry-run applies only to an ingest; in SQL, give APPLY the option dry_run")
 	}
 	_, err := joined(ctx, nil)
 	return err
@@ -102,11 +104,11 @@ func run(ctx context.Context, statement *engine.Statement, bound []byte) (*engin
 }
 
 func (h *handler) schemaOf(ctx context.Context, s script) (*flight.SchemaResult, error) {
-	columns, _, err := s.last().Describe(ctx)
+	columns, err := s.last().Describe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &flight.SchemaResult{Schema: flight.SerializeSchema(columns, h.Alloc)}, nil
+	return &flight.SchemaResult{Schema: flight.SerializeSchema(resultSchema(ctx, columns), h.Alloc)}, nil
 }
 
 func (h *handler) GetFlightInfoStatement(ctx context.Context, command flightsql.StatementQuery, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
@@ -114,7 +116,7 @@ func (h *handler) GetFlightInfoStatement(ctx context.Context, command flightsql.
 	if err != nil {
 		return nil, err
 	}
-	return s.start(ctx, nil, descriptor)
+	return h.start(ctx, s, nil, descriptor)
 }
 
 func (h *handler) GetSchemaStatement(ctx context.Context, command flightsql.StatementQuery, _ *flight.FlightDescriptor) (*flight.SchemaResult, error) {
@@ -134,27 +136,26 @@ func (h *handler) DoPutCommandStatementUpdate(ctx context.Context, command fligh
 }
 
 func (h *handler) DoGetStatement(ctx context.Context, handle flightsql.StatementQueryTicket) (*arrow.Schema, <-chan flight.StreamChunk, error) {
-	t, ok := decodeTicket(handle.GetStatementHandle())
-	if !ok {
-		return nil, nil, errBadTicket
+	t, err := decodeTicket(handle.GetStatementHandle(), sessionOf(ctx).secret)
+	if err != nil {
+		return nil, nil, err
 	}
 	if t.query == "" {
 		rows, err := decodeRows(t.rows)
 		if err != nil {
 			return nil, nil, err
 		}
-		return send(ctx, rows)
+		return h.send(ctx, rows, nil)
 	}
 	s, err := parse(ctx, nil, t.query)
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(s) != 1 || !s.last().IsQuery() {
-		return nil, nil, errBadTicket
-	}
+	ctx, ended := sessionOf(ctx).fetches.start(ctx, t.id)
 	rows, err := run(ctx, s.last(), t.rows)
 	if err != nil {
+		ended(err)
 		return nil, nil, err
 	}
-	return send(ctx, rows)
+	return h.send(ctx, rows, ended)
 }

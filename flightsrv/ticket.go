@@ -2,6 +2,8 @@ package flightsrv
 
 import (
 	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/binary"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -10,26 +12,36 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-var errBadTicket = status.Error(codes.InvalidArgument, "the ticket is not one of this server's")
+var errBadTicket = status.Error(codes.PermissionDenied, "the ticket is not one of this session's: only the session that asked for a result can fetch it")
 
-// ticket holds all that DoGet needs, so the server keeps nothing for one that is never used. It
-// grants nothing either: its query runs in the session of whoever presents it.
+// ticket holds all that DoGet needs, so the server keeps nothing for one that is never used. Its
+// session's secret signs it.
 type ticket struct {
+	id    uint64
 	query string
 	// rows are the query's parameters or, if there is no query, the result itself.
 	rows []byte
 }
 
-func (t ticket) encode() []byte {
-	return append(append(binary.AppendUvarint(nil, uint64(len(t.query))), t.query...), t.rows...)
+func signature(data, secret []byte) []byte {
+	mac := hmac.New(sha256.New, secret)
+	mac.Write(data)
+	return mac.Sum(nil)
 }
 
-func decodeTicket(data []byte) (ticket, bool) {
-	length, n := binary.Uvarint(data)
-	if n <= 0 || length > uint64(len(data)-n) {
-		return ticket{}, false
+func (t ticket) encode(secret []byte) []byte {
+	data := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, t.id), uint64(len(t.query)))
+	data = append(append(data, t.query...), t.rows...)
+	return append(data, signature(data, secret)...)
+}
+
+func decodeTicket(signed, secret []byte) (ticket, error) {
+	data := signed[:max(len(signed)-sha256.Size, 0)]
+	if !hmac.Equal(signed[len(data):], signature(data, secret)) {
+		return ticket{}, errBadTicket
 	}
-	return ticket{query: string(data[n:][:length]), rows: data[n:][length:]}, true
+	length, rest := binary.BigEndian.Uint64(data[8:]), data[16:]
+	return ticket{id: binary.BigEndian.Uint64(data), query: string(rest[:length]), rows: rest[length:]}, nil
 }
 
 // encodeRows reads rows into an Arrow IPC stream in memory.
@@ -53,9 +65,5 @@ func encodeRows(rows array.RecordReader) ([]byte, error) {
 }
 
 func decodeRows(data []byte) (array.RecordReader, error) {
-	reader, err := ipc.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, errBadTicket
-	}
-	return reader, nil
+	return ipc.NewReader(bytes.NewReader(data))
 }

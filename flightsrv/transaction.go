@@ -7,6 +7,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/flightlake/flightlake/internal/quote"
 )
 
 // A transaction belongs to the session, not to the calls that name it: ADBC sends no id with an
@@ -61,4 +63,25 @@ func joined(ctx context.Context, id []byte) (*session, error) {
 		return s, s.Begin()
 	}
 	return s, nil
+}
+
+func (h *handler) BeginSavepoint(ctx context.Context, request flightsql.ActionBeginSavepointRequest) ([]byte, error) {
+	s, err := joined(ctx, request.GetTransactionId())
+	if err != nil {
+		return nil, err
+	}
+	id := rand.Text()
+	_, err = s.Exec(ctx, "SAVEPOINT "+quote.Name(id))
+	return []byte(id), err
+}
+
+func (h *handler) EndSavepoint(ctx context.Context, request flightsql.ActionEndSavepointRequest) error {
+	verb, known := map[flightsql.EndSavepointRequestType]string{
+		flightsql.EndSavepointRelease: "RELEASE SAVEPOINT ", flightsql.EndSavepointRollback: "ROLLBACK TO SAVEPOINT ",
+	}[request.GetAction()]
+	if !known {
+		return status.Error(codes.InvalidArgument, "EndSavepoint must say whether to release or to roll back")
+	}
+	_, err := sessionOf(ctx).Exec(ctx, verb+quote.Name(string(request.GetSavepointId())))
+	return err
 }

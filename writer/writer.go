@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
@@ -59,7 +60,7 @@ func Open(config Config) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, scratch.Close())
 	}
-	return &Writer{scratch, db, datafile.NewWriter(scratch.Dir, memory, footer.NewLayouts())}, nil
+	return &Writer{scratch, db, datafile.NewWriter(scratch.Dir, memory, runtime.GOMAXPROCS(0), footer.NewLayouts())}, nil
 }
 
 // Close frees the writer, which must be idle.

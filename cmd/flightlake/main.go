@@ -16,10 +16,12 @@ type commands struct {
 	Config string `help:"Read settings from this YAML file." placeholder:"FILE" env:"FLIGHTLAKE_CONFIG"`
 
 	Serve    serveCommand    `cmd:"" help:"Serve a warehouse over Arrow Flight SQL."`
-	SQL      sqlCommand      `cmd:"" name:"sql" help:"Run SQL against a server, or directly against a warehouse."`
+	SQL      sqlCommand      `cmd:"" name:"sql" set:"log=warn" help:"Run SQL against a server, or directly against a warehouse."`
 	Backup   backupCommand   `cmd:"" help:"Copy a warehouse as it is at one moment, also while a server runs."`
 	Restore  restoreCommand  `cmd:"" help:"Bring a backup up as a new warehouse."`
 	Relocate relocateCommand `cmd:"" help:"Adopt a warehouse that was moved or copied."`
+	Settings configCommand   `cmd:"" name:"config" help:"Check the settings, and print those that serve would use."`
+	Passwd   passwdCommand   `cmd:"" help:"Print the hash of a password, for the setting users."`
 	Version  versionCommand  `cmd:"" help:"Print the versions of flightlake and its main parts."`
 }
 

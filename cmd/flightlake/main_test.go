@@ -18,7 +18,7 @@ import (
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"flightlake": main}) }
 
 func TestCommands(t *testing.T) {
-	server := laketest.Start(t, engine.Config{}, flightsrv.Config{User: "admin", Password: "0123"})
+	server := laketest.Start(t, engine.Config{Users: []engine.Account{laketest.Account(t, "admin", "0123", engine.Admin)}}, flightsrv.Config{})
 	testscript.Run(t, testscript.Params{Dir: "testdata", RequireExplicitExec: true, Setup: func(env *testscript.Env) error {
 		env.Setenv("ADDRESS", server.Address)
 		return nil
@@ -40,7 +40,7 @@ format: csv
 	var parsed commands
 	_, err := parseArgs(&parsed, []string{"serve", "--config", file, "--temp-limit", "3MB"}, streams{out: io.Discard})
 	require.NoError(t, err)
-	config := parsed.Serve.Engine.config(io.Discard)
+	config := parsed.Serve.Server.Engine.config(io.Discard)
 	require.Equal(t, []any{int64(1 << 30), 2, int64(3e6), []string{"a", "b,c"}, map[string]string{"team": "data"}},
 		[]any{config.MemoryLimit, config.Threads, config.TempLimit, config.AllowPaths, config.DebugUploadTags})
 }
@@ -55,4 +55,22 @@ func TestEverySettingIsDocumented(t *testing.T) {
 			require.True(t, strings.Contains(string(reference), "`"+settingName(flag)+"`"), settingName(flag))
 		}
 	}
+}
+
+func TestAGeneratedPasswordIsShownOnceAndKeptAsAHash(t *testing.T) {
+	access, dir := accessSettings{Login: login{User: "admin"}}, t.TempDir()
+	first, second := engine.Config{Warehouse: dir}, engine.Config{Warehouse: dir}
+	announce, err := access.addGenerated(&first)
+	require.NoError(t, err)
+	var shown strings.Builder
+	require.NoError(t, announce(&shown))
+	password := strings.TrimSpace(strings.Split(shown.String(), "\n")[2])
+	require.NotContains(t, first.Users[0].Hash, password)
+
+	announce, err = access.addGenerated(&second)
+	require.NoError(t, err)
+	require.Nil(t, announce)
+	server := laketest.Start(t, second, flightsrv.Config{})
+	laketest.DialAs(t, server.Address, "admin", password).Rows("CREATE SCHEMA db")
+	require.Error(t, laketest.Dial(t, server.Address).Err("SELECT 1"))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -24,19 +25,36 @@ type remote struct {
 	token  metadata.MD
 }
 
-func dial(ctx context.Context, url string, login login) (database, error) {
-	address := strings.TrimPrefix(strings.TrimPrefix(url, "grpc://"), "grpc+tcp://")
-	if strings.Contains(address, "://") {
-		return nil, fmt.Errorf("--url %s: expected grpc://HOST:PORT", url)
+func (c *sqlCommand) dial(ctx context.Context, url string) (database, error) {
+	transport := insecure.NewCredentials()
+	address, encrypted := strings.CutPrefix(strings.TrimPrefix(strings.TrimPrefix(url, "grpc://"), "grpc+tcp://"), "grpc+tls://")
+	if strings.Contains(address, "://") || strings.Contains(address, "@") {
+		return nil, errors.New("--url: expected grpc://HOST:PORT or grpc+tls://HOST:PORT")
 	}
-	client, err := flightsql.NewClientCtx(ctx, strings.TrimSuffix(address, "/"), nil, nil,
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+	if encrypted {
+		config, err := c.TLS.config()
+		if err != nil {
+			return nil, err
+		}
+		transport = credentials.NewTLS(config)
+	}
+	client, err := flightsql.NewClientCtx(ctx, strings.TrimSuffix(address, "/"), nil, nil, grpc.WithTransportCredentials(transport),
+		grpc.WithUserAgent("flightlake sql"), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	if err != nil {
 		return nil, err
 	}
-	authenticated, err := client.Client.AuthenticateBasicToken(ctx, login.User, login.Password)
-	if status.Code(err) == codes.Unavailable {
+	if c.Token != "" {
+		return remote{client, metadata.Pairs("authorization", "Bearer "+c.Token)}, nil
+	}
+	authenticated, err := client.Client.AuthenticateBasicToken(ctx, c.Login.User, c.Login.Password)
+	switch {
+	case status.Code(err) != codes.Unavailable:
+	case strings.Contains(err.Error(), "connection refused"):
 		err = fmt.Errorf("no server answers at %s; start one with flightlake serve, or open a warehouse directly with --warehouse", url)
+	case !encrypted && strings.Contains(err.Error(), "preface"):
+		err = fmt.Errorf("the server at %s hung up; if it has TLS, use grpc+tls://", url)
+	default:
+		err = fmt.Errorf("cannot connect to %s: %w", url, plainError(err))
 	}
 	if err != nil {
 		return nil, errors.Join(plainError(err), client.Close())

@@ -2,41 +2,98 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
+	"github.com/flightlake/flightlake/internal/httpsrv"
 )
 
-// drainTime is how long calls in progress may go on after a signal.
-const drainTime = 20 * time.Second
+// serverSettings are all that serve takes, and config prints.
+type serverSettings struct {
+	Listen        string        `default:"${address}" help:"Address for Flight SQL."`
+	HTTP          string        `name:"http" default:"${http}" help:"Address for metrics and health checks."`
+	HTTPHost      []string      `name:"http-host" placeholder:"NAME" help:"A further DNS name by which clients reach that port. Repeatable."`
+	DrainTimeout  time.Duration `default:"20s" help:"How long work in progress may go on after SIGTERM."`
+	MaxSessions   int           `group:"Guards" default:"${sessions}" help:"Sessions that can be open at once."`
+	IdleTimeout   time.Duration `group:"Guards" default:"${idle}" help:"End a session that has been idle this long."`
+	StallTimeout  time.Duration `group:"Guards" default:"${stall}" help:"Cancel a statement whose client neither reads nor sends for this long."`
+	TokenLifetime time.Duration `group:"Access" default:"${token}" help:"End a login this long after its start."`
 
-type serveCommand struct {
-	Listen      string        `default:"${address}" help:"Address for Flight SQL."`
-	Demo        bool          `help:"Load a small TPC-H sample into the schema tpch, unless that exists."`
-	IdleTimeout time.Duration `group:"Access" default:"${idle}" help:"End a login that has been idle this long."`
-
-	Login  login          `embed:""`
+	Access accessSettings `embed:""`
+	TLS    serverTLS      `embed:""`
 	Engine engineSettings `embed:""`
 }
 
-func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
-	address, err := net.ResolveTCPAddr("tcp", c.Listen)
-	if err != nil {
-		return fmt.Errorf("--listen: %w", err)
+func (s *serverSettings) resolve(logs io.Writer) (config engine.Config, encryption *tls.Config, err error) {
+	config = s.Engine.config(logs)
+	if err = s.Access.addTo(&config); err == nil {
+		config, err = config.Resolved()
 	}
-	if !address.IP.IsLoopback() && c.Login.Password == "" {
-		return fmt.Errorf("%s can be reached from other machines, so set a password, as in FLIGHTLAKE_PASSWORD", c.Listen)
+	if err == nil {
+		encryption, err = s.TLS.config()
 	}
-	listener, err := net.ListenTCP("tcp", address)
-	if err != nil {
+	return config, encryption, err
+}
+
+type serveCommand struct {
+	Demo   bool           `help:"Load a small TPC-H sample into the schema tpch, unless that exists."`
+	Server serverSettings `embed:""`
+}
+
+// ports are the server's two listeners.
+type ports struct {
+	flight, http net.Listener
+	tls          *tls.Config
+}
+
+func (p *ports) open(ctx context.Context, s *serverSettings, log *slog.Logger) (err error) {
+	var network net.ListenConfig
+	if p.flight, err = network.Listen(ctx, "tcp", s.Listen); err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	defer listener.Close()
-	config := c.Engine.config(std.err)
+	// Who starts a second server with only --listen should not have to learn of this port.
+	if p.http, err = network.Listen(ctx, "tcp", s.HTTP); errors.Is(err, syscall.EADDRINUSE) && s.HTTP == defaultHTTPAddress {
+		log.Warn("the default address for HTTP is in use, so a free port is taken; choose one with --http", "address", s.HTTP)
+		p.http, err = network.Listen(ctx, "tcp", "127.0.0.1:0")
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("%w; choose another address with --http", err), p.flight.Close())
+	}
+	return nil
+}
+
+func (p *ports) reachFurther() bool {
+	return !p.flight.Addr().(*net.TCPAddr).IP.IsLoopback() || !p.http.Addr().(*net.TCPAddr).IP.IsLoopback()
+}
+
+func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
+	config, encryption, err := c.Server.resolve(std.err)
+	if err != nil {
+		return err
+	}
+	p := &ports{tls: encryption}
+	if err := p.open(ctx, &c.Server, config.Logger); err != nil {
+		return err
+	}
+	defer p.flight.Close()
+	defer p.http.Close()
+	var announcePassword func(io.Writer) error
+	if p.reachFurther() && len(config.Users) == 0 && config.Issuer == nil {
+		if announcePassword, err = c.Server.Access.addGenerated(&config); err != nil {
+			return err
+		}
+	}
+	if p.reachFurther() && encryption == nil {
+		config.Logger.Warn("passwords and data cross the network unencrypted; set tls_cert and tls_key, or put TLS in front of the server")
+	}
 	lake, err := engine.Open(ctx, config)
 	if err != nil {
 		return err
@@ -47,44 +104,66 @@ func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 			return fmt.Errorf("load the demo: %w", err)
 		}
 	}
+	if announcePassword != nil {
+		if err := announcePassword(std.out); err != nil {
+			return err
+		}
+	}
+	return c.serve(ctx, std, lake, p, config.Logger)
+}
+
+func (c *serveCommand) serve(ctx context.Context, std streams, lake *engine.Engine, p *ports, log *slog.Logger) (err error) {
+	s := &c.Server
 	server, err := flightsrv.New(lake, flightsrv.Config{
-		User: c.Login.User, Password: c.Login.Password, IdleTimeout: c.IdleTimeout, Logger: config.Logger,
+		TLS: p.tls, TokenLifetime: s.TokenLifetime, IdleTimeout: s.IdleTimeout, StallTimeout: s.StallTimeout,
+		MaxSessions: s.MaxSessions, QueueTimeout: s.Engine.QueueTimeout, Logger: log,
 	})
 	if err != nil {
 		return err
 	}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
-	c.greet(std, lake.Warehouse(), listener.Addr().String())
+	web := httpsrv.New(httpsrv.Config{Engine: lake, Ready: server.Ready, Hosts: s.HTTPHost, TLS: p.tls, Logger: log})
+	served := make(chan error, 2)
+	go func() { served <- server.Serve(p.flight) }()
+	go func() { served <- httpsrv.Serve(web, p.http) }()
+	c.greet(std, lake, p)
 	select {
 	case err = <-served:
 	case <-ctx.Done():
+		log.Info("draining", "timeout", s.DrainTimeout)
 	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.DrainTimeout)
 	defer cancel()
 	server.Shutdown(drain)
-	return err
+	return errors.Join(err, web.Close())
 }
 
-func (c *serveCommand) greet(std streams, warehouse, address string) {
-	url, query := "grpc://"+address, "SHOW ALL TABLES"
+func (c *serveCommand) greet(std streams, lake *engine.Engine, p *ports) {
+	url, web, query := "grpc://"+p.flight.Addr().String(), "http://"+p.http.Addr().String(), "SHOW ALL TABLES"
+	if p.tls != nil {
+		url, web = "grpc+tls://"+p.flight.Addr().String(), "https://"+p.http.Addr().String()
+	}
 	if c.Demo {
 		query = "SELECT l_shipmode, count(*) FROM tpch.lineitem GROUP BY ALL"
 	}
-	flags, arguments := "", ""
-	if address != defaultAddress {
+	flags, arguments, properties := "", "", ""
+	if url != "grpc://"+defaultAddress {
 		flags = " --url " + url
 	}
-	if c.Login.Password != "" {
-		flags += fmt.Sprintf(" --user %s --password …", c.Login.User)
-		arguments = fmt.Sprintf(`, db_kwargs={"username": %q, "password": …}`, c.Login.User)
+	if !lake.IsOpen() {
+		flags += " --user … --password …"
+		arguments = `, db_kwargs={"username": …, "password": …}`
+	}
+	if p.tls == nil {
+		properties = "?useEncryption=false"
 	}
 	fmt.Fprintf(std.out, `flightlake is serving %s at %s
 
   Shell    flightlake sql%s -c %q
   Python   from adbc_driver_flightsql import dbapi
            conn = dbapi.connect(%[2]q%[5]s, autocommit=True)
+  JDBC     jdbc:arrow-flight-sql://%s/%s
+  Metrics  %s/metrics
 
 Press Ctrl-C to stop.
-`, warehouse, url, flags, query, arguments)
+`, lake.Warehouse(), url, flags, query, arguments, p.flight.Addr(), properties, web)
 }

@@ -18,7 +18,10 @@ import (
 	"github.com/flightlake/flightlake/internal/sysmem"
 )
 
-const defaultAddress = "127.0.0.1:32010"
+const (
+	defaultAddress     = "127.0.0.1:32010"
+	defaultHTTPAddress = "127.0.0.1:8181"
+)
 
 var defaults = kong.Vars{
 	"address":        defaultAddress,
@@ -28,6 +31,13 @@ var defaults = kong.Vars{
 	"manifest_entry": humanize.IBytes(engine.DefaultManifestCacheEntryBytes),
 	"manifest_idle":  engine.DefaultManifestCacheIdle.String(),
 	"upkeep":         engine.DefaultUpkeepInterval.String(),
+	"http":           defaultHTTPAddress,
+	"log":            "info",
+	"queries":        strconv.Itoa(engine.DefaultMaxQueries),
+	"queue":          engine.DefaultQueueTimeout.String(),
+	"sessions":       strconv.Itoa(flightsrv.DefaultMaxSessions),
+	"stall":          flightsrv.DefaultStallTimeout.String(),
+	"token":          flightsrv.DefaultTokenLifetime.String(),
 	"idle":           flightsrv.DefaultIdleTimeout.String(),
 }
 
@@ -48,11 +58,25 @@ type engineSettings struct {
 	MemoryLimit            memory        `group:"Resources" default:"${memory}" help:"DuckDB's memory, as a size or a share of the machine's."`
 	TempLimit              size          `group:"Resources" placeholder:"SIZE" help:"Disk for spills (default: 90% of what is free)."`
 	Threads                int           `group:"Resources" placeholder:"N" help:"DuckDB's threads (default: one for each core)."`
+	WriterThreads          int           `group:"Resources" placeholder:"N" help:"New files whose statistics are gathered at once (default: twice the cores)."`
 	ManifestCacheSize      size          `group:"Resources" default:"${manifests}" help:"Memory for decoded manifests; 0 keeps none."`
 	ManifestCacheEntrySize size          `group:"Resources" default:"${manifest_entry}" help:"Largest decoded manifest to keep."`
 	ManifestCacheExpiry    time.Duration `group:"Resources" default:"${manifest_idle}" help:"Drop a manifest unused for this long."`
 
-	LogLevel        slog.Level        `group:"Debugging" default:"info" help:"debug, info, warn or error. Debug shows generated SQL."`
+	Extensions               []string `group:"Extensions" placeholder:"NAME" help:"Load this DuckDB extension at the start, by name or file. Repeatable."`
+	ExtensionDir             string   `group:"Extensions" placeholder:"DIR" help:"Where extensions are installed (default: DuckDB's own directory)."`
+	AutoInstallExtensions    bool     `group:"Extensions" help:"Download those that are not installed."`
+	AllowUnsignedExtensions  bool     `group:"Extensions" help:"Accept those without a signature."`
+	AllowCommunityExtensions bool     `group:"Extensions" help:"Accept those of DuckDB's community."`
+
+	ReadOnly      bool          `group:"Guards" help:"Refuse every change to the lake."`
+	AllowFullScan bool          `group:"Guards" default:"true" negatable:"" help:"Let a statement read a table with no condition that could prune it."`
+	MaxScanBytes  size          `group:"Guards" placeholder:"SIZE" help:"Refuse a statement that would read more than this, after pruning."`
+	QueryTimeout  time.Duration `group:"Guards" placeholder:"TIME" help:"Cancel a statement that runs for longer."`
+	MaxQueries    int           `group:"Guards" placeholder:"N" help:"Statements that run at once (default: ${queries}, or twice the threads if that is more)."`
+	QueueTimeout  time.Duration `group:"Guards" default:"${queue}" help:"Refuse a statement or session that has waited this long for its turn."`
+
+	LogLevel        slog.Level        `group:"Debugging" default:"${log}" help:"debug, info, warn or error. Debug shows generated SQL."`
 	LogFormat       string            `group:"Debugging" default:"text" enum:"text,json" help:"text or json."`
 	DebugUploadPath string            `group:"Debugging" placeholder:"DIR" help:"Keep each write's source and change set here."`
 	DebugUploadTags map[string]string `group:"Debugging" placeholder:"KEY=VALUE" help:"Record this with what is kept. Repeatable."`
@@ -70,11 +94,17 @@ func (s engineSettings) config(logs io.Writer) engine.Config {
 		ManifestCache: &cache.Limits{
 			MaxBytes: int64(s.ManifestCacheSize), MaxEntryBytes: int64(s.ManifestCacheEntrySize), MaxIdle: s.ManifestCacheExpiry,
 		},
+		WriterThreads: s.WriterThreads, Extensions: engine.Extensions{
+			Load: s.Extensions, Directory: s.ExtensionDir, AutoInstall: s.AutoInstallExtensions,
+			AllowUnsigned: s.AllowUnsignedExtensions, AllowCommunity: s.AllowCommunityExtensions,
+		},
+		ReadOnly: s.ReadOnly, DenyFullScan: !s.AllowFullScan, MaxScanBytes: int64(s.MaxScanBytes),
+		QueryTimeout: s.QueryTimeout, MaxQueries: s.MaxQueries, QueueTimeout: s.QueueTimeout,
 		Logger: slog.New(handler), DebugUploadPath: s.DebugUploadPath, DebugUploadTags: s.DebugUploadTags,
 	}
 }
 
-// login is the one user's name and password.
+// login is the name and password of serve's first admin, or of sql's user.
 type login struct {
 	User     string `group:"Access" default:"admin" help:"Name of the user."`
 	Password string `group:"Access" help:"The user's password. Other users of the machine can see a flag, so prefer the variable."`
@@ -92,11 +122,23 @@ func (s *size) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// String is exact, so that it can be read back.
+func (s size) String() string {
+	for i, unit := range []string{"GiB", "MiB", "KiB"} {
+		if bytes := size(1) << (30 - 10*i); s > 0 && s%bytes == 0 {
+			return fmt.Sprint(int64(s/bytes), unit)
+		}
+	}
+	return strconv.FormatInt(int64(s), 10)
+}
+
 // memory is a size, or a percentage of the machine's memory.
 type memory size
 
 // minMemory is what DuckDB needs to write a file of a few columns. Less is surely a missing unit.
 const minMemory = 32 << 20
+
+func (m memory) String() string { return size(m).String() }
 
 func (m *memory) UnmarshalText(text []byte) error {
 	if digits, relative := strings.CutSuffix(string(text), "%"); relative {
@@ -104,7 +146,7 @@ func (m *memory) UnmarshalText(text []byte) error {
 		if err != nil || !(0 < percent && percent <= 100) {
 			return fmt.Errorf("%q is not a percentage above 0 and up to 100", text)
 		}
-		*m = memory(float64(sysmem.Total()) * percent / 100)
+		*m = memory(float64(sysmem.Total())*percent/100) &^ (1<<20 - 1)
 	} else if err := (*size)(m).UnmarshalText(text); err != nil {
 		return err
 	}

@@ -33,7 +33,10 @@ func (f *settingsFile) Resolve(ctx *kong.Context, _ *kong.Path, flag *kong.Flag)
 		return nil, nil
 	}
 	// Values stay text, so that a password such as 0123 or 1e5 is not first read as a number.
-	switch {
+	switch _, isUsers := flag.Target.Interface().(users); {
+	case isUsers && node.Kind != yaml.ScalarNode:
+		text, err := yaml.Marshal(&node)
+		return string(text), err
 	case node.Kind == yaml.SequenceNode && flag.IsSlice():
 		var items []any
 		for _, item := range node.Content {

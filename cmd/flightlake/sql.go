@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/alecthomas/kong"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -21,12 +20,14 @@ import (
 )
 
 type sqlCommand struct {
-	URL     string `name:"url" placeholder:"grpc://HOST:PORT" help:"Server to use (default: grpc://${address}, unless --warehouse is given)."`
+	URL     string `name:"url" placeholder:"grpc://HOST:PORT" help:"Server to use, with grpc+tls:// for TLS (default: grpc://${address}, unless --warehouse is given)."`
 	Command string `short:"c" env:"-" xor:"script" placeholder:"SQL" help:"Run this SQL. Without it or a file, read standard input."`
 	File    string `short:"f" env:"-" xor:"script" placeholder:"FILE" help:"Run the SQL in this file."`
 	Format  string `default:"table" enum:"table,csv,json,markdown" help:"table, csv, json or markdown."`
 
 	Login  login          `embed:""`
+	Token  string         `group:"Access" help:"A JWT, in place of the name and password. Prefer the variable to the flag."`
+	TLS    clientTLS      `embed:""`
 	Engine engineSettings `embed:""`
 }
 
@@ -93,14 +94,11 @@ func (c *sqlCommand) statements(in io.Reader) (statements []syntax.Statement, er
 
 // connect prefers the server, unless only a warehouse is named, or only that on the command line.
 func (c *sqlCommand) connect(ctx context.Context, std streams, command *kong.Context) (database, error) {
-	typed := func(name string) bool {
-		return slices.ContainsFunc(command.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == name && !p.Resolved })
-	}
-	if typed("url") && typed("warehouse") {
+	if typed(command, "url") && typed(command, "warehouse") {
 		return nil, errors.New("give --url or --warehouse, not both")
 	}
-	if c.Engine.Place.Warehouse == "" || c.URL != "" && !typed("warehouse") {
-		return dial(ctx, cmp.Or(c.URL, "grpc://"+defaultAddress), c.Login)
+	if c.Engine.Place.Warehouse == "" || c.URL != "" && !typed(command, "warehouse") {
+		return c.dial(ctx, cmp.Or(c.URL, "grpc://"+defaultAddress))
 	}
 	lake, err := engine.Open(ctx, c.Engine.config(std.err))
 	if err != nil {

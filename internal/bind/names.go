@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
@@ -18,7 +19,7 @@ func (s *Scope) FindSchema(ctx context.Context, name syntax.Name) (string, error
 	if err != nil {
 		return "", err
 	}
-	schemas, err := s.Txn.Schemas(ctx)
+	schemas, err := s.Schemas(ctx)
 	if i := quote.Match(plain, schemas); i >= 0 {
 		return schemas[i], nil
 	}
@@ -37,7 +38,11 @@ func SchemaName(name syntax.Name) (string, error) {
 func (s *Scope) ResolveSchema(ctx context.Context, name syntax.Name) (string, error) {
 	schema, err := s.FindSchema(ctx, name)
 	if schema == "" && err == nil {
-		schemas, _ := s.Txn.Schemas(ctx)
+		// Whether or not it exists, which is not this user's to know.
+		if err := s.User.RequireIn(name[len(name)-1], auth.Reader); err != nil {
+			return "", err
+		}
+		schemas, _ := s.Schemas(ctx)
 		err = fault.NotFound.Errorf("no schema %s%s", name, fault.Suggest(name[len(name)-1], schemas))
 	}
 	return schema, err
@@ -69,7 +74,7 @@ func (s *Scope) searchPath(ctx context.Context, name syntax.Name) ([]string, err
 	return []string{schema}, err
 }
 
-// Locate resolves a table's name for a statement that may create it, and returns the table if it
+// Locate resolves a table's name for a statement that may create or replace it, and returns the table if it
 // exists. Unlike Resolve it sees temporary tables only if asked, and then no others.
 func (s *Scope) Locate(ctx context.Context, name syntax.Name, temporary bool) (catalog.Ident, *catalog.Table, error) {
 	path, err := s.searchPath(ctx, name)
@@ -81,6 +86,9 @@ func (s *Scope) Locate(ctx context.Context, name syntax.Name, temporary bool) (c
 	}
 	if temporary {
 		path = path[:1]
+	}
+	if err := s.Permit(path[len(path)-1], auth.Writer); err != nil {
+		return catalog.Ident{}, nil, err
 	}
 	return s.lookup(ctx, path[len(path)-1], name[len(name)-1])
 }
@@ -125,7 +133,7 @@ func (s *Scope) ResolveTable(ctx context.Context, name syntax.Name) (*catalog.Ta
 // NoTable returns the error for a missing table. It suggests the nearest name, looking in the
 // table's own schema first.
 func (s *Scope) NoTable(ctx context.Context, ident catalog.Ident) error {
-	schemas, _ := s.Txn.Schemas(ctx)
+	schemas, _ := s.Schemas(ctx)
 	for _, schema := range slices.Concat([]string{ident.Schema, catalog.TempSchema}, schemas) {
 		names, _ := s.Txn.Tables(ctx, schema)
 		if nearest := fault.Nearest(ident.Name, names); nearest != "" {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/activity"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/types"
@@ -16,7 +17,11 @@ const smallScanBytes = 16 << 20
 
 // Plan prunes each scan and makes it read the files that remain.
 func (q *Query) Plan(ctx context.Context) error {
+	defer q.scope.Activity.Enter(activity.Planning)()
 	if err := q.prune(ctx, q.worthProbing()); err != nil {
+		return err
+	}
+	if err := q.scope.admit(q.Scans); err != nil {
 		return err
 	}
 	for _, scan := range q.Scans {
@@ -51,7 +56,7 @@ func (q *Query) Small() bool {
 func (q *Query) worthProbing() bool {
 	return q.Tree.Filtered && !q.scope.NoConditions && slices.ContainsFunc(q.Scans, func(scan *Scan) bool {
 		snapshot := scan.Table.Head()
-		return !q.scope.ReadOnly || snapshot != nil && (snapshot.Summary == nil || snapshot.Summary.Properties["total-data-files"] != "1")
+		return !q.scope.ReadOnly || q.scope.guardsScans() || snapshot != nil && (snapshot.Summary == nil || snapshot.Summary.Properties["total-data-files"] != "1")
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/activity"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
@@ -46,11 +47,21 @@ func (s *Scan) IsTarget() bool { return s.target != nil }
 
 // Bind gates a query and resolves its names.
 func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
+	defer s.Activity.Enter(activity.Planning)()
 	tree, err := syntax.ParseQuery(ctx, s.Conn, sql)
-	if err != nil {
-		return nil, err
+	for errors.Is(err, syntax.ErrOpenPivot) {
+		if sql, err = s.listPivot(ctx, sql); err != nil {
+			return nil, err
+		}
+		tree, err = syntax.ParseQuery(ctx, s.Conn, sql)
 	}
-	if err := s.Gate.Check(ctx, s.Conn, tree); err != nil {
+	if err == nil {
+		err = s.Gate.Check(ctx, s.Conn, s.User, tree)
+	}
+	if err == nil && tree.Personal {
+		err = s.introduce(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	q := &Query{scope: s, Tree: tree}

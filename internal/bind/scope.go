@@ -10,12 +10,15 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/flightlake/flightlake/internal/activity"
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/deletes"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/footer"
 	"github.com/flightlake/flightlake/internal/gate"
+	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -34,6 +37,11 @@ type Scope struct {
 	Conn   *duckdb.Conn
 	Txn    *commit.Txn
 	Params duckdb.Params
+	User   auth.User
+	// Activity takes the times and counts. It may be nil.
+	Activity *activity.Query
+	// System returns a table of the schema sys.
+	System func(name string) (*inspect.Table, error)
 	// Schema is the current schema.
 	Schema string
 	// Input is what input() reads, if the statement came with a stream.
@@ -50,6 +58,9 @@ type Scope struct {
 	// ReadOnly says that no commit depends on exactly which rows the statement could have read.
 	ReadOnly bool
 
+	// Unguarded lifts the limits on scans, for maintenance and for what does not run.
+	Unguarded bool
+
 	// Collated is set once a query has named a collation, which the types of its results do not show.
 	Collated bool
 	// Describing says that the parameters' NULLs stand for values not yet known.
@@ -60,6 +71,8 @@ type Scope struct {
 	// internal maps the names that Stage and Define gave out to what DuckDB knows them by.
 	internal map[string]string
 	staged   []string
+	// scanned has the size of each file that the statement has been allowed to read.
+	scanned map[string]int64
 }
 
 // Stage runs a planned query once, into a table that spills to disk, and returns that table's name

@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/fault"
@@ -37,10 +38,15 @@ func HasSuffix(name string) bool { return suffixed.MatchString(name) }
 // Source resolves any name that a query can read. A table that has the whole name goes before a suffix.
 func (s *Scope) Source(ctx context.Context, name syntax.Name) (source Source, err error) {
 	last := name[len(name)-1]
-	if schema, _ := SchemaName(name[:max(len(name)-1, 1)]); len(name) > 1 && strings.EqualFold(schema, inspect.InformationSchema) {
-		source.Name = catalog.Ident{Schema: inspect.InformationSchema, Name: strings.ToLower(last)}
-		source.Listing, err = inspect.Information(s.Txn, source.Name.Name)
-		return source, err
+	if schema, _ := SchemaName(name[:max(len(name)-1, 1)]); len(name) > 1 {
+		switch source.Name = (catalog.Ident{Schema: strings.ToLower(schema), Name: strings.ToLower(last)}); source.Name.Schema {
+		case inspect.InformationSchema:
+			source.Listing, err = inspect.Information(s.Txn, s.Visible, source.Name.Name)
+			return source, err
+		case inspect.SystemSchema:
+			source.Listing, err = s.System(source.Name.Name)
+			return source, err
+		}
 	}
 	if source.Table, err = s.Resolve(ctx, name); err == nil {
 		source.Name = source.Table.Ident
@@ -78,7 +84,7 @@ func (s *Scope) Writable(ctx context.Context, name syntax.Name) (*catalog.Table,
 	case source.Table.View != nil:
 		return nil, fault.Invalid.Errorf("%s is a view, and cannot be written", source.Name)
 	default:
-		return source.Table, nil
+		return source.Table, s.Permit(source.Table.Ident.Schema, auth.Writer)
 	}
 }
 
@@ -88,7 +94,7 @@ func (s *Scope) travel(ctx context.Context, source Source, ref syntax.TableRef) 
 	switch {
 	case base == nil || base.View != nil || source.Name != base.Ident:
 		return nil, fault.Invalid.Errorf("AT needs the plain name of a table, which %s is not", ref.Name)
-	case s.Describing && strings.Contains(ref.At.Value, "$"):
+	case s.Describing && syntax.HasParameters(s.Conn, ref.At.Value):
 		return base, nil
 	case !ref.At.IsVersion:
 		return s.atTime(ctx, base, ref.At.Value)

@@ -29,7 +29,10 @@ func (s *Scope) BindView(ctx context.Context, name catalog.Ident, schema, sql st
 	case len(s.views) == maxViewDepth:
 		return nil, fault.Exhausted.Errorf("views nest deeper than the limit of %d", maxViewDepth)
 	}
-	inner := &Scope{Shared: s.Shared, Conn: s.Conn, Txn: s.Txn, Schema: schema, views: append(slices.Clip(s.views), name)}
+	inner := &Scope{
+		Shared: s.Shared, Conn: s.Conn, Txn: s.Txn, User: s.User, Activity: s.Activity, System: s.System,
+		Schema: schema, views: append(slices.Clip(s.views), name),
+	}
 	q, err := inner.Bind(ctx, sql)
 	if err != nil {
 		return nil, err

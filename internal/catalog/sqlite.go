@@ -9,10 +9,14 @@ import (
 	"strings"
 	"sync"
 
-	_ "modernc.org/sqlite" // The driver.
+	"github.com/flightlake/flightlake/cache"
+
+	_ "modernc.org/sqlite"
 
 	"github.com/flightlake/flightlake/internal/fault"
 )
+
+// The driver.
 
 // SQLite is the embedded catalog: one file in the layout of Iceberg's JDBC catalog, which other
 // engines and other flightlake servers on the machine can use at the same time.
@@ -233,3 +237,6 @@ func writeChanges(ctx context.Context, tx *sql.Tx, changes Changes, locations []
 	}
 	return err
 }
+
+// CacheStats describes the cache of table metadata.
+func (c *SQLite) CacheStats() cache.Stats { return c.files.cache.Stats() }

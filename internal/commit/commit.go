@@ -29,11 +29,14 @@ func (t *Txn) Written() []catalog.Ident {
 	return idents
 }
 
+// Changed reports whether a commit would have anything to do.
+func (t *Txn) Changed() bool { return len(t.steps) > 0 }
+
 // Commit makes all the steps durable or none of them, and ends the transaction. An error of the
 // class fault.Conflict means that running the statements again may succeed.
 func (t *Txn) Commit(ctx context.Context) error {
 	defer t.Rollback()
-	if len(t.steps) == 0 {
+	if !t.Changed() {
 		return nil
 	}
 	if err := t.lock(ctx, t.Written()); err != nil {

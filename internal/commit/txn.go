@@ -86,8 +86,8 @@ func (c *Committer) Begin(ctx context.Context, cat catalog.Catalog, exclusive ..
 	return t, nil
 }
 
-// Planner returns the planner whose cache the transaction uses.
-func (t *Txn) Planner() *scanplan.Planner { return t.planner }
+// Planner returns the planner whose cache all transactions use.
+func (c *Committer) Planner() *scanplan.Planner { return c.planner }
 
 // Place returns a location for a new table, and its store.
 func (t *Txn) Place(ident catalog.Ident) (string, catalog.Store) { return t.catalog.Place(ident) }

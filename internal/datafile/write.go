@@ -31,11 +31,16 @@ type Writer struct {
 	scratch string
 	layouts *footer.Layouts
 	sorts   *semaphore.Weighted
+	threads *semaphore.Weighted
 }
 
-// NewWriter returns a writer that works under scratch, for a database with this much memory.
-func NewWriter(scratch string, memoryLimit int64, layouts *footer.Layouts) *Writer {
-	return &Writer{scratch, layouts, semaphore.NewWeighted(max(memoryLimit/memoryPerSort, 1))}
+// NewWriter returns a writer that works under scratch, for a database with this much memory. Threads
+// bounds the files that it finishes at once.
+func NewWriter(scratch string, memoryLimit int64, threads int, layouts *footer.Layouts) *Writer {
+	return &Writer{
+		scratch, layouts, semaphore.NewWeighted(max(memoryLimit/memoryPerSort, 1)),
+		semaphore.NewWeighted(int64(threads)),
+	}
 }
 
 // Scratch returns the directory in which files are made.
@@ -78,6 +83,10 @@ func (w *Writer) Write(ctx context.Context, conn *duckdb.Conn, request Request) 
 	}
 	files, paths := make([]iceberg.DataFile, len(written)), make([]string, len(written))
 	if err := parallel.Each(ctx, written, func(i int, row []sql.NullString) (err error) {
+		if err := w.threads.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer w.threads.Release(1)
 		paths[i] = row[0].String
 		files[i], err = w.finish(p, paths[i], row[1:])
 		return err

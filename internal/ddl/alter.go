@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
@@ -16,6 +17,9 @@ import (
 // Alter carries out ALTER TABLE, ALTER VIEW and COMMENT ON.
 func Alter(ctx context.Context, scope *bind.Scope, alter *syntax.Alter) error {
 	t, action, err := resolveAltered(ctx, scope, alter)
+	if err == nil {
+		err = scope.Permit(t.Ident.Schema, auth.Writer)
+	}
 	if err != nil {
 		return unlessMissing(err, alter.IfExists)
 	}
@@ -63,7 +67,9 @@ func alterResolved(ctx context.Context, scope *bind.Scope, t *catalog.Table, act
 		order, err = sortOrder(t.Schema, action.Terms)
 		updates = []table.Update{table.NewAddSortOrderUpdate(&order), table.NewSetDefaultSortOrderUpdate(justAdded)}
 	case syntax.SetProperties:
-		updates, err = setProperties(t, action)
+		if err = permitProperties(scope, t, action); err == nil {
+			updates, err = setProperties(t, action)
+		}
 	case syntax.CreateRef:
 		action.Name = bind.RefName(t, action.Name)
 		err = createRef(scope, t, action)

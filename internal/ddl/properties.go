@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -9,6 +10,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
 	"github.com/flightlake/flightlake/internal/datafile"
@@ -43,10 +46,28 @@ func checkProperties(schema *iceberg.Schema, all iceberg.Properties, stated map[
 	return datafile.CheckProperties(schema, all)
 }
 
+// permitProperties leaves it to an admin to change when a table's history expires.
+func permitProperties(scope *bind.Scope, t *catalog.Table, change syntax.SetProperties) error {
+	before, after := t.Properties(), t.Properties()
+	maps.Copy(after, change.Set)
+	for _, key := range change.Reset {
+		delete(after, key)
+	}
+	for _, key := range slices.AppendSeq(slices.Clone(change.Reset), maps.Keys(change.Set)) {
+		expires := strings.HasPrefix(key, "history.expire.") || key == "gc.enabled" || key == upkeepProperty && strings.EqualFold(after[key], UpkeepFull)
+		if err := scope.Permit(t.Ident.Schema, auth.Admin); err != nil && expires && before[key] != after[key] {
+			return fmt.Errorf("table property %s: %w", key, err)
+		}
+	}
+	return nil
+}
+
 func isCount(text string) bool {
 	_, err := strconv.ParseUint(text, 10, 63)
 	return err == nil
 }
+
+const upkeepProperty = "flightlake.upkeep"
 
 // The values of the property flightlake.upkeep.
 const (
@@ -57,10 +78,9 @@ const (
 
 // Upkeep returns how much a table asks to have done in the background.
 func Upkeep(properties iceberg.Properties) (string, error) {
-	const key = "flightlake.upkeep"
-	level := strings.ToLower(properties.Get(key, UpkeepOff))
+	level := strings.ToLower(properties.Get(upkeepProperty, UpkeepOff))
 	if level != UpkeepOff && level != UpkeepCompact && level != UpkeepFull {
-		return UpkeepOff, fault.Invalid.Errorf("table property %s: %q is not off, compact or full", key, level)
+		return UpkeepOff, fault.Invalid.Errorf("table property %s: %q is not off, compact or full", upkeepProperty, level)
 	}
 	return level, nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/cleanup"
@@ -23,6 +24,8 @@ func CreateSchema(ctx context.Context, scope *bind.Scope, create *syntax.CreateS
 	switch {
 	case err != nil || existing != "" && create.IfNotExists:
 		return err
+	case scope.Permit(name, auth.Writer) != nil:
+		return scope.Permit(name, auth.Writer)
 	case existing != "":
 		return fault.AlreadyExists.Errorf("schema %s already exists", existing)
 	case slices.Contains(reservedSchemas, strings.ToLower(name)):
@@ -38,6 +41,9 @@ var DroppedColumns = []string{"table_name", "metadata_location"}
 // DropSchema carries out DROP SCHEMA.
 func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema) (dropped [][]any, err error) {
 	schema, err := scope.ResolveSchema(ctx, drop.Schema)
+	if err == nil {
+		err = scope.Permit(schema, auth.Writer)
+	}
 	if err != nil {
 		return nil, unlessMissing(err, drop.IfExists)
 	}
@@ -69,8 +75,13 @@ func DropTable(ctx context.Context, scope *bind.Scope, drop *syntax.DropTable) (
 		name = syntax.Name{catalog.TempName, catalog.DefaultSchema, name[0]}
 	}
 	table, err := scope.Resolve(ctx, name)
+	role := auth.Admin
 	if !drop.Purge {
 		table, err = catalog.EvenIfUnreadable(table, err)
+		role = auth.Writer
+	}
+	if err == nil {
+		err = scope.Permit(table.Ident.Schema, role)
 	}
 	if err != nil {
 		return nil, unlessMissing(err, drop.IfExists)

@@ -82,6 +82,9 @@ func (d *Definition) define(ctx context.Context, scope *bind.Scope) error {
 	builder := types.SchemaBuilder{FormatVersion: defaultFormatVersion, Inferred: d.Inferred}
 	var previous table.Metadata
 	if d.Existing != nil {
+		if err := permitProperties(scope, d.Existing, syntax.SetProperties{Set: d.Properties}); err != nil {
+			return err
+		}
 		previous = d.Existing.Metadata
 		properties, builder.FormatVersion, builder.LastID = previous.Properties(), previous.Version(), previous.LastColumnID()
 	}

@@ -154,3 +154,6 @@ func readPositions(reader *file.Reader, rowGroup int, byFile map[string]*Positio
 	}
 	return pathColumn.Err()
 }
+
+// CacheStats describes the cache of deleted positions.
+func (r *Reader) CacheStats() cache.Stats { return r.cache.Stats() }

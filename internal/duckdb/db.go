@@ -31,6 +31,7 @@ type Config struct {
 	TempLimit int64
 	// AllowedDirs are the only other directories that any SQL can read or write.
 	AllowedDirs []string
+	Extensions  Extensions
 }
 
 // DB is a database in memory. It holds no lasting data, and is safe for concurrent use.
@@ -39,7 +40,7 @@ type DB struct {
 	instance    C.instance_h
 }
 
-// Open starts a database whose settings are locked, and which can load no extension.
+// Open starts a database whose settings are locked, and which can load no further extension.
 func Open(config Config) (*DB, error) {
 	if err := checkVersion(Version); err != nil {
 		return nil, err
@@ -80,7 +81,6 @@ func (config Config) settings() map[string]string {
 	settings := map[string]string{
 		"autoinstall_known_extensions": "false",
 		"autoload_known_extensions":    "false",
-		"allow_community_extensions":   "false",
 		"allow_persistent_secrets":     "false",
 		// After an internal error DuckDB would refuse all further work, to protect data that it does not hold for us.
 		"disable_database_invalidation": "true",
@@ -88,6 +88,7 @@ func (config Config) settings() map[string]string {
 		"async_threads":  "0",
 		"temp_directory": config.TempDir,
 	}
+	config.Extensions.configure(settings)
 	if config.MemoryLimit > 0 {
 		settings["memory_limit"] = fmt.Sprintf("%dB", config.MemoryLimit)
 	}
@@ -107,7 +108,8 @@ func (db *DB) prepare(config Config) error {
 		return err
 	}
 	defer conn.Close()
-	if err := errors.Join(conn.registerProbe(), conn.registerStream(), conn.registerHashes(), conn.registerMask()); err != nil {
+	if err := errors.Join(conn.registerProbe(), conn.registerStream(), conn.registerHashes(), conn.registerMask(),
+		config.Extensions.load(context.Background(), conn)); err != nil {
 		return err
 	}
 	dirs := make([]string, len(config.AllowedDirs))

@@ -2,6 +2,7 @@
 package fault
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -18,6 +19,9 @@ const (
 	NotFound       Kind = "not found"
 	AlreadyExists  Kind = "already exists"
 	Denied         Kind = "permission denied"
+	Unidentified   Kind = "not logged in"
+	Cancelled      Kind = "cancelled"
+	TimedOut       Kind = "timed out"
 	Unsupported    Kind = "not supported"
 	Exhausted      Kind = "limit reached"
 	Conflict       Kind = "conflicting write"
@@ -25,6 +29,11 @@ const (
 )
 
 func (k Kind) Error() string { return string(k) }
+
+// Is makes two of the classes match the errors of package context.
+func (k Kind) Is(target error) bool {
+	return k == Cancelled && target == context.Canceled || k == TimedOut && target == context.DeadlineExceeded
+}
 
 // Errorf formats an error of this class. The class does not show in its text.
 func (k Kind) Errorf(format string, args ...any) error {

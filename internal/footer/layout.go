@@ -158,3 +158,6 @@ func mapNames(columns []Column, mapping []iceberg.MappedField, parent types.Kind
 	}
 	return mapped
 }
+
+// CacheStats describes the cache of files' layouts.
+func (l *Layouts) CacheStats() cache.Stats { return l.byFile.Stats() }

@@ -1,4 +1,4 @@
-// Package gate decides whether a user's query may run.
+// Package gate decides what a user's statement may do.
 //
 // DuckDB's own settings fence the process in, but they cannot tell the server's SQL from a user's,
 // and the server must read and write the warehouse. So the gate goes by the syntax tree, and allows
@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/localio"
@@ -47,10 +49,27 @@ type Gate struct {
 	AllowPaths []string
 	// ExportPaths are those that COPY may write to.
 	ExportPaths []string
+	// ReadOnly refuses every change to the lake.
+	ReadOnly bool
+	// DenyFullScan refuses to read a table that no condition reaches.
+	DenyFullScan bool
+	// MaxScanBytes, unless zero, bounds the data files that one statement reads.
+	MaxScanBytes int64
+}
+
+// CheckChange refuses a change within a schema by a user who lacks a role there. Temporary tables are anyone's to change.
+func (g *Gate) CheckChange(user auth.User, schema string, role auth.Role) error {
+	switch {
+	case schema == catalog.TempSchema:
+		return nil
+	case g.ReadOnly:
+		return fault.Denied.Errorf("the server is read-only; only temporary tables can be changed")
+	}
+	return user.RequireIn(schema, role)
 }
 
 // Check returns an error of the class fault.Denied if the query may not run.
-func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, tree *syntax.Tree) error {
+func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tree *syntax.Tree) error {
 	for _, kind := range tree.Nodes {
 		if !slices.Contains(readingNodes, kind) {
 			verb, _, _ := strings.Cut(kind, "_")
@@ -82,6 +101,9 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, tree *syntax.Tree) 
 		}
 	}
 	for _, pattern := range patterns {
+		if err := user.Require(auth.Writer, "read files"); err != nil {
+			return err
+		}
 		if err := g.checkFiles(ctx, conn, pattern); err != nil {
 			return err
 		}
@@ -150,7 +172,10 @@ var exportOptions = []string{
 }
 
 // CheckExport returns the absolute path that a COPY may write to.
-func (g *Gate) CheckExport(export *syntax.Export) (string, error) {
+func (g *Gate) CheckExport(user auth.User, export *syntax.Export) (string, error) {
+	if err := user.Require(auth.Writer, "write files"); err != nil {
+		return "", err
+	}
 	for _, option := range export.Options {
 		if !slices.Contains(exportOptions, option.Name) {
 			return "", fault.Denied.Errorf("the option %s of COPY is unknown or not allowed%s", option.Name, fault.Suggest(option.Name, exportOptions))

@@ -15,8 +15,12 @@ import (
 	"github.com/flightlake/flightlake/internal/types"
 )
 
-// InformationSchema is the schema of the SQL standard's descriptions.
-const InformationSchema = "information_schema"
+const (
+	// InformationSchema is the schema of the SQL standard's descriptions.
+	InformationSchema = "information_schema"
+	// SystemSchema describes the server.
+	SystemSchema = "sys"
+)
 
 var tableName = Texts("table_catalog", "table_schema", "table_name")
 
@@ -33,12 +37,12 @@ var descriptions = map[string]struct {
 	"key_column_usage":  {slices.Concat(Texts("constraint_catalog", "constraint_schema", "constraint_name", "column_name"), integers("ordinal_position")), describeKeyColumns},
 }
 
-// Information returns a table of information_schema, as a transaction sees the lake.
-func Information(txn *commit.Txn, name string) (*Table, error) {
+// Information returns a table of information_schema, as a transaction sees the lake. Visible picks the schemas to describe.
+func Information(txn *commit.Txn, visible func([]string) []string, name string) (*Table, error) {
 	if name == "schemata" {
 		return &Table{Texts("catalog_name", "schema_name"), func(ctx context.Context) (rows [][]any, err error) {
 			schemas, err := txn.Schemas(ctx)
-			for _, schema := range schemas {
+			for _, schema := range visible(schemas) {
 				rows = append(rows, []any{catalog.Name, schema})
 			}
 			return rows, err
@@ -51,6 +55,9 @@ func Information(txn *commit.Txn, name string) (*Table, error) {
 	return &Table{slices.Concat(tableName, description.columns), func(ctx context.Context) (rows [][]any, err error) {
 		idents, err := catalog.Idents(ctx, txn, catalog.TempSchema)
 		for _, ident := range idents {
+			if len(visible([]string{ident.Schema})) == 0 {
+				continue
+			}
 			t, err := txn.Table(ctx, ident)
 			// One broken table must not hide the others. A query on it says what is wrong.
 			if broken, ok := errors.AsType[*catalog.Unreadable](err); ok {

@@ -2,6 +2,7 @@ package laketest
 
 import (
 	"context"
+	"encoding/base64"
 	"slices"
 	"strings"
 	"testing"
@@ -27,10 +28,35 @@ type Client struct {
 // Dial connects to a server.
 func Dial(t testing.TB, address string, options ...grpc.DialOption) *Client {
 	t.Helper()
-	client, err := flightsql.NewClientCtx(t.Context(), address, nil, nil, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+	client, err := flightsql.NewClientCtx(t.Context(), address, nil, nil, append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, options...)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = client.Close() }) // The test may have closed it.
 	return &Client{client, t}
+}
+
+// DialAs connects as a user, whose password goes with each call.
+func DialAs(t testing.TB, address, name, password string) *Client {
+	t.Helper()
+	return Dial(t, address, Authorized("Basic "+base64.StdEncoding.EncodeToString([]byte(name+":"+password))))
+}
+
+// Authorized sends that header with each call.
+func Authorized(header string) grpc.DialOption {
+	return grpc.WithPerRPCCredentials(authorization(header))
+}
+
+type authorization string
+
+func (a authorization) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": string(a)}, nil
+}
+
+func (authorization) RequireTransportSecurity() bool { return false }
+
+// Err runs SQL as a query to its end, and returns what went wrong.
+func (c *Client) Err(sql string) error {
+	_, err := Lines(c.Query(c.t.Context(), sql))
+	return err
 }
 
 // Fetch opens the result that a call has announced.

@@ -20,6 +20,7 @@ import (
 // Server is an engine behind a real Flight SQL server.
 type Server struct {
 	Engine  *engine.Engine
+	Flight  *flightsrv.Server
 	Address string
 	// Stop shuts both down. The test's end does so too.
 	Stop func()
@@ -55,7 +56,7 @@ func Start(t testing.TB, config engine.Config, access flightsrv.Config) *Server 
 		require.NoError(t, lake.Close())
 	})
 	t.Cleanup(stop)
-	return &Server{lake, listener.Addr().String(), stop}
+	return &Server{lake, server, listener.Addr().String(), stop}
 }
 
 // Files lists the files under a directory whose names have a suffix, leaving out the catalog's.

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/cleanup"
@@ -47,6 +48,9 @@ func misfit(file *external, cause error) error {
 }
 
 func (r *Runner) addFiles(ctx context.Context, args arguments) (_ []any, err error) {
+	if err := r.User.Require(auth.Writer, "read files"); err != nil {
+		return nil, err
+	}
 	a := &adoption{Runner: r}
 	if a.files, err = r.listExternal(ctx, args.values["path"]); err != nil {
 		return nil, err

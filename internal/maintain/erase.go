@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
@@ -37,7 +38,7 @@ type erasure struct {
 }
 
 func (r *Runner) erase(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.ResolveTable(ctx, args.table)
+	t, err := r.table(ctx, args, auth.Admin)
 	if err != nil {
 		return nil, err
 	}
@@ -178,6 +179,7 @@ func (e *erasure) destroy(area *cleanup.Area, files cleanup.Files) error {
 	}
 	errs = append(errs, area.Delete(files))
 	e.Txn.Planner().ClearCache()
+	e.Erased()
 	if e.DebugPath != "" {
 		dirs, err := change.DebugCopies(e.DebugPath, e.table)
 		errs = append(errs, err)

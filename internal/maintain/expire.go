@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/cleanup"
 	"github.com/flightlake/flightlake/internal/fault"
@@ -68,7 +69,7 @@ func (k retention) expired(t *catalog.Table) (snapshots []int64, refs []string) 
 }
 
 func (r *Runner) expireSnapshots(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.ResolveTable(ctx, args.table)
+	t, err := r.table(ctx, args, auth.Admin)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +121,7 @@ func (r *Runner) expire(t *catalog.Table, area *cleanup.Area, choose func(*catal
 }
 
 func (r *Runner) removeOrphanFiles(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.ResolveTable(ctx, args.table)
+	t, err := r.table(ctx, args, auth.Admin)
 	if err != nil {
 		return nil, err
 	}

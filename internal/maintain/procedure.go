@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
@@ -29,6 +30,8 @@ type Runner struct {
 	Warehouse string
 	// DebugPath is where writes have left copies of their rows, or "".
 	DebugPath string
+	// Erased is called once an erasure is committed.
+	Erased func()
 }
 
 // procedure takes a table's name, then its parameters, and reports one row.
@@ -87,9 +90,31 @@ func (r *Runner) Call(ctx context.Context, call *syntax.Procedure) ([][]any, err
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", call.Name, err)
 	}
-	r.DryRun, r.Debug = args.values["dry_run"] == "true", nil
+	r.DryRun, r.Debug, r.Unguarded = args.values["dry_run"] == "true", nil, true
 	row, err := p.run(r, ctx, args)
 	return [][]any{row}, err
+}
+
+// Parameter returns the type of a call's nth argument, or "" if it can have no such argument.
+func Parameter(call *syntax.Procedure, n int) string {
+	p, _ := lookup(call.Name) // An unknown procedure has no parameters.
+	parameters := slices.Concat(texts("table"), p.parameters)
+	if name := call.Arguments[n].Name; name != "" {
+		n = slices.Index(types.Names(parameters), name)
+	}
+	if n < 0 || n >= len(parameters) {
+		return ""
+	}
+	return parameters[n].Type.Text
+}
+
+// table resolves the table of a procedure that takes a role.
+func (r *Runner) table(ctx context.Context, args arguments, role auth.Role) (*catalog.Table, error) {
+	t, err := r.ResolveTable(ctx, args.table)
+	if err != nil {
+		return nil, err
+	}
+	return t, r.Permit(t.Ident.Schema, role)
 }
 
 // arguments has the values given, as text. An instant is in microseconds.

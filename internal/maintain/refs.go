@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
@@ -21,7 +22,7 @@ func (r *Runner) rollback(ctx context.Context, args arguments) ([]any, error) {
 }
 
 func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.ResolveTable(ctx, args.table)
+	t, err := r.table(ctx, args, auth.Writer)
 	if err != nil {
 		return nil, err
 	}

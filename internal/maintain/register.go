@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/cleanup"
 	"github.com/flightlake/flightlake/internal/ddl"
@@ -20,6 +21,10 @@ import (
 )
 
 func (r *Runner) register(ctx context.Context, args arguments) ([]any, error) {
+	// It can reach into the warehouse, and so past any grant.
+	if err := r.User.Require(auth.Admin, "register a table"); err != nil {
+		return nil, err
+	}
 	d, err := ddl.Locate(ctx, r.Scope, &syntax.CreateTable{Table: args.table})
 	if err == nil && d.Ident.Schema == catalog.TempSchema {
 		err = fault.Invalid.Errorf("a registered table cannot be temporary")

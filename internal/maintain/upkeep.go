@@ -31,7 +31,7 @@ func (r *Runner) Upkeep(ctx context.Context, job *Upkeep) error {
 	if t == nil {
 		return err
 	}
-	r.Debug = nil
+	r.Debug, r.Unguarded = nil, true
 	switch level, _ := ddl.Upkeep(t.Properties()); {
 	case level == ddl.UpkeepOff:
 	case !job.Expire:

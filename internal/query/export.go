@@ -12,7 +12,7 @@ import (
 
 // Export carries out COPY … TO, and returns the number of rows written.
 func Export(ctx context.Context, scope *bind.Scope, export *syntax.Export) (int64, error) {
-	path, err := scope.Gate.CheckExport(export)
+	path, err := scope.Gate.CheckExport(scope.User, export)
 	if err != nil {
 		return 0, err
 	}

@@ -3,12 +3,10 @@ package query
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/inspect"
-	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -29,7 +27,7 @@ func list(ctx context.Context, scope *bind.Scope, statement any) (inspect.Listin
 		return inspect.Listing{Columns: inspect.Texts("sql"), Rows: [][]any{{inspect.Definition(table)}}}, nil
 	}
 	listing := inspect.Listing{Columns: inspect.Texts("name")}
-	schemas, err := scope.Txn.Schemas(ctx)
+	schemas, err := scope.Schemas(ctx)
 	for _, schema := range schemas {
 		listing.Rows = append(listing.Rows, []any{schema})
 	}
@@ -64,10 +62,10 @@ func explainScan(ctx context.Context, scope *bind.Scope, sql string) (inspect.Li
 
 func showTables(ctx context.Context, scope *bind.Scope, show *syntax.ShowTables) (listing inspect.Listing, err error) {
 	listing.Columns = inspect.Texts("name")
-	schemas := []string{scope.Schema, catalog.TempSchema}
+	schemas := scope.Visible([]string{scope.Schema, catalog.TempSchema})
 	if show.All {
 		listing.Columns = inspect.Texts("schema", "name")
-		schemas, err = scope.Txn.Schemas(ctx)
+		schemas, err = scope.Schemas(ctx)
 		schemas = append(schemas, catalog.TempSchema)
 	} else if show.Schema != nil {
 		schemas = schemas[:1]
@@ -118,11 +116,7 @@ func describeTable(ctx context.Context, scope *bind.Scope, name syntax.Name) (in
 
 // ColumnsOf returns the columns that a query on a name has now. Those of a view follow its tables.
 func ColumnsOf(ctx context.Context, scope *bind.Scope, name syntax.Name) ([]types.Column, error) {
-	parts := make([]string, len(name))
-	for i, part := range name {
-		parts[i] = quote.Name(part)
-	}
-	q, err := scope.Bind(ctx, "FROM "+strings.Join(parts, "."))
+	q, err := scope.Bind(ctx, "FROM "+name.SQL())
 	if err != nil {
 		return nil, err
 	}

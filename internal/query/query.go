@@ -36,6 +36,7 @@ func Run(ctx context.Context, scope *bind.Scope, statement any) (*duckdb.Rows, e
 	if err != nil {
 		return nil, err
 	}
+	scope.Unguarded = query.Explain == "EXPLAIN"
 	if err := q.Plan(ctx); err != nil {
 		return nil, q.RestoreError(err)
 	}
@@ -47,9 +48,9 @@ func Run(ctx context.Context, scope *bind.Scope, statement any) (*duckdb.Rows, e
 	return rows, nil
 }
 
-// Describe returns a statement's columns, and the types of those parameters whose use tells them.
-// It reads no manifest and no data. The scope's parameters may all be NULL.
-func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Schema, []types.Column, error) {
+// Describe returns a statement's columns. It reads no data, except to find those of a PIVOT. The
+// scope's parameters may all be NULL.
+func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Schema, error) {
 	var sql string
 	scope.Describing = true
 	switch statement := statement.(type) {
@@ -62,21 +63,21 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 	default:
 		listing, err := list(ctx, scope, statement)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		sql = inspect.Listing{Columns: listing.Columns}.SQL()
 	}
 	q, err := scope.Bind(ctx, sql)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	columns, parameters, err := scope.Conn.Describe(q.SQL)
+	columns, _, err := scope.Conn.Describe(q.SQL)
 	if err != nil {
-		return nil, nil, q.RestoreError(err)
+		return nil, q.RestoreError(err)
 	}
 	rows, err := scope.Conn.Query(ctx, "FROM ("+q.SQL+") LIMIT 0", scope.Params)
 	if err != nil {
-		return nil, nil, q.RestoreError(err)
+		return nil, q.RestoreError(err)
 	}
 	defer rows.Release()
 	rows.Rename(func(i int, name string) string {
@@ -85,7 +86,7 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 		}
 		return q.Restore(name)
 	})
-	return rows.Schema(), parameters, nil
+	return rows.Schema(), nil
 }
 
 // ArrowSchema returns the Arrow types in which queries deliver these columns.

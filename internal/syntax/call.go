@@ -13,11 +13,26 @@ type Procedure struct {
 	Arguments []Option
 }
 
+// KillQuery is CALL kill_query(id).
+type KillQuery struct{ ID string }
+
 // Export is COPY … TO.
 type Export struct {
 	Query, Path string
 	// Options have only constants and names in their values.
 	Options []Option
+}
+
+func (p *parser) call() any {
+	call := p.procedure()
+	if call.Name != "kill_query" && call.Name != "sys.kill_query" {
+		return call
+	}
+	if len(call.Arguments) != 1 || call.Arguments[0].Name != "" && call.Arguments[0].Name != "id" {
+		p.fail(fault.Invalid.Errorf("kill_query takes one argument, an id from sys.queries"))
+		return nil
+	}
+	return &KillQuery{call.Arguments[0].Value}
 }
 
 func (p *parser) procedure() *Procedure {

@@ -49,7 +49,7 @@ func (p *parser) view(head *CreateTable) *CreateView {
 		view.Columns = p.parenthesized().identifiers()
 	}
 	p.expect("AS")
-	if slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, "$") }) || countInputs(p.tokens) > 0 {
+	if slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, "$") }) || p.count("input ( )") > 0 {
 		p.fail(fault.Invalid.Errorf("a view cannot have parameters or input()"))
 	}
 	view.Query = p.query()

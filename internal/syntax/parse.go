@@ -41,11 +41,11 @@ func Parse(conn *duckdb.Conn, sql string) ([]Statement, error) {
 		if p.done() {
 			continue
 		}
-		text := new(*p).text("")
+		text, shown := new(*p).text(""), p.shown()
 		if p, err = numberParams(p); err != nil {
 			return nil, err
 		}
-		statement := Statement{SQL: text, Params: paramNames(p), Inputs: countInputs(p.tokens)}
+		statement := Statement{SQL: text, Params: paramNames(p), Inputs: p.count("input ( )"), Shown: shown, ReadsSystem: p.count("sys .") > 0}
 		statement.Node = p.statement()
 		if p.expectEnd(); p.err != nil {
 			return nil, p.err
@@ -152,9 +152,9 @@ func paramNames(p *parser) []string {
 	return append(numbered, named...)
 }
 
-func countInputs(tokens []duckdb.Token) (count int) {
-	for i := range tokens {
-		if (&parser{&source{}, tokens[i:]}).at("input ( )") {
+func (p *parser) count(phrase string) (count int) {
+	for i := range p.tokens {
+		if (&parser{p.source, p.tokens[i:]}).at(phrase) {
 			count++
 		}
 	}
@@ -206,13 +206,19 @@ func (p *parser) statement() any {
 	case p.accept("COMMENT ON"):
 		return p.comment()
 	case p.accept("CALL"):
-		return p.procedure()
+		return p.call()
 	case p.accept("COPY"):
 		return p.export()
 	case p.accept("BEGIN", "START TRANSACTION"):
 		return p.transaction(Begin)
 	case p.accept("COMMIT", "END"):
 		return p.transaction(Commit)
+	case p.accept("SAVEPOINT"):
+		return &Savepoint{Begin, p.identifier()}
+	case p.accept("RELEASE SAVEPOINT", "RELEASE"):
+		return &Savepoint{Commit, p.identifier()}
+	case p.accept("ROLLBACK TO SAVEPOINT", "ROLLBACK TO"):
+		return &Savepoint{Rollback, p.identifier()}
 	case p.accept("ROLLBACK", "ABORT"):
 		return p.transaction(Rollback)
 	case p.accept("USE"):

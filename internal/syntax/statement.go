@@ -8,6 +8,7 @@ package syntax
 import (
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -20,12 +21,25 @@ type Statement struct {
 	Params []string
 	// Inputs counts the uses of input().
 	Inputs int
+	// Shown is the start of the text, with the strings that look like secrets hidden.
+	Shown string
+	// ReadsSystem reports whether it names a table of the schema sys.
+	ReadsSystem bool
 }
 
 // Name is a dotted name, unquoted.
 type Name []string
 
 func (n Name) String() string { return strings.Join(n, ".") }
+
+// SQL returns the name with each part quoted.
+func (n Name) SQL() string {
+	parts := make([]string, len(n))
+	for i, part := range n {
+		parts[i] = quote.Name(part)
+	}
+	return strings.Join(parts, ".")
+}
 
 // Query is any statement that DuckDB can run as it is, once its names are bound.
 type Query struct {
@@ -63,6 +77,12 @@ type Set struct {
 
 // Transaction is BEGIN, COMMIT or ROLLBACK.
 type Transaction struct{ Action Action }
+
+// Savepoint is SAVEPOINT, RELEASE or ROLLBACK TO, by the action Begin, Commit or Rollback.
+type Savepoint struct {
+	Action Action
+	Name   string
+}
 
 // Action is what a Transaction statement does.
 type Action int

@@ -29,6 +29,8 @@ type Tree struct {
 	Collated bool
 	// Windowed reports whether it has a window function.
 	Windowed bool
+	// Personal reports whether it asks for the current user or schema.
+	Personal bool
 	// Starred reports whether it has a star or COLUMNS, and so follows its tables' columns.
 	Starred bool
 	// Sources are the names by which the outermost query knows the items of its FROM clause.
@@ -88,6 +90,7 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	w.walk(root, nil, 0)
 	w.locateRest()
 	w.tree.Collated = slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return is(t, "COLLATE") })
+	w.tree.Personal = slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return is(t, "current_user", "session_user", "current_schema") })
 	statement, _ := root.(node)
 	w.sources(child(child(statement, "node"), "from_table"))
 	slices.SortFunc(w.tree.Tables, func(a, b TableRef) int { return a.Start - b.Start })
@@ -112,7 +115,7 @@ func serialize(ctx context.Context, conn *duckdb.Conn, sql string) (any, error) 
 	case err != nil:
 		return nil, fault.Exhausted.Errorf("the statement nests too deeply: %w", err)
 	case strings.HasPrefix(result.Message, "Only SELECT statements"):
-		return nil, fault.Unsupported.Errorf("expected a plain query; a PIVOT needs its values listed, as in ON k IN ('a', 'b')")
+		return nil, ErrOpenPivot
 	case strings.HasPrefix(result.Message, "Max expression depth"):
 		return nil, fault.Exhausted.Errorf("the statement nests deeper than the limit of %d", MaxDepth)
 	case result.Message != "":

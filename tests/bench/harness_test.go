@@ -55,7 +55,7 @@ func serve(b *testing.B, flags ...string) *server {
 	require.NoError(b, os.MkdirAll(tools(b, "tpch"), 0o777))
 	s := &server{b: b, warehouse: b.TempDir()}
 	command := exec.CommandContext(b.Context(), tools(b, "flightlake"), append([]string{
-		"serve", "--listen", "127.0.0.1:0", "--warehouse", s.warehouse, "--allow-path", tools(b, "tpch"),
+		"serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--log-level", "warn", "--warehouse", s.warehouse, "--allow-path", tools(b, "tpch"),
 	}, flags...)...)
 	command.Stderr, command.Cancel = os.Stderr, func() error { return command.Process.Signal(syscall.SIGTERM) }
 	stdout, err := command.StdoutPipe()

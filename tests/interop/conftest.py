@@ -21,7 +21,8 @@ class Server:
         self.start()
 
     def start(self):
-        command = [TOOLS / "flightlake", "serve", "--listen", "127.0.0.1:0", "--warehouse", self.warehouse, *self.flags]
+        command = [TOOLS / "flightlake", "serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--log-level", "warn"]
+        command += ["--warehouse", self.warehouse, *self.flags]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         self.url = re.search(r"grpc://\S+", self.process.stdout.readline()).group()
 

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+// accessSettings say who may connect.
+type accessSettings struct {
+	Login        login  `embed:""`
+	Users        users  `group:"Access" placeholder:"YAML" help:"Further users, each with a name, a hash, a role and, to limit them, schemas."`
+	JWTIssuer    string `group:"Access" name:"jwt-issuer" placeholder:"URL" help:"Accept the JWTs of this OpenID Connect issuer."`
+	JWTAudience  string `group:"Access" name:"jwt-audience" placeholder:"NAME" help:"The audience that a JWT must be meant for."`
+	JWTUserClaim string `group:"Access" name:"jwt-user-claim" default:"sub" help:"The claim with the user's name."`
+	JWTRoleClaim string `group:"Access" name:"jwt-role-claim" placeholder:"CLAIM" help:"The claim with the role of someone who is not among the users."`
+}
+
+func (a accessSettings) addTo(config *engine.Config) error {
+	config.Users = slices.Clone(a.Users.accounts)
+	if a.JWTIssuer != "" {
+		config.Issuer = &engine.Issuer{URL: a.JWTIssuer, Audience: a.JWTAudience, UserClaim: a.JWTUserClaim, RoleClaim: a.JWTRoleClaim}
+	} else if a.JWTAudience != "" || a.JWTRoleClaim != "" {
+		return errors.New("jwt_audience and jwt_role_claim need jwt_issuer")
+	}
+	if a.Login.Password == "" {
+		return nil
+	}
+	hash, err := engine.HashPassword(a.Login.Password)
+	config.Users = append(config.Users, a.admin(hash))
+	return err
+}
+
+func (a accessSettings) admin(hash string) engine.Account {
+	return engine.Account{User: engine.User{Name: a.Login.User, Role: engine.Admin}, Hash: hash}
+}
+
+// generatedHashFile, in the warehouse, has the hash of the password that a server made for itself.
+const generatedHashFile = "admin_password.hash"
+
+// addGenerated gives a server that has no users its admin. If the password is new, announce stores and prints it.
+func (a accessSettings) addGenerated(config *engine.Config) (announce func(io.Writer) error, err error) {
+	path := filepath.Join(config.Warehouse, generatedHashFile)
+	stored, err := os.ReadFile(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		config.Users = []engine.Account{a.admin(strings.TrimSpace(string(stored)))}
+		return nil, err
+	}
+	password := rand.Text()
+	hash, err := engine.HashPassword(password)
+	config.Users = []engine.Account{a.admin(hash)}
+	return func(out io.Writer) error {
+		if err := os.WriteFile(path, []byte(hash+"\n"), 0o600); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintf(out, "Other machines can reach this server, so it has made a password for user %s. It is shown only now:\n\n  %s\n\n"+
+			"For a new one, delete %s.\n\n", a.Login.User, password, path)
+		return err
+	}, err
+}
+
+// users is a list in YAML, also when it is given as a flag or a variable.
+type users struct{ accounts []engine.Account }
+
+type userEntry struct {
+	Name    string      `yaml:"name"`
+	Hash    string      `yaml:"hash,omitempty"`
+	Role    engine.Role `yaml:"role"`
+	Schemas yaml.Node   `yaml:"schemas,omitempty"`
+}
+
+var userKeys = []string{"name", "hash", "role", "schemas"}
+
+// UnmarshalText quotes no value but a name in its errors, since one may be a password in the wrong place.
+func (u *users) UnmarshalText(text []byte) error {
+	var nodes []yaml.Node
+	if yaml.Unmarshal(text, &nodes) != nil {
+		return errors.New("expected a list, such as [{name: ada, role: reader, hash: …}]")
+	}
+	u.accounts = nil
+	for i, node := range nodes {
+		account, err := parseUser(node)
+		if err != nil {
+			return fmt.Errorf("entry %d: %w", i+1, err)
+		}
+		u.accounts = append(u.accounts, account)
+	}
+	return nil
+}
+
+func parseUser(node yaml.Node) (account engine.Account, err error) {
+	var fields map[string]yaml.Node
+	if node.Decode(&fields) != nil {
+		return account, fmt.Errorf("expected the keys %s", strings.Join(userKeys, ", "))
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if key == "password" {
+			return account, errors.New("a user has a hash, not a password; make one with flightlake passwd")
+		} else if !slices.Contains(userKeys, key) {
+			return account, fmt.Errorf("unknown key %s%s", key, fault.Suggest(key, userKeys))
+		}
+	}
+	var entry userEntry
+	if err := node.Decode(&entry); err != nil {
+		return account, err
+	}
+	account = engine.Account{User: engine.User{Name: entry.Name, Role: entry.Role}, Hash: entry.Hash}
+	if _, limited := fields["schemas"]; !limited {
+		return account, nil
+	}
+	account.Schemas = map[string]engine.Role{} // Also when the key is left empty, which must not mean all.
+	var names []string
+	if entry.Schemas.Decode(&names) != nil {
+		if err := entry.Schemas.Decode(&account.Schemas); err != nil {
+			return account, fmt.Errorf("schemas are a list of names, or a map from names to roles: %w", err)
+		}
+	}
+	for _, name := range names {
+		account.Schemas[name] = entry.Role
+	}
+	return account, nil
+}
+
+// MarshalYAML leaves out the hashes.
+func (u users) MarshalYAML() (any, error) {
+	entries := make([]userEntry, len(u.accounts))
+	for i, account := range u.accounts {
+		if entries[i] = (userEntry{Name: account.Name, Role: account.Role}); account.Hash != "" {
+			entries[i].Hash = hidden
+		}
+		if account.Schemas != nil {
+			if err := entries[i].Schemas.Encode(account.Schemas); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return entries, nil
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/alecthomas/kong"
+	"go.yaml.in/yaml/v3"
+)
+
+// hidden is printed in place of a secret.
+const hidden = "(hidden)"
+
+type configCommand struct {
+	Server serverSettings `embed:""`
+}
+
+// Run prints the settings as YAML, each with where its value came from unless that is the default.
+func (c *configCommand) Run(std streams, command *kong.Context) error {
+	config, _, err := c.Server.resolve(std.err)
+	if err != nil {
+		return err
+	}
+	s := &c.Server.Engine
+	s.Place, s.DataDir, s.AllowPath, s.ExportPath = place{config.Warehouse, config.Catalog}, config.DataDir, config.AllowPaths, config.ExportPaths
+	s.Threads, s.WriterThreads, s.MaxQueries = config.Threads, config.WriterThreads, config.MaxQueries
+	document := &yaml.Node{Kind: yaml.MappingNode}
+	for _, flag := range command.Selected().Flags {
+		value := flag.Target.Interface()
+		if text, ok := value.(fmt.Stringer); ok {
+			value = text.String()
+		} else if flag.Name == "password" && value != "" {
+			value = hidden
+		}
+		key, node := &yaml.Node{Kind: yaml.ScalarNode, Value: settingName(flag)}, &yaml.Node{}
+		if err := node.Encode(value); err != nil {
+			return err
+		}
+		if node.LineComment = origin(command, flag); len(node.Content) > 0 {
+			key.LineComment, node.LineComment = node.LineComment, ""
+		}
+		document.Content = append(document.Content, key, node)
+	}
+	encoder := yaml.NewEncoder(std.out)
+	encoder.SetIndent(2)
+	return encoder.Encode(document)
+}
+
+func origin(command *kong.Context, flag *kong.Flag) string {
+	if typed(command, flag.Name) {
+		return "--" + flag.Name
+	}
+	if i := slices.IndexFunc(flag.Envs, func(name string) bool { return os.Getenv(name) != "" }); i >= 0 {
+		return flag.Envs[i]
+	}
+	if slices.ContainsFunc(command.Path, func(p *kong.Path) bool { return p.Flag == flag }) {
+		return "the file"
+	}
+	return ""
+}
+
+// typed reports whether a flag is on the command line.
+func typed(command *kong.Context, name string) bool {
+	return slices.ContainsFunc(command.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == name && !p.Resolved })
+}

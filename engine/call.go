@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/flightlake/flightlake/internal/activity"
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+// call is one use of a session, with a DuckDB connection of its own.
+type call struct {
+	*Session
+	// The session's, as they were when the call began.
+	settings settings
+	txn      *transaction
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	conn   *duckdb.Conn
+	params duckdb.Params
+	// query is nil unless the call runs a statement.
+	query *activity.Query
+	// undo has what end must do, in reverse order.
+	undo []func()
+}
+
+// begin starts a call. The caller must see to leave, which lets the session close, and to end, which may come later.
+func (s *Session) begin(ctx context.Context) (*call, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.alive.Err() != nil {
+		return nil, errClosed
+	}
+	conn, err := s.engine.db.Connect()
+	if err != nil {
+		return nil, err
+	}
+	if log := s.engine.config.Logger; log.Enabled(ctx, slog.LevelDebug) {
+		conn.Log = log
+	}
+	c := &call{Session: s, settings: s.settings, txn: s.txn, conn: conn}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.alive, func() { c.cancel(errClosedUnder) })
+	c.undo, s.lastUsed = append(c.undo, func() { stop() }), time.Now()
+	s.running.Add(1)
+	return c, nil
+}
+
+func (c *call) leave() { c.running.Done() }
+
+// end frees the call, and returns its error with the reason for a cancellation filled in.
+func (c *call) end(err error) error {
+	if cause := context.Cause(c.ctx); cause != nil && errors.Is(err, c.ctx.Err()) && fault.KindOf(err) == "" {
+		err = cause
+	}
+	c.cancel(nil)
+	c.conn.Close()
+	for _, undo := range slices.Backward(c.undo) {
+		undo()
+	}
+	if c.query != nil {
+		c.engine.record(c.engine.queries.End(c.query, err))
+	}
+	return err
+}
+
+// with runs a call that leaves nothing open.
+func (s *Session) with(ctx context.Context, run func(*call) error) (err error) {
+	c, err := s.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.leave()
+	defer func() { err = c.end(err) }()
+	defer fault.Recover(&err)
+	return run(c)
+}
+
+// The kinds of statement.
+const (
+	kindQuery = "query"
+	kindWrite = "write"
+	// kindControl changes only a session or another statement, and so never waits for a slot.
+	kindControl = "control"
+	kindUpkeep  = "upkeep"
+)
+
+// track enters the call in sys.queries, where it can be killed.
+func (c *call) track(kind, shown string) {
+	c.query = c.engine.queries.Start(QueryStats{SessionID: c.id, User: c.user.Name, Kind: kind, SQL: shown}, c.cancel)
+	if c.conn.Log != nil {
+		c.conn.Log = c.conn.Log.With("query_id", c.query.Stats().ID)
+	}
+	c.query.Enter(activity.Running)
+}
+
+// admit tracks a statement, waits for its turn, and starts its timeout.
+func (c *call) admit(kind string, statement syntax.Statement) error {
+	c.track(kind, statement.Shown)
+	// An admin must be able to see what fills the server.
+	if !statement.ReadsSystem || kind != kindQuery || !c.user.RunsServer() {
+		defer c.query.Enter(activity.Queued)()
+		if err := c.engine.slots.Enter(c.ctx); err != nil {
+			return err
+		}
+		c.undo = append(c.undo, c.engine.slots.Leave)
+	}
+	c.limitTime()
+	return nil
+}
+
+func (c *call) limitTime() {
+	if limit := c.engine.config.QueryTimeout; limit > 0 {
+		timer := time.AfterFunc(limit, func() {
+			c.cancel(fault.TimedOut.Errorf("the statement was cancelled after query_timeout = %s", limit))
+		})
+		c.undo = append(c.undo, func() { timer.Stop() })
+	}
+}
+
+// Crowded reports whether statements are waiting for their turn.
+func (e *Engine) Crowded() bool { return e.slots.Waiting() > 0 }
+
+// record reports a statement's end. The log gets no text and no error message, since those can hold data.
+func (e *Engine) record(stats QueryStats) {
+	e.metrics.observe(stats)
+	level := slog.LevelInfo
+	if stats.Kind == kindUpkeep {
+		level = slog.LevelDebug
+	}
+	if log, ctx := e.config.Logger, context.Background(); log.Enabled(ctx, level) {
+		attributes := []slog.Attr{
+			slog.Int64("query_id", stats.ID), slog.Int64("session_id", stats.SessionID), slog.String("user", stats.User),
+			slog.String("kind", stats.Kind), slog.String("state", stats.State), slog.Float64("ms", milliseconds(stats.Duration())),
+			slog.Int64("files", stats.FilesScanned), slog.Int64("rows", stats.RowsReturned+stats.RowsChanged),
+		}
+		if stats.State == activity.Failed {
+			attributes = append(attributes, slog.String("error", cmp.Or(string(fault.KindOf(stats.Err)), "internal")))
+		}
+		log.LogAttrs(ctx, level, "statement", attributes...)
+	}
+	if e.config.OnQuery != nil {
+		e.config.OnQuery(stats)
+	}
+}
+
+// startSQL gives the connection the session's time zone, and a transaction, which fixes now().
+func (c *call) startSQL() error {
+	if c.settings.timeZone != defaultSettings.timeZone {
+		if _, err := c.conn.Exec(c.ctx, "SET SESSION TimeZone = "+quote.Text(c.settings.timeZone), nil); err != nil {
+			return err
+		}
+	}
+	_, err := c.conn.Exec(c.ctx, "BEGIN", nil)
+	return err
+}
+
+func (c *call) scope(txn *commit.Txn) *bind.Scope {
+	return &bind.Scope{
+		Shared: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: c.user, Activity: c.query, System: c.systemTable,
+		Schema: c.settings.schema, NoPruning: !c.settings.pruning,
+	}
+}
+
+// read runs something that writes nothing, in the session's transaction or else on the latest state.
+func (c *call) read(run func(*bind.Scope) error) error {
+	if c.txn != nil {
+		return c.inTransaction(func(txn *commit.Txn) error { return run(c.scope(txn)) })
+	}
+	txn, err := c.engine.committer.Begin(c.ctx, c.catalog)
+	if err != nil {
+		return err
+	}
+	defer txn.Rollback()
+	scope := c.scope(txn)
+	scope.ReadOnly = true
+	return run(scope)
+}
+
+// commitTxn commits, and counts the time and the outcome.
+func (c *call) commitTxn(txn *commit.Txn) error {
+	defer c.query.Enter(activity.Committing)()
+	if !txn.Changed() {
+		return txn.Commit(c.ctx)
+	}
+	start := time.Now()
+	err := txn.Commit(c.ctx)
+	c.engine.metrics.observeCommit(time.Since(start), err)
+	return err
+}

@@ -1,0 +1,93 @@
+package flightsrv
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+// crowdedShare of the timeout is enough while other statements wait.
+const crowdedShare = 60
+
+// patience is how long a statement may hold its memory and its slot for a client that does nothing.
+type patience struct {
+	timeout time.Duration
+	crowded func() bool
+}
+
+// await runs wait until that reports success, or the patience is over. Wait must return false when the alarm rings.
+func (p patience) await(wait func(alarm <-chan time.Time) bool) error {
+	start, alarm := time.Now(), time.NewTicker(max(p.timeout/crowdedShare, time.Millisecond))
+	defer alarm.Stop()
+	for !wait(alarm.C) {
+		if waited := time.Since(start); waited >= p.timeout {
+			return fault.TimedOut.Errorf("the statement was cancelled, because its client did nothing for stall_timeout = %s", p.timeout)
+		} else if p.crowded() {
+			return fault.TimedOut.Errorf("the statement was cancelled, because its client did nothing for %s while others waited; see stall_timeout", waited.Round(time.Millisecond))
+		}
+	}
+	return nil
+}
+
+// incoming is an upload on which the server can stop waiting. gRPC's own Recv returns only when the call is over.
+type incoming struct {
+	flight.FlightService_DoPutServer
+	patience  patience
+	messages  chan *flight.FlightData
+	err       error // Set before messages is closed.
+	peeked    *flight.FlightData
+	stopped   chan struct{}
+	interrupt func()
+}
+
+type incomingKey struct{}
+
+func receive(stream flight.FlightService_DoPutServer, p patience) *incoming {
+	in := &incoming{FlightService_DoPutServer: stream, patience: p, messages: make(chan *flight.FlightData), stopped: make(chan struct{})}
+	in.interrupt = sync.OnceFunc(func() { close(in.stopped) })
+	// The end of the call ends the stream's context, and with it this goroutine.
+	go func() {
+		defer close(in.messages)
+		defer fault.Recover(&in.err)
+		for in.err == nil {
+			var message *flight.FlightData
+			if message, in.err = stream.Recv(); in.err == nil {
+				select {
+				case in.messages <- message:
+				case <-stream.Context().Done():
+					in.err = stream.Context().Err()
+				}
+			}
+		}
+	}()
+	return in
+}
+
+func (in *incoming) Context() context.Context {
+	return context.WithValue(in.FlightService_DoPutServer.Context(), incomingKey{}, in)
+}
+
+func (in *incoming) Recv() (message *flight.FlightData, err error) {
+	if message, in.peeked = in.peeked, nil; message != nil {
+		return message, nil
+	}
+	stalled := in.patience.await(func(alarm <-chan time.Time) bool {
+		select {
+		case message = <-in.messages:
+			if message == nil {
+				err = in.err
+			}
+		case <-in.stopped:
+			err = context.Canceled
+		case <-alarm:
+			return false
+		}
+		return true
+	})
+	return message, cmp.Or(stalled, err)
+}

@@ -1,0 +1,136 @@
+// Package httpsrv is the server's HTTP port: health checks and metrics.
+//
+// A page in a user's browser can reach this port, also on loopback, where it may need no password.
+// So a request must name the server by an address or a known name, which a rebound DNS name is not,
+// and must not come from another site.
+package httpsrv
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/auth"
+)
+
+// Config is what the port serves, and to whom.
+type Config struct {
+	Engine *engine.Engine
+	// Ready returns an error unless the server takes new work.
+	Ready func(context.Context) error
+	// Hosts are further names by which clients reach the port. Addresses, localhost and the machine's name always work.
+	Hosts  []string
+	TLS    *tls.Config
+	Logger *slog.Logger
+}
+
+// New returns a server that has yet to be given its listener.
+func New(config Config) *http.Server {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(config.Engine.Metrics(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	guarded := http.NewServeMux()
+	guarded.Handle("GET /metrics", config.loggedIn(promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
+
+	// Probes come under any name, and learn nothing else.
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		if err := config.Ready(r.Context()); err != nil {
+			config.Logger.Warn("the server is not ready", "error", err)
+			http.Error(w, "not ready", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	mux.Handle("/", config.sameSite(guarded))
+	encryption := config.TLS.Clone()
+	if config.needsCertificate() {
+		encryption.ClientAuth = tls.VerifyClientCertIfGiven // A probe has none.
+	}
+	return &http.Server{
+		Handler: mux, TLSConfig: encryption, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug),
+	}
+}
+
+// Serve accepts connections until the server is closed, and then returns nil.
+func Serve(server *http.Server, listener net.Listener) (err error) {
+	if server.TLSConfig != nil {
+		err = server.ServeTLS(listener, "", "")
+	} else {
+		err = server.Serve(listener)
+	}
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+func (c Config) sameSite(next http.Handler) http.Handler {
+	machine, _ := os.Hostname() // Without one, only the other names work.
+	known := append([]string{"localhost", machine}, c.Hosts...)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), ".")
+		switch {
+		case net.ParseIP(host) == nil && !slices.ContainsFunc(known, func(name string) bool { return strings.EqualFold(name, host) }):
+			http.Error(w, "this server does not know itself by that name; add it to the setting http_host", http.StatusMisdirectedRequest)
+		case crossSite(r):
+			http.Error(w, "a request from another site is refused", http.StatusForbidden)
+		default:
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			w.Header().Set("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'")
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+var origins = http.NewCrossOriginProtection()
+
+// crossSite holds a GET to the standard library's rule for a POST. That lets all GETs pass, and one here can cost work.
+func crossSite(r *http.Request) bool {
+	strict := *r
+	strict.Method = http.MethodPost
+	return origins.Check(&strict) != nil
+}
+
+func (c Config) needsCertificate() bool {
+	return c.TLS != nil && c.TLS.ClientAuth == tls.RequireAndVerifyClientCert
+}
+
+func (c Config) loggedIn(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if c.needsCertificate() && len(r.TLS.VerifiedChains) == 0 {
+			http.Error(w, "this server needs a client certificate", http.StatusForbidden)
+			return
+		}
+		host, _, _ := net.SplitHostPort(r.RemoteAddr) // Callers with no host count as one.
+		_, err := c.Engine.Authenticate(r.Context(), engine.Credentials{
+			Authorization: r.Header.Get("Authorization"), CertificateName: auth.CertificateName(r.TLS), Host: host,
+		})
+		switch {
+		case err == nil:
+			next.ServeHTTP(w, r)
+		case errors.Is(err, engine.ErrLimit):
+			http.Error(w, err.Error(), http.StatusTooManyRequests)
+		case errors.Is(err, engine.ErrDenied):
+			http.Error(w, err.Error(), http.StatusForbidden)
+		default:
+			w.Header().Set("WWW-Authenticate", `Basic realm="flightlake"`)
+			http.Error(w, err.Error(), http.StatusUnauthorized)
+		}
+	})
+}

@@ -1,0 +1,39 @@
+package syntax
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+)
+
+const maxShownBytes = 4096
+
+// Hidden stands for a secret in a statement's Shown text.
+const Hidden = "'…'"
+
+var (
+	secretName = regexp.MustCompile(`(?i)passw|secret|token|credential|conninfo|key_value|access.key`)
+	secretText = regexp.MustCompile(`(?i)passw\w*\s*=|://[^/@\s]*:[^/@\s]*@`)
+)
+
+// shown returns the start of the text, less each string that follows a secret's name or holds a password.
+func (p *parser) shown() string {
+	var out strings.Builder
+	done := p.tokens[0].Start
+	for i, token := range p.tokens {
+		text := token.Text
+		if token.Kind == duckdb.String {
+			named := i > 1 && is(p.tokens[i-1], "=", "=>", ":=", ":") && secretName.MatchString(p.tokens[i-2].Text)
+			if named || secretText.MatchString(text[:min(len(text), maxShownBytes)]) {
+				text = Hidden
+			}
+		}
+		out.WriteString(p.sql[done:token.Start])
+		if out.WriteString(text); out.Len() > maxShownBytes {
+			return strings.ToValidUTF8(out.String()[:maxShownBytes], "") + "…"
+		}
+		done = token.End()
+	}
+	return out.String()
+}
