@@ -38,40 +38,43 @@ linters:
     depguard:
       rules:
         doors:
-          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/internal/laketest/*.go"]
-          deny: [{pkg: github.com/flightlake/flightlake/flightsrv}]
+          files: ["!$test", "**/{engine,writer,scd,scanplan,cache}/*.go", "**/internal/{params,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/flightsrv}, {pkg: github.com/flightlake/flightlake/internal/httpsrv}]
         engine:
-          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/engine/*.go", "!**/writer/*.go", "!**/internal/laketest/*.go"]
+          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{params,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/engine}, {pkg: github.com/flightlake/flightlake/writer}]
+        params:
+          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/params}]
         statements:
-          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/engine/*.go", "!**/writer/*.go", "!**/internal/query/*.go", "!**/internal/dml/*.go", "!**/internal/ddl/*.go", "!**/internal/maintain/*.go", "!**/internal/warehouse/*.go", "!**/internal/laketest/*.go"]
+          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/query}, {pkg: github.com/flightlake/flightlake/internal/dml}, {pkg: github.com/flightlake/flightlake/internal/ddl}, {pkg: github.com/flightlake/flightlake/internal/maintain}, {pkg: github.com/flightlake/flightlake/internal/warehouse}]
         change:
-          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/engine/*.go", "!**/writer/*.go", "!**/internal/query/*.go", "!**/internal/dml/*.go", "!**/internal/ddl/*.go", "!**/internal/maintain/*.go", "!**/internal/warehouse/*.go", "!**/internal/change/*.go", "!**/internal/laketest/*.go"]
+          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/change}]
         bind:
-          files: ["$all", "!$test", "!**/cmd/flightlake/*.go", "!**/flightsrv/*.go", "!**/engine/*.go", "!**/writer/*.go", "!**/internal/query/*.go", "!**/internal/dml/*.go", "!**/internal/ddl/*.go", "!**/internal/maintain/*.go", "!**/internal/warehouse/*.go", "!**/internal/change/*.go", "!**/internal/bind/*.go", "!**/internal/laketest/*.go"]
+          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/bind}]
         syntax:
-          files: ["!$test", "**/scd/*.go", "**/internal/commit/*.go", "**/internal/datafile/*.go", "**/internal/deletes/*.go", "**/internal/footer/*.go", "**/internal/catalog/*.go", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go", "**/internal/parallel/*.go"]
+          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/inspect}, {pkg: github.com/flightlake/flightlake/internal/cleanup}, {pkg: github.com/flightlake/flightlake/internal/gate}, {pkg: github.com/flightlake/flightlake/internal/syntax}]
         generators:
-          files: ["!$test", "**/internal/commit/*.go", "**/internal/datafile/*.go", "**/internal/deletes/*.go", "**/internal/footer/*.go", "**/internal/catalog/*.go", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go", "**/internal/parallel/*.go"]
+          files: ["!$test", "**/{scanplan,cache}/*.go", "**/internal/{commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/scd}]
         commit:
-          files: ["!$test", "**/internal/datafile/*.go", "**/internal/deletes/*.go", "**/internal/footer/*.go", "**/internal/catalog/*.go", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go", "**/internal/parallel/*.go"]
+          files: ["!$test", "**/{scanplan,cache}/*.go", "**/internal/{datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/commit}]
         files:
-          files: ["!$test", "**/internal/catalog/*.go", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go", "**/internal/parallel/*.go"]
+          files: ["!$test", "**/{scanplan,cache}/*.go", "**/internal/{catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/datafile}, {pkg: github.com/flightlake/flightlake/internal/deletes}, {pkg: github.com/flightlake/flightlake/internal/footer}]
         catalog:
-          files: ["!$test", "**/scanplan/*.go", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go", "**/internal/parallel/*.go"]
+          files: ["!$test", "**/{scanplan,cache}/*.go", "**/internal/{localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/catalog}]
         scanplan:
-          files: ["!$test", "**/internal/localio/*.go", "**/cache/*.go", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go", "**/internal/parallel/*.go"]
+          files: ["!$test", "**/cache/*.go", "**/internal/{localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/scanplan}]
         storage:
-          files: ["!$test", "**/internal/duckdb/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go", "**/internal/parallel/*.go"]
+          files: ["!$test", "**/internal/{duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/localio}, {pkg: github.com/flightlake/flightlake/cache}]
         duckdb:
           files: ["!$test", "**/scanplan/*.go", "**/scd/*.go", "**/cache/*.go", "**/internal/localio/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go", "**/internal/parallel/*.go"]

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,14 +70,22 @@ func parameterOrder(names []string, input array.RecordReader) ([]string, error) 
 	return names, nil
 }
 
+// maxParameterRows bounds a batch whose statement must run once for each row.
+const maxParameterRows = 10_000
+
+var errUnbound = fault.Invalid.Errorf("the statement has parameters, but no row of values was bound")
+
 // bindAll converts each row of input into a set of parameters. A statement without any gets one empty set.
-func (c *call) bindAll(names []string, input array.RecordReader, limit int) (sets []duckdb.Params, err error) {
+func (c *call) bindAll(names []string, input array.RecordReader) (sets []duckdb.Params, err error) {
 	if names, err = parameterOrder(names, input); err != nil || len(names) == 0 {
 		return []duckdb.Params{nil}, err
 	}
-	for len(sets) < limit && input.Next() {
+	for input.Next() {
 		batch := input.RecordBatch()
-		for i := int64(0); i < batch.NumRows() && len(sets) < limit; i++ {
+		if int64(len(sets))+batch.NumRows() > maxParameterRows {
+			return nil, fault.Exhausted.Errorf("a statement can run for at most %d rows of parameters; send the rows to a write that reads input()", maxParameterRows)
+		}
+		for i := range batch.NumRows() {
 			row := batch.NewSlice(i, i+1)
 			values, err := c.conn.Values(c.ctx, row)
 			if row.Release(); err != nil {
@@ -92,15 +101,12 @@ func (c *call) bindAll(names []string, input array.RecordReader, limit int) (set
 	return sets, input.Err()
 }
 
-// bindFirst gives the call the first set of parameters, and reports whether there are more.
-func (c *call) bindFirst(names []string, input array.RecordReader) (more bool, err error) {
-	sets, err := c.bindAll(names, input, 2)
-	if err != nil {
-		return false, err
-	}
+// bindFirst gives the call the first set of parameters.
+func (c *call) bindFirst(names []string, input array.RecordReader) error {
+	sets, err := c.bindAll(names, input)
 	if len(sets) == 0 {
-		return false, fault.Invalid.Errorf("the statement has parameters, but no row of values was bound")
+		return cmp.Or(err, errUnbound)
 	}
 	c.params = sets[0]
-	return len(sets) > 1, nil
+	return err
 }

@@ -134,7 +134,7 @@ func (st *Statement) describe(ctx context.Context, run func(*call, *bind.Scope) 
 		c.limitTime()
 		nulls, err := argsReader(make([]any, len(st.parsed.Params)))
 		if err == nil {
-			_, err = c.bindFirst(st.parsed.Params, nulls)
+			err = c.bindFirst(st.parsed.Params, nulls)
 		}
 		if err == nil {
 			err = c.startSQL()
@@ -147,7 +147,8 @@ func (st *Statement) describe(ctx context.Context, run func(*call, *bind.Scope) 
 }
 
 // Query runs the statement and returns its rows. A statement that writes has run when Query returns,
-// and its one row has the counts. Input is as for Exec, but a query takes one row of parameters.
+// and its one row has the counts. Input is as for Exec. A query runs once for each row of
+// parameters, and its results follow one another.
 func (st *Statement) Query(ctx context.Context, input array.RecordReader) (*Rows, error) {
 	if !st.IsQuery() {
 		outcome, err := st.execute(ctx, input)
@@ -173,9 +174,9 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 	if err := c.admit(kindQuery, st.parsed); err != nil {
 		return nil, err
 	}
-	more, err := c.bindFirst(st.parsed.Params, input)
-	if more {
-		err = fault.Invalid.Errorf("a query takes one row of parameters, and got several")
+	sets, err := c.bindAll(st.parsed.Params, input)
+	if err == nil && len(sets) == 0 {
+		err = errUnbound
 	}
 	if err == nil {
 		err = c.startSQL()
@@ -183,12 +184,18 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 	if err != nil {
 		return nil, err
 	}
-	err = c.read(func(scope *bind.Scope) (err error) {
-		rows, err = query.Run(c.ctx, scope, st.parsed.Node)
-		c.undo = append(c.undo, scope.Txn.HoldForQuery().Release)
-		return err
+	return query.Chain(func() (rows array.RecordReader, err error) {
+		if len(sets) == 0 {
+			return nil, nil
+		}
+		c.params, sets = sets[0], sets[1:]
+		err = c.read(func(scope *bind.Scope) (err error) {
+			rows, err = query.Run(c.ctx, scope, st.parsed.Node)
+			c.undo = append(c.undo, scope.Txn.HoldForQuery().Release)
+			return err
+		})
+		return rows, err
 	})
-	return rows, err
 }
 
 // Exec runs the statement to its end. Input, which may be nil, is what the statement's input()
@@ -231,7 +238,7 @@ func (c *call) control(statement syntax.Statement, input array.RecordReader) err
 	case *syntax.Savepoint:
 		return c.savepoint(node)
 	case *syntax.KillQuery:
-		if _, err := c.bindFirst(statement.Params, input); err != nil {
+		if err := c.bindFirst(statement.Params, input); err != nil {
 			return err
 		}
 		return c.kill(node)

@@ -21,12 +21,8 @@ import (
 	"github.com/flightlake/flightlake/scd"
 )
 
-const (
-	// maxRuns bounds the runs of a statement that keeps losing to other processes.
-	maxRuns = 50
-	// maxParameterRows bounds a batch whose statement must run once for each row.
-	maxParameterRows = 10_000
-)
+// maxRuns bounds the runs of a statement that keeps losing to other processes.
+const maxRuns = 50
 
 // IngestMode says what an ingest does about its table.
 type IngestMode int
@@ -134,9 +130,7 @@ func (w *write) receive(statement syntax.Statement, rows array.RecordReader) (er
 		w.input, err = bind.NewInput(w.conn, w.conn.NewStream(w.ctx, rows))
 		return err
 	}
-	if w.sets, err = w.bindAll(statement.Params, rows, maxParameterRows+1); len(w.sets) > maxParameterRows {
-		return fault.Exhausted.Errorf("a statement can run for at most %d rows of parameters; send the rows to one that reads input()", maxParameterRows)
-	}
+	w.sets, err = w.bindAll(statement.Params, rows)
 	return err
 }
 

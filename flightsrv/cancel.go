@@ -67,7 +67,7 @@ func (h *handler) CancelFlightInfo(ctx context.Context, request *flight.CancelFl
 		if notOne != nil {
 			continue
 		}
-		t, err := decodeTicket(statement.GetStatementHandle(), sessionOf(ctx).secret)
+		ctx, t, err := h.sessions.redeem(ctx, statement.GetStatementHandle())
 		if err != nil {
 			return flight.CancelFlightInfoResult{}, err
 		}

@@ -16,7 +16,8 @@ import (
 
 // The drivers that need answers of their own, by a part of their user agent.
 const (
-	jdbc = "JDBC Flight SQL Driver"
+	// Up to version 18.3 the JDBC driver has no name of its own, but only that of its gRPC library.
+	jdbc = "grpc-java"
 	adbc = "ADBC Flight SQL Driver"
 )
 

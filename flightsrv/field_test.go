@@ -23,7 +23,7 @@ import (
 
 func TestFieldCasesOfClients(t *testing.T) {
 	server, c := connect(t)
-	jdbc := laketest.Dial(t, server.Address, grpc.WithUserAgent("JDBC Flight SQL Driver"))
+	jdbc := laketest.Dial(t, server.Address, grpc.WithUserAgent("grpc-java-netty/1.71.0"))
 	prepare := func(c *laketest.Client, sql string) *flightsql.PreparedStatement {
 		prepared, err := c.Prepare(t.Context(), sql)
 		require.NoError(t, err)

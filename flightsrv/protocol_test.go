@@ -116,7 +116,7 @@ func TestTwoCursorsOfOneSession(t *testing.T) {
 func TestParameterTypesForJDBC(t *testing.T) {
 	server, c := connect(t)
 	c.Rows("CREATE TABLE t (id BIGINT PRIMARY KEY, n INT, price DECIMAL(9,2), day DATE, at TIMESTAMP, clock TIME, name VARCHAR)")
-	jdbc := laketest.Dial(t, server.Address, grpc.WithUserAgent("JDBC Flight SQL Driver"))
+	jdbc := laketest.Dial(t, server.Address, grpc.WithUserAgent("grpc-java-netty/1.71.0"))
 	for sql, want := range map[string]string{
 		"INSERT INTO t VALUES (?, ?, ?, ?, ?, ?, ?)":                                        "int64 int32 decimal(9, 2) date32 timestamp[ms] time32[ms] utf8",
 		"INSERT INTO t (day, id) SELECT ?, ?":                                               "date32 int64",

@@ -84,11 +84,11 @@ func New(e *engine.Engine, config Config) (*Server, error) {
 	config.StallTimeout, config.QueueTimeout = cmp.Or(config.StallTimeout, DefaultStallTimeout), cmp.Or(config.QueueTimeout, engine.DefaultQueueTimeout)
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, DefaultIdleTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	handler, err := newHandler(e.IsReadOnly(), patience{min(config.StallTimeout, config.IdleTimeout), e.Crowded})
+	s := &Server{log: config.Logger, sessions: newSessions(e, config)}
+	handler, err := newHandler(s.sessions, patience{min(config.StallTimeout, config.IdleTimeout), e.Crowded})
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{log: config.Logger, sessions: newSessions(e, config)}
 	transport := insecure.NewCredentials()
 	if config.TLS != nil {
 		transport = credentials.NewTLS(config.TLS)

@@ -107,7 +107,7 @@ func TestPreparedStatements(t *testing.T) {
 	_, err = stolen.Execute(t.Context())
 	require.Equal(t, codes.NotFound, status.Code(err))
 
-	typed, err := laketest.Dial(t, server.Address, grpc.WithUserAgent("JDBC Flight SQL Driver")).Prepare(t.Context(), "FROM t WHERE id = ?")
+	typed, err := laketest.Dial(t, server.Address, grpc.WithUserAgent("grpc-java-netty/1.71.0")).Prepare(t.Context(), "FROM t WHERE id = ?")
 	require.NoError(t, err)
 	require.True(t, typed.ParameterSchema().Equal(laketest.Schema("$1", arrow.PrimitiveTypes.Int32)))
 }

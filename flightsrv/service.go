@@ -82,11 +82,12 @@ func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 type handler struct {
 	flightsql.BaseServer
 	patience patience
+	sessions *sessions
 	info     map[flightsql.SqlInfo]any
 }
 
-func newHandler(readOnly bool, p patience) (*handler, error) {
-	h := &handler{patience: p, info: sqlInfo(readOnly)}
+func newHandler(s *sessions, p patience) (*handler, error) {
+	h := &handler{patience: p, sessions: s, info: sqlInfo(s.engine.IsReadOnly())}
 	h.Alloc = memory.DefaultAllocator
 	var errs []error
 	for id, value := range h.info {

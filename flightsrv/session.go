@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
@@ -26,7 +27,9 @@ type session struct {
 	*engine.Session
 	key     any // A token, or a caller.
 	expires time.Time
-	// secret signs the session's tickets.
+	user    engine.User
+	// name and secret are for the session's tickets.
+	name   uuid.UUID
 	secret []byte
 
 	// Guarded by sessions.mu.
@@ -60,11 +63,15 @@ type sessions struct {
 
 	mu      sync.Mutex
 	open    map[any]*session
+	byName  map[uuid.UUID]*session
 	closing sync.WaitGroup
 }
 
 func newSessions(e *engine.Engine, config Config) *sessions {
-	return &sessions{engine: e, config: config, limit: activity.NewLimit("max_sessions", config.MaxSessions, config.QueueTimeout), open: map[any]*session{}}
+	return &sessions{
+		engine: e, config: config, limit: activity.NewLimit("max_sessions", config.MaxSessions, config.QueueTimeout),
+		open: map[any]*session{}, byName: map[uuid.UUID]*session{},
+	}
 }
 
 // enter returns the caller's session, which does not expire before leave. First admit sees it, or nil if it would be new.
@@ -129,10 +136,11 @@ func (s *sessions) add(ctx context.Context, key any, login engine.Login) (*sessi
 			client.Address = caller.Addr.String()
 		}
 		added = &session{
-			Session: s.engine.Connect(login.User, client), key: key, expires: login.Expires, secret: []byte(rand.Text()), prepared: map[string]*prepared{},
+			Session: s.engine.Connect(login.User, client), key: key, expires: login.Expires, user: login.User,
+			name: uuid.New(), secret: []byte(rand.Text()), prepared: map[string]*prepared{},
 		}
 		added.timer = time.AfterFunc(s.config.IdleTimeout, func() { s.timeOut(added) })
-		s.open[key] = added
+		s.open[key], s.byName[added.name] = added, added
 	}
 	added.calls, added.conn = added.calls+1, conn
 	return added, nil
@@ -196,6 +204,7 @@ func (s *sessions) remove(ended *session) {
 		return
 	}
 	delete(s.open, ended.key)
+	delete(s.byName, ended.name)
 	ended.timer.Stop()
 	s.closing.Go(func() {
 		defer s.limit.Leave()

@@ -74,7 +74,7 @@ func (h *handler) start(ctx context.Context, s script, bound []byte, descriptor 
 		}
 		info.Schema = described.GetSchema()
 	}
-	handle, err := flightsql.CreateStatementQueryTicket(t.encode(sessionOf(ctx).secret))
+	handle, err := flightsql.CreateStatementQueryTicket(t.encode(sessionOf(ctx)))
 	info.Endpoint = []*flight.FlightEndpoint{{Ticket: &flight.Ticket{Ticket: handle}}}
 	return info, err
 }
@@ -136,7 +136,7 @@ func (h *handler) DoPutCommandStatementUpdate(ctx context.Context, command fligh
 }
 
 func (h *handler) DoGetStatement(ctx context.Context, handle flightsql.StatementQueryTicket) (*arrow.Schema, <-chan flight.StreamChunk, error) {
-	t, err := decodeTicket(handle.GetStatementHandle(), sessionOf(ctx).secret)
+	ctx, t, err := h.sessions.redeem(ctx, handle.GetStatementHandle())
 	if err != nil {
 		return nil, nil, err
 	}

@@ -2,20 +2,22 @@ package flightsrv
 
 import (
 	"bytes"
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
 
-var errBadTicket = status.Error(codes.PermissionDenied, "the ticket is not one of this session's: only the session that asked for a result can fetch it")
+var errBadTicket = status.Error(codes.PermissionDenied, "the ticket is not one of this user's, or the session that asked for it has ended")
 
 // ticket holds all that DoGet needs, so the server keeps nothing for one that is never used. Its
-// session's secret signs it.
+// session's name comes first, and its secret signs it.
 type ticket struct {
 	id    uint64
 	query string
@@ -29,19 +31,27 @@ func signature(data, secret []byte) []byte {
 	return mac.Sum(nil)
 }
 
-func (t ticket) encode(secret []byte) []byte {
-	data := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, t.id), uint64(len(t.query)))
+func (t ticket) encode(issuer *session) []byte {
+	data := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(issuer.name[:], t.id), uint64(len(t.query)))
 	data = append(append(data, t.query...), t.rows...)
-	return append(data, signature(data, secret)...)
+	return append(data, signature(data, issuer.secret)...)
 }
 
-func decodeTicket(signed, secret []byte) (ticket, error) {
-	data := signed[:max(len(signed)-sha256.Size, 0)]
-	if !hmac.Equal(signed[len(data):], signature(data, secret)) {
-		return ticket{}, errBadTicket
+// redeem opens a ticket, and returns a context in the session that issued it. That may be another of
+// the caller's, because ADBC reads a partition on any connection.
+func (s *sessions) redeem(ctx context.Context, signed []byte) (context.Context, ticket, error) {
+	var name uuid.UUID
+	copy(name[:], signed)
+	s.mu.Lock()
+	issuer := s.byName[name]
+	s.mu.Unlock()
+	data, user := signed[:max(len(signed)-sha256.Size, 0)], sessionOf(ctx).user
+	if issuer == nil || issuer.user.Name != user.Name || issuer.user.Role != user.Role || !hmac.Equal(signed[len(data):], signature(data, issuer.secret)) {
+		return ctx, ticket{}, errBadTicket
 	}
+	data = data[len(name):]
 	length, rest := binary.BigEndian.Uint64(data[8:]), data[16:]
-	return ticket{id: binary.BigEndian.Uint64(data), query: string(rest[:length]), rows: rest[length:]}, nil
+	return context.WithValue(ctx, sessionKey{}, issuer), ticket{id: binary.BigEndian.Uint64(data), query: string(rest[:length]), rows: rest[length:]}, nil
 }
 
 // encodeRows reads rows into an Arrow IPC stream in memory.

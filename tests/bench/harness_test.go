@@ -43,6 +43,7 @@ func tpchRows(b *testing.B, table string) string {
 type server struct {
 	*laketest.Client
 	b         *testing.B
+	address   string
 	warehouse string
 	process   *os.Process
 }
@@ -64,7 +65,8 @@ func serve(b *testing.B, flags ...string) *server {
 	b.Cleanup(func() { _ = command.Wait() }) // It reports the signal.
 	greeting, err := bufio.NewReader(stdout).ReadString('\n')
 	require.NoError(b, err)
-	s.Client, s.process = laketest.Dial(b, regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(greeting)), command.Process
+	s.address = regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(greeting)
+	s.Client, s.process = laketest.Dial(b, s.address), command.Process
 	return s
 }
 

@@ -11,6 +11,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
+JDBC_DRIVERS = sorted(TOOLS.glob("jars/flight-sql-jdbc-driver-*.jar"))
 
 
 class Server:
@@ -21,10 +22,21 @@ class Server:
         self.start()
 
     def start(self):
-        command = [TOOLS / "flightlake", "serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--log-level", "warn"]
+        command = [
+            TOOLS / "flightlake",
+            "serve",
+            "--listen",
+            "127.0.0.1:0",
+            "--http",
+            "127.0.0.1:0",
+            "--log-level",
+            "warn",
+        ]
         command += ["--warehouse", self.warehouse, *self.flags]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        self.url = re.search(r"grpc://\S+", self.process.stdout.readline()).group()
+        self.url = re.search(r"grpc\S*://\S+", self.process.stdout.readline()).group()
+        self.address = self.url.split("://")[1]
+        self.http = next(line.split()[1] for line in self.process.stdout if "Metrics" in line).removesuffix("/metrics")
 
     def stop(self, how=signal.SIGTERM):
         for connection in self.connections:
@@ -52,6 +64,27 @@ class Server:
 
     def files(self):
         return sorted(p for p in self.warehouse.rglob("*") if p.is_file() and not p.name.startswith("catalog.db"))
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def java(source, *arguments, driver=None):
+    driver = driver or JDBC_DRIVERS[-1]
+    path = f"{driver}:{next(TOOLS.glob('jars/mybatis-*.jar'))}"
+    return output_of(
+        "java",
+        "--add-opens=java.base/java.nio=ALL-UNNAMED",
+        "-ea",
+        "-Duser.timezone=UTC",
+        "-cp",
+        path,
+        ROOT / source,
+        *arguments,
+    )
 
 
 @pytest.fixture

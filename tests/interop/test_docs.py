@@ -1,11 +1,11 @@
-"""The Python in the manual and in examples/."""
+"""The Python in the manual, and the programs in examples/."""
 
 import re
 import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, java, output_of
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
 
@@ -18,6 +18,21 @@ def test_python_blocks_run(server, page):
     assert done.returncode == 0, done.stderr
 
 
-def test_quickstart(server):
-    done = subprocess.run([sys.executable, ROOT / "examples/quickstart.py", server.url], capture_output=True, text=True)
-    assert done.stdout == "[(1, 21.0), (2, 25.0), (3, 25.0)]\n", done.stderr
+@pytest.mark.parametrize(
+    "command",
+    [
+        [sys.executable, "examples/quickstart.py"],
+        [sys.executable, "examples/dataframes.py"],
+        ["go", "run", "./examples/flightsql"],
+        ["go", "run", "./examples/databasesql"],
+    ],
+    ids=lambda command: command[-1],
+)
+def test_example(server, command):
+    address = server.address if command[0] == "go" else server.url
+    assert output_of(*command, address, cwd=ROOT) == "[(1, 21.0), (2, 25.0), (3, 25.0)]\n"
+
+
+@pytest.mark.parametrize("name", ["Quickstart", "Mapper"])
+def test_java_example(server, name):
+    assert java(f"examples/jdbc/{name}.java", server.address) == "[(1, 21.0), (2, 25.0), (3, 25.0)]\n"
