@@ -45,15 +45,26 @@ func (s *Session) begin(ctx context.Context) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	if log := s.engine.config.Logger; log.Enabled(ctx, slog.LevelDebug) {
-		conn.Log = log
-	}
 	c := &call{Session: s, settings: s.settings, txn: s.txn, conn: conn}
+	if s.engine.config.Logger.Enabled(ctx, slog.LevelDebug) {
+		conn.Log = c.logSQL
+	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	stop := context.AfterFunc(s.alive, func() { c.cancel(errClosedUnder) })
 	c.undo, s.lastUsed = append(c.undo, func() { stop() }), time.Now()
 	s.running.Add(1)
 	return c, nil
+}
+
+func (c *call) logSQL(sql string) {
+	log := c.engine.config.Logger
+	if c.query != nil {
+		log = log.With("query_id", c.query.Stats().ID)
+	}
+	if syntax.MayHoldSecret(sql) {
+		sql = "(not shown: it may hold a secret)"
+	}
+	log.Debug("duckdb", "sql", sql)
 }
 
 func (c *call) leave() { c.running.Done() }
@@ -98,9 +109,6 @@ const (
 // track enters the call in sys.queries, where it can be killed.
 func (c *call) track(kind, shown string) {
 	c.query = c.engine.queries.Start(QueryStats{SessionID: c.id, User: c.user.Name, Kind: kind, SQL: shown}, c.cancel)
-	if c.conn.Log != nil {
-		c.conn.Log = c.conn.Log.With("query_id", c.query.Stats().ID)
-	}
 	c.query.Enter(activity.Running)
 }
 

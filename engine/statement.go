@@ -131,7 +131,11 @@ func (st *Statement) DescribeParameters(ctx context.Context) (parameters *arrow.
 
 func (st *Statement) describe(ctx context.Context, run func(*call, *bind.Scope) error) error {
 	return st.session.with(ctx, func(c *call) error {
-		c.limitTime()
+		if !st.parsed.Pivots { // That reads rows to find its columns.
+			c.limitTime()
+		} else if err := c.admit(kindQuery, st.parsed); err != nil {
+			return err
+		}
 		nulls, err := argsReader(make([]any, len(st.parsed.Params)))
 		if err == nil {
 			err = c.bindFirst(st.parsed.Params, nulls)
@@ -220,7 +224,11 @@ func (st *Statement) execute(ctx context.Context, input array.RecordReader) (res
 	err = st.session.with(ctx, func(c *call) error {
 		switch st.parsed.Node.(type) {
 		case *syntax.Transaction, *syntax.Savepoint, *syntax.Set, *syntax.Use, *syntax.KillQuery:
-			c.track(kindControl, st.parsed.Shown)
+			if !st.parsed.Selects {
+				c.track(kindControl, st.parsed.Shown)
+			} else if err := c.admit(kindQuery, st.parsed); err != nil {
+				return err
+			}
 			return c.control(st.parsed, input)
 		}
 		result, err = c.writeStatement(st.parsed, input)

@@ -1,7 +1,9 @@
 package flightsrv_test
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"slices"
 	"testing"
 	"time"
@@ -167,6 +169,29 @@ func TestAnIdleTransactionDoesNotTurnIntoAutocommit(t *testing.T) {
 		return others == nil
 	})
 	require.ErrorContains(t, c.Err("CREATE TABLE u (a INT)"), "its transaction was rolled back")
+}
+
+func TestAClientThatReconnectsIsNeverGivenAnotherSessionSilently(t *testing.T) {
+	for stall, survives := range map[time.Duration]bool{time.Hour: false, 600 * time.Millisecond: true} {
+		server := laketest.Start(t, engine.Config{}, flightsrv.Config{StallTimeout: stall})
+		connections := make(chan net.Conn, 10)
+		cookies := flight.CreateClientMiddleware(flight.NewCookieMiddleware())
+		c := laketest.Dial(t, server.Address, grpc.WithChainUnaryInterceptor(cookies.Unary), grpc.WithChainStreamInterceptor(cookies.Stream),
+			grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+				connections <- conn
+				return conn, err
+			}))
+		c.Rows("CREATE SCHEMA s; USE s")
+		time.Sleep(50 * time.Millisecond)
+		require.NoError(t, (<-connections).Close())
+		time.Sleep(50 * time.Millisecond)
+		eventually(t, func() bool {
+			schema, err := laketest.Lines(c.Query(t.Context(), "SELECT current_schema()"))
+			require.NotEqual(t, []string{"main"}, schema)
+			return survives && err == nil || !survives && status.Code(err) == codes.Unauthenticated
+		})
+	}
 }
 
 func TestShutdownLetsWorkFinish(t *testing.T) {

@@ -5,10 +5,12 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"net"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -18,7 +20,10 @@ import (
 	"github.com/flightlake/flightlake/internal/auth"
 )
 
-const tokenPrefix = "flightlake-"
+const (
+	tokenPrefix   = "flightlake-"
+	sessionCookie = "flightlake-session"
+)
 
 // connection is what the server remembers of one.
 type connection struct {
@@ -27,7 +32,7 @@ type connection struct {
 
 	// Guarded by sessions.mu.
 	closed bool
-	// abandoned has the sessions that timed out in a transaction. A new one in their place would commit what the client takes to be pending.
+	// abandoned has the sessions that timed out. A new one in their place would lack their schema and their transaction.
 	abandoned map[any]bool
 }
 
@@ -51,8 +56,31 @@ func lastHeader(ctx context.Context, name string) string {
 
 // tokenOf returns the token of a login to this server, if the call has one.
 func tokenOf(ctx context.Context) (string, bool) {
-	scheme, token, _ := strings.Cut(lastHeader(ctx, "authorization"), " ")
+	header := lastHeader(ctx, "authorization")
+	if header == "" {
+		cookie, err := (&http.Request{Header: http.Header{"Cookie": metadata.ValueFromIncomingContext(ctx, "cookie")}}).Cookie(sessionCookie)
+		if err != nil {
+			return "", false
+		}
+		return cookie.Value, true
+	}
+	scheme, token, _ := strings.Cut(header, " ")
 	return token, strings.EqualFold(scheme, "bearer") && strings.HasPrefix(token, tokenPrefix)
+}
+
+// offerToken gives a caller without credentials a token, in the form that its driver sends back unasked.
+// Drivers reconnect silently, and without one the next statement could run in another schema.
+func offerToken(ctx context.Context) string {
+	if lastHeader(ctx, "authorization") != "" {
+		return ""
+	}
+	token := tokenPrefix + rand.Text()
+	header := metadata.Pairs("set-cookie", sessionCookie+"="+token)
+	if calledBy(ctx, adbc) {
+		header = metadata.Pairs("authorization", "Bearer "+token)
+	}
+	_ = grpc.SetHeader(ctx, header) // Then the session is known by its connection alone.
+	return token
 }
 
 func (s *sessions) authenticate(ctx context.Context) (engine.Login, error) {

@@ -19,7 +19,7 @@ import (
 
 var (
 	errSessionEnded = status.Error(codes.Unauthenticated, "the session has ended or its token has expired, or the server has restarted; connect again")
-	errAbandoned    = status.Error(codes.Unauthenticated, "the session passed idle_timeout, and its transaction was rolled back; connect again")
+	errAbandoned    = status.Error(codes.Unauthenticated, "the session passed idle_timeout, and its transaction was rolled back, if it had one; connect again")
 )
 
 // session is an engine's session with the state that the protocol adds.
@@ -37,6 +37,9 @@ type session struct {
 	calls    int
 	lastUsed time.Time
 	timer    *time.Timer
+	// offer is a token for a session whose key is a caller. It is claimed once a call has brought it.
+	offer   string
+	claimed bool
 
 	mu          sync.Mutex
 	prepared    map[string]*prepared
@@ -64,13 +67,14 @@ type sessions struct {
 	mu      sync.Mutex
 	open    map[any]*session
 	byName  map[uuid.UUID]*session
+	byOffer map[any]*session
 	closing sync.WaitGroup
 }
 
 func newSessions(e *engine.Engine, config Config) *sessions {
 	return &sessions{
 		engine: e, config: config, limit: activity.NewLimit("max_sessions", config.MaxSessions, config.QueueTimeout),
-		open: map[any]*session{}, byName: map[uuid.UUID]*session{},
+		open: map[any]*session{}, byName: map[uuid.UUID]*session{}, byOffer: map[any]*session{},
 	}
 }
 
@@ -101,6 +105,9 @@ func (s *sessions) find(conn *connection, key any, admit func(*session) error) (
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := s.open[key]
+	if offered := s.byOffer[key]; offered != nil {
+		found, offered.claimed = offered, true
+	}
 	if conn.abandoned[key] {
 		return nil, errAbandoned
 	}
@@ -141,6 +148,11 @@ func (s *sessions) add(ctx context.Context, key any, login engine.Login) (*sessi
 		}
 		added.timer = time.AfterFunc(s.config.IdleTimeout, func() { s.timeOut(added) })
 		s.open[key], s.byName[added.name] = added, added
+		if _, byConnection := key.(caller); byConnection {
+			if added.offer = offerToken(ctx); added.offer != "" {
+				s.byOffer[added.offer] = added
+			}
+		}
 	}
 	added.calls, added.conn = added.calls+1, conn
 	return added, nil
@@ -153,19 +165,27 @@ func (s *sessions) leave(left *session) {
 	switch {
 	case s.open[left.key] != left:
 	case left.expires.IsZero():
-		left.timer.Reset(s.config.IdleTimeout)
+		left.timer.Reset(s.patienceWith(left))
 	default:
-		left.timer.Reset(min(s.config.IdleTimeout, time.Until(left.expires)))
+		left.timer.Reset(min(s.patienceWith(left), time.Until(left.expires)))
 	}
+}
+
+// patienceWith returns how long a session may be idle. Uncommitted writes hold files, and their client may be dead.
+func (s *sessions) patienceWith(idle *session) time.Duration {
+	if idle.conn.closed && idle.HasUncommittedWrites() {
+		return min(s.config.IdleTimeout, s.config.StallTimeout)
+	}
+	return s.config.IdleTimeout
 }
 
 func (s *sessions) timeOut(idle *session) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if idle.calls > 0 || !idle.expired() && time.Since(idle.lastUsed) < s.config.IdleTimeout {
+	if idle.calls > 0 || !idle.expired() && time.Since(idle.lastUsed) < s.patienceWith(idle) {
 		return
 	}
-	if _, byConnection := idle.key.(caller); byConnection && idle.InTransaction() {
+	if _, byConnection := idle.key.(caller); byConnection {
 		idle.conn.abandoned[idle.key] = true
 	}
 	s.remove(idle)
@@ -192,8 +212,19 @@ func (s *sessions) disconnect(conn *connection) {
 	defer s.mu.Unlock()
 	conn.closed = true
 	for key, other := range s.open {
-		if _, isLogin := key.(string); other.conn == conn && (!isLogin || s.limit.Waiting() > 0) {
+		if other.conn != conn {
+			continue
+		}
+		_, isLogin := key.(string)
+		idle := time.Since(other.lastUsed)
+		if !isLogin && other.claimed && other.calls == 0 && idle > s.config.StallTimeout/crowdedShare { // Sooner, the client has left.
+			delete(s.open, key)
+			other.key, s.open[other.offer], isLogin = other.offer, other, true
+		}
+		if !isLogin || s.limit.Waiting() > 0 {
 			s.remove(other)
+		} else if other.HasUncommittedWrites() {
+			other.timer.Reset(s.patienceWith(other) - idle)
 		}
 	}
 }
@@ -205,6 +236,7 @@ func (s *sessions) remove(ended *session) {
 	}
 	delete(s.open, ended.key)
 	delete(s.byName, ended.name)
+	delete(s.byOffer, ended.offer)
 	ended.timer.Stop()
 	s.closing.Go(func() {
 		defer s.limit.Leave()

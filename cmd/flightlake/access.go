@@ -38,6 +38,9 @@ func (a accessSettings) addTo(config *engine.Config) error {
 	if a.Login.Password == "" {
 		return nil
 	}
+	if a.Login.Password == hidden {
+		return errors.New("password: " + hidden + " is what flightlake config prints in its place; give the password itself")
+	}
 	hash, err := engine.HashPassword(a.Login.Password)
 	config.Users = append(config.Users, a.admin(hash))
 	return err

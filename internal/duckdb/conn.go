@@ -5,7 +5,6 @@ import "C"
 
 import (
 	"context"
-	"log/slog"
 	"strings"
 	"sync"
 	"time"
@@ -19,7 +18,7 @@ import (
 // statement at a time, and is not safe for concurrent use.
 type Conn struct {
 	// Log, if set, gets each statement at debug level.
-	Log *slog.Logger
+	Log func(sql string)
 
 	handle    C.connection_h
 	factory   C.factory_h
@@ -122,7 +121,7 @@ func (conn *Conn) withResult(ctx context.Context, sql string, params Params, use
 func (conn *Conn) execute(ctx context.Context, c *calls, sql string, params Params, start func(C.statement_h, *C.str, *C.value_h, C.uint64_t)) {
 	c.fail(ctx.Err())
 	if conn.Log != nil {
-		conn.Log.DebugContext(ctx, "duckdb", "sql", sql)
+		conn.Log(sql)
 	}
 	statement := conn.parse(c, sql)
 	defer C.duckdb_v2_sql_statement_destroy(&statement)

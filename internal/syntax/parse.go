@@ -46,6 +46,8 @@ func Parse(conn *duckdb.Conn, sql string) ([]Statement, error) {
 			return nil, err
 		}
 		statement := Statement{SQL: text, Params: paramNames(p), Inputs: p.count("input ( )"), Shown: shown, ReadsSystem: p.count("sys .") > 0}
+		statement.Pivots = p.count("PIVOT")+p.count("PIVOT_WIDER") > 0
+		statement.Selects = slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, queryWords...) })
 		statement.Node = p.statement()
 		if p.expectEnd(); p.err != nil {
 			return nil, p.err

@@ -17,6 +17,11 @@ var (
 	secretText = regexp.MustCompile(`(?i)passw\w*\s*=|://[^/@\s]*:[^/@\s]*@`)
 )
 
+// MayHoldSecret reports whether any text looks as if it did.
+func MayHoldSecret(text string) bool {
+	return secretText.MatchString(text) || secretName.MatchString(text)
+}
+
 // shown returns the start of the text, less each string that follows a secret's name or holds a password.
 func (p *parser) shown() string {
 	var out strings.Builder

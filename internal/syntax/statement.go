@@ -25,6 +25,8 @@ type Statement struct {
 	Shown string
 	// ReadsSystem reports whether it names a table of the schema sys.
 	ReadsSystem bool
+	// Pivots and Selects report whether it has a PIVOT, and any query.
+	Pivots, Selects bool
 }
 
 // Name is a dotted name, unquoted.

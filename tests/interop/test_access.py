@@ -100,3 +100,14 @@ def test_sigterm_lets_a_transaction_commit(server):
     assert server.process.wait(timeout=60) == 0
     server.start()
     assert server.run("FROM t") == [(1,)]
+
+
+def test_a_connection_does_not_lose_its_schema_silently(start):
+    server = start("--idle-timeout", "300ms")
+    with server.connect().cursor() as cursor:
+        cursor.execute("CREATE SCHEMA s; USE s")
+        while server.run("SELECT count(*) FROM sys.sessions") != [(1,)]:
+            pass
+        with pytest.raises(Error, match="connect again"):
+            cursor.execute("CREATE TABLE t (a INT)")
+    server.connections.clear()  # It cannot be closed any more.
