@@ -91,6 +91,12 @@ func (st *Statement) SQL() string { return st.parsed.SQL }
 // IsQuery reports whether the statement only reads, so that running it again does no harm.
 func (st *Statement) IsQuery() bool { return query.Handles(st.parsed.Node) }
 
+// IsCall reports whether the statement calls a procedure, whose result is a report and not a count.
+func (st *Statement) IsCall() bool {
+	_, is := st.parsed.Node.(*syntax.Procedure)
+	return is
+}
+
 // Parameters returns the names of the parameters, in binding order: "1" for $1 or the first ?.
 func (st *Statement) Parameters() []string { return slices.Clone(st.parsed.Params) }
 

@@ -41,7 +41,7 @@ func (h *handler) CreatePreparedStatement(ctx context.Context, request flightsql
 	session.prepared[handle] = &prepared{script: s}
 	// Told that a statement is an update, ADBC would not fetch its row of counts.
 	if result.Handle = []byte(handle); !calledBy(ctx, adbc) {
-		result.IsUpdate = new(!s.last().IsQuery())
+		result.IsUpdate = new(!s.last().IsQuery() && !s.last().IsCall())
 	}
 	return result, nil
 }
@@ -51,7 +51,7 @@ func describeFor(ctx context.Context, s script) (columns, parameters *arrow.Sche
 	if parameters, err = parameterSchema(ctx, s.last()); err != nil {
 		return nil, nil, err
 	}
-	if !s.last().IsQuery() {
+	if !s.last().IsQuery() && !s.last().IsCall() {
 		return arrow.NewSchema(nil, nil), parameters, nil // JDBC takes any column to mean a query.
 	}
 	columns, err = s.last().Describe(ctx)

@@ -189,7 +189,9 @@ func (s *Server) call(ctx context.Context, method string, handle func(context.Co
 		}
 		return nil
 	})
-	if err != nil {
+	if method == flightMethods+"DoAction" && (errors.Is(err, errSessionEnded) || errors.Is(err, errAbandoned)) {
+		return handle(context.WithValue(ctx, endedKey{}, err))
+	} else if err != nil {
 		return err
 	}
 	defer s.sessions.leave(session)

@@ -32,7 +32,16 @@ func (s *service) Handshake(stream flight.FlightService_HandshakeServer) error {
 	return stream.SendHeader(metadata.Pairs("authorization", "Bearer "+token))
 }
 
+// endedKey is for the error of a call whose session has ended.
+type endedKey struct{}
+
 func (s *service) DoAction(action *flight.Action, stream flight.FlightService_DoActionServer) error {
+	// ADBC cannot let go of a cursor if closing its statement fails.
+	if err, ended := stream.Context().Value(endedKey{}).(error); ended && action.GetType() == flightsql.ClosePreparedStatementActionType {
+		return nil
+	} else if ended {
+		return err
+	}
 	if action.GetType() == flight.CloseSessionActionType {
 		s.sessions.close(sessionOf(stream.Context()))
 	}

@@ -110,4 +110,3 @@ def test_a_connection_does_not_lose_its_schema_silently(start):
             pass
         with pytest.raises(Error, match="connect again"):
             cursor.execute("CREATE TABLE t (a INT)")
-    server.connections.clear()  # It cannot be closed any more.
