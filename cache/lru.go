@@ -1,4 +1,5 @@
-// Package cache keeps immutable values in bounded memory. It knows nothing of what it holds.
+// Package cache keeps immutable values in bounded memory, and copies of immutable files on a bounded
+// disk. It knows nothing of what it holds.
 package cache
 
 import (

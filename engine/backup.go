@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/warehouse"
 )
 
@@ -27,8 +29,11 @@ func withPlace(config Config, dir string, run func(warehouse.Place, string) (int
 	if err == nil {
 		dir, err = resolvePath(dir)
 	}
+	if err == nil && (storage.IsRemote(config.Warehouse) || config.catalogFile() == "") {
+		err = fault.Unsupported.Errorf("only a warehouse on a local disk with the embedded catalog can be backed up, restored or relocated")
+	}
 	if err != nil {
 		return 0, err
 	}
-	return run(warehouse.Place{Dir: config.Warehouse, Catalog: config.Catalog}, dir)
+	return run(warehouse.Place{Dir: config.Warehouse, Catalog: config.catalogFile()}, dir)
 }

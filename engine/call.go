@@ -104,6 +104,8 @@ const (
 	// kindControl changes only a session or another statement, and so never waits for a slot.
 	kindControl = "control"
 	kindUpkeep  = "upkeep"
+	// kindCatalog is another engine's change through the REST catalog.
+	kindCatalog = "catalog"
 )
 
 // track enters the call in sys.queries, where it can be killed.
@@ -176,7 +178,7 @@ func (c *call) startSQL() error {
 func (c *call) scope(txn *commit.Txn) *bind.Scope {
 	return &bind.Scope{
 		Shared: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: c.user, Activity: c.query, System: c.systemTable,
-		Schema: c.settings.schema, NoPruning: !c.settings.pruning,
+		Schema: c.settings.schema, NoPruning: !c.settings.pruning, Defer: func(run func()) { c.undo = append(c.undo, run) },
 	}
 }
 
@@ -185,7 +187,7 @@ func (c *call) read(run func(*bind.Scope) error) error {
 	if c.txn != nil {
 		return c.inTransaction(func(txn *commit.Txn) error { return run(c.scope(txn)) })
 	}
-	txn, err := c.engine.committer.Begin(c.ctx, c.catalog)
+	txn, err := c.engine.committer.BeginReading(c.ctx, c.catalog)
 	if err != nil {
 		return err
 	}

@@ -2,21 +2,17 @@ package engine
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
+	"maps"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/sysmem"
+	"github.com/flightlake/flightlake/s3io"
 )
 
 // The defaults of a Config.
@@ -27,6 +23,10 @@ const (
 	DefaultManifestCacheEntryBytes = 16 << 20
 	DefaultUpkeepInterval          = 5 * time.Minute
 	DefaultManifestCacheIdle       = 2 * time.Hour
+	DefaultFileCacheBytes          = 10 << 30
+	DefaultFileCacheIdle           = 48 * time.Hour
+	DefaultRangedReadThreshold     = 1 << 20
+	DefaultCatalogCacheExpiry      = time.Minute
 	DefaultQueueTimeout            = 10 * time.Minute
 	// DefaultMaxQueries applies unless twice the threads is more.
 	DefaultMaxQueries = 16
@@ -34,13 +34,21 @@ const (
 
 // Config is fixed when an Engine opens. The zero value is ready to use.
 type Config struct {
-	// Warehouse is the directory of the tables. It is made if need be.
+	// Warehouse is the directory of the tables, which is made if need be, or s3://bucket/path.
 	Warehouse string
-	// Catalog is "sqlite:" and a path, by default that of catalog.db in the warehouse.
+	// Catalog is sqlite:PATH, postgres://…, http(s)://…, glue:, thrift://… or hadoop:. By default it is
+	// catalog.db in the LocalDir.
 	Catalog string
-	// DataDir takes spills, unfinished files and temporary tables. By default it is .scratch in the warehouse.
+	// CatalogProperties have Iceberg's usual keys, for the catalog and for S3.
+	CatalogProperties map[string]string
+	// OwnCatalog, if set, takes the place of Catalog.
+	OwnCatalog Catalog
+	// S3 says how that is reached, unless FileIO is set to take its place. Its properties go before CatalogProperties.
+	S3     s3io.Config
+	FileIO FileIO
+	// DataDir takes spills, unfinished files and temporary tables. By default it is .scratch in the LocalDir.
 	DataDir string
-	// AllowPaths are the directories that SQL may read files from.
+	// AllowPaths are the directories that SQL may read files from, and the prefixes in S3 where other tables may be.
 	AllowPaths []string
 	// ExportPaths are those that COPY … TO may write to.
 	ExportPaths []string
@@ -60,6 +68,16 @@ type Config struct {
 	Extensions Extensions
 	// ManifestCache bounds the decoded manifests kept. Nil means the defaults, and zero limits keep none.
 	ManifestCache *cache.Limits
+	// FileCache bounds the copies of objects in FileCacheDir, which is by default files in the DataDir. Nil
+	// means the defaults, and zero limits keep only what is in use.
+	FileCache    *cache.Limits
+	FileCacheDir string
+	// RangedReadThreshold is the size above which only the needed columns of a data file are downloaded.
+	RangedReadThreshold int64
+	// CatalogCache names, as schema, schema.table or *, what a query outside a transaction may see as it
+	// was up to CatalogCacheExpiry ago. The engine's own commits show at once.
+	CatalogCache       []string
+	CatalogCacheExpiry time.Duration
 
 	// Users and Issuer are what Authenticate goes by. With neither, it takes every caller for an admin.
 	Users  []Account
@@ -95,34 +113,18 @@ func (c Config) Resolved() (Config, error) {
 	if err == nil {
 		_, err = auth.New(c.Users, c.Issuer)
 	}
-	c.Catalog, c.Threads = "sqlite:"+c.Catalog, cmp.Or(c.Threads, runtime.GOMAXPROCS(0))
+	c.Threads = cmp.Or(c.Threads, runtime.GOMAXPROCS(0))
 	return c, err
 }
 
 // resolve fills in the defaults, and makes every path absolute and free of links.
 func (c Config) resolve() (_ Config, err error) {
-	c.Warehouse = cmp.Or(c.Warehouse, DefaultWarehouse)
-	if c.Warehouse, err = resolvePath(c.Warehouse); err != nil {
-		return c, fmt.Errorf("warehouse: %w", err)
-	}
-	path, isSQLite := strings.CutPrefix(cmp.Or(c.Catalog, "sqlite:"+filepath.Join(c.Warehouse, "catalog.db")), "sqlite:")
-	if !isSQLite || path == "" {
-		return c, fault.Unsupported.Errorf("catalog: only sqlite:PATH is supported")
-	}
-	var catalogErr, dataErr error
-	c.Catalog, catalogErr = resolvePath(path)
-	c.DataDir, dataErr = resolvePath(cmp.Or(c.DataDir, filepath.Join(c.Warehouse, ".scratch")))
-	if err = errors.Join(catalogErr, dataErr); err == nil && c.DebugUploadPath != "" {
-		c.DebugUploadPath, err = resolvePath(c.DebugUploadPath)
-	}
-	if err != nil {
+	if err := c.resolvePlaces(); err != nil {
 		return c, err
 	}
-	if c.AllowPaths, err = c.resolveOpenPaths(c.AllowPaths); err != nil {
-		return c, fmt.Errorf("allow_path: %w", err)
-	}
-	if c.ExportPaths, err = c.resolveOpenPaths(c.ExportPaths); err != nil {
-		return c, fmt.Errorf("export_path: %w", err)
+	s3 := c.S3
+	if s3.Properties = c.s3Properties(); s3.Check() != nil {
+		return c, s3.Check()
 	}
 	c.UpkeepInterval = cmp.Or(c.UpkeepInterval, DefaultUpkeepInterval)
 	if c.MemoryLimit == 0 {
@@ -132,6 +134,7 @@ func (c Config) resolve() (_ Config, err error) {
 		"memory_limit": c.MemoryLimit, "temp_limit": c.TempLimit, "threads": int64(c.Threads), "writer_threads": int64(c.WriterThreads),
 		"upkeep_interval": int64(c.UpkeepInterval), "max_scan_bytes": c.MaxScanBytes, "query_timeout": int64(c.QueryTimeout),
 		"max_queries": int64(c.MaxQueries), "queue_timeout": int64(c.QueueTimeout),
+		"ranged_read_threshold": c.RangedReadThreshold, "catalog_cache_expiry": int64(c.CatalogCacheExpiry),
 	} {
 		if value < 0 {
 			return c, fault.Invalid.Errorf("%s cannot be negative", name)
@@ -142,33 +145,15 @@ func (c Config) resolve() (_ Config, err error) {
 	c.ManifestCache = cmp.Or(c.ManifestCache, &cache.Limits{
 		MaxBytes: DefaultManifestCacheBytes, MaxEntryBytes: DefaultManifestCacheEntryBytes, MaxIdle: DefaultManifestCacheIdle,
 	})
+	c.FileCache = cmp.Or(c.FileCache, &cache.Limits{MaxBytes: DefaultFileCacheBytes, MaxIdle: DefaultFileCacheIdle})
+	c.RangedReadThreshold, c.CatalogCacheExpiry = cmp.Or(c.RangedReadThreshold, DefaultRangedReadThreshold), cmp.Or(c.CatalogCacheExpiry, DefaultCatalogCacheExpiry)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, nil
 }
 
-func resolvePath(location string) (string, error) {
-	path, err := localio.Path(location)
-	if err != nil {
-		return "", err
-	}
-	return localio.Resolve(path)
-}
-
-func (c Config) resolveOpenPaths(paths []string) (dirs []string, err error) {
-	for _, given := range paths {
-		dir, err := resolvePath(given)
-		if err != nil {
-			return nil, err
-		}
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-			return nil, fault.Invalid.Errorf("%s is not a directory", given)
-		}
-		for _, private := range []string{c.Warehouse, c.DataDir, c.Catalog, c.DebugUploadPath} {
-			if private != "" && (localio.Within(dir, private) || localio.Within(private, dir)) {
-				return nil, fault.Invalid.Errorf("%s overlaps %s, which queries must not touch directly; keep the two apart", given, private)
-			}
-		}
-		dirs = append(dirs, dir)
-	}
-	return dirs, nil
+func (c Config) s3Properties() map[string]string {
+	properties := map[string]string{}
+	maps.Copy(properties, c.CatalogProperties)
+	maps.Copy(properties, c.S3.Properties)
+	return properties
 }

@@ -7,7 +7,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -25,6 +24,8 @@ import (
 	"github.com/flightlake/flightlake/internal/footer"
 	"github.com/flightlake/flightlake/internal/gate"
 	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/restcatalog"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -40,6 +41,8 @@ var (
 	ErrUnauthenticated error = fault.Unidentified
 	ErrUnsupported     error = fault.Unsupported
 	ErrLimit           error = fault.Exhausted
+	// ErrUnavailable means that the catalog did not answer, and nothing was changed.
+	ErrUnavailable error = fault.Unavailable
 	// ErrConflict means that another writer came first. Nothing was changed, and trying again may work.
 	ErrConflict error = fault.Conflict
 	// ErrOutcomeUnknown means that a commit may or may not have happened.
@@ -50,7 +53,9 @@ var (
 type Engine struct {
 	config    Config
 	scratch   *localio.Scratch
-	catalog   *catalog.SQLite
+	remote    *storage.Remote
+	catalog   *catalog.Cached
+	rest      *restcatalog.Server
 	db        *duckdb.DB
 	committer *commit.Committer
 	files     *datafile.Writer
@@ -81,11 +86,11 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		committer: commit.NewCommitter(scanplan.NewPlanner(*config.ManifestCache)),
 		slots:     activity.NewLimit("max_queries", config.MaxQueries, config.QueueTimeout),
 		shared: &bind.Shared{Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), Gate: &gate.Gate{
-			AllowPaths: config.AllowPaths, ExportPaths: config.ExportPaths,
+			Warehouse: config.Warehouse, Private: config.privatePaths(), AllowPaths: config.AllowPaths, ExportPaths: config.ExportPaths,
 			ReadOnly: config.ReadOnly, DenyFullScan: config.DenyFullScan, MaxScanBytes: config.MaxScanBytes,
 		}},
 	}
-	e.metrics = newMetrics(e)
+	e.metrics, e.rest = newMetrics(e), restcatalog.New(config.sharedProperties())
 	if err := e.open(ctx); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -96,32 +101,52 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 }
 
 func (e *Engine) open(ctx context.Context) (err error) {
-	c, disk := e.config, localio.FS{}
-	if _, err := os.Stat(c.Catalog); err != nil && c.ReadOnly {
-		return fault.NotFound.Errorf("read_only needs a warehouse that exists: %w", err)
+	c := e.config
+	if !storage.IsRemote(c.Warehouse) && !c.ReadOnly {
+		if err := (localio.FS{}).MakeDir(c.Warehouse); err != nil {
+			return err
+		}
 	}
-	if err := disk.MakeDir(c.Warehouse); err != nil {
+	s3 := c.S3
+	s3.Properties = c.s3Properties()
+	e.remote = storage.NewRemote(storage.Config{
+		Objects: c.FileIO, S3: s3, Cache: *c.FileCache, RangedThreshold: c.RangedReadThreshold,
+		CacheDir: c.FileCacheDir, SpareDir: func() string { return filepath.Join(e.scratch.Dir, "files") },
+	})
+	e.shared.Store = e.remote.Store()
+	defer context.AfterFunc(ctx, e.remote.Interrupt)()
+	if err := e.checkWarehouse(); err != nil {
 		return err
 	}
-	if err := disk.MakeDir(filepath.Dir(c.Catalog)); err != nil {
+	lake, err := e.openCatalog(ctx)
+	if err != nil {
 		return err
 	}
-	if e.catalog, err = catalog.OpenSQLite(ctx, c.Catalog, c.Warehouse, disk); err != nil {
+	e.catalog = catalog.WithCache(lake, c.CatalogCache, c.CatalogCacheExpiry)
+	if _, err := e.catalogSchemas(ctx); err != nil {
 		return err
 	}
 	if e.scratch, err = localio.NewScratch(c.DataDir); err != nil {
 		return err
 	}
 	e.files = datafile.NewWriter(e.scratch.Dir, c.MemoryLimit, c.WriterThreads, e.shared.Layouts)
-	allowed := slices.Concat([]string{c.Warehouse, e.scratch.Dir, c.DebugUploadPath}, c.AllowPaths, c.ExportPaths)
+	allowed := slices.Concat([]string{c.Warehouse, e.scratch.Dir, c.FileCacheDir, c.DebugUploadPath}, c.AllowPaths, c.ExportPaths)
 	e.db, err = duckdb.Open(duckdb.Config{
 		MemoryLimit: c.MemoryLimit, Threads: c.Threads, TempDir: filepath.Join(e.scratch.Dir, "spill"), TempLimit: c.TempLimit,
-		AllowedDirs: slices.DeleteFunc(allowed, func(dir string) bool { return dir == "" }), Extensions: c.Extensions,
+		AllowedDirs: slices.DeleteFunc(allowed, func(dir string) bool { return dir == "" || storage.IsRemote(dir) }), Extensions: c.Extensions,
 	})
 	return err
 }
 
-// Warehouse returns the absolute path of the warehouse.
+func (e *Engine) catalogSchemas(ctx context.Context) ([]string, error) {
+	state, err := e.catalog.State(ctx, catalog.Current)
+	if err != nil {
+		return nil, err
+	}
+	return state.Schemas(ctx)
+}
+
+// Warehouse returns the absolute path of the warehouse, or its address in an object store.
 func (e *Engine) Warehouse() string { return e.config.Warehouse }
 
 // IsReadOnly reports whether the engine refuses every change to the lake.
@@ -131,8 +156,10 @@ func (e *Engine) IsReadOnly() bool { return e.config.ReadOnly }
 func (e *Engine) Ready(ctx context.Context) error {
 	session := e.internalSession()
 	defer session.Close()
-	_, err := session.Schemas(ctx)
-	return err
+	return session.with(ctx, func(c *call) error {
+		_, err := e.catalogSchemas(c.ctx)
+		return err
+	})
 }
 
 // Close closes every session, and then the warehouse.
@@ -153,6 +180,9 @@ func (e *Engine) Close() error {
 	}
 	if e.db != nil {
 		e.db.Close()
+	}
+	if e.remote != nil {
+		errs = append(errs, e.remote.Close())
 	}
 	if e.scratch != nil {
 		errs = append(errs, e.scratch.Close())

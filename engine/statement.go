@@ -194,7 +194,7 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 	if err != nil {
 		return nil, err
 	}
-	return query.Chain(func() (rows array.RecordReader, err error) {
+	return query.Chain(0, func(int64) (rows array.RecordReader, err error) {
 		if len(sets) == 0 {
 			return nil, nil
 		}

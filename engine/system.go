@@ -95,6 +95,7 @@ func (e *Engine) caches() map[string]cache.Stats {
 	return map[string]cache.Stats{
 		"manifests": e.committer.Planner().CacheStats(), "metadata": e.catalog.CacheStats(),
 		"layouts": e.shared.Layouts.CacheStats(), "deletes": e.shared.Deletes.CacheStats(),
+		"files": e.remote.CacheStats(), "catalog": e.catalog.Stats(),
 	}
 }
 

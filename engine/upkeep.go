@@ -70,7 +70,7 @@ func (u *upkeep) run() {
 }
 
 func (u *upkeep) round(ctx context.Context) error {
-	state, err := u.session.engine.catalog.State(ctx)
+	state, err := u.session.engine.catalog.State(ctx, catalog.Current)
 	if err != nil {
 		return err
 	}

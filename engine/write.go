@@ -139,8 +139,10 @@ func (w *write) receive(statement syntax.Statement, rows array.RecordReader) (er
 func (w *write) commit() (result outcome, err error) {
 	if w.txn != nil {
 		err = w.inTransaction(func(txn *commit.Txn) (err error) {
-			result, err = w.run(txn)
-			return err
+			if result, err = w.run(txn); err != nil {
+				return err
+			}
+			return txn.CheckCommittable(w.ctx)
 		})
 		return result, err
 	}
@@ -208,7 +210,7 @@ func (w *write) run(txn *commit.Txn) (total outcome, err error) {
 
 func (w *write) dispatch(r *dml.Runner) (result change.Result, listed [][]any, err error) {
 	ctx, config := w.ctx, w.engine.config
-	maintainer := maintain.Runner{Writer: &r.Writer, Warehouse: config.Warehouse, DebugPath: config.DebugUploadPath, Erased: w.engine.queries.Forget}
+	maintainer := maintain.Runner{Writer: &r.Writer, DebugPath: config.DebugUploadPath, Erased: w.engine.queries.Forget}
 	switch node := w.node.(type) {
 	case *syntax.CreateSchema:
 		err = ddl.CreateSchema(ctx, r.Scope, node)

@@ -211,6 +211,7 @@ var statusCodes = []struct {
 	{engine.ErrNotFound, codes.NotFound},
 	{engine.ErrAlreadyExists, codes.AlreadyExists},
 	{engine.ErrUnsupported, codes.Unimplemented},
+	{engine.ErrUnavailable, codes.Unavailable},
 	{engine.ErrLimit, codes.ResourceExhausted},
 	{engine.ErrInvalid, codes.InvalidArgument},
 }

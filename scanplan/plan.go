@@ -205,7 +205,7 @@ func chooseManifests(scan Scan, list *decoded) []*visit {
 
 func (p *Planner) load(ctx context.Context, scan Scan, visits []*visit) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	group.SetLimit(max(2*runtime.GOMAXPROCS(0), 16)) // Reading may mean waiting for an object store.
 	for _, v := range visits {
 		key := scan.cacheKey(v.file.FilePath())
 		if v.file.FirstRowID() != nil { // An upgrade to version 3 gives row ids to the same manifest.

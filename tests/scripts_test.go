@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/grpc/status"
 
+	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/laketest"
@@ -28,6 +29,8 @@ type configuration struct {
 	// properties take the place of $MODE in a script.
 	properties string
 	setup      string
+	// s3 puts the warehouse there, and has every query download just the columns that it needs.
+	s3 bool
 }
 
 const mergeOnRead = "'write.delete.mode' = 'merge-on-read', 'write.update.mode' = 'merge-on-read', 'write.merge.mode' = 'merge-on-read'"
@@ -35,6 +38,7 @@ const mergeOnRead = "'write.delete.mode' = 'merge-on-read', 'write.update.mode' 
 var configurations = []configuration{
 	{name: "default", properties: "'format-version' = '2'"},
 	{name: "pruning-off", properties: "'format-version' = '2'", setup: "SET file_pruning = false"},
+	{name: "s3", properties: "'format-version' = '2'", s3: true},
 	{name: "version-3", properties: "'format-version' = '3'"},
 	{name: "position-deletes", properties: "'format-version' = '2', " + mergeOnRead},
 	{name: "deletion-vectors", properties: "'format-version' = '3', " + mergeOnRead},
@@ -44,7 +48,8 @@ var configurations = []configuration{
 // its statements, a line of dashes and the expected output:
 //
 //	sql [as=NAME]   run in the named session; a statement ends with ";" at the end of a line
-//	layout          the same, for output that depends on the files; checked by default only
+//	layout          the same, for output that depends on the files; checked by default and on S3
+//	disk            the same, for what only a local warehouse has; not run on S3
 //	restart         stop the server and start it again
 //
 // After a change, write the output anew with -run Scripts/default -rewrite, and read the diff.
@@ -62,6 +67,9 @@ func TestScripts(t *testing.T) {
 			t.Run(config.name+"/"+filepath.Base(path), func(t *testing.T) {
 				t.Parallel()
 				s := &script{t: t, config: config, root: t.TempDir()}
+				if config.s3 {
+					s.store = laketest.StartS3(t, 0)
+				}
 				s.start()
 				datadriven.RunTest(t, path, s.run)
 			})
@@ -73,6 +81,7 @@ type script struct {
 	t        *testing.T
 	config   configuration
 	root     string
+	store    *laketest.S3
 	server   *laketest.Server
 	sessions map[string]*laketest.Client
 }
@@ -82,7 +91,13 @@ func (s *script) start() {
 	exports := filepath.Join(allowed, "out")
 	require.NoError(s.t, os.MkdirAll(exports, 0o777))
 	require.NoError(s.t, os.WriteFile(filepath.Join(allowed, "people.csv"), []byte("id,name\n1,Ada\n2,Bo\n"), 0o666))
-	s.server = laketest.Start(s.t, engine.Config{Warehouse: filepath.Join(s.root, "warehouse"), AllowPaths: []string{allowed}, ExportPaths: []string{exports}}, flightsrv.Config{})
+	config := engine.Config{Warehouse: filepath.Join(s.root, "warehouse")}
+	if s.store != nil {
+		config = s.store.Config(filepath.Join(s.root, "warehouse"))
+		config.FileCache, config.RangedReadThreshold = &cache.Limits{}, 1
+	}
+	config.AllowPaths, config.ExportPaths = []string{allowed}, []string{exports}
+	s.server = laketest.Start(s.t, config, flightsrv.Config{})
 	s.sessions = map[string]*laketest.Client{}
 }
 
@@ -104,7 +119,10 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		s.start()
 		return ""
 	}
-	require.Contains(t, []string{"sql", "layout"}, d.Cmd)
+	require.Contains(t, []string{"sql", "layout", "disk"}, d.Cmd)
+	if d.Cmd == "disk" && s.store != nil {
+		return d.Expected
+	}
 	var name string
 	d.MaybeScanArgs(t, "as", &name)
 	var out strings.Builder
@@ -112,10 +130,10 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 	for statement := range strings.SplitSeq(strings.TrimSuffix(input, ";"), ";\n") {
 		out.WriteString(runStatement(t.Context(), s.session(name), statement))
 	}
-	if d.Cmd == "layout" && s.config.name != "default" {
+	if d.Cmd == "layout" && s.config.name != "default" && s.store == nil {
 		return d.Expected
 	}
-	return uniqueNames.ReplaceAllString(strings.ReplaceAll(out.String(), s.root, "$ROOT"), "-…/metadata/$1-…")
+	return uniqueNames.ReplaceAllString(strings.NewReplacer(s.root, "$ROOT", "s3://"+laketest.Bucket, "file://$ROOT").Replace(out.String()), "-…/metadata/$1-…")
 }
 
 func runStatement(ctx context.Context, client *laketest.Client, statement string) string {

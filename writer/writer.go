@@ -84,7 +84,7 @@ func (w *Writer) Write(ctx context.Context, metadata table.Metadata, rows array.
 	if err != nil {
 		return nil, err
 	}
-	target := (&catalog.Table{Store: localio.FS{}}).With(metadata)
+	target := (&catalog.Table{}).With(metadata)
 	query, err := types.Assign(stream.Query(), columns, types.Names(columns), target.Schema.Fields(), types.Exact)
 	if err != nil {
 		return nil, err

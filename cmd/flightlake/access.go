@@ -55,7 +55,11 @@ const generatedHashFile = "admin_password.hash"
 
 // addGenerated gives a server that has no users its admin. If the password is new, announce stores and prints it.
 func (a accessSettings) addGenerated(config *engine.Config) (announce func(io.Writer) error, err error) {
-	path := filepath.Join(config.Warehouse, generatedHashFile)
+	dir, err := config.LocalDir()
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, generatedHashFile)
 	stored, err := os.ReadFile(path)
 	if !errors.Is(err, fs.ErrNotExist) {
 		config.Users = []engine.Account{a.admin(strings.TrimSpace(string(stored)))}
@@ -65,7 +69,7 @@ func (a accessSettings) addGenerated(config *engine.Config) (announce func(io.Wr
 	hash, err := engine.HashPassword(password)
 	config.Users = []engine.Account{a.admin(hash)}
 	return func(out io.Writer) error {
-		if err := os.WriteFile(path, []byte(hash+"\n"), 0o600); err != nil {
+		if err := errors.Join(os.MkdirAll(dir, 0o777), os.WriteFile(path, []byte(hash+"\n"), 0o600)); err != nil {
 			return err
 		}
 		_, err := fmt.Fprintf(out, "Other machines can reach this server, so it has made a password for user %s. It is shown only now:\n\n  %s\n\n"+

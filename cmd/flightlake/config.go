@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 
 	"github.com/alecthomas/kong"
@@ -11,6 +12,11 @@ import (
 
 // hidden is printed in place of a secret.
 const hidden = "(hidden)"
+
+var (
+	addressPassword = regexp.MustCompile(`(://[^:/@]*:).*(@)|(password=)[^&]*`)
+	secretProperty  = regexp.MustCompile(`(?i)secret|passw|token$|credential|sse\.key|^header\.`)
+)
 
 type configCommand struct {
 	Server serverSettings `embed:""`
@@ -25,6 +31,12 @@ func (c *configCommand) Run(std streams, command *kong.Context) error {
 	s := &c.Server.Engine
 	s.Place, s.DataDir, s.AllowPath, s.ExportPath = place{config.Warehouse, config.Catalog}, config.DataDir, config.AllowPaths, config.ExportPaths
 	s.Threads, s.WriterThreads, s.MaxQueries = config.Threads, config.WriterThreads, config.MaxQueries
+	s.FileCacheDir, s.Place.Catalog = config.FileCacheDir, addressPassword.ReplaceAllString(config.Catalog, "${1}${3}"+hidden+"${2}")
+	for key := range s.CatalogProperty {
+		if secretProperty.MatchString(key) {
+			s.CatalogProperty[key] = hidden
+		}
+	}
 	document := &yaml.Node{Kind: yaml.MappingNode}
 	for _, flag := range command.Selected().Flags {
 		value := flag.Target.Interface()

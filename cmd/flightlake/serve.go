@@ -19,7 +19,7 @@ import (
 // serverSettings are all that serve takes, and config prints.
 type serverSettings struct {
 	Listen        string        `default:"${address}" help:"Address for Flight SQL."`
-	HTTP          string        `name:"http" default:"${http}" help:"Address for metrics and health checks."`
+	HTTP          string        `name:"http" default:"${http}" help:"Address for the REST catalog, metrics and health checks."`
 	HTTPHost      []string      `name:"http-host" placeholder:"NAME" help:"A further DNS name by which clients reach that port. Repeatable."`
 	DrainTimeout  time.Duration `default:"20s" help:"How long work in progress may go on after SIGTERM."`
 	MaxSessions   int           `group:"Guards" default:"${sessions}" help:"Sessions that can be open at once."`
@@ -162,7 +162,8 @@ func (c *serveCommand) greet(std streams, lake *engine.Engine, p *ports) {
   Python   from adbc_driver_flightsql import dbapi
            conn = dbapi.connect(%[2]q%[5]s, autocommit=True)
   JDBC     jdbc:arrow-flight-sql://%s/%s
-  Metrics  %s/metrics
+  Iceberg  %s, as a REST catalog
+  Metrics  %[8]s/metrics
 
 Press Ctrl-C to stop.
 `, lake.Warehouse(), url, flags, query, arguments, p.flight.Addr(), properties, web)

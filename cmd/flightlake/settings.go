@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/sysmem"
+	"github.com/flightlake/flightlake/s3io"
 )
 
 const (
@@ -30,6 +31,14 @@ var defaults = kong.Vars{
 	"manifests":      humanize.IBytes(engine.DefaultManifestCacheBytes),
 	"manifest_entry": humanize.IBytes(engine.DefaultManifestCacheEntryBytes),
 	"manifest_idle":  engine.DefaultManifestCacheIdle.String(),
+	"files":          humanize.IBytes(engine.DefaultFileCacheBytes),
+	"file_idle":      engine.DefaultFileCacheIdle.String(),
+	"ranged":         humanize.IBytes(engine.DefaultRangedReadThreshold),
+	"catalog_age":    engine.DefaultCatalogCacheExpiry.String(),
+	"requests":       strconv.Itoa(s3io.DefaultConcurrency),
+	"part":           humanize.IBytes(s3io.DefaultPartSize),
+	"multipart":      humanize.IBytes(s3io.DefaultMultipartThreshold),
+	"buffers":        humanize.IBytes(s3io.DefaultBufferMemory),
 	"upkeep":         engine.DefaultUpkeepInterval.String(),
 	"http":           defaultHTTPAddress,
 	"log":            "info",
@@ -43,25 +52,38 @@ var defaults = kong.Vars{
 
 // place is where a warehouse is.
 type place struct {
-	Warehouse string `group:"Storage" placeholder:"DIR" help:"Directory of the tables (default: ./${warehouse})."`
-	Catalog   string `group:"Storage" placeholder:"URI" help:"sqlite:PATH (default: catalog.db in the warehouse)."`
+	Warehouse string `group:"Storage" placeholder:"DIR" help:"Directory of the tables, or s3://bucket/path (default: ./${warehouse})."`
+	Catalog   string `group:"Storage" placeholder:"URI" help:"sqlite:PATH, postgres://…, http(s)://…, glue:, thrift://… or hadoop: (default: a local catalog.db)."`
 }
 
 // engineSettings are those of every command that runs SQL.
 type engineSettings struct {
-	Place      place    `embed:""`
-	DataDir    string   `group:"Storage" placeholder:"DIR" help:"Directory for spills and temporary tables (default: .scratch in the warehouse)."`
-	AllowPath  []string `group:"Storage" placeholder:"DIR" help:"Let SQL read files under this directory. Repeatable."`
-	ExportPath []string `group:"Storage" placeholder:"DIR" help:"Let COPY write files under this directory. Repeatable."`
+	Place           place             `embed:""`
+	CatalogProperty map[string]string `group:"Storage" placeholder:"KEY=VALUE" mapsep:"none" help:"A property of the catalog or of S3, by Iceberg's key. Repeatable."`
+	DataDir         string            `group:"Storage" placeholder:"DIR" help:"Directory for spills and temporary tables (default: .scratch in the warehouse)."`
+	AllowPath       []string          `group:"Storage" placeholder:"DIR" help:"Let SQL read files under this directory. Repeatable."`
+	ExportPath      []string          `group:"Storage" placeholder:"DIR" help:"Let COPY write files under this directory. Repeatable."`
 
-	UpkeepInterval         time.Duration `group:"Resources" default:"${upkeep}" help:"Time between rounds over the tables that ask for upkeep."`
-	MemoryLimit            memory        `group:"Resources" default:"${memory}" help:"DuckDB's memory, as a size or a share of the machine's."`
-	TempLimit              size          `group:"Resources" placeholder:"SIZE" help:"Disk for spills (default: 90% of what is free)."`
-	Threads                int           `group:"Resources" placeholder:"N" help:"DuckDB's threads (default: one for each core)."`
-	WriterThreads          int           `group:"Resources" placeholder:"N" help:"New files whose statistics are gathered at once (default: twice the cores)."`
-	ManifestCacheSize      size          `group:"Resources" default:"${manifests}" help:"Memory for decoded manifests; 0 keeps none."`
-	ManifestCacheEntrySize size          `group:"Resources" default:"${manifest_entry}" help:"Largest decoded manifest to keep."`
-	ManifestCacheExpiry    time.Duration `group:"Resources" default:"${manifest_idle}" help:"Drop a manifest unused for this long."`
+	UpkeepInterval time.Duration `group:"Resources" default:"${upkeep}" help:"Time between rounds over the tables that ask for upkeep."`
+	MemoryLimit    memory        `group:"Resources" default:"${memory}" help:"DuckDB's memory, as a size or a share of the machine's."`
+	TempLimit      size          `group:"Resources" placeholder:"SIZE" help:"Disk for spills (default: 90% of what is free)."`
+	Threads        int           `group:"Resources" placeholder:"N" help:"DuckDB's threads (default: one for each core)."`
+	WriterThreads  int           `group:"Resources" placeholder:"N" help:"New files whose statistics are gathered at once (default: twice the cores)."`
+
+	ManifestCacheSize      size          `group:"Caches" default:"${manifests}" help:"Memory for decoded manifests; 0 keeps none."`
+	ManifestCacheEntrySize size          `group:"Caches" default:"${manifest_entry}" help:"Largest decoded manifest to keep."`
+	ManifestCacheExpiry    time.Duration `group:"Caches" default:"${manifest_idle}" help:"Drop a manifest unused for this long."`
+	FileCacheDir           string        `group:"Caches" placeholder:"DIR" help:"Directory for copies of S3's files (default: files in the data directory)."`
+	FileCacheSize          size          `group:"Caches" default:"${files}" help:"Disk for those; 0 keeps only what is in use."`
+	FileCacheExpiry        time.Duration `group:"Caches" default:"${file_idle}" help:"Drop a copy unused for this long."`
+	CatalogCache           []string      `group:"Caches" placeholder:"NAME" help:"Let queries use what the catalog last said of this schema, schema.table or *. Repeatable."`
+	CatalogCacheExpiry     time.Duration `group:"Caches" default:"${catalog_age}" help:"For how long."`
+
+	S3Concurrency        int  `group:"S3" name:"s3-concurrency" default:"${requests}" help:"Downloads in flight, and uploads."`
+	S3PartSize           size `group:"S3" name:"s3-part-size" default:"${part}" help:"Size of the parts in which a large file moves."`
+	S3MultipartThreshold size `group:"S3" name:"s3-multipart-threshold" default:"${multipart}" help:"Upload a file in parts from this size on."`
+	S3BufferMemory       size `group:"S3" name:"s3-buffer-memory" default:"${buffers}" help:"Memory for all uploads."`
+	RangedReadThreshold  size `group:"S3" default:"${ranged}" help:"Download only the needed columns of a larger file."`
 
 	Extensions               []string `group:"Extensions" placeholder:"NAME" help:"Load this DuckDB extension at the start, by name or file. Repeatable."`
 	ExtensionDir             string   `group:"Extensions" placeholder:"DIR" help:"Where extensions are installed (default: DuckDB's own directory)."`
@@ -93,6 +115,11 @@ func (s engineSettings) config(logs io.Writer) engine.Config {
 		UpkeepInterval: s.UpkeepInterval, MemoryLimit: int64(s.MemoryLimit), TempLimit: int64(s.TempLimit), Threads: s.Threads,
 		ManifestCache: &cache.Limits{
 			MaxBytes: int64(s.ManifestCacheSize), MaxEntryBytes: int64(s.ManifestCacheEntrySize), MaxIdle: s.ManifestCacheExpiry,
+		},
+		FileCacheDir: s.FileCacheDir, FileCache: &cache.Limits{MaxBytes: int64(s.FileCacheSize), MaxIdle: s.FileCacheExpiry},
+		CatalogProperties: s.CatalogProperty, CatalogCache: s.CatalogCache, CatalogCacheExpiry: s.CatalogCacheExpiry,
+		RangedReadThreshold: max(int64(s.RangedReadThreshold), 1), S3: s3io.Config{
+			Concurrency: s.S3Concurrency, PartSize: int64(s.S3PartSize), MultipartThreshold: int64(s.S3MultipartThreshold), BufferMemory: int64(s.S3BufferMemory),
 		},
 		WriterThreads: s.WriterThreads, Extensions: engine.Extensions{
 			Load: s.Extensions, Directory: s.ExtensionDir, AutoInstall: s.AutoInstallExtensions,

@@ -94,10 +94,11 @@ func (c *sqlCommand) statements(in io.Reader) (statements []syntax.Statement, er
 
 // connect prefers the server, unless only a warehouse is named, or only that on the command line.
 func (c *sqlCommand) connect(ctx context.Context, std streams, command *kong.Context) (database, error) {
-	if typed(command, "url") && typed(command, "warehouse") {
+	direct := typed(command, "warehouse") || typed(command, "catalog")
+	if typed(command, "url") && direct {
 		return nil, errors.New("give --url or --warehouse, not both")
 	}
-	if c.Engine.Place.Warehouse == "" || c.URL != "" && !typed(command, "warehouse") {
+	if c.Engine.Place == (place{}) || c.URL != "" && !direct {
 		return c.dial(ctx, cmp.Or(c.URL, "grpc://"+defaultAddress))
 	}
 	lake, err := engine.Open(ctx, c.Engine.config(std.err))

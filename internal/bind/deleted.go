@@ -30,7 +30,7 @@ func (s *Scope) Deleted(ctx context.Context, table *catalog.Table, files []scanp
 		}
 	}
 	sets := make([]*deletes.Positions, len(marked))
-	if err := parallel.Each(ctx, marked, func(i int, file scanplan.File) (err error) {
+	if err := parallel.Within(ctx, parallel.Requests, marked, func(_ context.Context, i int, file scanplan.File) (err error) {
 		sets[i], err = s.Deletes.ByPosition(table.Store, file)
 		return err
 	}); err != nil {

@@ -95,7 +95,7 @@ func (s *Scope) Locate(ctx context.Context, name syntax.Name, temporary bool) (c
 
 func (s *Scope) lookup(ctx context.Context, schema, name string) (catalog.Ident, *catalog.Table, error) {
 	ident := catalog.Ident{Schema: schema, Name: name}
-	if table, err := s.Txn.Table(ctx, ident); table != nil || err != nil {
+	if table, err := s.Txn.Load(ctx, ident); table != nil || err != nil {
 		return ident, table, err
 	}
 	names, err := s.Txn.Tables(ctx, schema)

@@ -8,6 +8,7 @@ import (
 	"github.com/flightlake/flightlake/internal/activity"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/parallel"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -18,15 +19,43 @@ const smallScanBytes = 16 << 20
 // Plan prunes each scan and makes it read the files that remain.
 func (q *Query) Plan(ctx context.Context) error {
 	defer q.scope.Activity.Enter(activity.Planning)()
-	if err := q.prune(ctx, q.worthProbing()); err != nil {
+	if err := q.chooseFiles(ctx); err != nil {
 		return err
 	}
-	if err := q.scope.admit(q.Scans); err != nil {
+	return q.defineScans(ctx)
+}
+
+func (q *Query) chooseFiles(ctx context.Context) error {
+	if err := q.prune(ctx, q.worthProbing()); err != nil {
 		return err
 	}
 	for _, scan := range q.Scans {
 		q.scope.Txn.NoteRead(scan.Table, scan.Filter)
-		query, err := q.scope.read(ctx, scan.Table, scan.Plan.Files, scan.target, nil)
+		scan.selection = selection{footers: q.scope.Explaining}
+	}
+	return q.scope.admit(q.Scans)
+}
+
+func (q *Query) defineScans(ctx context.Context) error {
+	s, distant := q.scope, slices.DeleteFunc(slices.Clone(q.Scans), (*Scan).isAtHand)
+	if !s.Explaining && slices.ContainsFunc(distant, func(scan *Scan) bool {
+		return scan.selection.fields == nil && slices.ContainsFunc(scan.Plan.Files, func(file scanplan.File) bool { return !scan.Table.Store.IsSmall(file.Bytes) })
+	}) {
+		if _, err := q.findColumns(ctx, q.SQL); err != nil {
+			return err
+		}
+	}
+	if len(distant) > 1 { // Together, and not in turn below.
+		holds := s.holdsToTheEnd()
+		if err := parallel.Within(ctx, len(distant), distant, func(ctx context.Context, _ int, scan *Scan) error {
+			_, err := s.fetch(ctx, holds, scan.Table, scan.Plan.Files, scan.selection)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	for _, scan := range q.Scans {
+		query, err := s.read(ctx, reading{table: scan.Table, files: scan.Plan.Files, target: scan.target, selection: scan.selection, holds: s.holdsToTheEnd()})
 		if err != nil {
 			return err
 		}

@@ -36,10 +36,11 @@ type Scan struct {
 	Filter scanplan.Filter
 	Plan   *scanplan.Plan
 
-	target   *Target
-	columns  []types.Column
-	relation *duckdb.Relation
-	probe    *duckdb.Probe
+	selection selection
+	target    *Target
+	columns   []types.Column
+	relation  *duckdb.Relation
+	probe     *duckdb.Probe
 }
 
 // IsTarget reports whether the scan is of TargetName.

@@ -11,10 +11,9 @@ import (
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/deletes"
-	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/footer"
-	"github.com/flightlake/flightlake/internal/parallel"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -24,76 +23,84 @@ import (
 // DuckDB could match field ids itself, but it then takes every scan for one row and orders joins
 // badly, and it reads a file without ids as NULLs. So the ids are matched here, once for each layout.
 type group struct {
-	table  *catalog.Table
-	layout *footer.Layout
-	files  []scanplan.File
-	paths  []string
-	masks  [][]byte
+	table     *catalog.Table
+	selection selection
+	layout    *footer.Layout
+	files     []scanplan.File
+	paths     []string
+	masks     [][]byte
 }
 
 // ReadWithout returns a query for some of a target's files, less the given positions by path.
 // Given nil for those, it leaves out the rows that are deleted.
 func (s *Scope) ReadWithout(ctx context.Context, target *Target, files []scanplan.File, gone map[string]*deletes.Positions) (string, error) {
-	return s.read(ctx, target.Table, files, target, gone)
+	fields := map[int]bool{}
+	for _, field := range target.Table.Schema.Fields() {
+		fields[field.ID] = true
+	}
+	return s.read(ctx, reading{target.Table, files, target, gone, selection{fields: fields}, s.holdsToTheEnd()})
 }
 
-// read returns a query for the live rows of some of a table's files. Given a target, the query has
-// its hidden columns too.
-func (s *Scope) read(ctx context.Context, table *catalog.Table, files []scanplan.File, target *Target, gone map[string]*deletes.Positions) (string, error) {
-	if len(files) == 0 {
-		columns := types.Columns(table.Schema.Fields())
-		if target != nil {
-			columns = append(columns, target.hiddenColumns()...)
+// reading is some of a table's files. With a target, their rows have its hidden columns too.
+type reading struct {
+	table     *catalog.Table
+	files     []scanplan.File
+	target    *Target
+	gone      map[string]*deletes.Positions
+	selection selection
+	holds     *storage.Holds
+}
+
+// read returns a query for the live rows.
+func (s *Scope) read(ctx context.Context, r reading) (string, error) {
+	if len(r.files) == 0 {
+		columns := types.Columns(r.table.Schema.Fields())
+		if r.target != nil {
+			columns = append(columns, r.target.hiddenColumns()...)
 		}
 		return types.NoRows(columns), nil
 	}
-	groups, err := s.groupFiles(ctx, table, files, gone)
-	if err != nil {
-		return "", fmt.Errorf("table %s: %w", table.Ident, err)
+	locals, err := s.fetch(ctx, r.holds, r.table, r.files, r.selection)
+	if err == nil && r.gone == nil {
+		r.gone, err = s.Deleted(ctx, r.table, r.files)
 	}
+	if err != nil {
+		return "", fmt.Errorf("table %s: %w", r.table.Ident, err)
+	}
+	groups := r.gather(locals)
 	queries := make([]string, len(groups))
+	// A union from which no column is wanted still computes its first, which may not have been fetched.
+	spare := len(groups) > 1 && r.selection.fields != nil && len(r.selection.fields) == 0
 	for i, g := range groups {
-		columns, err := g.selectList(target)
+		columns, err := g.selectList(r.target)
 		if err != nil {
-			return "", fmt.Errorf("table %s: file %s: %w", table.Ident, g.files[0].Path, err)
+			return "", fmt.Errorf("table %s: file %s: %w", r.table.Ident, g.files[0].Path, err)
 		}
-		queries[i] = "SELECT " + strings.Join(columns, ", ") + " FROM " + g.readParquet()
-		if g.masks != nil {
-			queries[i] += " WHERE " + s.Conn.Keep(g.masks)
+		if spare {
+			columns = slices.Insert(columns, 0, "true AS "+spareColumn)
 		}
+		queries[i] = "SELECT " + strings.Join(columns, ", ") + " FROM " + g.readParquet() + s.rowFilter(g)
+	}
+	if spare {
+		return "SELECT * EXCLUDE (" + spareColumn + ") FROM (" + strings.Join(queries, " UNION ALL ") + ")", nil
 	}
 	return strings.Join(queries, " UNION ALL "), nil
 }
 
-func (s *Scope) groupFiles(ctx context.Context, table *catalog.Table, files []scanplan.File, gone map[string]*deletes.Positions) (groups []*group, err error) {
-	if gone == nil {
-		if gone, err = s.Deleted(ctx, table, files); err != nil {
-			return nil, err
-		}
+const spareColumn = `"` + types.Hidden + `spare"`
+
+func (s *Scope) rowFilter(g *group) string {
+	var conditions []string
+	if part := g.selection.slice; part != nil {
+		conditions = append(conditions, fmt.Sprintf("file_row_number >= %d AND file_row_number < %d", part.firstRow, part.lastRow))
 	}
-	paths, layouts := make([]string, len(files)), make([]*footer.Layout, len(files))
-	var unknown []int
-	for i, file := range files {
-		if file.Format != iceberg.ParquetFile {
-			return nil, fault.Unsupported.Errorf("%s is in the format %s, and only Parquet is supported", file.Path, file.Format)
-		}
-		if paths[i], err = table.Store.LocalPath(file.Path); err != nil {
-			return nil, err
-		}
-		if layouts[i], _ = s.Layouts.Get(file.Path); layouts[i] == nil {
-			unknown = append(unknown, i)
-		}
+	if g.masks != nil {
+		conditions = append(conditions, s.Conn.Keep(g.masks))
 	}
-	if err := parallel.Each(ctx, unknown, func(_, i int) error {
-		f, err := footer.Read(paths[i])
-		if err == nil {
-			layouts[i] = s.Layouts.Add(files[i].Path, f)
-		}
-		return err
-	}); err != nil {
-		return nil, err
+	if conditions == nil {
+		return ""
 	}
-	return gather(table, files, paths, layouts, gone), nil
+	return " WHERE " + strings.Join(conditions, " AND ")
 }
 
 const (
@@ -104,25 +111,25 @@ const (
 )
 
 // gather groups files by layout, and keeps those with deletes apart.
-func gather(table *catalog.Table, files []scanplan.File, paths []string, layouts []*footer.Layout, gone map[string]*deletes.Positions) (groups []*group) {
+func (r reading) gather(locals []local) (groups []*group) {
 	type kind struct {
 		layout unique.Handle[string]
 		masked bool
 		alone  string
 	}
 	byKind := map[kind]*group{}
-	for i, file := range files {
-		k := kind{layout: layouts[i].Key, masked: gone[file.Path] != nil}
+	for i, file := range r.files {
+		k := kind{layout: locals[i].layout.Key, masked: r.gone[file.Path] != nil}
 		if k.masked && file.Rows >= ownScanRows && len(groups) < maxOwnScans {
 			k.alone = file.Path
 		}
 		g := byKind[k]
 		if g == nil {
-			g = &group{table: table, layout: layouts[i]}
+			g = &group{table: r.table, selection: r.selection, layout: locals[i].layout}
 			byKind[k], groups = g, append(groups, g)
 		}
-		if g.files, g.paths = append(g.files, file), append(g.paths, paths[i]); k.masked {
-			g.masks = append(g.masks, gone[file.Path].KeepMaskBytes(file.Rows))
+		if g.files, g.paths = append(g.files, file), append(g.paths, locals[i].path); k.masked {
+			g.masks = append(g.masks, r.gone[file.Path].KeepMaskBytes(file.Rows))
 		}
 	}
 	return groups
@@ -170,6 +177,9 @@ func (g *group) selectList(target *Target) (columns []string, err error) {
 		expr, err := g.field(field, stored, physicalName, 0)
 		if err != nil {
 			return nil, err
+		}
+		if !g.selection.wants(field.ID) { // The optimizer drops it. Should it not, no hole is read as data.
+			expr = types.Cast("error('internal error: a column was read that was not fetched')", types.Of(field.Type))
 		}
 		columns = append(columns, expr+" AS "+quote.Name(field.Name))
 	}

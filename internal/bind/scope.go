@@ -20,12 +20,15 @@ import (
 	"github.com/flightlake/flightlake/internal/gate"
 	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
 // Shared is what all statements of a server have in common.
 type Shared struct {
-	Gate    *gate.Gate
+	Gate *gate.Gate
+	// Store is for files that are not yet a table's.
+	Store   storage.Store
 	Layouts *footer.Layouts
 	Deletes *deletes.Reader
 }
@@ -40,6 +43,8 @@ type Scope struct {
 	User   auth.User
 	// Activity takes the times and counts. It may be nil.
 	Activity *activity.Query
+	// Defer has a function called at the statement's end, once DuckDB has stopped.
+	Defer func(func())
 	// System returns a table of the schema sys.
 	System func(name string) (*inspect.Table, error)
 	// Schema is the current schema.
@@ -63,6 +68,8 @@ type Scope struct {
 
 	// Collated is set once a query has named a collation, which the types of its results do not show.
 	Collated bool
+	// Explaining says that queries are planned and not run.
+	Explaining bool
 	// Describing says that the parameters' NULLs stand for values not yet known.
 	Describing bool
 
@@ -73,6 +80,16 @@ type Scope struct {
 	staged   []string
 	// scanned has the size of each file that the statement has been allowed to read.
 	scanned map[string]int64
+	holds   *storage.Holds
+}
+
+// holdsToTheEnd keep cached files for as long as the statement runs.
+func (s *Scope) holdsToTheEnd() *storage.Holds {
+	if s.holds == nil {
+		s.holds = new(storage.Holds)
+		s.Defer(s.holds.Release)
+	}
+	return s.holds
 }
 
 // Stage runs a planned query once, into a table that spills to disk, and returns that table's name

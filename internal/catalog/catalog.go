@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 
-	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/internal/storage"
 )
 
 // Names that every warehouse has.
@@ -20,18 +23,50 @@ const (
 // ErrStale is from a commit that did not happen because the catalog no longer held its bases.
 var ErrStale = errors.New("the catalog has changed")
 
+// Age is how old a State may be.
+type Age int
+
+const (
+	// Current has every commit so far.
+	Current Age = iota
+	// Recent may come from the catalog cache. No write may depend on it.
+	Recent
+)
+
 // Catalog is safe for concurrent use.
 type Catalog interface {
-	// State returns the catalog as it is now. Later commits do not show in it.
-	State(ctx context.Context) (State, error)
+	// State returns the catalog's content. Later commits do not change what it has shown.
+	State(ctx context.Context, age Age) (State, error)
 	// Commit makes all the changes or none. If it cannot tell which, its error is of the class
 	// fault.OutcomeUnknown.
 	Commit(ctx context.Context, changes Changes) error
-	// Place returns a location that no table has had, and the store that holds it.
-	Place(ident Ident) (location string, store Store)
+	// Place says where a new table goes, given a draft of its metadata, or a new view, given none.
+	Place(ctx context.Context, ident Ident, draft table.Metadata) (Place, error)
+	Abilities() Abilities
+	// SchemaProperties returns those of a schema that exists.
+	SchemaProperties(ctx context.Context, schema string) (map[string]string, error)
+	// SetSchemaProperties is not part of any commit.
+	SetSchemaProperties(ctx context.Context, schema string, set map[string]string, remove []string) error
 }
 
-// State is a catalog at one moment. Names in it are exact.
+// Lake is a catalog that has been opened.
+type Lake interface {
+	Catalog
+	// CacheStats describes the cache of table metadata.
+	CacheStats() cache.Stats
+	Close() error
+}
+
+// Place is for a new table or view.
+type Place struct {
+	Location string
+	Store    storage.Store
+	// UUID is zero unless the catalog has chosen one.
+	UUID uuid.UUID
+}
+
+// State is a catalog at one moment or, unless that is atomic, each part of it as it was at its first
+// use. Names in it are exact.
 type State interface {
 	Schemas(ctx context.Context) ([]string, error)
 	// Tables lists tables and views, which share their names. Views lists the latter alone.
@@ -63,21 +98,6 @@ func EvenIfUnreadable(t *Table, err error) (*Table, error) {
 	return t, err
 }
 
-// Store holds a table's files. What a call has stored is durable when it returns.
-type Store interface {
-	iceio.IO
-	WriteFile(location string, data []byte) error
-	// Import moves finished local files into a directory, keeping their names.
-	Import(files []string, dirLocation string) error
-	// LocalPath returns the path at which DuckDB can read a file.
-	LocalPath(location string) (string, error)
-	// Identify returns the one name that all spellings of a location share, and whether a file is
-	// there. It fails for a spelling that others might take to mean another file.
-	Identify(location string) (name string, exists bool, err error)
-	// Walk visits the files under a directory, which need not exist. It follows no links.
-	Walk(dirLocation string, visit func(location string, info fs.FileInfo)) error
-}
-
 // Ident names a table.
 type Ident struct{ Schema, Name string }
 
@@ -102,6 +122,11 @@ type Changes struct {
 type Swap struct {
 	Ident      Ident
 	Base, Next *Table
+	// Updates lead to Next from Origin, which is Base or a new table. They are for a catalog that writes the metadata itself.
+	Origin  *Table
+	Updates []table.Update
+	// Purges says that the files of a dropped table are deleted.
+	Purges bool
 }
 
 // IsEmpty reports whether there is nothing to commit.

@@ -44,7 +44,7 @@ func Contents(ctx context.Context, path string) (home string, entries []*Table, 
 			WHERE w.key = 'warehouse' AND v.key = 'layout_version'`).Scan(&home, &version); err != nil {
 			return err
 		}
-		state, err := readPointers(ctx, db)
+		state, err := readPointers(ctx, db, Name)
 		for _, schema := range slices.Sorted(maps.Keys(state)) {
 			for _, name := range slices.Sorted(maps.Keys(state[schema])) {
 				entries = append(entries, &Table{Ident: Ident{schema, name}, Version: state[schema][name].location})
@@ -64,7 +64,7 @@ func Rehome(ctx context.Context, path, home string, versions map[Ident]string) e
 		}
 		defer tx.Rollback()
 		for ident, version := range versions {
-			if _, err := tx.ExecContext(ctx, "UPDATE iceberg_tables SET previous_metadata_location = NULL, metadata_location = ?4"+thatTable,
+			if _, err := tx.ExecContext(ctx, "UPDATE iceberg_tables SET previous_metadata_location = NULL, metadata_location = $4"+thatTable,
 				Name, ident.Schema, ident.Name, version); err != nil {
 				return err
 			}

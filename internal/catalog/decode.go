@@ -17,11 +17,12 @@ import (
 	"github.com/apache/iceberg-go/view"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
 // ReadFile returns the content of a file, unpacked if it is gzipped.
-func ReadFile(store Store, location string) ([]byte, error) {
+func ReadFile(store storage.Store, location string) ([]byte, error) {
 	file, err := store.Open(location)
 	if err != nil {
 		return nil, err
@@ -37,12 +38,8 @@ func ReadFile(store Store, location string) ([]byte, error) {
 	return io.ReadAll(unpacked)
 }
 
-func decode(store Store, location string) (_ *Table, size int64, err error) {
+func decode(data []byte) (_ *Table, size int64, err error) {
 	defer fault.Recover(&err)
-	data, err := ReadFile(store, location)
-	if err != nil {
-		return nil, 0, err
-	}
 	data, size = types.ProtectDefaults(data), decodedPerByte*int64(len(data))
 	metadata, err := table.ParseMetadataBytes(data)
 	if err != nil && bytes.Contains(data, []byte(`"view-uuid"`)) {

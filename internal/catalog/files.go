@@ -2,10 +2,11 @@ package catalog
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,7 +15,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/flightlake/flightlake/cache"
-	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -26,16 +28,27 @@ const (
 
 // metadataFiles reads and writes metadata files, which never change and so are cached.
 type metadataFiles struct {
-	store Store
+	store storage.Store
 	cache *cache.LRU[*Table]
 }
 
-func newMetadataFiles(store Store) metadataFiles {
+func newMetadataFiles(store storage.Store) metadataFiles {
 	return metadataFiles{store, cache.NewLRU[*Table](cache.Limits{MaxBytes: metadataCacheBytes})}
 }
 
 func (m metadataFiles) read(ident Ident, location string) (*Table, error) {
-	cached, err := m.cache.Load(location, func() (*Table, int64, error) { return decode(m.store, location) })
+	return m.parse(ident, location, location, func() ([]byte, error) { return ReadFile(m.store, location) })
+}
+
+// parse calls content only if the cache has nothing under a key.
+func (m metadataFiles) parse(ident Ident, location, key string, content func() ([]byte, error)) (*Table, error) {
+	cached, err := m.cache.Load(key, func() (*Table, int64, error) {
+		data, err := content()
+		if err != nil {
+			return nil, 0, err
+		}
+		return decode(data)
+	})
 	if err != nil {
 		return nil, &Unreadable{&Table{Ident: ident, Version: location, Store: m.store}, err}
 	}
@@ -43,26 +56,61 @@ func (m metadataFiles) read(ident Ident, location string) (*Table, error) {
 }
 
 // Read reads a metadata file that no catalog need know.
-func Read(store Store, ident Ident, location string) (*Table, error) {
+func Read(store storage.Store, ident Ident, location string) (*Table, error) {
 	return newMetadataFiles(store).read(ident, location)
 }
 
-// write stores the next version of a swap, and returns its location.
-func (m metadataFiles) write(swap Swap) (string, error) {
-	var metadata any = swap.Next.Metadata
-	if swap.Next.View != nil {
-		metadata = swap.Next.View
+// Encode returns the content of the metadata file of a table or view.
+func Encode(t *Table) ([]byte, error) {
+	var metadata any = t.Metadata
+	if t.View != nil {
+		metadata = t.View
 	}
 	data, err := json.Marshal(metadata)
-	if err != nil {
-		return "", err
+	return types.ExposeDefaults(data), err
+}
+
+// write stores the next version of a swap at a location.
+func (m metadataFiles) write(swap Swap, location string) error {
+	data, err := Encode(swap.Next)
+	if err == nil {
+		err = m.store.WriteFile(location, data)
 	}
-	location := MetadataLocation(swap.Next, NextFileName(cmp.Or(swap.Next.parent, swap.baseVersion())))
-	if err := m.store.WriteFile(location, types.ExposeDefaults(data)); err != nil {
-		return "", err
+	if err == nil {
+		m.cache.Add(location, swap.Next, decodedPerByte*int64(len(data)))
 	}
-	m.cache.Add(location, swap.Next, decodedPerByte*int64(len(data)))
-	return location, nil
+	return err
+}
+
+// commit writes the new versions, and has point make them current, given a location for each swap
+// ("" for a drop). The files are deleted if that surely did not happen.
+func (m metadataFiles) commit(ctx context.Context, swaps []Swap, point func(ctx context.Context, locations []string) error) (err error) {
+	locations := make([]string, len(swaps))
+	defer func() {
+		for i, location := range locations {
+			if err == nil {
+				m.cache.Remove(swaps[i].baseVersion())
+			} else if location != "" && swaps[i].Next.Version == "" && !errors.Is(err, fault.OutcomeUnknown) {
+				m.cache.Remove(location)
+				_ = m.store.Remove(location) // At worst an orphan stays.
+			}
+		}
+	}()
+	for i, swap := range swaps {
+		if swap.Next == nil {
+			continue
+		}
+		if locations[i] = swap.Next.Version; locations[i] == "" {
+			locations[i] = MetadataLocation(swap.Next, NextFileName(cmp.Or(swap.Next.parent, swap.baseVersion())))
+			if err := m.write(swap, locations[i]); err != nil {
+				return err
+			}
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return point(context.WithoutCancel(ctx), locations)
 }
 
 var numberedFile = regexp.MustCompile(`^v?(\d+)(-.*)?(\.gz)?\.metadata\.json(\.gz)?$`)
@@ -90,28 +138,34 @@ func MetadataLocation(t *Table, name string) string {
 // DataLocation returns the location of a table's data directory.
 func DataLocation(t *Table) string { return t.Location() + "/data" }
 
-// newDirectory names a table's directory for people to recognise. The random part keeps a later
-// table of the same name from ever sharing it.
-func newDirectory(root string, ident Ident) string {
-	short := func(name string) string {
-		plain := types.PlainName(name)
-		return plain[:min(len(plain), 64)]
-	}
+func directoryName(name string) string {
+	plain := types.PlainName(name)
+	return plain[:min(len(plain), 64)]
+}
+
+// SchemaDirectory returns where, under a root, the new tables of a schema go.
+func SchemaDirectory(root, schema string) string { return root + "/" + directoryName(schema) }
+
+// newPlace names a table's directory for people to recognise. The random part keeps a later table of
+// the same name from ever sharing it.
+func newPlace(store storage.Store, root string, ident Ident) Place {
 	unique := strings.ReplaceAll(uuid.NewString(), "-", "")[16:]
-	return localio.Location(filepath.Join(root, short(ident.Schema), short(ident.Name)+"-"+unique))
+	return Place{Location: storage.Location(SchemaDirectory(root, ident.Schema) + "/" + directoryName(ident.Name) + "-" + unique), Store: store}
 }
 
 // Discard deletes new files that will never be committed. One that cannot be deleted stays as an
 // orphan, which harms no reader.
-func Discard(store Store, files []iceberg.DataFile) {
-	for _, file := range files {
-		_ = store.Remove(file.FilePath())
+func Discard(store storage.Store, files []iceberg.DataFile) {
+	locations := make([]string, len(files))
+	for i, file := range files {
+		locations[i] = file.FilePath()
 	}
+	_ = store.RemoveAll(locations)
 }
 
 // RemoveEmptyDirectories tidies up after a table that is gone, or never came to be.
 func RemoveEmptyDirectories(t *Table) {
 	for _, dir := range []string{DataLocation(t), MetadataLocation(t, ""), t.Location()} {
-		_ = t.Store.Remove(dir) // It fails, as it should, if anything is left in it.
+		_ = t.Store.Disk.Remove(dir) // It fails, as it should, if anything is left in it.
 	}
 }

@@ -5,30 +5,13 @@ import (
 	"strconv"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/storage"
 )
 
 // layoutVersion numbers flightlake's own additions to the catalog file.
 const layoutVersion = 1
 
-const createTables = `
-CREATE TABLE IF NOT EXISTS iceberg_tables (
-	catalog_name VARCHAR(255) NOT NULL,
-	table_namespace VARCHAR(255) NOT NULL,
-	table_name VARCHAR(255) NOT NULL,
-	metadata_location VARCHAR(1000),
-	previous_metadata_location VARCHAR(1000),
-	iceberg_type VARCHAR(5),
-	PRIMARY KEY (catalog_name, table_namespace, table_name));
-CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
-	catalog_name VARCHAR(255) NOT NULL,
-	namespace VARCHAR(255) NOT NULL,
-	property_key VARCHAR(255) NOT NULL,
-	property_value VARCHAR(1000),
-	PRIMARY KEY (catalog_name, namespace, property_key));
-CREATE TABLE IF NOT EXISTS flightlake_state (key TEXT PRIMARY KEY, value TEXT NOT NULL);`
-
-const insertSchema = `INSERT OR IGNORE INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
-	VALUES (?1, ?2, 'exists', 'true')`
+const createState = "CREATE TABLE IF NOT EXISTS flightlake_state (key TEXT PRIMARY KEY, value TEXT NOT NULL)"
 
 // initialize makes what the file lacks, and refuses one that this server must not use.
 func (c *SQLite) initialize(ctx context.Context) error {
@@ -37,7 +20,7 @@ func (c *SQLite) initialize(ctx context.Context) error {
 		return err
 	}
 	defer tx.Rollback()
-	if _, err := tx.ExecContext(ctx, createTables); err != nil {
+	if _, err := tx.ExecContext(ctx, createTables+createState); err != nil {
 		return err
 	}
 	var version int
@@ -54,11 +37,13 @@ func (c *SQLite) initialize(ctx context.Context) error {
 		return err
 	case checkLayout(version) != nil:
 		return checkLayout(version)
+	case home != c.warehouse && hasTables && (storage.IsRemote(home) || storage.IsRemote(c.warehouse)):
+		return fault.Invalid.Errorf("it belongs to the warehouse %s, not to %s; give each warehouse a catalog of its own", home, c.warehouse)
 	case home != c.warehouse && hasTables:
 		return fault.Invalid.Errorf("the warehouse was made at %s and is now at %s. Iceberg's paths are absolute, "+
 			"so a moved or copied warehouse would still use the files at the first place; adopt it with: flightlake relocate --warehouse %[2]s (for a backup, use flightlake restore)", home, c.warehouse)
-	case !hasTypeColumn: // The JDBC catalog's first layout.
-		if _, err := tx.ExecContext(ctx, "ALTER TABLE iceberg_tables ADD COLUMN iceberg_type VARCHAR(5)"); err != nil {
+	case !hasTypeColumn:
+		if _, err := tx.ExecContext(ctx, addTypeColumn); err != nil {
 			return err
 		}
 	}

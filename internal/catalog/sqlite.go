@@ -6,24 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strings"
 	"sync"
 
-	"github.com/flightlake/flightlake/cache"
-
-	_ "modernc.org/sqlite"
+	_ "modernc.org/sqlite" // The driver.
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/storage"
 )
-
-// The driver.
 
 // SQLite is the embedded catalog: one file in the layout of Iceberg's JDBC catalog, which other
 // engines and other flightlake servers on the machine can use at the same time.
 type SQLite struct {
-	warehouse string
-	files     metadataFiles
-	db        *sql.DB
+	jdbc
 
 	// Reads have a connection of their own, so that they do not wait for a commit's sync.
 	readMu  sync.Mutex
@@ -36,8 +30,8 @@ type SQLite struct {
 }
 
 // OpenSQLite opens or creates the catalog at path, for tables under the directory warehouse.
-func OpenSQLite(ctx context.Context, path, warehouse string, store Store) (_ *SQLite, err error) {
-	c := &SQLite{warehouse: warehouse, files: newMetadataFiles(store)}
+func OpenSQLite(ctx context.Context, path, warehouse string, store storage.Store) (_ *SQLite, err error) {
+	c := &SQLite{jdbc: jdbc{name: Name, warehouse: warehouse, files: newMetadataFiles(store)}}
 	if c.db, err = sql.Open("sqlite", dataSource(path)); err != nil {
 		return nil, err
 	}
@@ -72,13 +66,8 @@ func (c *SQLite) Close() error {
 	return errors.Join(append(errs, c.db.Close())...)
 }
 
-// Place implements Catalog.
-func (c *SQLite) Place(ident Ident) (string, Store) {
-	return newDirectory(c.warehouse, ident), c.files.store
-}
-
 // State implements Catalog.
-func (c *SQLite) State(ctx context.Context) (State, error) {
+func (c *SQLite) State(ctx context.Context, _ Age) (State, error) {
 	state, err := c.current(ctx)
 	return pointerState{state, c.files}, err
 }
@@ -90,7 +79,7 @@ func (c *SQLite) current(ctx context.Context) (pointers, error) {
 	defer c.readMu.Unlock()
 	version, err := dataVersion(ctx, c.reader)
 	if err == nil && (c.state == nil || version != c.version) {
-		c.state, err = readPointers(ctx, c.reader)
+		c.state, err = readPointers(ctx, c.reader, c.name)
 		c.version = version
 	}
 	if err != nil {
@@ -104,67 +93,9 @@ func dataVersion(ctx context.Context, conn *sql.Conn) (version int64, err error)
 	return version, err
 }
 
-type querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
-func readPointers(ctx context.Context, conn querier) (pointers, error) {
-	rows, err := conn.QueryContext(ctx, `
-		SELECT table_namespace, table_name, metadata_location, iceberg_type IS 'VIEW'
-		FROM iceberg_tables WHERE catalog_name = ?1
-		UNION ALL SELECT namespace, '', NULL, false FROM iceberg_namespace_properties WHERE catalog_name = ?1`, Name)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	state := pointers{}
-	for rows.Next() {
-		var schema, name string
-		var location sql.NullString
-		var isView bool
-		if err := rows.Scan(&schema, &name, &location, &isView); err != nil {
-			return nil, err
-		}
-		if state[schema] == nil {
-			state[schema] = map[string]pointer{}
-		}
-		if location.Valid {
-			state[schema][name] = pointer{location.String, isView}
-		}
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return state, nil
-}
-
 // Commit implements Catalog.
-func (c *SQLite) Commit(ctx context.Context, changes Changes) (err error) {
-	locations := make([]string, len(changes.Swaps))
-	defer func() {
-		for i, location := range locations {
-			if err == nil {
-				c.files.cache.Remove(changes.Swaps[i].baseVersion())
-			} else if location != "" && changes.Swaps[i].Next.Version == "" && !errors.Is(err, fault.OutcomeUnknown) {
-				c.files.cache.Remove(location)
-				_ = c.files.store.Remove(location) // At worst an orphan stays.
-			}
-		}
-	}()
-	for i, swap := range changes.Swaps {
-		if swap.Next == nil {
-			continue
-		}
-		if locations[i] = swap.Next.Version; locations[i] == "" {
-			if locations[i], err = c.files.write(swap); err != nil {
-				return err
-			}
-		}
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return c.swap(context.WithoutCancel(ctx), changes, locations)
+func (c *SQLite) Commit(ctx context.Context, changes Changes) error {
+	return c.files.commit(ctx, changes.Swaps, func(ctx context.Context, locations []string) error { return c.swap(ctx, changes, locations) })
 }
 
 func (c *SQLite) swap(ctx context.Context, changes Changes, locations []string) error {
@@ -185,8 +116,8 @@ func (c *SQLite) swap(ctx context.Context, changes Changes, locations []string) 
 		return err
 	}
 	before, err := dataVersion(ctx, c.writer)
-	if err = errors.Join(err, writeChanges(ctx, tx, changes, locations)); err != nil {
-		return fmt.Errorf("write the catalog: %w", err)
+	if err = errors.Join(err, c.writeChanges(ctx, tx, changes, locations)); err != nil {
+		return err
 	}
 	if err := tx.Commit(); err != nil {
 		return fault.OutcomeUnknown.Errorf("commit to the catalog: %w", err)
@@ -206,37 +137,3 @@ func (c *SQLite) adopt(ctx context.Context, next pointers, writerVersion int64) 
 		c.state, c.version = next, version
 	}
 }
-
-const thatTable = " WHERE catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3"
-
-func writeChanges(ctx context.Context, tx *sql.Tx, changes Changes, locations []string) (err error) {
-	exec := func(statement string, args ...any) {
-		if err == nil {
-			_, err = tx.ExecContext(ctx, statement, append([]any{Name}, args...)...)
-		}
-	}
-	for _, schema := range changes.CreateSchemas {
-		exec(insertSchema, schema)
-	}
-	for i, swap := range changes.Swaps {
-		schema, name := swap.Ident.Schema, swap.Ident.Name
-		switch {
-		case swap.Next == nil:
-			exec("DELETE FROM iceberg_tables"+thatTable, schema, name)
-			exec(insertSchema, schema) // Another engine's schema may have existed only through this table.
-		case swap.Base == nil:
-			exec(`INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location, iceberg_type)
-				VALUES (?1, ?2, ?3, ?4, ?5)`, schema, name, locations[i], strings.ToUpper(swap.Next.Kind()))
-		default:
-			exec("UPDATE iceberg_tables SET previous_metadata_location = metadata_location, metadata_location = ?4, iceberg_type = ?5"+thatTable,
-				schema, name, locations[i], strings.ToUpper(swap.Next.Kind()))
-		}
-	}
-	for _, schema := range changes.DropSchemas {
-		exec("DELETE FROM iceberg_namespace_properties WHERE catalog_name = ?1 AND namespace = ?2", schema)
-	}
-	return err
-}
-
-// CacheStats describes the cache of table metadata.
-func (c *SQLite) CacheStats() cache.Stats { return c.files.cache.Stats() }

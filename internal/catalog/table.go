@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go/view"
 	"github.com/google/uuid"
 
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -26,7 +27,7 @@ type Table struct {
 	View     view.Metadata
 	// Schema is the one to read with, which Metadata would copy on each call.
 	Schema *iceberg.Schema
-	Store  Store
+	Store  storage.Store
 
 	// At most one of these says what to read instead of the main branch.
 	branch string
@@ -38,6 +39,15 @@ type Table struct {
 // With returns a new, unwritten version of the table.
 func (t *Table) With(metadata table.Metadata) *Table {
 	return &Table{Ident: t.Ident, Metadata: metadata, Schema: metadata.CurrentSchema(), Store: t.Store, parent: t.Written()}
+}
+
+// SameVersion reports whether two are one written version, or both nil. The location alone does not
+// tell, since a Hadoop catalog uses it again for another table.
+func SameVersion(a, b *Table) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Version == b.Version && (a.UUID() == b.UUID() || a.Schema == nil || b.Schema == nil)
 }
 
 // Written returns the location of the last metadata file that this version is or comes from, or "".
@@ -143,14 +153,8 @@ func (t *Table) PathTo(id int) types.Path {
 	return nil
 }
 
-// Lister is a state of the catalog, or a transaction's picture of one.
-type Lister interface {
-	Schemas(ctx context.Context) ([]string, error)
-	Tables(ctx context.Context, schema string) ([]string, error)
-}
-
 // Idents lists all tables and views, in the order of their schemas and then of more schemas.
-func Idents(ctx context.Context, state Lister, more ...string) (idents []Ident, err error) {
+func Idents(ctx context.Context, state State, more ...string) (idents []Ident, err error) {
 	schemas, err := state.Schemas(ctx)
 	if err != nil {
 		return nil, err
@@ -165,4 +169,17 @@ func Idents(ctx context.Context, state Lister, more ...string) (idents []Ident, 
 		}
 	}
 	return idents, nil
+}
+
+// SetRef returns the update that gives a ref a name.
+func SetRef(name string, ref table.SnapshotRef) table.Update {
+	return table.NewSetSnapshotRefUpdate(name, ref.SnapshotID, ref.SnapshotRefType,
+		orUnset(ref.MaxRefAgeMs), orUnset(ref.MaxSnapshotAgeMs), orUnset(ref.MinSnapshotsToKeep))
+}
+
+func orUnset[T int | int64](setting *T) T {
+	if setting == nil {
+		return -1
+	}
+	return *setting
 }

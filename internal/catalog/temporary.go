@@ -6,9 +6,11 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
 	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/storage"
 )
 
 // TempSchema holds a session's temporary tables. SQL calls it temp, and no listing of schemas has it.
@@ -17,8 +19,8 @@ const TempSchema = "\x00temp"
 // Temporary adds one session's temporary tables to a catalog. They are ordinary Iceberg tables,
 // but their metadata stays in memory, and their files are never synced.
 type Temporary struct {
-	lake Catalog
-	dir  string
+	Catalog
+	dir string
 
 	mu     sync.Mutex
 	tables map[string]*Table // Replaced, never changed.
@@ -26,22 +28,22 @@ type Temporary struct {
 
 // WithTemporary returns lake with a TempSchema whose files go under dir.
 func WithTemporary(lake Catalog, dir string) *Temporary {
-	return &Temporary{lake: lake, dir: dir, tables: map[string]*Table{}}
+	return &Temporary{Catalog: lake, dir: dir, tables: map[string]*Table{}}
 }
 
 // Place implements Catalog.
-func (c *Temporary) Place(ident Ident) (string, Store) {
+func (c *Temporary) Place(ctx context.Context, ident Ident, draft table.Metadata) (Place, error) {
 	if ident.Schema != TempSchema {
-		return c.lake.Place(ident)
+		return c.Catalog.Place(ctx, ident, draft)
 	}
-	return newDirectory(c.dir, ident), localio.FS{Volatile: true}
+	return newPlace(storage.Store{Disk: localio.FS{Volatile: true}}, c.dir, ident), nil
 }
 
 // State implements Catalog.
-func (c *Temporary) State(ctx context.Context) (State, error) {
+func (c *Temporary) State(ctx context.Context, age Age) (State, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	lake, err := c.lake.State(ctx)
+	lake, err := c.Catalog.State(ctx, age)
 	return temporaryState{lake, c.tables}, err
 }
 
@@ -66,7 +68,7 @@ func (c *Temporary) Commit(ctx context.Context, changes Changes) error {
 		}
 	}
 	if !changes.IsEmpty() {
-		if err := c.lake.Commit(ctx, changes); err != nil {
+		if err := c.Catalog.Commit(ctx, changes); err != nil {
 			return err
 		}
 	}

@@ -6,17 +6,17 @@ package cleanup
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/storage"
 )
 
 // Area is a table's location, checked to be the table's alone.
@@ -44,10 +44,10 @@ func (a *Area) check(ctx context.Context) (err error) {
 	if enabled := t.Properties().Get("gc.enabled", "true"); !strings.EqualFold(enabled, "true") {
 		return fmt.Errorf("its property gc.enabled is %s", enabled)
 	}
-	if a.root, _, err = t.Store.Identify(t.Location()); err != nil || t.Ident.Schema == catalog.TempSchema {
+	if a.root, _, err = storage.Identify(t.Location()); err != nil || t.Ident.Schema == catalog.TempSchema {
 		return err
 	}
-	if own, _, err := t.Store.Identify(t.Written()); t.Written() != "" && (err != nil || !localio.Within(own, a.root)) {
+	if own, _, err := storage.Identify(t.Written()); t.Written() != "" && (err != nil || !localio.Within(own, a.root)) {
 		return fmt.Errorf("its metadata file %s is outside its location %s, so it may be a copy of another table", t.Written(), t.Location())
 	}
 	others, err := Others(ctx, a.txn, t)
@@ -60,33 +60,34 @@ func (a *Area) check(ctx context.Context) (err error) {
 }
 
 // Others returns all tables and views but one, by where their locations lead.
-func Others(ctx context.Context, txn *commit.Txn, t *catalog.Table) (map[string]catalog.Ident, error) {
+func Others(ctx context.Context, state catalog.State, t *catalog.Table) (map[string]catalog.Ident, error) {
 	others := map[string]catalog.Ident{}
-	idents, err := catalog.Idents(ctx, txn)
+	idents, err := catalog.Idents(ctx, state)
 	for _, ident := range idents {
-		other, err := catalog.EvenIfUnreadable(txn.Table(ctx, ident))
+		other, err := catalog.EvenIfUnreadable(state.Load(ctx, ident))
 		if err != nil {
 			return nil, err
 		}
-		if root := Resolve(other, other.Location()); ident != t.Ident && root != "" {
+		if other == nil { // It has been dropped since the listing.
+			continue
+		}
+		if root := Resolve(other.Location()); ident != t.Ident && root != "" {
 			others[root] = ident
 		}
 	}
 	return others, err
 }
 
-// Resolve returns where one of a table's locations leads when it is read, or "" if that is nowhere here.
-func Resolve(t *catalog.Table, location string) string {
-	path, err := t.Store.LocalPath(location)
-	if err != nil || location == "" {
-		return ""
+// Resolve returns where a location leads when it is read, or "" if that is nowhere.
+func Resolve(location string) string {
+	if name, err := storage.Resolve(location); err == nil && location != "" {
+		return name
 	}
-	name, _, _ := t.Store.Identify(path)
-	return name
+	return ""
 }
 
 // Holds reports whether a file is in the area.
-func (a *Area) Holds(location string) bool { return localio.Within(Resolve(a.table, location), a.root) }
+func (a *Area) Holds(location string) bool { return localio.Within(Resolve(location), a.root) }
 
 // Files are sizes by location.
 type Files map[string]int64
@@ -104,7 +105,7 @@ func (a *Area) own(candidates, keep Files) (Files, error) {
 	maps.DeleteFunc(candidates, func(location string, _ int64) bool { _, kept := keep[location]; return kept })
 	names, own := map[string]bool{}, Files{}
 	for location, size := range candidates {
-		name, exists, err := a.table.Store.Identify(location)
+		name, exists, err := storage.Identify(location)
 		if err != nil {
 			return nil, a.doubt(err)
 		}
@@ -114,11 +115,14 @@ func (a *Area) own(candidates, keep Files) (Files, error) {
 	}
 	for location := range keep {
 		if names[path.Base(location)] {
-			name, _, err := a.table.Store.Identify(location)
+			name, _, err := storage.Identify(location)
 			if err != nil {
 				return nil, a.doubt(err)
 			}
 			delete(own, name)
+			if storage.IsRemote(name) && !localio.Within(name, a.root) { // Its bucket may be another name for ours.
+				maps.DeleteFunc(own, func(candidate string, _ int64) bool { return path.Base(candidate) == path.Base(name) })
+			}
 		}
 	}
 	return own, nil
@@ -126,13 +130,7 @@ func (a *Area) own(candidates, keep Files) (Files, error) {
 
 // Delete deletes files that the area has returned, at once.
 func (a *Area) Delete(files Files) error {
-	var errs []error
-	for location := range files {
-		if err := a.table.Store.Remove(location); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
-		}
-	}
-	return errors.Join(errs[:min(len(errs), 3)]...)
+	return a.table.Store.RemoveAll(slices.Collect(maps.Keys(files)))
 }
 
 // DeleteAfterReaders is Delete, once the queries and transactions now open have ended.
@@ -141,12 +139,27 @@ func (a *Area) DeleteAfterReaders(files Files) error {
 }
 
 // list returns the files in one of the table's directories, less those that tools keep beside them.
-func (a *Area) list(dirLocation string, wanted func(fs.FileInfo) bool) (Files, error) {
-	files := Files{}
-	err := a.table.Store.Walk(dirLocation, func(location string, info fs.FileInfo) {
-		if name := info.Name(); name[0] != '.' && name[0] != '_' && name != "version-hint.text" && wanted(info) {
-			files[location] = info.Size()
+func (a *Area) list(dirLocation string) (files []storage.File, err error) {
+	err = a.table.Store.Walk(dirLocation, func(file storage.File) {
+		if name := file.Name(); name[0] != '.' && name[0] != '_' && name != catalog.HintFile {
+			files = append(files, file)
 		}
 	})
+	return files, err
+}
+
+// metadataBefore returns the metadata files with numbers below a limit. It has none where a later table
+// could have the same names by the time that they are deleted.
+func (a *Area) metadataBefore(limit int) (Files, error) {
+	files := Files{}
+	if a.txn.Catalog().Abilities().ByDirectory {
+		return files, nil
+	}
+	all, err := a.list(catalog.MetadataLocation(a.table, ""))
+	for _, file := range all {
+		if number := catalog.FileNumber(file.Name()); 0 <= number && number < limit {
+			files[file.Location] = file.Size
+		}
+	}
 	return files, err
 }

@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -99,10 +101,10 @@ func (a *Area) Freed(ctx context.Context, t *catalog.Table, expired []int64) (Fi
 	for location := range logged(t) {
 		oldest, keep[location] = min(oldest, catalog.FileNumber(location)), 0
 	}
-	unlogged, err := a.list(catalog.MetadataLocation(t, ""), func(info fs.FileInfo) bool {
-		number := catalog.FileNumber(info.Name())
-		return 0 <= number && number < oldest && oldest != math.MaxInt
-	})
+	if oldest == math.MaxInt {
+		oldest = 0
+	}
+	unlogged, err := a.metadataBefore(oldest)
 	if err != nil {
 		return nil, err
 	}
@@ -110,34 +112,48 @@ func (a *Area) Freed(ctx context.Context, t *catalog.Table, expired []int64) (Fi
 	return a.own(candidates, keep)
 }
 
+// A file's time can lag our clock by a tick, and an object's by as much as S3 lets clocks differ.
+const (
+	diskLag   = 10 * time.Millisecond
+	objectLag = 15 * time.Minute
+)
+
 // Orphans returns the files that nothing refers to: those last changed before an instant, and the others.
 func (a *Area) Orphans(ctx context.Context, before time.Time) (old, recent Files, err error) {
-	// A file's time can lag the clock by a tick. Whoever wrote one before the cutoff has ended by now,
-	// so the state read next has all of those that will ever be committed.
-	cutoff := slices.MinFunc([]time.Time{before, a.txn.OldestStart().Add(-10 * time.Millisecond)}, time.Time.Compare)
-	keep, err := a.referenced(ctx)
-	if err != nil {
+	data, dataErr := a.list(catalog.DataLocation(a.table))
+	metadata, metadataErr := a.list(catalog.MetadataLocation(a.table, ""))
+	if err := cmp.Or(dataErr, metadataErr); err != nil {
 		return nil, nil, err
 	}
-	found := []Files{{}, {}}
-	for i, candidates := range found {
-		for _, dir := range []string{catalog.DataLocation(a.table), catalog.MetadataLocation(a.table, "")} {
-			files, err := a.list(dir, func(info fs.FileInfo) bool { return info.ModTime().Before(cutoff) == (i == 0) })
-			if err != nil {
-				return nil, nil, err
-			}
-			maps.Copy(candidates, files)
-		}
-		if found[i], err = a.own(candidates, keep); err != nil {
-			return nil, nil, err
+	// Whoever wrote a listed file is still at work, or has ended and is in the state that is read next.
+	lag := diskLag
+	if storage.IsRemote(a.root) {
+		lag = objectLag
+	}
+	if start, busy := a.txn.OldestStart(); busy && start.Add(-lag).Before(before) {
+		before = start.Add(-lag)
+	}
+	old, recent, listed := Files{}, Files{}, map[string]bool{}
+	for _, file := range append(data, metadata...) {
+		if listed[Resolve(file.Location)] = true; file.Modified.Before(before) {
+			old[file.Location] = file.Size
+		} else {
+			recent[file.Location] = file.Size
 		}
 	}
-	return found[0], found[1], nil
+	keep, err := a.referenced(ctx, listed)
+	if err == nil {
+		old, err = a.own(old, keep)
+	}
+	if err == nil {
+		recent, err = a.own(recent, keep)
+	}
+	return old, recent, err
 }
 
 // referenced returns all the files of the table's latest version. Each must be where we take its path
-// to lead, or a file that looks like an orphan might be the one meant.
-func (a *Area) referenced(ctx context.Context) (Files, error) {
+// to lead, or a file that looks like an orphan might be the one meant. Those listed are known to be there.
+func (a *Area) referenced(ctx context.Context, listed map[string]bool) (Files, error) {
 	state, err := a.txn.Latest(ctx)
 	if err != nil {
 		return nil, err
@@ -155,7 +171,10 @@ func (a *Area) referenced(ctx context.Context) (Files, error) {
 	}
 	keep := logged(t)
 	for location := range needed {
-		name, exists, err := t.Store.Identify(location)
+		name, exists, err := storage.Identify(location)
+		if err == nil && storage.IsRemote(name) && !listed[name] {
+			exists, err = t.Store.IsFile(name)
+		}
 		if err == nil && !exists {
 			err = fmt.Errorf("it refers to %s, which is missing or is spelled in another way", location)
 		}
@@ -173,7 +192,7 @@ func Purge(ctx context.Context, txn *commit.Txn, t *catalog.Table) error {
 	if err != nil {
 		return err
 	}
-	files, err := a.list(catalog.MetadataLocation(t, ""), func(info fs.FileInfo) bool { return catalog.FileNumber(info.Name()) >= 0 })
+	files, err := a.metadataBefore(math.MaxInt)
 	if err != nil {
 		return err
 	}

@@ -42,8 +42,13 @@ func (t *Txn) Commit(ctx context.Context) error {
 	if err := t.lock(ctx, t.Written()); err != nil {
 		return err
 	}
+	var refusal error
 	for attempt := range maxAttempts {
-		changes, err := t.rebase(ctx)
+		latest, err := t.Latest(ctx)
+		if err != nil {
+			return err
+		}
+		changes, err := t.rebase(ctx, latest)
 		if err != nil {
 			return err
 		}
@@ -51,7 +56,7 @@ func (t *Txn) Commit(ctx context.Context) error {
 			return t.finish(ctx, changes)
 		}
 		switch err = t.catalog.Commit(ctx, changes); {
-		case err == nil, errors.Is(err, fault.OutcomeUnknown) && t.landed(context.WithoutCancel(ctx), changes):
+		case err == nil, t.mayHaveLanded(err) && t.landed(context.WithoutCancel(ctx), changes):
 			return t.finish(ctx, changes)
 		case errors.Is(err, fault.OutcomeUnknown):
 			// It may yet land, so nothing may be deleted, nor committed a second time.
@@ -60,28 +65,43 @@ func (t *Txn) Commit(ctx context.Context) error {
 		case !errors.Is(err, catalog.ErrStale):
 			return err
 		}
+		refusal = err
 		select {
 		case <-time.After(rand.N(min(time.Millisecond<<min(attempt, 10), maxBackoff))):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
-	return fault.Conflict.Errorf("other writers committed first %d times in a row", maxAttempts)
+	return fault.Conflict.Errorf("other writers committed first %d times in a row: %s", maxAttempts, refusal.Error())
 }
 
-// rebase replays the steps on the latest state of the catalog.
-func (t *Txn) rebase(ctx context.Context) (catalog.Changes, error) {
-	latest, err := t.catalog.State(ctx)
-	if err != nil {
-		return catalog.Changes{}, err
+// mayHaveLanded also doubts a conflict that comes over a network, where a proxy may have sent the commit twice.
+func (t *Txn) mayHaveLanded(err error) bool {
+	return errors.Is(err, fault.OutcomeUnknown) || errors.Is(err, catalog.ErrStale) && !t.catalog.Abilities().Atomic
+}
+
+// CheckCommittable refuses the steps so far if the catalog could not commit them as one.
+func (t *Txn) CheckCommittable(ctx context.Context) error {
+	abilities := t.catalog.Abilities()
+	if abilities.Atomic {
+		return nil
 	}
+	changes, err := t.rebase(ctx, t.pinned)
+	if err != nil {
+		return err
+	}
+	return abilities.Check(changes)
+}
+
+// rebase replays the steps on a state of the catalog.
+func (t *Txn) rebase(ctx context.Context, latest catalog.State) (catalog.Changes, error) {
 	var changes catalog.Changes
 	for _, ident := range t.Written() {
 		swap, err := t.rebaseTable(ctx, latest, ident)
 		if err != nil {
 			return changes, err
 		}
-		if versionOf(swap.Base) != versionOf(swap.Next) || swap.Base == nil && swap.Next != nil {
+		if !catalog.SameVersion(swap.Base, swap.Next) {
 			changes.Swaps = append(changes.Swaps, swap)
 		}
 	}
@@ -98,13 +118,13 @@ func (t *Txn) rebaseTable(ctx context.Context, latest catalog.State, ident catal
 		return swap, err
 	}
 	steps := t.stepsOf(ident)
-	if versionOf(pinned) != versionOf(swap.Base) {
+	if !catalog.SameVersion(pinned, swap.Base) {
 		if err := t.validate(ctx, ident, pinned, swap.Base, steps); err != nil {
 			return swap, err
 		}
 	}
 	d := t.drafts[ident]
-	if d == nil || versionOf(d.base) != versionOf(swap.Base) {
+	if d == nil || !catalog.SameVersion(d.base, swap.Base) {
 		if d != nil {
 			d.discard()
 		}
@@ -114,19 +134,16 @@ func (t *Txn) rebaseTable(ctx context.Context, latest catalog.State, ident catal
 	if err := d.catchUp(ctx, t.planner, steps); err != nil {
 		return swap, fmt.Errorf("commit to %s: %w", ident, err)
 	}
+	swap.Origin, swap.Updates, swap.Purges = d.origin, d.updates, steps[len(steps)-1].afterCommit != nil
 	swap.Next, err = d.next()
 	return swap, err
 }
 
-func versionOf(t *catalog.Table) string {
-	if t == nil {
-		return ""
-	}
-	return t.Version
-}
-
 // rebaseSchemas adds the net effect of the steps on schemas, and checks that it can still be had.
 func (t *Txn) rebaseSchemas(ctx context.Context, latest catalog.State, changes *catalog.Changes) error {
+	if !slices.ContainsFunc(t.steps, func(s step) bool { return s.ident.Name == "" || s.create != nil }) {
+		return nil // A listing may cost a request.
+	}
 	pinned, pinnedErr := t.pinned.Schemas(ctx)
 	wanted, wantedErr := t.Schemas(ctx)
 	present, presentErr := latest.Schemas(ctx)
@@ -168,18 +185,20 @@ func (t *Txn) rebaseSchemas(ctx context.Context, latest catalog.State, changes *
 // landed looks for proof that a commit whose reply was lost took place. A commit is atomic, so one
 // of its snapshots or new tables is enough.
 func (t *Txn) landed(ctx context.Context, changes catalog.Changes) bool {
-	latest, err := t.catalog.State(ctx)
+	latest, err := t.Latest(ctx)
 	if err != nil {
 		return false
 	}
 	for _, swap := range changes.Swaps {
 		found, err := latest.Load(ctx, swap.Ident)
-		if err != nil || found == nil || found.View != nil {
+		if err != nil || found == nil {
 			continue
 		}
+		if swap.Base == nil && swap.Next.Version == "" && found.UUID() == swap.Next.UUID() {
+			return true
+		}
 		for _, s := range t.stepsOf(swap.Ident) {
-			if s.change != nil && found.Metadata.SnapshotByID(s.change.snapshotID) != nil ||
-				s.create != nil && swap.Base == nil && found.UUID() == s.create.UUID() {
+			if s.change != nil && found.View == nil && found.Metadata.SnapshotByID(s.change.snapshotID) != nil {
 				return true
 			}
 		}

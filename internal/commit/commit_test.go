@@ -18,7 +18,7 @@ import (
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -35,7 +35,7 @@ type process struct {
 
 func openProcess(t *testing.T, dir string) *process {
 	t.Helper()
-	lake, err := catalog.OpenSQLite(t.Context(), filepath.Join(dir, "catalog.db"), dir, localio.FS{})
+	lake, err := catalog.OpenSQLite(t.Context(), filepath.Join(dir, "catalog.db"), dir, storage.Store{})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, lake.Close()) })
 	return &process{Catalog: lake, t: t, dir: dir, committer: commit.NewCommitter(scanplan.NewPlanner(cache.Limits{MaxBytes: 1 << 20}))}
@@ -53,7 +53,7 @@ func (p *process) begin() (*commit.Txn, *catalog.Table) {
 	txn, err := p.committer.Begin(p.t.Context(), p)
 	require.NoError(p.t, err)
 	p.t.Cleanup(txn.Rollback)
-	t, err := txn.Table(p.t.Context(), ident)
+	t, err := txn.Load(p.t.Context(), ident)
 	require.NoError(p.t, err)
 	return txn, t
 }
@@ -63,12 +63,13 @@ func twoProcesses(t *testing.T, version string) (a, b *process) {
 	t.Helper()
 	a = openProcess(t, t.TempDir())
 	txn, _ := a.begin()
-	location, store := txn.Place(ident)
+	place, err := a.Place(t.Context(), ident, nil)
+	require.NoError(t, err)
 	spec := iceberg.NewPartitionSpec(iceberg.PartitionField{SourceIDs: []int{1}, FieldID: 1000, Name: "my col", Transform: iceberg.IdentityTransform{}})
 	metadata, err := table.NewMetadata(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "my col", Type: iceberg.StringType{}}),
-		&spec, table.UnsortedSortOrder, location, iceberg.Properties{"format-version": version})
+		&spec, table.UnsortedSortOrder, place.Location, iceberg.Properties{"format-version": version})
 	require.NoError(t, err)
-	txn.Create((&catalog.Table{Ident: ident, Store: store}).With(metadata))
+	txn.Create((&catalog.Table{Ident: ident, Store: place.Store}).With(metadata))
 	require.NoError(t, txn.Commit(t.Context()))
 	return a, openProcess(t, a.dir)
 }

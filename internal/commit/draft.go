@@ -6,6 +6,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -22,7 +23,7 @@ type draft struct {
 }
 
 type writtenFile struct {
-	store    catalog.Store
+	store    storage.Store
 	location string
 }
 

@@ -117,15 +117,14 @@ func (c *Committer) Condemned(table *catalog.Table) map[string]int64 {
 	return files
 }
 
-// OldestStart returns when the oldest open transaction began. Younger files may be waiting for a commit.
-func (c *Committer) OldestStart() time.Time {
-	oldest := time.Now()
-	c.holds.mu.Lock()
-	defer c.holds.mu.Unlock()
-	for h := range c.holds.open {
-		if h.tables == nil && h.start.Before(oldest) {
-			oldest = h.start
+// OldestStart returns when the oldest transaction began that is open and may have written files, if there is one.
+func (t *Txn) OldestStart() (oldest time.Time, found bool) {
+	t.holds.mu.Lock()
+	defer t.holds.mu.Unlock()
+	for h := range t.holds.open {
+		if h.tables == nil && (h != t.hold || t.Changed()) && (!found || h.start.Before(oldest)) {
+			oldest, found = h.start, true
 		}
 	}
-	return oldest
+	return oldest, found
 }

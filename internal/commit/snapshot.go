@@ -16,6 +16,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -45,7 +46,7 @@ type Change struct {
 	IdempotencyKey string
 
 	snapshotID int64
-	store      catalog.Store
+	store      storage.Store
 	branch     string
 }
 

@@ -70,6 +70,15 @@ type Edit func(*catalog.Table) ([]table.Update, error)
 // Begin starts a transaction. It first waits for its turn at the tables in exclusive, and keeps
 // other commits of this process off them until it ends, so that it cannot lose to them.
 func (c *Committer) Begin(ctx context.Context, cat catalog.Catalog, exclusive ...catalog.Ident) (*Txn, error) {
+	return c.begin(ctx, cat, catalog.Current, exclusive)
+}
+
+// BeginReading starts a transaction that will not commit, and so may use the catalog cache.
+func (c *Committer) BeginReading(ctx context.Context, cat catalog.Catalog) (*Txn, error) {
+	return c.begin(ctx, cat, catalog.Recent, nil)
+}
+
+func (c *Committer) begin(ctx context.Context, cat catalog.Catalog, age catalog.Age, exclusive []catalog.Ident) (*Txn, error) {
 	t := &Txn{
 		Committer: c, catalog: cat,
 		reads: map[branch][]scanplan.Filter{}, drafts: map[catalog.Ident]*draft{}, held: map[catalog.Ident]func(){},
@@ -77,7 +86,7 @@ func (c *Committer) Begin(ctx context.Context, cat catalog.Catalog, exclusive ..
 	err := t.lock(ctx, exclusive)
 	if err == nil {
 		t.hold = c.holds.add(cat)
-		t.pinned, err = cat.State(ctx)
+		t.pinned, err = cat.State(ctx, age)
 	}
 	if err != nil {
 		t.Rollback()
@@ -89,8 +98,8 @@ func (c *Committer) Begin(ctx context.Context, cat catalog.Catalog, exclusive ..
 // Planner returns the planner whose cache all transactions use.
 func (c *Committer) Planner() *scanplan.Planner { return c.planner }
 
-// Place returns a location for a new table, and its store.
-func (t *Txn) Place(ident catalog.Ident) (string, catalog.Store) { return t.catalog.Place(ident) }
+// Catalog returns the catalog, for what is no part of a commit.
+func (t *Txn) Catalog() catalog.Catalog { return t.catalog }
 
 // Schemas lists the schemas.
 func (t *Txn) Schemas(ctx context.Context) ([]string, error) {
@@ -134,8 +143,8 @@ func setMember(sorted []string, name string, present bool) []string {
 	return sorted
 }
 
-// Table returns a table with the transaction's steps applied, or nil if there is none.
-func (t *Txn) Table(ctx context.Context, ident catalog.Ident) (*catalog.Table, error) {
+// Load returns a table with the transaction's steps applied, or nil if there is none.
+func (t *Txn) Load(ctx context.Context, ident catalog.Ident) (*catalog.Table, error) {
 	d := t.drafts[ident]
 	if d == nil {
 		base, err := t.load(ctx, t.pinned, ident)
@@ -159,8 +168,13 @@ func (t *Txn) load(ctx context.Context, state catalog.State, ident catalog.Ident
 	return state.Load(ctx, ident)
 }
 
+// Pinned returns the catalog as of the start, without the transaction's steps.
+func (t *Txn) Pinned() catalog.State { return t.pinned }
+
 // Latest returns the catalog as it is now, without the transaction's steps.
-func (t *Txn) Latest(ctx context.Context) (catalog.State, error) { return t.catalog.State(ctx) }
+func (t *Txn) Latest(ctx context.Context) (catalog.State, error) {
+	return t.catalog.State(ctx, catalog.Current)
+}
 
 func (t *Txn) stepsOf(ident catalog.Ident) []step {
 	var steps []step

@@ -93,7 +93,7 @@ func (w *Writer) Write(ctx context.Context, conn *duckdb.Conn, request Request) 
 	}); err != nil {
 		return nil, err
 	}
-	if err := request.Table.Store.Import(paths, catalog.DataLocation(request.Table)); err != nil {
+	if err := request.Table.Store.Import(ctx, paths, catalog.DataLocation(request.Table)); err != nil {
 		catalog.Discard(request.Table.Store, files)
 		return nil, err
 	}

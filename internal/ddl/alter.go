@@ -67,7 +67,7 @@ func alterResolved(ctx context.Context, scope *bind.Scope, t *catalog.Table, act
 		order, err = sortOrder(t.Schema, action.Terms)
 		updates = []table.Update{table.NewAddSortOrderUpdate(&order), table.NewSetDefaultSortOrderUpdate(justAdded)}
 	case syntax.SetProperties:
-		if err = permitProperties(scope, t, action); err == nil {
+		if err = PermitProperties(scope, t, action); err == nil {
 			updates, err = setProperties(t, action)
 		}
 	case syntax.CreateRef:
@@ -84,7 +84,7 @@ func alterResolved(ctx context.Context, scope *bind.Scope, t *catalog.Table, act
 		scope.Txn.Redefine(t.Ident, updates)
 	}
 	// Replaying now makes a refusal this statement's, and not the commit's.
-	if _, err = scope.Txn.Table(ctx, t.Ident); err != nil && fault.KindOf(err) == "" {
+	if _, err = scope.Txn.Load(ctx, t.Ident); err != nil && fault.KindOf(err) == "" {
 		return fault.Invalid.Errorf("%w", err)
 	}
 	return err

@@ -28,7 +28,7 @@ func Accommodate(ctx context.Context, scope *bind.Scope, t *catalog.Table, colum
 		return t, err
 	}
 	scope.Txn.Redefine(t.Ident, updates)
-	evolved, err := scope.Txn.Table(ctx, t.Ident)
+	evolved, err := scope.Txn.Load(ctx, t.Ident)
 	if err != nil {
 		return nil, err
 	}

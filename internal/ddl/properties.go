@@ -46,8 +46,18 @@ func checkProperties(schema *iceberg.Schema, all iceberg.Properties, stated map[
 	return datafile.CheckProperties(schema, all)
 }
 
-// permitProperties leaves it to an admin to change when a table's history expires.
-func permitProperties(scope *bind.Scope, t *catalog.Table, change syntax.SetProperties) error {
+// PathProperties returns the values of those that say where a table's files go.
+func PathProperties(t *catalog.Table) (locations []string) {
+	for key, value := range t.Properties() {
+		if slices.Contains(pathProperties, key) {
+			locations = append(locations, value)
+		}
+	}
+	return locations
+}
+
+// PermitProperties leaves it to an admin to change when a table's history expires.
+func PermitProperties(scope *bind.Scope, t *catalog.Table, change syntax.SetProperties) error {
 	before, after := t.Properties(), t.Properties()
 	maps.Copy(after, change.Set)
 	for _, key := range change.Reset {

@@ -53,7 +53,7 @@ func createRef(scope *bind.Scope, t *catalog.Table, create syntax.CreateRef) err
 	}
 	scope.Txn.Edit(t.Ident, func(t *catalog.Table) ([]table.Update, error) {
 		_, err := bind.Snapshot(t, ref.SnapshotID)
-		return []table.Update{commit.SetRef(create.Name, ref)}, err
+		return []table.Update{catalog.SetRef(create.Name, ref)}, err
 	})
 	return nil
 }

@@ -58,7 +58,7 @@ func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema)
 		return nil, fault.Invalid.Errorf("schema %s still has the table %s; add CASCADE to drop its tables too", schema, names[0])
 	}
 	for _, name := range names {
-		table, err := catalog.EvenIfUnreadable(scope.Txn.Table(ctx, catalog.Ident{Schema: schema, Name: name}))
+		table, err := catalog.EvenIfUnreadable(scope.Txn.Load(ctx, catalog.Ident{Schema: schema, Name: name}))
 		if err != nil {
 			return nil, err
 		}

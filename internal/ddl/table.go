@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
@@ -70,7 +71,7 @@ func (d *Definition) Define(ctx context.Context, scope *bind.Scope) (*catalog.Ta
 	if err := d.define(ctx, scope); err != nil {
 		return nil, fmt.Errorf("table %s: %w", d.Ident, err)
 	}
-	defined, err := scope.Txn.Table(ctx, d.Ident)
+	defined, err := scope.Txn.Load(ctx, d.Ident)
 	if err != nil {
 		return nil, fault.Invalid.Errorf("table %s: %w", d.Ident, err)
 	}
@@ -82,7 +83,7 @@ func (d *Definition) define(ctx context.Context, scope *bind.Scope) error {
 	builder := types.SchemaBuilder{FormatVersion: defaultFormatVersion, Inferred: d.Inferred}
 	var previous table.Metadata
 	if d.Existing != nil {
-		if err := permitProperties(scope, d.Existing, syntax.SetProperties{Set: d.Properties}); err != nil {
+		if err := PermitProperties(scope, d.Existing, syntax.SetProperties{Set: d.Properties}); err != nil {
 			return err
 		}
 		previous = d.Existing.Metadata
@@ -114,13 +115,30 @@ func (d *Definition) define(ctx context.Context, scope *bind.Scope) error {
 		scope.Txn.Redefine(d.Ident, d.replacement(builder.FormatVersion, schema, &spec, &order, properties))
 		return nil
 	}
-	location, store := scope.Txn.Place(d.Ident)
-	metadata, err := table.NewMetadata(schema, &spec, order, location, properties)
-	if err != nil {
-		return fault.Invalid.Errorf("%w", err)
+	created, err := NewTable(ctx, scope, d.Ident, func(location string, id uuid.UUID) (table.Metadata, error) {
+		return table.NewMetadataWithUUID(schema, &spec, order, location, properties, id)
+	})
+	if err == nil {
+		scope.Txn.Create(created)
 	}
-	scope.Txn.Create((&catalog.Table{Ident: d.Ident, Store: store}).With(metadata))
-	return nil
+	return err
+}
+
+// NewTable returns a table in the place that the catalog gives it. Build is called for a draft, and again for that place.
+func NewTable(ctx context.Context, scope *bind.Scope, ident catalog.Ident, build func(location string, id uuid.UUID) (table.Metadata, error)) (*catalog.Table, error) {
+	draft, err := build("unplaced", uuid.Nil)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%w", err)
+	}
+	place, err := scope.Txn.Catalog().Place(ctx, ident, draft)
+	if err != nil {
+		return nil, err
+	}
+	metadata, err := build(place.Location, place.UUID)
+	if err != nil {
+		return nil, err
+	}
+	return (&catalog.Table{Ident: ident, Store: place.Store}).With(metadata), nil
 }
 
 func formatVersion(text string, previous table.Metadata) (int, error) {

@@ -46,12 +46,15 @@ func defineView(ctx context.Context, scope *bind.Scope, d *Definition, create *s
 		return err
 	}
 	if d.Existing != nil {
-		return reviseView(scope, d.Existing, func(b *view.MetadataBuilder) { b.SetCurrentVersion(version, schema) })
+		return ReviseView(scope, d.Existing, func(b *view.MetadataBuilder) { b.SetCurrentVersion(version, schema) })
 	}
-	location, store := scope.Txn.Place(d.Ident)
-	metadata, err := view.NewMetadata(version, schema, location, nil)
+	place, err := scope.Txn.Catalog().Place(ctx, d.Ident, nil)
+	if err != nil {
+		return err
+	}
+	metadata, err := view.NewMetadata(version, schema, place.Location, nil)
 	if err == nil {
-		scope.Txn.Create(&catalog.Table{Ident: d.Ident, View: metadata, Schema: schema, Store: store})
+		scope.Txn.Create(&catalog.Table{Ident: d.Ident, View: metadata, Schema: schema, Store: place.Store})
 	}
 	return err
 }
@@ -101,10 +104,11 @@ func alterView(scope *bind.Scope, t *catalog.Table, action any) error {
 	if !ok {
 		return fault.Invalid.Errorf("a view can only be renamed, or given properties or a comment; to change its columns, CREATE OR REPLACE it")
 	}
-	return reviseView(scope, t, func(b *view.MetadataBuilder) { b.SetProperties(properties.Set).RemoveProperties(properties.Reset) })
+	return ReviseView(scope, t, func(b *view.MetadataBuilder) { b.SetProperties(properties.Set).RemoveProperties(properties.Reset) })
 }
 
-func reviseView(scope *bind.Scope, t *catalog.Table, revise func(*view.MetadataBuilder)) error {
+// ReviseView puts a view's next version in its place.
+func ReviseView(scope *bind.Scope, t *catalog.Table, revise func(*view.MetadataBuilder)) error {
 	builder, err := view.MetadataBuilderFromBase(t.View)
 	if err != nil {
 		return err

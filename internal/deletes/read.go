@@ -13,8 +13,8 @@ import (
 	"github.com/apache/iceberg-go/table/dv"
 
 	"github.com/flightlake/flightlake/cache"
-	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -37,7 +37,7 @@ func NewReader() *Reader {
 }
 
 // ByPosition returns a new set of the positions that a data file's position deletes and vectors name.
-func (r *Reader) ByPosition(store catalog.Store, data scanplan.File) (*Positions, error) {
+func (r *Reader) ByPosition(store storage.Store, data scanplan.File) (*Positions, error) {
 	all := dv.NewRoaringPositionBitmap()
 	for _, deletes := range data.Deletes {
 		if deletes.EqualityFields != nil {
@@ -89,7 +89,7 @@ func (r *Reader) RememberEquality(data scanplan.File, positions *Positions) {
 }
 
 // Read decodes a position delete file or a vector into the positions of each data file.
-func Read(store catalog.Store, deletes scanplan.DeleteFile) (_ map[string]*Positions, err error) {
+func Read(store storage.Store, deletes scanplan.DeleteFile) (_ map[string]*Positions, err error) {
 	defer fault.Recover(&err)
 	switch {
 	case deletes.Format == iceberg.PuffinFile:
@@ -115,7 +115,7 @@ func Read(store catalog.Store, deletes scanplan.DeleteFile) (_ map[string]*Posit
 	return byFile, nil
 }
 
-func readVector(store catalog.Store, deletes scanplan.DeleteFile) (map[string]*Positions, error) {
+func readVector(store storage.Store, deletes scanplan.DeleteFile) (map[string]*Positions, error) {
 	builder, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentPosDeletes,
 		deletes.Path, iceberg.PuffinFile, nil, nil, nil, deletes.Rows, deletes.Bytes)
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -52,7 +53,7 @@ func Write(ctx context.Context, table *catalog.Table, scratch string, marks []Ma
 			return nil, err
 		}
 	}
-	if err := table.Store.Import(paths, catalog.DataLocation(table)); err != nil {
+	if err := table.Store.Import(ctx, paths, catalog.DataLocation(table)); err != nil {
 		catalog.Discard(table.Store, files)
 		return nil, err
 	}
@@ -70,7 +71,7 @@ func partitionOf(table *catalog.Table, data scanplan.File) (*iceberg.PartitionSp
 }
 
 // wholeFiles is a store as iceberg-go's writer of vectors asks for it. That only calls WriteFile.
-type wholeFiles struct{ catalog.Store }
+type wholeFiles struct{ storage.Store }
 
 func (wholeFiles) Create(string) (iceio.FileWriter, error) { return nil, errors.ErrUnsupported }
 

@@ -159,6 +159,7 @@ int duckdb_v2_table_function_set_init_global_callback(table_function_h, void *ca
 int duckdb_v2_table_function_set_init_local_callback(table_function_h, void *callback, error_h *);
 int duckdb_v2_table_function_set_exec_callback(table_function_h, void *callback, error_h *);
 int duckdb_v2_table_function_set_filter_pushdown_callback(table_function_h, void *callback, error_h *);
+int duckdb_v2_table_function_set_projection_pushdown(table_function_h, bool, error_h *);
 int duckdb_v2_table_function_destroy(table_function_h *);
 int duckdb_v2_connection_register_table_function(connection_h, table_function_h, error_h *);
 int duckdb_v2_table_function_bind_add_result_column(call_h, const str *name, type_h, error_h *);

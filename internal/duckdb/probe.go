@@ -5,16 +5,21 @@ import "C"
 
 import "github.com/flightlake/flightlake/internal/types"
 
-const probeFunction = "$probe"
+const (
+	probeFunction = "$probe"
+	// columnsFunction is apart, since a filter's columns are numbered differently once some are left out.
+	columnsFunction = "$columns"
+)
 
 // Probe is an empty table that records the filters which the optimizer pushes down to it, with
 // constants folded and parameters bound. It accepts none and declares no statistics, so it cannot
 // change the plan. Run the query under EXPLAIN, then call Scans.
 type Probe struct {
-	conn    *Conn
-	id      uintptr
-	columns []types.Column
-	scans   []*probeScan
+	conn     *Conn
+	function string
+	id       uintptr
+	columns  []types.Column
+	scans    []*probeScan
 }
 
 type probeScan struct{ filters []*Expr }
@@ -34,6 +39,11 @@ func (p *Probe) Scans() [][]*Expr {
 func (p *Probe) Reset() { p.scans = nil }
 
 func (conn *Conn) registerProbe() error {
+	if err := conn.registerTableFunction(columnsFunction, C.flightlakeProbeBind, C.flightlakeProbeExec, func(c *calls, f C.table_function_h) {
+		c.check(C.duckdb_v2_table_function_set_projection_pushdown(f, true, c.slot()))
+	}); err != nil {
+		return err
+	}
 	return conn.registerTableFunction(probeFunction, C.flightlakeProbeBind, C.flightlakeProbeExec, func(c *calls, f C.table_function_h) {
 		c.check(C.duckdb_v2_table_function_set_filter_pushdown_callback(f, C.flightlakeProbeFilters, c.slot()))
 	})

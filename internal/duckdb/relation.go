@@ -38,10 +38,13 @@ func (r *Relation) Define(query string) { r.query, r.probe = query, nil }
 
 // Probe makes the relation stand for a new probe with the given columns.
 func (r *Relation) Probe(columns []types.Column) *Probe {
-	r.probe = &Probe{conn: r.conn, columns: columns}
+	r.probe = &Probe{conn: r.conn, function: probeFunction, columns: columns}
 	r.probe.id = r.conn.own(r.probe)
 	return r.probe
 }
+
+// ProbeColumns makes the relation stand for an empty table, of which a plan names only the columns that it needs.
+func (r *Relation) ProbeColumns(columns []types.Column) { r.Probe(columns).function = columnsFunction }
 
 func (r *Relation) answer(c *calls, call C.call_h, context C.context_h) {
 	c.check(C.duckdb_v2_replacement_scan_set_alias(call, c.str(r.alias), c.slot()))
@@ -54,7 +57,7 @@ func (r *Relation) answer(c *calls, call C.call_h, context C.context_h) {
 	var function C.name_h
 	var id C.value_h
 	c.check(C.duckdb_v2_context_get_factory(context, &factory, c.slot()))
-	c.check(C.duckdb_v2_qname_create(c.str(probeFunction), 1, &function, c.slot()))
+	c.check(C.duckdb_v2_qname_create(c.str(r.probe.function), 1, &function, c.slot()))
 	defer C.duckdb_v2_qname_destroy(&function)
 	c.check(C.duckdb_v2_value_create_bigint(factory, C.int64_t(r.probe.id), &id, c.slot()))
 	defer C.duckdb_v2_value_destroy(&id)

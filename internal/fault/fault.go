@@ -24,6 +24,7 @@ const (
 	TimedOut       Kind = "timed out"
 	Unsupported    Kind = "not supported"
 	Exhausted      Kind = "limit reached"
+	Unavailable    Kind = "service unavailable"
 	Conflict       Kind = "conflicting write"
 	OutcomeUnknown Kind = "outcome of the commit is unknown"
 )

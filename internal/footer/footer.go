@@ -20,15 +20,19 @@ const (
 
 // Footer is a Parquet file's metadata.
 type Footer struct {
-	Bytes int64
-	meta  *metadata.FileMetaData
+	Bytes  int64
+	length int64 // With the trailer.
+	meta   *metadata.FileMetaData
 }
 
 // Read reads the footer of a local file.
-func Read(path string) (_ *Footer, err error) {
+func Read(path string) (*Footer, error) { return ReadCopy(path, path) }
+
+// ReadCopy is Read for a local copy, whose errors name the original.
+func ReadCopy(path, original string) (_ *Footer, err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("read the Parquet file %s: %w", path, err)
+			err = fmt.Errorf("read the Parquet file %s: %w", original, err)
 		}
 	}()
 	defer fault.Recover(&err)
@@ -58,7 +62,7 @@ func Read(path string) (_ *Footer, err error) {
 	if err == nil && meta.IsSetEncryptionAlgorithm() {
 		return nil, fault.Unsupported.Errorf("it is encrypted")
 	}
-	return &Footer{Bytes: info.Size(), meta: meta}, err
+	return &Footer{Bytes: info.Size(), length: length + trailerSize, meta: meta}, err
 }
 
 // Rows returns the number of rows.

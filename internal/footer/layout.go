@@ -99,12 +99,15 @@ func leafKind(node *schema.PrimitiveNode) types.Kind {
 const layoutCacheBytes = 32 << 20
 
 // Layouts remembers the layouts of files, which never change.
-type Layouts struct{ byFile, byKey *cache.LRU[*Layout] }
+type Layouts struct {
+	byFile, byKey *cache.LRU[*Layout]
+	chunks        *cache.LRU[*Chunks]
+}
 
 // NewLayouts returns an empty cache.
 func NewLayouts() *Layouts {
 	limits := cache.Limits{MaxBytes: layoutCacheBytes}
-	return &Layouts{cache.NewLRU[*Layout](limits), cache.NewLRU[*Layout](limits)}
+	return &Layouts{cache.NewLRU[*Layout](limits), cache.NewLRU[*Layout](limits), cache.NewLRU[*Chunks](limits)}
 }
 
 // Get returns the layout of the file at a location, if it is known.

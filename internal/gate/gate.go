@@ -20,6 +20,7 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/syntax"
 )
 
@@ -45,7 +46,10 @@ var (
 
 // Gate holds the rules for one server.
 type Gate struct {
-	// AllowPaths are the directories that queries may read, absolute and without symbolic links.
+	// Warehouse is where tables go, and Private is what of it, or near it, is no table's.
+	Warehouse string
+	Private   []string
+	// AllowPaths are the directories that queries may read, absolute and without symbolic links, and the prefixes of objects.
 	AllowPaths []string
 	// ExportPaths are those that COPY may write to.
 	ExportPaths []string
@@ -115,6 +119,9 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tre
 // each file that it matches, since any of them may be a link.
 func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string) error {
 	denied := NotAllowed(pattern)
+	if storage.IsRemote(pattern) && g.Allows(pattern) {
+		return fault.Unsupported.Errorf("cannot read %s: of an object store, only Iceberg tables can be read", pattern)
+	}
 	parts := strings.FieldsFunc(pattern, func(r rune) bool { return r == '/' || r == '\\' })
 	if slices.Contains(parts, "..") || strings.HasPrefix(pattern, "~") || len(parts) > 0 && !filepath.IsAbs(pattern) && strings.Contains(parts[0], ":") {
 		return denied
@@ -159,8 +166,16 @@ func NotAllowed(path string) error {
 // Allows reports whether a path may be read.
 func (g *Gate) Allows(path string) bool { return under(path, g.AllowPaths) }
 
+// Reaches reports whether a table may have files at a location: in the warehouse, or under an allowed path.
+func (g *Gate) Reaches(location string) bool {
+	return (under(location, []string{g.Warehouse}) || g.Allows(location)) && !under(location, g.Private)
+}
+
 func under(path string, dirs []string) bool {
-	resolved, err := localio.Resolve(path)
+	resolved, err := storage.Resolve(path)
+	if storage.IsRemote(path) {
+		resolved, _, err = storage.Identify(path)
+	}
 	return err == nil && slices.ContainsFunc(dirs, func(dir string) bool { return localio.Within(resolved, dir) })
 }
 

@@ -1,4 +1,4 @@
-// Package httpsrv is the server's HTTP port: health checks and metrics.
+// Package httpsrv is the server's HTTP port: the REST catalog, metrics and health checks.
 //
 // A page in a user's browser can reach this port, also on loopback, where it may need no password.
 // So a request must name the server by an address or a known name, which a rebound DNS name is not,
@@ -24,7 +24,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/internal/auth"
 )
 
 // Config is what the port serves, and to whom.
@@ -42,8 +41,10 @@ type Config struct {
 func New(config Config) *http.Server {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(config.Engine.Metrics(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	guarded := http.NewServeMux()
-	guarded.Handle("GET /metrics", config.loggedIn(promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
+	guarded, door, metrics := http.NewServeMux(), newLogins(config), promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	guarded.Handle("GET /metrics", door.require(func(w http.ResponseWriter, r *http.Request, _ engine.User) { metrics.ServeHTTP(w, r) }))
+	guarded.Handle("/v1/", door.require(config.Engine.ServeCatalog))
+	guarded.HandleFunc("POST /v1/oauth/tokens", door.issueToken)
 
 	// Probes come under any name, and learn nothing else.
 	mux := http.NewServeMux()
@@ -109,28 +110,4 @@ func crossSite(r *http.Request) bool {
 
 func (c Config) needsCertificate() bool {
 	return c.TLS != nil && c.TLS.ClientAuth == tls.RequireAndVerifyClientCert
-}
-
-func (c Config) loggedIn(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if c.needsCertificate() && len(r.TLS.VerifiedChains) == 0 {
-			http.Error(w, "this server needs a client certificate", http.StatusForbidden)
-			return
-		}
-		host, _, _ := net.SplitHostPort(r.RemoteAddr) // Callers with no host count as one.
-		_, err := c.Engine.Authenticate(r.Context(), engine.Credentials{
-			Authorization: r.Header.Get("Authorization"), CertificateName: auth.CertificateName(r.TLS), Host: host,
-		})
-		switch {
-		case err == nil:
-			next.ServeHTTP(w, r)
-		case errors.Is(err, engine.ErrLimit):
-			http.Error(w, err.Error(), http.StatusTooManyRequests)
-		case errors.Is(err, engine.ErrDenied):
-			http.Error(w, err.Error(), http.StatusForbidden)
-		default:
-			w.Header().Set("WWW-Authenticate", `Basic realm="flightlake"`)
-			http.Error(w, err.Error(), http.StatusUnauthorized)
-		}
-	})
 }

@@ -58,7 +58,7 @@ func Information(txn *commit.Txn, visible func([]string) []string, name string) 
 			if len(visible([]string{ident.Schema})) == 0 {
 				continue
 			}
-			t, err := txn.Table(ctx, ident)
+			t, err := txn.Load(ctx, ident)
 			// One broken table must not hide the others. A query on it says what is wrong.
 			if broken, ok := errors.AsType[*catalog.Unreadable](err); ok {
 				t = &catalog.Table{Ident: broken.Entry.Ident, Schema: iceberg.NewSchema(0)}

@@ -6,6 +6,7 @@ package localio
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -142,6 +143,23 @@ func (FS) Remove(location string) error {
 // WriteFile stores a new file. It never replaces one.
 func (f FS) WriteFile(location string, data []byte) error {
 	return f.Copy(location, bytes.NewReader(data))
+}
+
+// Publish stores a file under another name, and then gives it its own by os.Link or os.Rename.
+func (f FS) Publish(location string, data []byte, name func(from, to string) error) error {
+	path, err := Path(location)
+	if err != nil {
+		return err
+	}
+	hidden := filepath.Join(filepath.Dir(path), "."+rand.Text())
+	if err := f.WriteFile(hidden, data); err != nil {
+		return err
+	}
+	defer os.Remove(hidden)
+	if err := name(hidden, path); err != nil {
+		return err
+	}
+	return f.sync(filepath.Dir(path))
 }
 
 // Copy is WriteFile for content that comes from a reader.

@@ -26,6 +26,7 @@ import (
 	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/parallel"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
@@ -63,6 +64,9 @@ func (r *Runner) addFiles(ctx context.Context, args arguments) (_ []any, err err
 	}
 	if err != nil {
 		return nil, err
+	}
+	if storage.IsRemote(a.table.Location()) {
+		return nil, fault.Invalid.Errorf("table %s is in an object store, whose other readers cannot reach this machine's files; copy the rows with INSERT from read_parquet", a.table.Ident)
 	}
 	for _, step := range []func(context.Context) error{a.refuseKnownFiles, a.readPaths, a.fitLayouts} {
 		if err := step(ctx); err != nil {
@@ -160,7 +164,7 @@ func (a *adoption) refuseKnownFiles(ctx context.Context) error {
 			return err
 		}
 		for _, known := range plan.Files {
-			if names[filepath.Base(known.Path)] && paths[cleanup.Resolve(a.table, known.Path)] {
+			if names[filepath.Base(known.Path)] && paths[cleanup.Resolve(known.Path)] {
 				return fault.AlreadyExists.Errorf("table %s already has the file %s, or its rows in a compacted one; nothing was added", a.table.Ident, known.Path)
 			}
 		}
@@ -230,7 +234,7 @@ func (a *adoption) fitLayouts(ctx context.Context) error {
 		return err
 	}
 	a.Txn.Redefine(t.Ident, []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{table.DefaultNameMappingKey: string(text)})})
-	mapped, err := a.Txn.Table(ctx, t.Ident)
+	mapped, err := a.Txn.Load(ctx, t.Ident)
 	if err == nil {
 		a.table = mapped.On(t.Branch())
 	}

@@ -112,7 +112,7 @@ func (r *Runner) rewriteManifests(ctx context.Context, args arguments) ([]any, e
 		return []any{0, 0, nil}, err
 	}
 	var id any = r.Txn.Apply(t, commit.Change{KeepsRows: true, Regroups: true})
-	rewritten, err := r.Txn.Table(ctx, t.Ident)
+	rewritten, err := r.Txn.Load(ctx, t.Ident)
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func (r *Runner) erase(ctx context.Context, args arguments) ([]any, error) {
 	}
 	maps.Copy(orphans, r.Txn.Condemned(t))
 	maps.DeleteFunc(recent, func(location string, _ int64) bool {
-		_, goes := orphans[cleanup.Resolve(t, location)]
+		_, goes := orphans[cleanup.Resolve(location)]
 		return goes || catalog.FileNumber(location) >= 0
 	})
 	expired, refs := maps.Clone(e.tainted), map[string]bool{}

@@ -19,6 +19,7 @@ import (
 	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -36,6 +37,9 @@ type external struct {
 
 // listExternal finds the files under a directory, or those that a pattern matches.
 func (r *Runner) listExternal(ctx context.Context, given string) (files []*external, err error) {
+	if storage.IsRemote(given) {
+		return nil, fault.Unsupported.Errorf("%s: add_files adopts only local files", given)
+	}
 	pattern, err := localio.FS{}.LocalPath(given)
 	if err != nil {
 		return nil, err

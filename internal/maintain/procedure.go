@@ -26,8 +26,6 @@ import (
 // Runner carries out one attempt at one procedure.
 type Runner struct {
 	*change.Writer
-	// Warehouse may be read as well as the gate's paths, so that a dropped table can be registered again.
-	Warehouse string
 	// DebugPath is where writes have left copies of their rows, or "".
 	DebugPath string
 	// Erased is called once an erasure is committed.

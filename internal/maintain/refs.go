@@ -60,6 +60,6 @@ func (r *Runner) moveBranch(ctx context.Context, t *catalog.Table, id int64, che
 	r.Txn.Edit(t.Ident, func(latest *catalog.Table) ([]table.Update, error) {
 		return []table.Update{commit.MoveBranch(latest.Metadata, t.Branch(), id)}, check(latest.On(t.Branch()))
 	})
-	_, err := r.Txn.Table(ctx, t.Ident)
+	_, err := r.Txn.Load(ctx, t.Ident)
 	return report, err
 }

@@ -27,7 +27,7 @@ const (
 
 // Upkeep does the job, if the table still asks for it.
 func (r *Runner) Upkeep(ctx context.Context, job *Upkeep) error {
-	t, err := r.Txn.Table(ctx, job.Table)
+	t, err := r.Txn.Load(ctx, job.Table)
 	if t == nil {
 		return err
 	}

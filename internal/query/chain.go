@@ -9,31 +9,50 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
-// Chain returns the rows of several results in turn. Next starts one once the last is released, and
-// returns nil after the end, but not the first time.
-func Chain(next func() (array.RecordReader, error)) (array.RecordReader, error) {
-	first, err := next()
+// Chain returns the rows of several results in turn, less the first skip. Next starts one once the last
+// is released, and is told how many rows there have been. It returns nil after the end, but not the first time.
+func Chain(skip int64, next func(seen int64) (array.RecordReader, error)) (array.RecordReader, error) {
+	first, err := next(0)
 	if err != nil {
 		return nil, err
 	}
-	c := &chain{next: next, current: first, schema: first.Schema()}
+	c := &chain{next: next, skip: skip, current: first, schema: first.Schema()}
 	c.references.Store(1)
 	return c, nil
 }
 
 type chain struct {
-	next       func() (array.RecordReader, error)
+	next       func(seen int64) (array.RecordReader, error)
+	skip, seen int64
 	current    array.RecordReader // Nil after the end.
+	batch      arrow.RecordBatch
 	schema     *arrow.Schema
 	err        error
 	references atomic.Int64
 }
 
 func (c *chain) Next() bool {
-	for c.current != nil && !c.current.Next() {
-		c.err = c.advance()
+	for c.dropBatch(); c.current != nil && c.batch == nil; {
+		if !c.current.Next() {
+			c.err = c.advance()
+			continue
+		}
+		batch, unwanted := c.current.RecordBatch(), max(c.skip-c.seen, 0)
+		if c.seen += batch.NumRows(); unwanted == 0 {
+			batch.Retain()
+			c.batch = batch
+		} else if unwanted < batch.NumRows() {
+			c.batch = batch.NewSlice(unwanted, batch.NumRows())
+		}
 	}
-	return c.current != nil
+	return c.batch != nil
+}
+
+func (c *chain) dropBatch() {
+	if c.batch != nil {
+		c.batch.Release()
+		c.batch = nil
+	}
 }
 
 func (c *chain) advance() (err error) {
@@ -42,7 +61,7 @@ func (c *chain) advance() (err error) {
 	if c.stop(); err != nil {
 		return err
 	}
-	following, err := c.next()
+	following, err := c.next(c.seen)
 	if err != nil || following == nil {
 		return err
 	}
@@ -60,20 +79,15 @@ func (c *chain) stop() {
 	}
 }
 
-func (c *chain) RecordBatch() arrow.RecordBatch {
-	if c.current == nil {
-		return nil
-	}
-	return c.current.RecordBatch()
-}
-
-func (c *chain) Record() arrow.RecordBatch { return c.RecordBatch() }
-func (c *chain) Schema() *arrow.Schema     { return c.schema }
-func (c *chain) Err() error                { return c.err }
-func (c *chain) Retain()                   { c.references.Add(1) }
+func (c *chain) RecordBatch() arrow.RecordBatch { return c.batch }
+func (c *chain) Record() arrow.RecordBatch      { return c.batch }
+func (c *chain) Schema() *arrow.Schema          { return c.schema }
+func (c *chain) Err() error                     { return c.err }
+func (c *chain) Retain()                        { c.references.Add(1) }
 
 func (c *chain) Release() {
 	if c.references.Add(-1) == 0 {
+		c.dropBatch()
 		c.stop()
 	}
 }

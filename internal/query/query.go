@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/duckdb"
@@ -23,7 +24,7 @@ func Handles(statement any) bool {
 }
 
 // Run starts a statement. Once it returns, the rows no longer depend on the scope's transaction.
-func Run(ctx context.Context, scope *bind.Scope, statement any) (*duckdb.Rows, error) {
+func Run(ctx context.Context, scope *bind.Scope, statement any) (array.RecordReader, error) {
 	query, ok := statement.(*syntax.Query)
 	if !ok {
 		listing, err := list(ctx, scope, statement)
@@ -36,16 +37,35 @@ func Run(ctx context.Context, scope *bind.Scope, statement any) (*duckdb.Rows, e
 	if err != nil {
 		return nil, err
 	}
-	scope.Unguarded = query.Explain == "EXPLAIN"
-	if err := q.Plan(ctx); err != nil {
-		return nil, q.RestoreError(err)
+	scope.Explaining = query.Explain == "EXPLAIN"
+	scope.Unguarded = scope.Explaining
+	var steps *bind.Steps
+	if query.Explain != "" {
+		err = q.Plan(ctx)
+	} else {
+		steps, err = q.PlanInSteps(ctx)
 	}
-	rows, err := scope.Conn.Query(ctx, query.Explain+" "+q.SQL, scope.Params)
 	if err != nil {
 		return nil, q.RestoreError(err)
 	}
-	rows.Rename(func(_ int, name string) string { return q.Restore(name) })
-	return rows, nil
+	start := func(sql string) (array.RecordReader, error) {
+		rows, err := scope.Conn.Query(ctx, sql, scope.Params)
+		if err != nil {
+			return nil, q.RestoreError(err)
+		}
+		rows.Rename(func(_ int, name string) string { return q.Restore(name) })
+		return rows, nil
+	}
+	if steps == nil {
+		return start(query.Explain + " " + q.SQL)
+	}
+	return Chain(steps.Offset, func(seen int64) (array.RecordReader, error) {
+		sql, err := steps.Next(ctx, seen)
+		if sql == "" || err != nil {
+			return nil, err
+		}
+		return start(sql)
+	})
 }
 
 // Describe returns a statement's columns. It reads no data, except to find those of a PIVOT. The

@@ -19,6 +19,7 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/parallel"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -33,7 +34,10 @@ const (
 // Place is a warehouse's directory and its catalog file, as absolute paths without links.
 type Place struct{ Dir, Catalog string }
 
-var disk localio.FS
+var (
+	disk  localio.FS
+	store storage.Store
+)
 
 // within returns where, in a copy at dir, belongs a file that the warehouse at home refers to.
 func within(dir, home, location string) (path string, outside bool, err error) {
@@ -124,7 +128,7 @@ func (p Place) copyTables(ctx context.Context, catalogPath, dir string, copied m
 }
 
 func filesOf(ctx context.Context, planner *scanplan.Planner, entry *catalog.Table) (cleanup.Files, error) {
-	t, err := catalog.Read(disk, entry.Ident, entry.Version)
+	t, err := catalog.Read(store, entry.Ident, entry.Version)
 	if broken, ok := errors.AsType[*catalog.Unreadable](err); ok { // The caller names the table.
 		err = fmt.Errorf("read %s: %w", entry.Version, broken.Cause)
 	}

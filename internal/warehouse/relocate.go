@@ -107,7 +107,7 @@ func (m *move) rewrite(old, subdir string, convert func([]byte, *rewritten) ([]b
 	if result, ok := m.done[old]; ok {
 		return result, nil
 	}
-	data, err := catalog.ReadFile(disk, m.path(old))
+	data, err := catalog.ReadFile(store, m.path(old))
 	if err == nil {
 		data, err = convert(data, &result)
 	}
@@ -140,7 +140,7 @@ func parseJSON(data []byte) (root object, err error) {
 
 // metadata works on the JSON itself, so that whatever it does not know stays as it is.
 func (m *move) metadata(ctx context.Context, version string) (string, error) {
-	data, err := catalog.ReadFile(disk, m.path(version))
+	data, err := catalog.ReadFile(store, m.path(version))
 	if err != nil {
 		return "", err
 	}

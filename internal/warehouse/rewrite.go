@@ -90,7 +90,7 @@ func (m *move) entry(record object) error {
 }
 
 func (m *move) positions(file scanplan.DeleteFile, result *rewritten) ([]byte, error) {
-	byOld, err := deletes.Read(disk, file)
+	byOld, err := deletes.Read(store, file)
 	if err != nil {
 		return nil, err
 	}

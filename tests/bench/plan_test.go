@@ -16,7 +16,7 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
-	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -56,7 +56,7 @@ func BenchmarkPlan(b *testing.B) {
 func tableOfManyFiles(b *testing.B, planner *scanplan.Planner) *catalog.Table {
 	b.Helper()
 	dir, ident := b.TempDir(), catalog.Ident{Schema: catalog.DefaultSchema, Name: "t"}
-	lake, err := catalog.OpenSQLite(b.Context(), filepath.Join(dir, "catalog.db"), dir, localio.FS{})
+	lake, err := catalog.OpenSQLite(b.Context(), filepath.Join(dir, "catalog.db"), dir, storage.Store{})
 	require.NoError(b, err)
 	defer lake.Close()
 	var fields []iceberg.NestedField
@@ -64,7 +64,9 @@ func tableOfManyFiles(b *testing.B, planner *scanplan.Planner) *catalog.Table {
 		fields = append(fields, iceberg.NestedField{ID: id, Name: fmt.Sprint("c", id), Type: iceberg.Int64Type{}})
 	}
 	spec := iceberg.NewPartitionSpec(iceberg.PartitionField{SourceIDs: []int{1}, FieldID: 1000, Name: "c1", Transform: iceberg.IdentityTransform{}})
-	location, store := lake.Place(ident)
+	place, err := lake.Place(b.Context(), ident, nil)
+	require.NoError(b, err)
+	location, store := place.Location, place.Store
 	metadata, err := table.NewMetadata(iceberg.NewSchema(0, fields...), &spec, table.UnsortedSortOrder, location, nil)
 	require.NoError(b, err)
 	created := (&catalog.Table{Ident: ident, Store: store}).With(metadata)
@@ -79,7 +81,7 @@ func tableOfManyFiles(b *testing.B, planner *scanplan.Planner) *catalog.Table {
 		}
 	}
 	require.NoError(b, txn.Commit(b.Context()))
-	view, err := lake.State(b.Context())
+	view, err := lake.State(b.Context(), catalog.Current)
 	require.NoError(b, err)
 	t, err := view.Load(b.Context(), ident)
 	require.NoError(b, err)

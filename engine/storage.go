@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/metastore"
+	"github.com/flightlake/flightlake/internal/storage"
+)
+
+type (
+	// FileIO reaches the files whose locations have a scheme other than file. An *s3io.FS is one.
+	FileIO = storage.Objects
+	// Catalog is an embedder's own. It keeps the location of each table's metadata file, which the engine writes.
+	Catalog = catalog.Registry
+	// CatalogEntry is a change to a Catalog.
+	CatalogEntry = catalog.Entry
+)
+
+// The kinds of catalog, as the schemes of their URIs.
+const (
+	sqliteCatalog   = "sqlite"
+	postgresCatalog = "postgres"
+	restCatalog     = "http"
+	glueCatalog     = "glue"
+	hiveCatalog     = "thrift"
+	hadoopCatalog   = "hadoop"
+)
+
+func (c Config) catalogKind() string {
+	scheme, _, _ := strings.Cut(c.Catalog, ":")
+	return cmp.Or(map[string]string{"postgresql": postgresCatalog, "https": restCatalog}[scheme], scheme)
+}
+
+// catalogFile returns the path of the embedded catalog, or "" if there is another.
+func (c Config) catalogFile() string {
+	if c.catalogKind() != sqliteCatalog {
+		return ""
+	}
+	return strings.TrimPrefix(c.Catalog, "sqlite:")
+}
+
+// LocalDir returns the directory for what must be on this machine, given a Resolved Config. That is
+// the warehouse or, for one in an object store, a directory named after it among the user's data.
+func (c Config) LocalDir() (string, error) {
+	if !storage.IsRemote(c.Warehouse) {
+		return c.Warehouse, nil
+	}
+	root := os.Getenv("XDG_DATA_HOME")
+	if root == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fault.Invalid.Errorf("%w; set it or XDG_DATA_HOME, or give both catalog and data_dir", err)
+		}
+		root = filepath.Join(home, ".local", "share")
+	}
+	return storage.Resolve(filepath.Join(root, "flightlake", strings.Replace(c.Warehouse, "://", "/", 1)))
+}
+
+func (e *Engine) openCatalog(ctx context.Context) (catalog.Lake, error) {
+	c, store := e.config, e.shared.Store
+	if c.OwnCatalog != nil {
+		return catalog.OverRegistry(c.OwnCatalog, catalog.Abilities{Name: "supplied", Views: true}, c.Warehouse, store, func() {}), nil
+	}
+	switch c.catalogKind() {
+	case postgresCatalog:
+		return catalog.OpenPostgres(ctx, c.Catalog, cmp.Or(c.CatalogProperties["name"], CatalogName), c.Warehouse, store)
+	case restCatalog:
+		return catalog.OpenREST(ctx, c.Catalog, c.CatalogProperties, store)
+	case glueCatalog:
+		return metastore.OpenGlue(ctx, c.CatalogProperties, c.Warehouse, store)
+	case hiveCatalog:
+		return metastore.OpenHive(c.Catalog, c.CatalogProperties, c.Warehouse, store)
+	case hadoopCatalog:
+		return catalog.OpenHadoop(c.Warehouse, store), nil
+	}
+	_, missing := os.Stat(c.catalogFile())
+	if missing != nil && c.ReadOnly {
+		return nil, fault.NotFound.Errorf("read_only needs a warehouse that exists: %w", missing)
+	}
+	if missing != nil && storage.IsRemote(c.Warehouse) {
+		c.Logger.Warn("a new catalog is made on this machine, and only it knows which files in the warehouse are tables; keep it safe, or set catalog", "path", c.catalogFile())
+	}
+	if err := store.Disk.MakeDir(filepath.Dir(c.catalogFile())); err != nil {
+		return nil, err
+	}
+	return catalog.OpenSQLite(ctx, c.catalogFile(), c.Warehouse, store)
+}
+
+// checkWarehouse finds out at the start about a missing bucket or wrong credentials. A REST catalog may lend its own.
+func (e *Engine) checkWarehouse() error {
+	if c := e.config; storage.IsRemote(c.Warehouse) && c.catalogKind() != restCatalog {
+		if _, err := e.shared.Store.IsFile(c.Warehouse + "/."); err != nil {
+			return fmt.Errorf("warehouse: %w", err)
+		}
+	}
+	return nil
+}
+
+// sharedProperties are those that clients of the REST catalog need to find the files, and that are no secret.
+func (c Config) sharedProperties() map[string]string {
+	shared := map[string]string{}
+	if endpoint := cmp.Or(c.CatalogProperties["s3.endpoint"], os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")); endpoint != "" {
+		shared["s3.endpoint"], shared["s3.path-style-access"] = endpoint, cmp.Or(c.CatalogProperties["s3.path-style-access"], "true")
+	}
+	if region := cmp.Or(c.CatalogProperties["s3.region"], c.CatalogProperties["client.region"], os.Getenv("AWS_REGION")); region != "" {
+		shared["client.region"] = region
+	}
+	return shared
+}
+
+// ServeCatalog answers a request of Iceberg's REST catalog protocol, whose path starts with /v1, with a
+// user's rights. It is for the caller to have checked who that is.
+func (e *Engine) ServeCatalog(w http.ResponseWriter, r *http.Request, user User) {
+	session := e.addSession(&Session{user: user})
+	defer session.Close()
+	e.rest.Serve(w, r, func(ctx context.Context, text string, run func(context.Context, *bind.Scope) error) error {
+		return session.with(ctx, func(c *call) error {
+			if text != "" {
+				c.track(kindCatalog, text)
+			}
+			txn, err := e.committer.Begin(c.ctx, c.catalog)
+			if err != nil {
+				return err
+			}
+			defer txn.Rollback()
+			if err := run(c.ctx, c.scope(txn)); err != nil {
+				return err
+			}
+			return c.commitTxn(txn)
+		})
+	})
+}

@@ -1,0 +1,156 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+// service is a catalog that answers one question at a time, and makes one change at a time.
+type service interface {
+	schemas(ctx context.Context) ([]string, error)
+	// tables tells for each name whether it is a view's. A schema that does not exist has none.
+	tables(ctx context.Context, schema string) (map[string]bool, error)
+	load(ctx context.Context, ident Ident) (*Table, error)
+	place(ctx context.Context, ident Ident, draft table.Metadata) (Place, error)
+
+	// These fail as Catalog.Commit does, and are given only what the abilities allow.
+	createSchema(ctx context.Context, name string) error
+	dropSchema(ctx context.Context, name string) error
+	swap(ctx context.Context, swaps []Swap) error
+	rename(ctx context.Context, from *Table, to Ident) error
+
+	close() error
+}
+
+// external makes a Lake of a service.
+type external struct {
+	service   service
+	abilities Abilities
+	files     metadataFiles
+}
+
+func (c *external) Abilities() Abilities    { return c.abilities }
+func (c *external) CacheStats() cache.Stats { return c.files.cache.Stats() }
+func (c *external) Close() error            { return c.service.close() }
+
+func (c *external) SchemaProperties(context.Context, string) (map[string]string, error) {
+	return map[string]string{}, nil
+}
+
+func (c *external) SetSchemaProperties(context.Context, string, map[string]string, []string) error {
+	return fault.Unsupported.Errorf("set the properties of a schema in the %s catalog itself", c.abilities.Name)
+}
+
+func (c *external) Place(ctx context.Context, ident Ident, draft table.Metadata) (Place, error) {
+	if err := c.prepareSchema(ctx, ident.Schema); err != nil {
+		return Place{}, err
+	}
+	return c.service.place(ctx, ident, draft)
+}
+
+// prepareSchema creates the default schema, which is always listed, when its first table comes.
+func (c *external) prepareSchema(ctx context.Context, schema string) error {
+	if schema != DefaultSchema {
+		return nil
+	}
+	names, err := c.service.schemas(ctx)
+	if err == nil && !slices.Contains(names, schema) {
+		if err = c.service.createSchema(ctx, schema); errors.Is(err, ErrStale) {
+			return nil
+		} else if err != nil { // Whatever became of the schema, the caller's own commit has not begun.
+			return fmt.Errorf("create the schema %s: %s", schema, err.Error())
+		}
+	}
+	return err
+}
+
+func (c *external) Commit(ctx context.Context, changes Changes) error {
+	if err := c.abilities.Check(changes); err != nil {
+		return err
+	}
+	for _, swap := range changes.Swaps {
+		if swap.Base == nil && swap.Next.Version != "" { // It has not come through Place.
+			if err := c.prepareSchema(ctx, swap.Ident.Schema); err != nil {
+				return err
+			}
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitPatience)
+	defer cancel()
+	switch from, to, renames := changes.rename(); {
+	case renames:
+		return c.service.rename(ctx, from, to)
+	case len(changes.CreateSchemas) > 0:
+		return c.service.createSchema(ctx, changes.CreateSchemas[0])
+	case len(changes.DropSchemas) > 0:
+		return c.service.dropSchema(ctx, changes.DropSchemas[0])
+	}
+	return c.service.swap(ctx, changes.Swaps)
+}
+
+func (c *external) State(context.Context, Age) (State, error) {
+	return &pinning{service: c.service}, nil
+}
+
+// pinning remembers each answer of a service.
+type pinning struct {
+	service  service
+	schemas  answers[struct{}, []string]
+	listings answers[string, map[string]bool]
+	loaded   answers[Ident, *Table]
+}
+
+// answers keeps the first one to each question. An error is no answer, unless it is for an entry that is there.
+type answers[K comparable, V any] struct{ known sync.Map }
+
+type answer[V any] struct {
+	value V
+	err   error
+}
+
+func (a *answers[K, V]) get(key K, ask func() (V, error)) (V, error) {
+	found, ok := a.known.Load(key)
+	if !ok {
+		value, err := ask()
+		if _, isEntry := errors.AsType[*Unreadable](err); err != nil && !isEntry {
+			return value, err
+		}
+		found, _ = a.known.LoadOrStore(key, answer[V]{value, err})
+	}
+	return found.(answer[V]).value, found.(answer[V]).err
+}
+
+func (p *pinning) Schemas(ctx context.Context) ([]string, error) {
+	names, err := p.schemas.get(struct{}{}, func() ([]string, error) { return p.service.schemas(ctx) })
+	return slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(names), DefaultSchema)))), err
+}
+
+func (p *pinning) list(ctx context.Context, schema string) (map[string]bool, error) {
+	return p.listings.get(schema, func() (map[string]bool, error) { return p.service.tables(ctx, schema) })
+}
+
+func (p *pinning) Tables(ctx context.Context, schema string) ([]string, error) {
+	isView, err := p.list(ctx, schema)
+	return slices.Sorted(maps.Keys(isView)), err
+}
+
+func (p *pinning) Views(ctx context.Context, schema string) ([]string, error) {
+	isView, err := p.list(ctx, schema)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(isView)), func(name string) bool { return !isView[name] }), err
+}
+
+func (p *pinning) Load(ctx context.Context, ident Ident) (*Table, error) {
+	return p.loaded.get(ident, func() (*Table, error) { return p.service.load(ctx, ident) })
+}

@@ -1,0 +1,147 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/storage"
+)
+
+const (
+	postgresConnections = 8
+	// lockNames makes our servers take turns at creating and dropping. The number is arbitrary.
+	lockNames      = "SELECT pg_advisory_xact_lock(7380391754021)"
+	deadlockFound  = "40P01"
+	commitPatience = 2 * time.Minute
+)
+
+// postgres is a catalog in PostgreSQL, which servers and other engines on any machine can share.
+type postgres struct {
+	jdbc
+
+	mu    sync.Mutex
+	state pointers
+	// snapshot names the transactions that had ended before state was read.
+	snapshot string
+}
+
+// OpenPostgres opens the catalog of a name in a database, and makes its tables if need be.
+func OpenPostgres(ctx context.Context, uri, name, warehouse string, store storage.Store) (Lake, error) {
+	config, err := pgx.ParseConfig(uri)
+	if err != nil { // Its text may have the password.
+		return nil, fault.Invalid.Errorf("catalog: expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with options that libpq knows")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = 30 * time.Second
+	}
+	c := &postgres{jdbc: jdbc{stdlib.OpenDB(*config), name, warehouse, newMetadataFiles(store)}}
+	c.db.SetMaxOpenConns(postgresConnections)
+	c.db.SetMaxIdleConns(postgresConnections)
+	if err := c.initialize(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the catalog in PostgreSQL: %w", err), c.Close())
+	}
+	return c, nil
+}
+
+// initialize writes only what is missing, so that a role that can only read still opens the catalog.
+func (c *postgres) initialize(ctx context.Context) error {
+	tx, err := c.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if _, err := tx.ExecContext(ctx, lockNames); err != nil {
+		return err
+	}
+	for _, step := range []struct{ test, remedy string }{
+		{"SELECT to_regclass('iceberg_tables') IS NOT NULL AND to_regclass('iceberg_namespace_properties') IS NOT NULL", createTables},
+		{"SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'iceberg_tables'::regclass AND attname = 'iceberg_type')", addTypeColumn},
+	} {
+		var done bool
+		if err = tx.QueryRowContext(ctx, step.test).Scan(&done); err == nil && !done {
+			_, err = tx.ExecContext(ctx, step.remedy)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	state, err := readPointers(ctx, tx, c.name)
+	if err == nil && state[DefaultSchema] == nil {
+		_, err = tx.ExecContext(ctx, insertSchema, c.name, DefaultSchema)
+	}
+	if err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+func (c *postgres) Close() error { return c.db.Close() }
+
+// State reads the pointers again only if some transaction in the cluster has written.
+func (c *postgres) State(ctx context.Context, _ Age) (State, error) {
+	var snapshot string
+	err := c.db.QueryRowContext(ctx, "SELECT txid_current_snapshot()::text").Scan(&snapshot)
+	c.mu.Lock()
+	state, known := c.state, c.snapshot
+	c.mu.Unlock()
+	if err == nil && snapshot != known {
+		if state, err = readPointers(ctx, c.db, c.name); err == nil {
+			c.mu.Lock()
+			c.state, c.snapshot = state, snapshot
+			c.mu.Unlock()
+		}
+	}
+	if err != nil {
+		return nil, fault.Unavailable.Errorf("read the catalog: %w", err)
+	}
+	return pointerState{state, c.files}, nil
+}
+
+func (c *postgres) Commit(ctx context.Context, changes Changes) error {
+	return c.files.commit(ctx, changes.Swaps, func(ctx context.Context, locations []string) error {
+		ctx, cancel := context.WithTimeout(ctx, commitPatience)
+		defer cancel()
+		tx, err := c.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+		if err != nil {
+			return fault.Unavailable.Errorf("write the catalog: %w", err)
+		}
+		defer tx.Rollback()
+		if err = c.checkNames(ctx, tx, changes, locations); err == nil {
+			err = c.writeChanges(ctx, tx, changes, locations)
+		}
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == deadlockFound {
+			return ErrStale
+		} else if err != nil {
+			return err
+		}
+		if err := tx.Commit(); err != nil {
+			return fault.OutcomeUnknown.Errorf("commit to the catalog: %w", err)
+		}
+		return nil
+	})
+}
+
+// checkNames keeps a table out of a schema that is being dropped. A new version needs only its own row.
+func (c *postgres) checkNames(ctx context.Context, tx *sql.Tx, changes Changes, locations []string) error {
+	if len(changes.CreateSchemas)+len(changes.DropSchemas) == 0 && !slices.ContainsFunc(changes.Swaps, func(s Swap) bool { return s.Base == nil }) {
+		return nil
+	}
+	if _, err := tx.ExecContext(ctx, lockNames); err != nil {
+		return err
+	}
+	state, err := readPointers(ctx, tx, c.name)
+	if err == nil {
+		_, err = state.with(changes, locations)
+	}
+	return err
+}

@@ -1,0 +1,182 @@
+package catalog
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/restwire"
+	"github.com/flightlake/flightlake/internal/storage"
+)
+
+// rest is a catalog behind Iceberg's REST protocol, which writes the metadata itself.
+//
+// iceberg-go's client is not used: it keeps lent credentials to itself, and rounds large defaults.
+type rest struct {
+	*restwire.Client
+	files metadataFiles
+	views bool
+	// storage has what the server's configuration says about files, and the client's does not.
+	storage map[string]string
+}
+
+// OpenREST connects to a REST catalog.
+func OpenREST(ctx context.Context, uri string, properties map[string]string, store storage.Store) (Lake, error) {
+	client, err := restwire.Dial(ctx, uri, properties)
+	if err != nil {
+		return nil, fmt.Errorf("open the REST catalog: %w", err)
+	}
+	r := &rest{Client: client, files: newMetadataFiles(store), views: client.Offers("GET /namespaces/{namespace}/views/{view}"), storage: maps.Clone(client.Properties)}
+	maps.DeleteFunc(r.storage, func(key, value string) bool { return properties[key] == value })
+	return &external{r, Abilities{Name: "REST", Views: r.views, SeveralTables: client.Offers("POST /transactions/commit")}, r.files}, nil
+}
+
+func (r *rest) close() error { r.Close(); return nil }
+
+func (r *rest) collection(schema, kind string) string {
+	return "/namespaces/" + r.Encode(schema) + "/" + kind + "s"
+}
+
+func (r *rest) path(ident Ident, kind string) string {
+	return r.collection(ident.Schema, kind) + "/" + restwire.Escape(ident.Name)
+}
+
+// list takes a path that ends in ? or &. A namespace that does not exist has nothing.
+func (r *rest) list(ctx context.Context, path string) (all restwire.Page, err error) {
+	for query := ""; ; {
+		var page restwire.Page
+		if err := r.Get(ctx, strings.TrimSuffix(path+query, "&"), &page); restwire.Status(err) == http.StatusNotFound {
+			return all, nil
+		} else if err != nil {
+			return all, err
+		}
+		all.Namespaces, all.Identifiers = append(all.Namespaces, page.Namespaces...), append(all.Identifiers, page.Identifiers...)
+		if page.Next == nil || *page.Next == "" {
+			return all, nil
+		}
+		query = "pageToken=" + restwire.Escape(*page.Next)
+	}
+}
+
+func (r *rest) schemas(ctx context.Context) (names []string, err error) {
+	nested := strings.EqualFold(r.Properties["nested-namespaces"], "true") // That costs a request for each.
+	for paths := []string{"/namespaces?"}; len(paths) > 0; paths = paths[1:] {
+		page, err := r.list(ctx, paths[0])
+		if err != nil {
+			return nil, err
+		}
+		for _, namespace := range page.Namespaces {
+			path := "/namespaces?parent=" + r.Encode(namespace.Schema()) + "&"
+			if names = append(names, namespace.Schema()); nested && len(path) > len(paths[0]) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return names, nil
+}
+
+func (r *rest) kinds() []string {
+	if r.views {
+		return []string{"table", "view"}
+	}
+	return []string{"table"}
+}
+
+func (r *rest) tables(ctx context.Context, schema string) (map[string]bool, error) {
+	isView := map[string]bool{}
+	for _, kind := range r.kinds() {
+		page, err := r.list(ctx, r.collection(schema, kind)+"?")
+		if err != nil {
+			return nil, err
+		}
+		for _, identifier := range page.Identifiers {
+			isView[identifier.Name] = kind == "view"
+		}
+	}
+	return isView, nil
+}
+
+func (r *rest) load(ctx context.Context, ident Ident) (*Table, error) {
+	for _, kind := range r.kinds() {
+		var loaded restwire.Loaded
+		if err := r.Get(ctx, r.path(ident, kind), &loaded); restwire.Status(err) == http.StatusNotFound {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("%s %s: %w", kind, ident, err)
+		}
+		t, err := r.parse(ident, loaded)
+		if err == nil {
+			t.Store = r.files.store.With(r.lent(loaded, t.Location()), func(ctx context.Context) (map[string]string, error) {
+				var again restwire.Loaded
+				err := r.Get(ctx, r.path(ident, kind), &again)
+				return r.lent(again, t.Location()), err
+			})
+		}
+		return t, err
+	}
+	return nil, nil
+}
+
+func (r *rest) parse(ident Ident, loaded restwire.Loaded) (*Table, error) {
+	digest := sha256.Sum256(loaded.Metadata) // The server's catalog may use a location twice.
+	return r.files.parse(ident, loaded.Location, string(digest[:]), func() ([]byte, error) { return loaded.Metadata, nil })
+}
+
+// lent returns the server's properties for the files at a location, with the credentials of the longest prefix.
+func (r *rest) lent(loaded restwire.Loaded, location string) map[string]string {
+	var best restwire.Credential
+	for _, credential := range loaded.Credentials {
+		if strings.HasPrefix(location+"/", credential.Prefix) && len(credential.Prefix) >= len(best.Prefix) {
+			best = credential
+		}
+	}
+	properties := map[string]string{}
+	for _, layer := range []map[string]string{r.storage, loaded.Config, best.Config} {
+		for key, value := range layer {
+			if strings.HasPrefix(key, "s3.") || strings.HasPrefix(key, "client.") {
+				properties[key] = value
+			}
+		}
+	}
+	return properties
+}
+
+// place stages the table, since the server chooses its location and lends the credentials for that.
+func (r *rest) place(ctx context.Context, ident Ident, draft table.Metadata) (Place, error) {
+	if draft == nil { // A view gets its location when it is committed.
+		return Place{Location: "unplaced", Store: r.files.store}, nil
+	}
+	request := restwire.CreateTable{
+		Name: ident.Name, Schema: draft.CurrentSchema(), Staged: true, Properties: map[string]string{table.PropertyFormatVersion: strconv.Itoa(draft.Version())},
+		Spec: &iceberg.UnboundPartitionSpec{PartitionSpec: draft.PartitionSpec()}, Order: &table.UnboundSortOrder{SortOrder: draft.SortOrder()},
+	}
+	var staged restwire.Loaded
+	if err := r.Send(ctx, http.MethodPost, r.collection(ident.Schema, "table"), request, &staged); err != nil {
+		if errors.Is(err, fault.OutcomeUnknown) { // Nothing is committed by staging.
+			err = fault.Unavailable.Errorf("%s", err.Error())
+		}
+		return Place{}, err
+	}
+	t, err := r.parse(ident, staged)
+	if err != nil {
+		return Place{}, err
+	}
+	return Place{t.Location(), r.files.store.With(r.lent(staged, t.Location()), func(ctx context.Context) (map[string]string, error) {
+		var again restwire.Loaded
+		request.Location = t.Location()
+		err := r.Send(ctx, http.MethodPost, r.collection(ident.Schema, "table"), request, &again)
+		if restwire.Status(err) == http.StatusConflict { // It has been committed since.
+			err = r.Get(ctx, r.path(ident, "table"), &again)
+		}
+		return r.lent(again, t.Location()), err
+	}), t.UUID()}, nil
+}

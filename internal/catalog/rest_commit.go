@@ -1,0 +1,144 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/apache/iceberg-go/view"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/restwire"
+)
+
+// justAdded is the id by which an update names what an earlier one added.
+const justAdded = -1
+
+// change sends one, and takes for stale whatever says that the catalog is not as it was, or is too busy.
+func (r *rest) change(ctx context.Context, method, path string, message any) error {
+	err := r.Send(ctx, method, path, message, nil)
+	if status := restwire.Status(err); status == http.StatusConflict || status == http.StatusNotFound || status == http.StatusTooManyRequests {
+		return errors.Join(ErrStale, err)
+	}
+	return err
+}
+
+func (r *rest) createSchema(ctx context.Context, name string) error {
+	return r.change(ctx, http.MethodPost, "/namespaces", restwire.NamespaceInfo{Namespace: restwire.NamespaceOf(name), Properties: map[string]string{}})
+}
+
+func (r *rest) dropSchema(ctx context.Context, name string) error {
+	return r.Send(ctx, http.MethodDelete, "/namespaces/"+r.Encode(name), nil, nil)
+}
+
+func identifier(ident Ident) restwire.Identifier {
+	return restwire.Identifier{Namespace: restwire.NamespaceOf(ident.Schema), Name: ident.Name}
+}
+
+func (r *rest) rename(ctx context.Context, from *Table, to Ident) error {
+	return r.change(ctx, http.MethodPost, "/"+from.Kind()+"s/rename", restwire.Rename{Source: identifier(from.Ident), Destination: identifier(to)})
+}
+
+func (r *rest) swap(ctx context.Context, swaps []Swap) error {
+	if len(swaps) > 1 {
+		var all restwire.CommitTables
+		for _, swap := range swaps {
+			all.Changes = append(all.Changes, commitOf(swap))
+		}
+		return r.change(ctx, http.MethodPost, "/transactions/commit", all)
+	}
+	switch s := swaps[0]; {
+	case s.Next == nil:
+		return r.change(ctx, http.MethodDelete, r.path(s.Ident, s.Base.Kind()), nil)
+	case s.Next.Version != "" && s.Next.View != nil:
+		return fault.Unsupported.Errorf("the REST catalog cannot register a view")
+	case s.Next.Version != "":
+		return r.change(ctx, http.MethodPost, "/namespaces/"+r.Encode(s.Ident.Schema)+"/register", restwire.Register{Name: s.Ident.Name, Location: s.Next.Version})
+	case s.Next.View == nil:
+		return r.change(ctx, http.MethodPost, r.path(s.Ident, "table"), commitOf(s))
+	case s.Base == nil:
+		return r.change(ctx, http.MethodPost, r.collection(s.Ident.Schema, "view"), restwire.CreateView{
+			Name: s.Ident.Name, Schema: s.Next.Schema, Version: s.Next.View.CurrentVersion(), Properties: s.Next.Properties(),
+		})
+	default:
+		return r.change(ctx, http.MethodPost, r.path(s.Ident, "view"), viewCommitOf(s.Base, s.Next))
+	}
+}
+
+func commitOf(swap Swap) restwire.CommitTable {
+	commit := restwire.CommitTable{Identifier: new(identifier(swap.Ident)), Requirements: table.Requirements{table.AssertCreate()}}
+	if swap.Base == nil {
+		commit.Updates = creation(swap.Origin.Metadata)
+	} else {
+		commit.Requirements = unchanged(swap.Base.Metadata, swap.Next.Metadata)
+	}
+	commit.Updates = slices.DeleteFunc(append(commit.Updates, swap.Updates...), func(update table.Update) bool {
+		data, _ := json.Marshal(update) // The error comes again when it is sent.
+		return bytes.HasSuffix(data, []byte(`"updates":null}`)) || bytes.HasSuffix(data, []byte(`"removals":null}`))
+	})
+	return commit
+}
+
+// unchanged comes as near as the protocol can to requiring that a table is still at one version.
+func unchanged(base, next table.Metadata) table.Requirements {
+	required := table.Requirements{
+		table.AssertTableUUID(base.TableUUID()), table.AssertCurrentSchemaID(base.CurrentSchema().ID), table.AssertLastAssignedFieldID(base.LastColumnID()),
+		table.AssertDefaultSpecID(base.DefaultPartitionSpec()), table.AssertDefaultSortOrderID(base.DefaultSortOrder()),
+	}
+	if last := base.LastPartitionSpecID(); last != nil && len(base.PartitionSpecs()) != len(next.PartitionSpecs()) {
+		required = append(required, table.AssertLastAssignedPartitionID(*last))
+	}
+	heads := map[string]*int64{table.MainBranch: nil}
+	for name := range next.Refs() {
+		heads[name] = nil
+	}
+	for name, ref := range base.Refs() {
+		heads[name] = &ref.SnapshotID
+	}
+	for _, name := range slices.Sorted(maps.Keys(heads)) {
+		required = append(required, table.AssertRefSnapshotID(name, heads[name]))
+	}
+	return required
+}
+
+// creation returns the updates that make a new table out of nothing.
+func creation(m table.Metadata) table.Updates {
+	updates := table.Updates{
+		table.NewAssignUUIDUpdate(m.TableUUID()), table.NewUpgradeFormatVersionUpdate(m.Version()),
+		table.NewAddSchemaUpdate(m.CurrentSchema()), table.NewSetCurrentSchemaUpdate(justAdded),
+		table.NewAddPartitionSpecUpdate(new(m.PartitionSpec()), true), table.NewSetDefaultSpecUpdate(justAdded),
+		table.NewAddSortOrderUpdate(new(m.SortOrder())), table.NewSetDefaultSortOrderUpdate(justAdded),
+		table.NewSetLocationUpdate(m.Location()), table.NewSetPropertiesUpdate(m.Properties()),
+	}
+	for _, snapshot := range slices.SortedFunc(slices.Values(m.Snapshots()), func(a, b table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) }) {
+		updates = append(updates, table.NewAddSnapshotUpdate(&snapshot))
+	}
+	for name, ref := range m.Refs() {
+		updates = append(updates, SetRef(name, ref))
+	}
+	return updates
+}
+
+func viewCommitOf(base, next *Table) restwire.CommitView {
+	version := *next.View.CurrentVersion()
+	version.SchemaID = justAdded
+	commit := restwire.CommitView{
+		Requirements: view.Requirements{view.AssertViewUUID(base.UUID())},
+		Updates:      view.Updates{view.NewSetPropertiesUpdate(next.Properties())},
+	}
+	if base.View.CurrentVersionID() != version.VersionID {
+		commit.Updates = append(commit.Updates, view.NewAddSchemaUpdate(next.Schema), view.NewAddViewVersionUpdate(&version), view.NewSetCurrentVersionUpdate(justAdded))
+	}
+	for key := range base.Properties() {
+		if _, kept := next.Properties()[key]; !kept {
+			commit.Updates = append(commit.Updates, view.NewRemovePropertiesUpdate([]string{key}))
+		}
+	}
+	return commit
+}

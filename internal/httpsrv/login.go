@@ -1,0 +1,90 @@
+package httpsrv
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/restcatalog"
+)
+
+const (
+	tokenPrefix   = "Bearer flightlake-http-"
+	tokenLifetime = time.Hour
+	maxTokens     = 100_000
+	maxFormBytes  = 64 << 10
+)
+
+// logins checks callers, and gives tokens to Iceberg's clients, which trade a password for one by OAuth 2.
+type logins struct {
+	Config
+	tokens *cache.LRU[engine.Login]
+}
+
+func newLogins(config Config) logins {
+	return logins{config, cache.NewLRU[engine.Login](cache.Limits{MaxBytes: maxTokens, MaxIdle: tokenLifetime})}
+}
+
+func (l logins) authenticate(r *http.Request, authorization string) (engine.Login, error) {
+	if l.needsCertificate() && len(r.TLS.VerifiedChains) == 0 {
+		return engine.Login{}, fault.Denied.Errorf("this server needs a client certificate")
+	}
+	if strings.HasPrefix(authorization, tokenPrefix) && !l.Engine.IsOpen() {
+		if login, known := l.tokens.Get(authorization); known && time.Now().Before(login.Expires) {
+			return login, nil
+		}
+		return engine.Login{}, fault.Unidentified.Errorf("the token has expired, or the server has restarted; get another")
+	}
+	host, _, _ := net.SplitHostPort(r.RemoteAddr) // Callers with no host count as one.
+	return l.Engine.Authenticate(r.Context(), engine.Credentials{Authorization: authorization, CertificateName: auth.CertificateName(r.TLS), Host: host})
+}
+
+func (l logins) require(next func(http.ResponseWriter, *http.Request, engine.User)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		login, err := l.authenticate(r, r.Header.Get("Authorization"))
+		if err == nil {
+			next(w, r, login.User)
+			return
+		}
+		if errors.Is(err, engine.ErrUnauthenticated) {
+			w.Header().Set("WWW-Authenticate", `Basic realm="flightlake"`)
+		}
+		restcatalog.Fail(w, err)
+	})
+}
+
+// issueToken takes only a password. A token that could be traded for the next would never expire, and
+// Java's client, which tries that, falls back on its password.
+func (l logins) issueToken(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
+	name, password, inHeader := r.BasicAuth()
+	if !inHeader {
+		name, password = r.PostFormValue("client_id"), r.PostFormValue("client_secret")
+	}
+	login, err := l.authenticate(r, "Basic "+base64.StdEncoding.EncodeToString([]byte(name+":"+password)))
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	var reply map[string]any
+	if err != nil {
+		w.WriteHeader(http.StatusUnauthorized)
+		reply = map[string]any{"error": "invalid_client", "error_description": err.Error()}
+	} else {
+		header := tokenPrefix + rand.Text()
+		login.Expires = time.Now().Add(tokenLifetime)
+		l.tokens.Add(header, login, 1)
+		reply = map[string]any{
+			"access_token": strings.TrimPrefix(header, "Bearer "), "token_type": "bearer", "expires_in": int(tokenLifetime.Seconds()),
+			"issued_token_type": "urn:ietf:params:oauth:token-type:access_token",
+		}
+	}
+	_ = json.NewEncoder(w).Encode(reply) // The client has left.
+}

@@ -1,0 +1,233 @@
+package restcatalog
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/apache/iceberg-go/view"
+	"github.com/google/uuid"
+
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/ddl"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/restwire"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+func (c *call) createTable() (any, error) {
+	var request restwire.CreateTable
+	if err := c.decode(&request); err != nil {
+		return nil, err
+	}
+	ident := catalog.Ident{Schema: c.schema(), Name: request.Name}
+	if err := c.requireFree(ident); err != nil {
+		return nil, err
+	} else if request.Schema == nil {
+		return nil, fault.Invalid.Errorf("a table needs a schema")
+	}
+	spec, order := iceberg.UnpartitionedSpec, table.UnsortedSortOrder
+	if request.Spec != nil {
+		spec = &request.Spec.PartitionSpec
+	}
+	if request.Order != nil {
+		order = request.Order.SortOrder
+	}
+	t, err := ddl.NewTable(c.ctx, c.Scope, ident, func(location string, id uuid.UUID) (table.Metadata, error) {
+		return table.NewMetadataWithUUID(request.Schema, spec, order, cmp.Or(request.Location, location), request.Properties, id)
+	})
+	if err == nil {
+		err = c.checkChange(nil, t, request.Location == "")
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case request.Staged:
+		return loaded(t)
+	}
+	c.Txn.Create(t)
+	return committed(ident), nil
+}
+
+func (c *call) commitTable() (any, error) {
+	var request restwire.CommitTable
+	if err := c.decode(&request); err != nil {
+		return nil, err
+	}
+	return committed(c.ident()), c.apply(c.ident(), request)
+}
+
+func (c *call) commitTables() (any, error) {
+	var request restwire.CommitTables
+	if err := c.decode(&request); err != nil {
+		return nil, err
+	}
+	for _, change := range request.Changes {
+		if change.Identifier == nil {
+			return nil, fault.Invalid.Errorf("each change needs an identifier")
+		}
+		if err := c.apply(identOf(*change.Identifier), change); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+// apply tests the requirements against whichever version the commit turns out to follow.
+func (c *call) apply(ident catalog.Ident, change restwire.CommitTable) error {
+	if slices.ContainsFunc(change.Requirements, func(r table.Requirement) bool { return r.GetType() == table.AssertCreate().GetType() }) {
+		return c.finishCreation(ident, change.Updates)
+	}
+	if _, err := c.find(ident, auth.Writer); err != nil {
+		return err
+	}
+	c.Txn.Edit(ident, func(base *catalog.Table) ([]table.Update, error) {
+		for _, requirement := range change.Requirements {
+			if err := requirement.Validate(base.Metadata); err != nil {
+				return nil, fault.Conflict.Errorf("%w", err)
+			}
+		}
+		if isBehind(base.Metadata, change.Updates) {
+			return nil, fault.Conflict.Errorf("another snapshot has been added since")
+		}
+		next, err := table.UpdateTableMetadata(base.Metadata, change.Updates, "")
+		if err != nil {
+			return nil, fault.Invalid.Errorf("%w", err)
+		}
+		return change.Updates, c.checkChange(base, base.With(next), false)
+	})
+	return nil
+}
+
+// isBehind reports whether a new snapshot has numbers that one on another branch has taken. The client can try again.
+func isBehind(base table.Metadata, updates table.Updates) bool {
+	for _, update := range updates {
+		var added struct{ Snapshot *table.Snapshot }
+		if update.Action() == table.UpdateAddSnapshot && fieldsOf(update, &added) && added.Snapshot != nil {
+			s := added.Snapshot
+			return base.Version() > 1 && s.SequenceNumber <= base.LastSequenceNumber() || s.FirstRowID != nil && *s.FirstRowID < base.NextRowID()
+		}
+	}
+	return false
+}
+
+// fieldsOf reads an update, whose type iceberg-go does not export.
+func fieldsOf(update table.Update, into any) bool {
+	data, err := json.Marshal(update)
+	return err == nil && json.Unmarshal(data, into) == nil
+}
+
+func (c *call) finishCreation(ident catalog.Ident, updates table.Updates) error {
+	if err := c.requireFree(ident); fault.KindOf(err) == fault.AlreadyExists {
+		return fault.Conflict.Errorf("%w", err)
+	} else if err != nil {
+		return err
+	}
+	format := struct {
+		Version int `json:"format-version"`
+	}{2}
+	if i := slices.IndexFunc(updates, func(u table.Update) bool { return u.Action() == table.UpdateUpgradeFormatVersion }); i >= 0 {
+		fieldsOf(updates[i], &format)
+	}
+	t, err := ddl.NewTable(c.ctx, c.Scope, ident, func(location string, _ uuid.UUID) (table.Metadata, error) {
+		builder, err := table.NewMetadataBuilder(format.Version)
+		for _, update := range append(table.Updates{table.NewAssignUUIDUpdate(uuid.New()), table.NewSetLocationUpdate(location)}, updates...) {
+			if err == nil {
+				err = update.Apply(builder)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		return builder.Build()
+	})
+	if err == nil {
+		c.Txn.Create(t)
+		err = c.checkChange(nil, t, false)
+	}
+	return err
+}
+
+func (c *call) createView() (any, error) {
+	var request restwire.CreateView
+	if err := c.decode(&request); err != nil {
+		return nil, err
+	}
+	ident := catalog.Ident{Schema: c.schema(), Name: request.Name}
+	if err := c.requireFree(ident); err != nil {
+		return nil, err
+	} else if request.Schema == nil || request.Version == nil {
+		return nil, fault.Invalid.Errorf("a view needs a schema and a view-version")
+	}
+	place, err := c.Txn.Catalog().Place(c.ctx, ident, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Version.SchemaID = request.Schema.ID
+	metadata, err := view.NewMetadata(request.Version, request.Schema, cmp.Or(request.Location, place.Location), request.Properties)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%w", err)
+	}
+	created := &catalog.Table{Ident: ident, View: metadata, Schema: metadata.CurrentSchema(), Store: place.Store}
+	c.Txn.Create(created)
+	return committed(ident), c.checkChange(nil, created, request.Location == "")
+}
+
+func (c *call) commitView() (any, error) {
+	var request restwire.CommitView
+	base, err := c.find(c.ident(), auth.Writer)
+	if err = cmp.Or(err, c.decode(&request)); err != nil {
+		return nil, err
+	}
+	for _, requirement := range request.Requirements {
+		if err := requirement.Validate(base.View); err != nil {
+			return nil, fault.Conflict.Errorf("%w", err)
+		}
+	}
+	if err := ddl.ReviseView(c.Scope, base, func(b *view.MetadataBuilder) {
+		for _, update := range request.Updates {
+			_ = update.Apply(b) // The builder keeps the error.
+		}
+	}); err != nil {
+		return nil, err
+	}
+	next, err := c.Txn.Load(c.ctx, base.Ident)
+	if err != nil {
+		return nil, err
+	}
+	return committed(base.Ident), c.checkChange(base, next, false)
+}
+
+// checkChange refuses a version that SQL would not let the user make. Base is nil for a new table or view.
+func (c *call) checkChange(base, next *catalog.Table, placedByUs bool) error {
+	if !placedByUs && (base == nil || base.Location() != next.Location()) {
+		if err := c.checkLocation(next); err != nil {
+			return err
+		}
+	}
+	if base == nil {
+		return c.checkFiles(nil, next)
+	}
+	if base.UUID() != next.UUID() {
+		return fault.Invalid.Errorf("the UUID of a %s cannot change", c.kind)
+	}
+	if next.View != nil {
+		return c.checkFiles(base, next)
+	}
+	change := syntax.SetProperties{Set: next.Properties()}
+	for key := range base.Properties() {
+		if _, kept := change.Set[key]; !kept {
+			change.Reset = append(change.Reset, key)
+		}
+	}
+	if slices.ContainsFunc(base.Metadata.Snapshots(), func(s table.Snapshot) bool { return next.Metadata.SnapshotByID(s.SnapshotID) == nil }) {
+		if err := c.Permit(base.Ident.Schema, auth.Admin); err != nil {
+			return fmt.Errorf("expire snapshots: %w", err)
+		}
+	}
+	return cmp.Or(ddl.PermitProperties(c.Scope, base, change), c.checkFiles(base, next))
+}

@@ -1,0 +1,198 @@
+// Package storage is where tables' files are: on the local disk, or in an object store behind a disk cache.
+package storage
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	iceio "github.com/apache/iceberg-go/io"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/parallel"
+	"github.com/flightlake/flightlake/s3io"
+)
+
+// Store reaches files by their locations. What a call has stored is durable when it returns. The zero
+// value has only the local disk.
+type Store struct {
+	Disk    localio.FS
+	remote  *Remote
+	objects func() (Objects, error)
+}
+
+// IsRemote reports whether a location is not on the local disk.
+func IsRemote(location string) bool {
+	if strings.HasPrefix(location, "file:") {
+		return false
+	}
+	scheme, _, ok := strings.Cut(location, "://")
+	return ok && !strings.Contains(scheme, "/")
+}
+
+// Resolve returns where a location leads: an absolute path without links, or one spelling of an object's name.
+func Resolve(location string) (string, error) {
+	if bucket, key, ok := s3io.Split(location); ok {
+		return strings.TrimSuffix("s3://"+bucket+"/"+key, "/"), nil
+	} else if IsRemote(location) {
+		return strings.TrimSuffix(location, "/"), nil
+	}
+	path, err := localio.Path(location)
+	if err != nil {
+		return "", err
+	}
+	return localio.Resolve(path)
+}
+
+// Identify is Resolve, but fails for a spelling that others might take to mean another file. It also
+// tells whether the file is there, which it takes for granted of an object.
+func Identify(location string) (name string, exists bool, err error) {
+	if !IsRemote(location) {
+		return localio.FS{}.Identify(location)
+	}
+	if name, err = Resolve(location); slices.ContainsFunc(strings.Split(name, "/")[2:], func(part string) bool { return part == "" || part == "." || part == ".." }) {
+		return "", false, fault.Invalid.Errorf("%s has //, . or .. in it", location)
+	}
+	return name, true, err
+}
+
+// Location returns the name by which Iceberg's metadata refers to an absolute path or an object.
+func Location(name string) string {
+	if IsRemote(name) {
+		return name
+	}
+	return localio.Location(name)
+}
+
+// isCacheable is false for the files whose names a Hadoop catalog uses again.
+func isCacheable(location string) bool {
+	return !strings.Contains(location, ".metadata.json") && !strings.HasSuffix(location, ".text")
+}
+
+// Open opens a file for reading. An object is downloaded whole.
+func (s Store) Open(location string) (iceio.File, error) {
+	if !IsRemote(location) {
+		return s.Disk.Open(location)
+	}
+	held, err := s.hold(location, -1, isCacheable(location))
+	if err != nil {
+		return nil, err
+	}
+	defer held.Release() // An open file outlives its name.
+	if err := held.Fetch(s.remote.ctx, nil); err != nil {
+		return nil, err
+	}
+	return os.Open(held.Path())
+}
+
+// WriteFile stores a file under a name that is new.
+func (s Store) WriteFile(location string, data []byte) error {
+	if !IsRemote(location) {
+		return s.Disk.WriteFile(location, data)
+	}
+	if err := s.Replace(location, data); err != nil || !isCacheable(location) {
+		return err
+	}
+	if held, err := s.hold(location, int64(len(data)), true); err == nil {
+		defer held.Release()
+		_ = held.file.Fill(s.remote.ctx, nil, func(_ context.Context, _ []Range, to io.WriterAt) (int64, error) { // At worst it is downloaded.
+			n, err := to.WriteAt(data, 0)
+			return int64(n), err
+		})
+	}
+	return nil
+}
+
+// Replace stores a file, which nobody sees in part, whether or not there is one.
+func (s Store) Replace(location string, data []byte) error {
+	if !IsRemote(location) {
+		return s.Disk.Publish(location, data, os.Rename)
+	}
+	objects, err := s.open(location)
+	if err != nil {
+		return err
+	}
+	return objects.Write(s.remote.ctx, location, bytes.NewReader(data), int64(len(data)))
+}
+
+// Create is Replace, but fails with fs.ErrExist if there is a file. After any error, the file may be ours.
+func (s Store) Create(location string, data []byte) error {
+	if !IsRemote(location) {
+		return s.Disk.Publish(location, data, os.Link)
+	}
+	objects, err := s.open(location)
+	if err != nil {
+		return err
+	}
+	return objects.Create(s.remote.ctx, location, data)
+}
+
+// Import moves finished local files into a directory, keeping their names. After an error some of them may be there.
+func (s Store) Import(ctx context.Context, paths []string, dirLocation string) error {
+	if !IsRemote(dirLocation) {
+		return s.Disk.Import(paths, dirLocation)
+	}
+	objects, err := s.open(dirLocation)
+	if err != nil {
+		return err
+	}
+	return parallel.Within(ctx, parallel.Requests, paths, func(ctx context.Context, _ int, path string) error {
+		location := dirLocation + "/" + filepath.Base(path)
+		if err := upload(ctx, objects, path, location); err != nil {
+			return err
+		}
+		if files, err := s.remote.files(); err == nil {
+			_ = files.Adopt(ctx, cacheKey(location), path) // At worst it is downloaded.
+		}
+		return nil
+	})
+}
+
+func upload(ctx context.Context, objects Objects, path, location string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return objects.Write(ctx, location, file, info.Size())
+}
+
+// Remove deletes a file, or an empty directory. One that is not there is no error.
+func (s Store) Remove(location string) error { return s.RemoveAll([]string{location}) }
+
+// RemoveAll is Remove for many files, and goes on after an error. It also drops their cached copies.
+func (s Store) RemoveAll(locations []string) error {
+	var errs []error
+	var remote []string
+	for _, location := range locations {
+		if IsRemote(location) {
+			remote = append(remote, location)
+		} else if err := s.Disk.Remove(location); err != nil && !errors.Is(err, fs.ErrNotExist) && len(errs) < 3 {
+			errs = append(errs, err)
+		}
+	}
+	if remote == nil {
+		return errors.Join(errs...)
+	}
+	objects, err := s.open(remote[0])
+	if err != nil {
+		return err
+	}
+	if files, err := s.remote.files(); err == nil {
+		for _, location := range remote {
+			files.Remove(cacheKey(location))
+		}
+	}
+	return errors.Join(append(errs, objects.Delete(s.remote.ctx, remote))...)
+}
