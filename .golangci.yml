@@ -38,44 +38,47 @@ linters:
     depguard:
       rules:
         doors:
-          files: ["!$test", "**/{engine,writer,scd,scanplan,cache}/*.go", "**/internal/{params,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{engine,writer,scd,scanplan,s3io,cache}/*.go", "**/internal/{params,restcatalog,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/flightsrv}, {pkg: github.com/flightlake/flightlake/internal/httpsrv}]
         engine:
-          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{params,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{params,restcatalog,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/engine}, {pkg: github.com/flightlake/flightlake/writer}]
         params:
-          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
-          deny: [{pkg: github.com/flightlake/flightlake/internal/params}]
+          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/params}, {pkg: github.com/flightlake/flightlake/internal/restcatalog}]
         statements:
-          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/query}, {pkg: github.com/flightlake/flightlake/internal/dml}, {pkg: github.com/flightlake/flightlake/internal/ddl}, {pkg: github.com/flightlake/flightlake/internal/maintain}, {pkg: github.com/flightlake/flightlake/internal/warehouse}]
         change:
-          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/change}]
         bind:
-          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/bind}]
         syntax:
-          files: ["!$test", "**/{scd,scanplan,cache}/*.go", "**/internal/{commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/inspect}, {pkg: github.com/flightlake/flightlake/internal/cleanup}, {pkg: github.com/flightlake/flightlake/internal/gate}, {pkg: github.com/flightlake/flightlake/internal/syntax}]
         generators:
-          files: ["!$test", "**/{scanplan,cache}/*.go", "**/internal/{commit,datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scanplan,s3io,cache}/*.go", "**/internal/{commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/scd}]
         commit:
-          files: ["!$test", "**/{scanplan,cache}/*.go", "**/internal/{datafile,deletes,footer,catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scanplan,s3io,cache}/*.go", "**/internal/{datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/commit}]
         files:
-          files: ["!$test", "**/{scanplan,cache}/*.go", "**/internal/{catalog,localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scanplan,s3io,cache}/*.go", "**/internal/{metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/datafile}, {pkg: github.com/flightlake/flightlake/internal/deletes}, {pkg: github.com/flightlake/flightlake/internal/footer}]
+        metastore:
+          files: ["!$test", "**/{scanplan,s3io,cache}/*.go", "**/internal/{catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/metastore}]
         catalog:
-          files: ["!$test", "**/{scanplan,cache}/*.go", "**/internal/{localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scanplan,s3io,cache}/*.go", "**/internal/{restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/catalog}]
         scanplan:
-          files: ["!$test", "**/cache/*.go", "**/internal/{localio,duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
-          deny: [{pkg: github.com/flightlake/flightlake/scanplan}]
+          files: ["!$test", "**/{s3io,cache}/*.go", "**/internal/{storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/scanplan}, {pkg: github.com/flightlake/flightlake/internal/restwire}]
         storage:
-          files: ["!$test", "**/internal/{duckdb,auth,activity,types,quote,fault,parallel}/*.go"]
-          deny: [{pkg: github.com/flightlake/flightlake/internal/localio}, {pkg: github.com/flightlake/flightlake/cache}]
+          files: ["!$test", "**/internal/{duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/storage}, {pkg: github.com/flightlake/flightlake/s3io}, {pkg: github.com/flightlake/flightlake/internal/localio}, {pkg: github.com/flightlake/flightlake/cache}]
         duckdb:
           files: ["!$test", "**/scanplan/*.go", "**/scd/*.go", "**/cache/*.go", "**/internal/localio/*.go", "**/internal/types/*.go", "**/internal/quote/*.go", "**/internal/fault/*.go", "**/internal/parallel/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/duckdb}]

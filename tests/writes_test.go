@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/laketest"
@@ -130,9 +131,17 @@ func (h *history) transaction(t *rapid.T) {
 	h.onBoth(t, end)
 }
 
-func TestWritesAgreeWithDuckDB(t *testing.T) {
+func TestWritesAgreeWithDuckDB(t *testing.T) { checkWrites(t, engine.Config{}) }
+
+func TestWritesOnS3AgreeWithDuckDB(t *testing.T) {
+	config := laketest.StartS3(t, 0).Config(t.TempDir())
+	config.FileCache, config.RangedReadThreshold = &cache.Limits{}, 1
+	checkWrites(t, config)
+}
+
+func checkWrites(t *testing.T, config engine.Config) {
 	t.Parallel()
-	h := history{pair: newPair(t, laketest.Dial(t, laketest.Start(t, engine.Config{}, flightsrv.Config{}).Address))}
+	h := history{pair: newPair(t, laketest.Dial(t, laketest.Start(t, config, flightsrv.Config{}).Address))}
 	h.lake.Rows("SET on_empty_source = 'apply'")
 	modes := map[string]bool{}
 	rapid.Check(t, func(t *rapid.T) {

@@ -63,3 +63,7 @@ func (o operator) isRowByRow() bool {
 		return slices.Contains([]string{"PROJECTION", "FILTER", "UNNEST"}, name) && len(o.Children) == 1 && o.Children[0].isRowByRow()
 	}
 }
+
+func (o operator) filters() bool {
+	return o.Name == "FILTER" || slices.ContainsFunc(o.Children, operator.filters)
+}

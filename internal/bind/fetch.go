@@ -9,6 +9,8 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/footer"
+	"github.com/flightlake/flightlake/internal/gate"
+	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/parallel"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/types"
@@ -21,6 +23,8 @@ type selection struct {
 	fields map[int]bool
 	// slice, unless nil, limits a single file to some row groups.
 	slice *slice
+	// filtered says that the slice's rows are tested by a condition.
+	filtered bool
 	// footers is for a scan that is planned and never run.
 	footers bool
 }
@@ -64,6 +68,11 @@ func (s *Shared) fetch(ctx context.Context, holds *storage.Holds, table *catalog
 			unknown = append(unknown, i)
 		}
 	}
+	// DuckDB would refuse it too, but without saying what to do.
+	if len(files) > 0 && table.Ident.Schema != catalog.TempSchema && !storage.IsRemote(files[0].Path) &&
+		!localio.Within(locals[0].path, s.Gate.Warehouse) && !s.Gate.Reaches(files[0].Path) {
+		return nil, gate.NotAllowed(files[0].Path)
+	}
 	if err := parallel.Each(ctx, unknown, func(_, i int) error { return s.learnLayout(&locals[i], files[i]) }); err != nil || remote == nil {
 		return locals, err
 	}
@@ -106,16 +115,18 @@ func (s *Shared) fetchChunks(ctx context.Context, held *storage.Copy, table *cat
 	if err != nil {
 		return nil, err
 	}
-	ranges, groups := []storage.Range{chunks.Footer}, chunks.Groups
-	if sel.footers {
-		groups = nil
-	} else if sel.slice != nil {
-		groups = groups[sel.slice.first:sel.slice.last]
-	}
-	for _, group := range groups {
+	ranges := []storage.Range{chunks.Footer}
+	for n, group := range chunks.Groups {
+		read := sel.slice == nil || sel.slice.first <= n && n < sel.slice.last
 		for i, column := range stored {
-			if sel.wants(column.ID) {
-				ranges = append(ranges, group.Columns[i]...)
+			if sel.footers || !sel.wants(column.ID) {
+				continue
+			}
+			if read {
+				ranges = append(ranges, group.Pages[i]...)
+			}
+			if read || sel.filtered { // DuckDB asks a row group's bloom filters before it looks at the row numbers.
+				ranges = append(ranges, group.Indexes[i]...)
 			}
 		}
 	}
@@ -125,18 +136,44 @@ func (s *Shared) fetchChunks(ctx context.Context, held *storage.Copy, table *cat
 // chunksOf fetches an object's footer, unless its chunks are known.
 func (s *Shared) chunksOf(ctx context.Context, held *storage.Copy, table *catalog.Table, file scanplan.File) (*footer.Chunks, error) {
 	return s.Layouts.Chunks(file.Path, func() (*footer.Footer, error) {
-		guess := min(footer.GuessLength(len(types.Leaves(table.Metadata.CurrentSchema().Fields())), file.Rows), file.Bytes)
-		if err := held.Fetch(ctx, []storage.Range{{Offset: file.Bytes - guess, Length: guess}}); err != nil {
-			return nil, err
+		return fetchFooter(ctx, held, file.Content, len(types.Leaves(table.Metadata.CurrentSchema().Fields())))
+	})
+}
+
+func fetchFooter(ctx context.Context, held *storage.Copy, file scanplan.Content, leaves int) (*footer.Footer, error) {
+	guess := min(footer.GuessLength(leaves, file.Rows), file.Bytes)
+	if err := held.Fetch(ctx, []storage.Range{{Offset: file.Bytes - guess, Length: guess}}); err != nil {
+		return nil, err
+	}
+	exact, err := footer.Locate(held.Path(), file.Bytes)
+	if err == nil && exact.Length > guess {
+		err = held.Fetch(ctx, []storage.Range{exact})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return footer.ReadCopy(held.Path(), file.Path)
+}
+
+// Footers reads those of files that are no table's, and returns the paths at which DuckDB can describe the files.
+func (s *Scope) Footers(ctx context.Context, files []storage.File) (paths []string, footers []*footer.Footer, err error) {
+	const usualLeaves = 100
+	paths, footers = make([]string, len(files)), make([]*footer.Footer, len(files))
+	holds := s.holdsToTheEnd()
+	return paths, footers, parallel.Within(ctx, parallel.Requests, files, func(ctx context.Context, i int, file storage.File) (err error) {
+		if paths[i] = file.Location; !storage.IsRemote(file.Location) {
+			footers[i], err = footer.Read(file.Location)
+			return err
 		}
-		exact, err := footer.Locate(held.Path(), file.Bytes)
-		if err == nil && exact.Length > guess {
-			err = held.Fetch(ctx, []storage.Range{exact})
+		if file.Size == 0 {
+			return fault.Invalid.Errorf("%s is empty", file.Location)
 		}
-		if err != nil {
-			return nil, err
+		held, err := holds.Add(s.Store, file.Location, file.Size)
+		if err == nil {
+			paths[i] = held.Path()
+			footers[i], err = fetchFooter(ctx, held, scanplan.Content{Path: file.Location, Bytes: file.Size}, usualLeaves)
 		}
-		return footer.ReadCopy(held.Path(), file.Path)
+		return err
 	})
 }
 

@@ -68,6 +68,7 @@ func (q *Query) PlanInSteps(ctx context.Context) (*Steps, error) {
 	if len(plan) != 1 || !plan[0].isRowByRow() {
 		return nil, q.defineScans(ctx)
 	}
+	scan.selection.filtered = plan[0].filters()
 	q.scope.Defer(s.close)
 	return s, nil
 }

@@ -169,11 +169,19 @@ func (h *hadoop) dropSchema(_ context.Context, name string) error {
 	if other != "" {
 		return fault.Invalid.Errorf("schema %s still has the file %s", name, other)
 	}
-	_, empty, err := h.store.Children(dir)
-	for i := range empty {
-		empty[i] = dir + "/" + empty[i]
+	if err := h.store.Remove(dir + "/" + schemaMark); err != nil {
+		return err
 	}
-	return cmp.Or(err, h.store.RemoveAll(append(empty, dir+"/"+schemaMark, dir)))
+	return h.removeEmpty(dir)
+}
+
+// removeEmpty is also for object stores, some of which keep directories.
+func (h *hadoop) removeEmpty(dir string) error {
+	_, children, err := h.store.Children(dir)
+	for _, child := range children {
+		err = cmp.Or(err, h.removeEmpty(dir+"/"+child))
+	}
+	return cmp.Or(err, h.store.Remove(dir+"/"))
 }
 
 func (h *hadoop) rename(context.Context, *Table, Ident) error { return errors.ErrUnsupported }

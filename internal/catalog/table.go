@@ -179,7 +179,7 @@ func SetRef(name string, ref table.SnapshotRef) table.Update {
 
 func orUnset[T int | int64](setting *T) T {
 	if setting == nil {
-		return -1
+		return 0 // That is left out of the JSON.
 	}
 	return *setting
 }

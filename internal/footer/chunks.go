@@ -16,10 +16,10 @@ type Chunks struct {
 	Groups []RowGroup
 }
 
-// RowGroup has, for each column of the layout, all the ranges that a reader of it may touch.
+// RowGroup has, for each column of the layout, the ranges of its pages, and those of its bloom filters and page indexes.
 type RowGroup struct {
-	Rows, Bytes int64
-	Columns     [][]cache.Range
+	Rows, Bytes    int64
+	Pages, Indexes [][]cache.Range
 }
 
 // GuessLength returns a length that the end of a file is unlikely to exceed, from its footer on.
@@ -43,7 +43,6 @@ func Locate(path string, size int64) (cache.Range, error) {
 	return cache.Range{Offset: max(size-length, 0), Length: min(length, size)}, nil
 }
 
-// chunks includes bloom filters and page indexes, without which DuckDB fails on some filters.
 func (f *Footer) chunks(layout *Layout) *Chunks {
 	c := &Chunks{Layout: layout, Footer: cache.Range{Offset: f.Bytes - f.length, Length: f.length}}
 	var owners []int
@@ -53,11 +52,11 @@ func (f *Footer) chunks(layout *Layout) *Chunks {
 		}
 	}
 	for _, stored := range f.meta.RowGroups {
-		group := RowGroup{Rows: stored.NumRows, Columns: make([][]cache.Range, len(layout.Columns))}
+		group := RowGroup{Rows: stored.NumRows, Pages: make([][]cache.Range, len(layout.Columns)), Indexes: make([][]cache.Range, len(layout.Columns))}
 		for leaf, chunk := range stored.Columns[:min(len(stored.Columns), len(owners))] {
-			add := func(offset, length int64) {
+			add := func(to [][]cache.Range, offset, length int64) {
 				if length = min(length, f.Bytes-offset); offset > 0 && length > 0 {
-					group.Columns[owners[leaf]] = append(group.Columns[owners[leaf]], cache.Range{Offset: offset, Length: length})
+					to[owners[leaf]] = append(to[owners[leaf]], cache.Range{Offset: offset, Length: length})
 				}
 			}
 			meta := chunk.MetaData
@@ -65,13 +64,13 @@ func (f *Footer) chunks(layout *Layout) *Chunks {
 			if dictionary := meta.GetDictionaryPageOffset(); dictionary > 0 && (dictionary < start || start == 0) {
 				start = dictionary
 			}
-			add(start, meta.TotalCompressedSize)
-			add(chunk.GetColumnIndexOffset(), int64(chunk.GetColumnIndexLength()))
-			add(chunk.GetOffsetIndexOffset(), int64(chunk.GetOffsetIndexLength()))
+			add(group.Pages, start, meta.TotalCompressedSize)
+			add(group.Indexes, chunk.GetColumnIndexOffset(), int64(chunk.GetColumnIndexLength()))
+			add(group.Indexes, chunk.GetOffsetIndexOffset(), int64(chunk.GetOffsetIndexLength()))
 			if group.Bytes += meta.TotalCompressedSize; meta.IsSetBloomFilterLength() {
-				add(meta.GetBloomFilterOffset(), int64(meta.GetBloomFilterLength()))
+				add(group.Indexes, meta.GetBloomFilterOffset(), int64(meta.GetBloomFilterLength()))
 			} else { // Older writers do not say where a filter ends.
-				add(meta.GetBloomFilterOffset(), f.Bytes)
+				add(group.Indexes, meta.GetBloomFilterOffset(), f.Bytes)
 			}
 		}
 		c.Groups = append(c.Groups, group)

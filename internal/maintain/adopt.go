@@ -65,7 +65,7 @@ func (r *Runner) addFiles(ctx context.Context, args arguments) (_ []any, err err
 	if err != nil {
 		return nil, err
 	}
-	if storage.IsRemote(a.table.Location()) {
+	if storage.IsRemote(a.table.Location()) && !storage.IsRemote(a.files[0].path) {
 		return nil, fault.Invalid.Errorf("table %s is in an object store, whose other readers cannot reach this machine's files; copy the rows with INSERT from read_parquet", a.table.Ident)
 	}
 	for _, step := range []func(context.Context) error{a.refuseKnownFiles, a.readPaths, a.fitLayouts} {
@@ -89,22 +89,22 @@ func (r *Runner) addFiles(ctx context.Context, args arguments) (_ []any, err err
 }
 
 func (a *adoption) readFooters(ctx context.Context) error {
-	if err := parallel.Each(ctx, a.files, func(_ int, file *external) (err error) {
-		if file.footer, err = footer.Read(file.path); err != nil {
-			return fault.Invalid.Errorf("%w; to leave out other files, give a pattern such as DIR/**/*.parquet", err)
-		}
-		file.layout = file.footer.Layout()
-		return nil
-	}); err != nil {
-		return err
+	listed := make([]storage.File, len(a.files))
+	for i, file := range a.files {
+		listed[i] = storage.File{Location: file.path, Size: file.size}
+	}
+	paths, footers, err := a.Footers(ctx, listed)
+	if err != nil {
+		return fault.Invalid.Errorf("%w; to leave out other files, give a pattern such as DIR/**/*.parquet", err)
 	}
 	seen := map[string]bool{}
-	for _, file := range a.files {
+	for i, file := range a.files {
+		file.footer, file.layout = footers[i], footers[i].Layout()
 		key := file.layout.Key.Value() + strings.Join(file.keys, "/")
 		if seen[key] {
 			continue
 		}
-		columns, err := a.Conn.Columns(ctx, "FROM "+bind.ReadParquet([]string{file.path}), nil)
+		columns, err := a.Conn.Columns(ctx, "FROM "+bind.ReadParquet(paths[i:i+1]), nil)
 		if err != nil {
 			return misfit(file, err)
 		}
@@ -263,7 +263,7 @@ func (a *adoption) describeFiles(ctx context.Context) ([]iceberg.DataFile, error
 		if err := cmp.Or(exactErr, metricsErr, checkRequired(fields, exact), partitionErr); err != nil {
 			return nil, err
 		}
-		builder, err := datafile.Describe(spec, localio.Location(file.path), partition, file.footer, metrics)
+		builder, err := datafile.Describe(spec, storage.Location(file.path), partition, file.footer, metrics)
 		if err != nil {
 			return nil, err
 		}

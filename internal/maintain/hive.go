@@ -29,6 +29,7 @@ const hiveNull = "__HIVE_DEFAULT_PARTITION__"
 // external is a Parquet file that is to be adopted.
 type external struct {
 	path string
+	size int64 // Of an object.
 	// keys and values come from the directories named key=value on its path.
 	keys, values []string
 	footer       *footer.Footer
@@ -38,7 +39,7 @@ type external struct {
 // listExternal finds the files under a directory, or those that a pattern matches.
 func (r *Runner) listExternal(ctx context.Context, given string) (files []*external, err error) {
 	if storage.IsRemote(given) {
-		return nil, fault.Unsupported.Errorf("%s: add_files adopts only local files", given)
+		return r.listObjects(given)
 	}
 	pattern, err := localio.FS{}.LocalPath(given)
 	if err != nil {
@@ -92,7 +93,7 @@ func (r *Runner) walk(root, start string, files []*external) ([]*external, error
 		spelled := start + strings.TrimPrefix(path, resolved)
 		below := strings.Split(strings.TrimPrefix(spelled, root), "/")[1:]
 		switch {
-		case entry.IsDir() || slices.ContainsFunc(below, func(part string) bool { return part[0] == '.' || part[0] == '_' && !strings.Contains(part, "=") }):
+		case entry.IsDir() || slices.ContainsFunc(below, isHidden):
 		case entry.Type()&fs.ModeSymlink != 0:
 			if target, err := localio.Resolve(path); err == nil && (localio.Within(path, target) || strings.Count(spelled, "/") > 100) {
 				return fault.Invalid.Errorf("%s is a link in a loop", spelled)
@@ -106,6 +107,14 @@ func (r *Runner) walk(root, start string, files []*external) ([]*external, error
 	return files, err
 }
 
+func isHidden(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") && !strings.Contains(name, "=")
+}
+
+func inTable(path string) error {
+	return fault.Invalid.Errorf("%s belongs to a Delta, Hudi or Iceberg table, whose directory also holds deleted rows; for Iceberg, use register_table", path)
+}
+
 // refuseTableFiles refuses files under the directory of a table, some of whose rows may be deleted.
 func refuseTableFiles(files []*external) error {
 	seen := map[string]bool{}
@@ -114,7 +123,7 @@ func refuseTableFiles(files []*external) error {
 			seen[dir] = true
 			for _, mark := range []string{"metadata/*.metadata.json", "_delta_log", ".hoodie"} {
 				if found, _ := fs.Glob(os.DirFS(dir), mark); found != nil { // The only error is for a bad pattern.
-					return fault.Invalid.Errorf("%s belongs to a Delta, Hudi or Iceberg table, whose directory also holds deleted rows; for Iceberg, use register_table", file.path)
+					return inTable(file.path)
 				}
 			}
 		}

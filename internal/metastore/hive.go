@@ -30,9 +30,9 @@ const (
 )
 
 type hive struct {
-	address string
-	locks   bool
-	idle    chan *hiveConn
+	address, warehouse string
+	locks              bool
+	idle               chan *hiveConn
 }
 
 type hiveConn struct {
@@ -48,7 +48,7 @@ func OpenHive(uri string, properties map[string]string, warehouse string, store 
 	}
 	h := &hive{
 		address: net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "9083")), idle: make(chan *hiveConn, idleHiveConns),
-		locks: !strings.EqualFold(properties["iceberg.engine.hive.lock-enabled"], "false"),
+		warehouse: warehouse, locks: !strings.EqualFold(properties["iceberg.engine.hive.lock-enabled"], "false"),
 	}
 	return catalog.OverRegistry(h, catalog.Abilities{Name: "Hive", Views: true}, warehouse, store, h.closeIdle), nil
 }
@@ -142,7 +142,16 @@ func (h *hive) Schemas(ctx context.Context) (names []string, err error) {
 }
 
 func (h *hive) CreateSchema(ctx context.Context, name string) error {
-	return h.change(ctx, func(conn *hiveConn) error { return conn.CreateDatabase(ctx, &hms.Database{Name: name}) })
+	database := &hms.Database{Name: name, LocationUri: hadoopPath(storage.Location(catalog.SchemaDirectory(h.warehouse, name)))}
+	return h.change(ctx, func(conn *hiveConn) error { return conn.CreateDatabase(ctx, database) })
+}
+
+// hadoopPath is for the metastore, which makes a location's directory, and knows S3 as s3a.
+func hadoopPath(location string) string {
+	if rest, ok := strings.CutPrefix(location, "s3://"); ok {
+		return "s3a://" + rest
+	}
+	return location
 }
 
 func (h *hive) DropSchema(ctx context.Context, name string) error {
@@ -276,7 +285,7 @@ func fill(t *hms.Table, entry catalog.Entry) *hms.Table {
 		}
 	}
 	location, fields := shapeOf(entry)
-	t.Sd.Location, t.Sd.Cols = location, nil
+	t.Sd.Location, t.Sd.Cols = hadoopPath(location), nil
 	for _, field := range fields {
 		t.Sd.Cols = append(t.Sd.Cols, &hms.FieldSchema{Name: types.PlainName(field.Name), Type: hiveType(field.Type), Comment: fmt.Sprintf("%.*s", maxHiveComment, field.Doc)})
 	}

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -48,11 +49,17 @@ type server struct {
 	process   *os.Process
 }
 
+var built sync.Once
+
+func (s *server) stop() { require.NoError(s.b, s.process.Kill()) }
+
 // serve builds the binary and starts it on a new warehouse. It can read the TPC-H files.
 func serve(b *testing.B, flags ...string) *server {
 	b.Helper()
-	output, err := exec.CommandContext(b.Context(), "go", "build", "-o", tools(b, "flightlake"), "../../cmd/flightlake").CombinedOutput()
-	require.NoError(b, err, string(output))
+	built.Do(func() {
+		output, err := exec.CommandContext(b.Context(), "go", "build", "-o", tools(b, "flightlake"), "../../cmd/flightlake").CombinedOutput()
+		require.NoError(b, err, string(output))
+	})
 	require.NoError(b, os.MkdirAll(tools(b, "tpch"), 0o777))
 	s := &server{b: b, warehouse: b.TempDir()}
 	command := exec.CommandContext(b.Context(), tools(b, "flightlake"), append([]string{

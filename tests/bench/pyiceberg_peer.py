@@ -1,5 +1,7 @@
 """Runs PyIceberg's side of a benchmark: one round for each line of input, answered with its seconds."""
 
+import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -8,6 +10,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.table import StaticTable
 
 
 def upsert(catalog: Catalog, name: str, rows: str, changes: str, key: str) -> Callable[[], object]:
@@ -23,12 +26,24 @@ def add_files(catalog: Catalog, name: str, directory: str) -> Callable[[], objec
     return lambda: table.add_files(paths)
 
 
-WORK: dict[str, Callable[..., Callable[[], object]]] = {"upsert": upsert, "add_files": add_files}
+def ingest(catalog: Catalog, name: str, rows: str) -> Callable[[], object]:
+    stored = pq.read_table(rows)
+    return lambda: catalog.create_table(name, stored.schema).append(stored)
+
+
+def scan(catalog: Catalog, _: str, metadata: str, *columns: str) -> Callable[[], object]:
+    return lambda: StaticTable.from_metadata(metadata, catalog.properties).scan(selected_fields=columns).to_arrow()
+
+
+WORK: dict[str, Callable[..., Callable[[], object]]] = {
+    work.__name__: work for work in (upsert, add_files, ingest, scan)
+}
 
 
 def main() -> None:
     warehouse, work, *arguments = sys.argv[1:]
-    catalog = SqlCatalog("peer", uri=f"sqlite:///{Path(warehouse, 'catalog.db')}", warehouse=f"file://{warehouse}")
+    properties = {"warehouse": f"file://{warehouse}"} | json.loads(os.environ.get("PEER_PROPERTIES", "{}"))
+    catalog = SqlCatalog("peer", uri=f"sqlite:///{Path(warehouse, 'catalog.db')}", **properties)
     catalog.create_namespace("main")
     for n, _ in enumerate(sys.stdin):
         run = WORK[work](catalog, f"main.t{n}", *arguments)

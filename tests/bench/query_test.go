@@ -11,16 +11,25 @@ import (
 	"github.com/flightlake/flightlake/internal/tpch"
 )
 
+// loadTPCH makes the tables, and returns the queries.
+func loadTPCH(b *testing.B, s *server) []string {
+	for _, table := range tpch.Tables {
+		s.Rows(fmt.Sprintf("CREATE TABLE %s %s AS %s", table.Name, table.Layout, tpchRows(b, table.Name)))
+	}
+	queries := s.Rows("SELECT query FROM tpch_queries() ORDER BY query_nr")
+	require.Len(b, queries, 22)
+	return queries
+}
+
 // BenchmarkTPCH runs the 22 queries through Flight, and in embedded DuckDB over the same files.
 func BenchmarkTPCH(b *testing.B) {
 	s := serve(b)
 	var views []string
 	for _, table := range tpch.Tables {
-		s.Rows(fmt.Sprintf("CREATE TABLE %s %s AS %s", table.Name, table.Layout, tpchRows(b, table.Name)))
 		views = append(views, fmt.Sprintf("CREATE VIEW %s AS FROM read_parquet(%s)", table.Name, s.dataFiles(table.Name)))
 	}
-	db, queries := embedded(b, views...), s.Rows("SELECT query FROM tpch_queries() ORDER BY query_nr")
-	require.Len(b, queries, 22)
+	queries := loadTPCH(b, s)
+	db := embedded(b, views...)
 	counts := make([]int64, len(queries))
 	compare(b, 7, func() time.Duration {
 		return timed(func() {

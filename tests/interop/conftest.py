@@ -1,5 +1,6 @@
 """Starts the real binary, which tests/interop/run has built."""
 
+import os
 import re
 import signal
 import subprocess
@@ -8,6 +9,10 @@ from pathlib import Path
 import pytest
 from adbc_driver_flightsql import dbapi
 from pyiceberg.catalog.sql import SqlCatalog
+from pyspark.sql import SparkSession
+from services import metastore, moto, postgres, reference_rest, seaweed
+
+__all__ = ["metastore", "moto", "postgres", "reference_rest", "seaweed"]  # So that pytest finds these fixtures.
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
@@ -19,6 +24,7 @@ class Server:
         self.warehouse = warehouse
         self.flags = flags
         self.connections = []
+        self.login = {}
         self.start()
 
     def start(self):
@@ -56,7 +62,10 @@ class Server:
 
     def run(self, sql, parameters=None):
         """Runs SQL in a session of its own, and returns its rows."""
-        with dbapi.connect(self.url, autocommit=True) as connection, connection.cursor() as cursor:
+        with (
+            dbapi.connect(self.url, db_kwargs=self.login, autocommit=True) as connection,
+            connection.cursor() as cursor,
+        ):
             return cursor.execute(sql, parameters).fetchall()
 
     def pyiceberg(self):
@@ -87,12 +96,34 @@ def java(source, *arguments, driver=None):
     )
 
 
+def property_flags(properties):
+    return [f"--catalog-property={key}={value}" for key, value in properties.items()]
+
+
+def start_spark(unused_folder, settings):
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = settings | {
+        "spark.driver.extraClassPath": f"{TOOLS}/jars/*",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.warehouse.dir": str(unused_folder),
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    session.sparkContext.setLogLevel("ERROR")
+    return session
+
+
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     servers = []
 
-    def start_server(*flags):
-        servers.append(Server(tmp_path / "warehouse", *flags))
+    def start_server(*flags, warehouse=tmp_path / "warehouse"):
+        servers.append(Server(warehouse, *flags))
         return servers[-1]
 
     yield start_server

@@ -13,7 +13,7 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_python_blocks_run(server, page):
     program = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    program = program.replace("grpc://127.0.0.1:32010", server.url)
+    program = program.replace("grpc://127.0.0.1:32010", server.url).replace("http://127.0.0.1:8181", server.http)
     done = subprocess.run([sys.executable, "-c", program], cwd=server.warehouse.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

@@ -1,12 +1,10 @@
 """Real Spark with Iceberg's Java library, on the same catalog: each side reads and changes the other's tables."""
 
 import itertools
-import os
 import subprocess
 
 import pytest
-from conftest import TOOLS, Server
-from pyspark.sql import SparkSession
+from conftest import TOOLS, Server, start_spark
 from test_writes import MODES, properties
 
 # For each type: our name, Spark's, its transforms, and values in text that both can cast.
@@ -51,20 +49,9 @@ def catalog_settings(warehouse):
 
 @pytest.fixture(scope="module")
 def session(server):
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = catalog_settings(server.warehouse) | {
-        "spark.driver.extraClassPath": f"{TOOLS}/jars/*",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
-        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
-        "spark.sql.defaultCatalog": "lake",
-        "spark.sql.warehouse.dir": str(server.warehouse.with_name("unused")),
-        "spark.sql.session.timeZone": "UTC",
-        "spark.sql.shuffle.partitions": "1",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-    }
-    started = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
-    started.sparkContext.setLogLevel("ERROR")
+    started = start_spark(
+        server.warehouse.with_name("unused"), catalog_settings(server.warehouse) | {"spark.sql.defaultCatalog": "lake"}
+    )
     started.sql("USE main")
     yield started
     started.stop()

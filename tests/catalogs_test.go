@@ -1,0 +1,363 @@
+package tests
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/laketest"
+)
+
+// lakeUnderTest says how to reach a catalog. In its URI and properties, ADDRESS stands for that of a proxy to Server.
+type lakeUnderTest struct {
+	Name, Warehouse, Catalog, Server string
+	Properties                       map[string]string
+	// CommitMarks are in the request that commits to the table db.t.
+	CommitMarks []string
+	// Lacks names what it must refuse: views, rename, register, two tables, mixed changes.
+	Lacks []string
+	own   engine.Catalog
+}
+
+// TestCatalogs holds every catalog to one contract. Those that need another program are tested by
+// tests/interop, which starts that and describes the catalog in FLIGHTLAKE_TEST_CATALOG.
+func TestCatalogs(t *testing.T) {
+	lakes := make([]lakeUnderTest, 1)
+	if described := os.Getenv("FLIGHTLAKE_TEST_CATALOG"); described != "" {
+		require.NoError(t, json.Unmarshal([]byte(described), &lakes[0]))
+	} else {
+		lakes = lakesInProcess(t)
+	}
+	for _, lake := range lakes {
+		t.Run(lake.Name, func(t *testing.T) {
+			t.Parallel()
+			c := &contract{t: t, lake: lake}
+			c.start()
+			for _, check := range []func(){c.definitions, c.transactions, c.races, c.lostMessages} {
+				c.rows(c.a, "CREATE SCHEMA db; USE db; CREATE TABLE t (id INT, n INT); INSERT INTO t VALUES (0, 0)")
+				c.rows(c.b, "USE db")
+				check()
+				for _, name := range c.rows(c.a, "SHOW TABLES") {
+					c.rows(c.a, "DROP TABLE "+name+" PURGE")
+				}
+				c.rows(c.a, "USE main")
+				c.rows(c.b, "USE main")
+				c.rows(c.a, "DROP SCHEMA db")
+			}
+		})
+	}
+}
+
+func lakesInProcess(t *testing.T) []lakeUnderTest {
+	store, shared := laketest.StartS3(t, 0), t.TempDir()
+	served := laketest.Open(t, engine.Config{Warehouse: shared})
+	rest := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		served.ServeCatalog(w, r, engine.User{Name: "admin", Role: engine.Admin})
+	}))
+	t.Cleanup(rest.Close)
+	directories := []string{"views", "rename", "register", "two tables", "mixed changes"}
+	onS3 := store.Properties()
+	onS3["s3.endpoint"] = "http://ADDRESS"
+	return []lakeUnderTest{
+		{Name: "sqlite", Warehouse: t.TempDir()},
+		{Name: "hadoop", Warehouse: t.TempDir(), Catalog: "hadoop:", Lacks: directories},
+		{
+			Name: "hadoop-on-s3", Warehouse: "s3://lake/w", Catalog: "hadoop:", Lacks: directories,
+			Server: strings.TrimPrefix(store.URL, "http://"), Properties: onS3, CommitMarks: []string{"PUT ", ".metadata.json"},
+		},
+		{
+			Name: "rest", Warehouse: shared, Catalog: "http://ADDRESS", Lacks: []string{"mixed changes"},
+			Server: strings.TrimPrefix(rest.URL, "http://"), CommitMarks: []string{"POST ", "/tables/t "},
+		},
+		{Name: "own", Warehouse: t.TempDir(), own: &memoryCatalog{schemas: map[string]map[string]engine.CatalogEntry{}}, Lacks: []string{"two tables", "mixed changes"}},
+	}
+}
+
+// contract has sessions of two engines that share a catalog.
+type contract struct {
+	t     *testing.T
+	lake  lakeUnderTest
+	proxy *laketest.Proxy
+	a, b  *engine.Session
+}
+
+func (c *contract) start() {
+	config := engine.Config{Warehouse: c.lake.Warehouse, Catalog: c.lake.Catalog, OwnCatalog: c.lake.own, CatalogProperties: maps.Clone(c.lake.Properties)}
+	if c.lake.Server != "" {
+		c.proxy = laketest.StartProxy(c.t, c.lake.Server)
+		config.Catalog = strings.ReplaceAll(config.Catalog, "ADDRESS", c.proxy.Address)
+		for key, value := range config.CatalogProperties {
+			config.CatalogProperties[key] = strings.ReplaceAll(value, "ADDRESS", c.proxy.Address)
+		}
+	}
+	for _, session := range []**engine.Session{&c.a, &c.b} {
+		config.DataDir = c.t.TempDir()
+		*session = laketest.Open(c.t, config).NewSession()
+	}
+}
+
+func (c *contract) rows(s *engine.Session, sql string) []string {
+	c.t.Helper()
+	rows, err := laketest.Lines(s.Query(c.t.Context(), sql))
+	require.NoError(c.t, err, sql)
+	return rows
+}
+
+func (c *contract) err(s *engine.Session, sql string) error {
+	_, err := s.Exec(c.t.Context(), sql)
+	return err
+}
+
+// can runs SQL that needs an ability, and checks that it is refused exactly if the catalog lacks that.
+func (c *contract) can(ability, sql string) bool {
+	c.t.Helper()
+	err := c.err(c.a, sql)
+	if slices.Contains(c.lake.Lacks, ability) {
+		require.ErrorIs(c.t, err, engine.ErrUnsupported, sql)
+	} else {
+		require.NoError(c.t, err, sql)
+	}
+	return err == nil
+}
+
+func (c *contract) definitions() {
+	t, a, b := c.t, c.a, c.b
+	require.ErrorIs(t, c.err(b, "CREATE SCHEMA db"), engine.ErrAlreadyExists)
+	require.ErrorIs(t, c.err(b, "CREATE TABLE T (a INT)"), engine.ErrAlreadyExists)
+	require.ErrorIs(t, c.err(b, "FROM absent"), engine.ErrNotFound)
+	c.rows(a, `CREATE TABLE main.Mixed PARTITIONED BY (bucket(2, id)) SORTED BY (id) WITH ('format-version' = '3', `+mergeOnRead+`)
+		AS SELECT range AS id, {"a b": [1.5]} AS "Odd Name" FROM range(4);
+		ALTER TABLE main.mixed ADD COLUMN big BIGINT DEFAULT 9007199254740993; ALTER TABLE main.mixed SET PARTITIONED BY (id);
+		ALTER TABLE main.mixed CREATE TAG before; DELETE FROM main.mixed WHERE id = 1; ALTER TABLE main.mixed SET ('k' = 'v')`)
+	require.Equal(t, []string{"3|9007199254740993|4"}, c.rows(b, `SELECT count(*), max(big), (SELECT count(*) FROM main."mixed$tag_before") FROM main.MIXED`))
+	c.rows(b, "CREATE OR REPLACE TABLE main.mixed AS SELECT 'x' AS s; CALL expire_snapshots('main.mixed', older_than => now()); CALL remove_orphan_files('main.mixed', older_than => now())")
+	require.Equal(t, []string{"x"}, c.rows(a, "FROM main.mixed"))
+	c.rows(b, "DROP TABLE main.mixed PURGE; CREATE TABLE main.mixed AS SELECT 'y' AS s")
+	require.Equal(t, []string{"y"}, c.rows(a, "FROM main.mixed"))
+	c.rows(a, "DROP TABLE main.mixed PURGE")
+
+	if c.can("views", "CREATE VIEW v AS SELECT id FROM t") {
+		c.rows(b, "CREATE OR REPLACE VIEW v AS SELECT id + 7 AS later FROM t; COMMENT ON VIEW v IS 'seven'")
+		require.Equal(t, []string{"7"}, c.rows(a, "SELECT later FROM v"))
+		require.Equal(t, []string{"t|BASE TABLE", "v|VIEW"}, c.rows(a, "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = 'db' ORDER BY 1"))
+		c.rows(a, "DROP VIEW v")
+	}
+	if c.can("rename", "ALTER TABLE t RENAME TO u") {
+		require.Equal(t, []string{"u"}, c.rows(b, "SHOW TABLES"))
+		c.rows(b, "INSERT INTO u VALUES (1, 1); ALTER TABLE u RENAME TO t")
+	}
+	if c.can("register", "BEGIN; DROP TABLE t") {
+		c.rows(a, "ROLLBACK")
+		_, location, _ := strings.Cut(c.rows(a, "DROP TABLE t")[0], "|")
+		c.rows(b, "CALL register_table('t', '"+location+"'); INSERT INTO t VALUES (2, 2)")
+		require.Equal(t, []string{"3"}, c.rows(a, "SELECT count(*) FROM t"))
+	} else {
+		c.rows(a, "ROLLBACK")
+	}
+	require.ErrorContains(t, c.err(a, "DROP SCHEMA db"), "still has")
+}
+
+func (c *contract) transactions() {
+	t, a, b := c.t, c.a, c.b
+	c.rows(a, "CREATE TABLE u (id INT); BEGIN; CREATE TEMP TABLE mine AS FROM t; UPDATE t SET n = 1; INSERT INTO t VALUES (1, 1)")
+	both := c.can("two tables", "INSERT INTO u VALUES (1)")
+	mixed := c.can("mixed changes", "CREATE TABLE made (id INT)")
+	require.Equal(t, []string{"0"}, c.rows(b, "SELECT sum(n) FROM t"))
+	c.rows(a, "COMMIT; DROP TABLE mine")
+	require.Equal(t, []string{fmt.Sprint("2|", both)}, c.rows(b, "SELECT sum(n), EXISTS (FROM u) FROM t"))
+	require.Equal(t, mixed, c.err(b, "FROM made") == nil)
+
+	c.rows(a, "BEGIN; FROM t")
+	c.rows(b, "UPDATE t SET n = 5")
+	require.Equal(t, []string{"2"}, c.rows(a, "SELECT sum(n) FROM t"), "the table is pinned")
+	c.rows(a, "UPDATE t SET n = n + 1")
+	require.ErrorIs(t, c.err(a, "COMMIT"), engine.ErrConflict)
+
+	c.rows(a, "BEGIN; INSERT INTO t VALUES (9, 9)")
+	c.rows(b, "DROP TABLE t PURGE; CREATE TABLE t (id INT, n INT); INSERT INTO t VALUES (1, 1); INSERT INTO t VALUES (2, 1); INSERT INTO t VALUES (3, 1)")
+	require.ErrorIs(t, c.err(a, "COMMIT"), engine.ErrConflict)
+	require.Equal(t, []string{"3"}, c.rows(a, "SELECT sum(n) FROM t"))
+}
+
+func (c *contract) races() {
+	var writers errgroup.Group
+	for _, s := range []*engine.Session{c.a, c.b} {
+		writers.Go(func() (err error) {
+			for range 4 {
+				err = errors.Join(err, c.err(s, "INSERT INTO t VALUES (1, 0); CREATE TABLE IF NOT EXISTS u (a INT)"))
+			}
+			return err
+		})
+	}
+	require.NoError(c.t, writers.Wait())
+	require.Equal(c.t, []string{"8"}, c.rows(c.a, "SELECT sum(id) FROM t"))
+}
+
+func (c *contract) lostMessages() {
+	if c.proxy == nil {
+		return
+	}
+	t, marks := c.t, c.lake.CommitMarks
+	c.proxy.Set(laketest.Trap{Marks: marks, LoseReply: true})
+	c.rows(c.a, "INSERT INTO t VALUES (1, 1)")
+	require.True(t, c.proxy.Sprung())
+	require.Equal(t, []string{"1"}, c.rows(c.b, "SELECT sum(n) FROM t"), "the commit is found, and not made twice")
+
+	c.proxy.Set(laketest.Trap{Marks: marks, LoseRequest: true})
+	want := "11"
+	if err := c.err(c.a, "INSERT INTO t VALUES (2, 10)"); err != nil {
+		require.ErrorIs(t, err, engine.ErrOutcomeUnknown)
+		want = "1"
+	}
+	require.True(t, c.proxy.Sprung())
+	require.Equal(t, []string{want}, c.rows(c.b, "SELECT sum(n) FROM t"))
+
+	// Another writer comes between the look at the table and the commit, unless a lock holds it back.
+	other := make(chan error, 1)
+	c.proxy.Set(laketest.Trap{Marks: marks, Before: func() {
+		done := make(chan struct{})
+		go func() { other <- c.err(c.b, "UPDATE t SET id = id + 100 WHERE n = 0"); close(done) }()
+		select {
+		case <-done:
+		case <-time.After(2 * time.Second):
+		}
+	}})
+	c.rows(c.a, "UPDATE t SET id = id + 100 WHERE n = 0")
+	require.NoError(t, <-other)
+	require.Equal(t, []string{"200"}, c.rows(c.b, "SELECT id FROM t WHERE n = 0"))
+	c.rows(c.a, "CALL remove_orphan_files('t', older_than => now())")
+}
+
+func TestTheCatalogCache(t *testing.T) {
+	config := engine.Config{Warehouse: t.TempDir(), CatalogCacheExpiry: time.Hour}
+	c := &contract{t: t, b: laketest.Open(t, config).NewSession()}
+	config.CatalogCache = []string{"main.cached"}
+	c.a = laketest.Open(t, config).NewSession()
+	config.CatalogCacheExpiry = time.Nanosecond
+	brief := laketest.Open(t, config).NewSession()
+	const both = "SELECT cached.n, other.n FROM cached, other"
+	c.rows(c.b, "CREATE TABLE cached AS SELECT 1 AS n; CREATE TABLE other AS SELECT 1 AS n")
+	require.Equal(t, c.rows(brief, both), c.rows(c.a, both))
+	c.rows(c.b, "UPDATE cached SET n = 2; UPDATE other SET n = 2")
+	require.Equal(t, []string{"1|2"}, c.rows(c.a, both))
+	require.Equal(t, []string{"2|2"}, c.rows(brief, both))
+	require.Equal(t, []string{"2|2"}, c.rows(c.a, "BEGIN;"+both))
+	require.Equal(t, []string{"3|2"}, c.rows(c.a, "COMMIT; UPDATE cached SET n = 3 WHERE n = 2;"+both))
+}
+
+// memoryCatalog is what an embedder might supply.
+type memoryCatalog struct {
+	mu      sync.Mutex
+	schemas map[string]map[string]engine.CatalogEntry
+}
+
+func (m *memoryCatalog) lock() func() {
+	m.mu.Lock()
+	return m.mu.Unlock
+}
+
+func (m *memoryCatalog) Schemas(context.Context) ([]string, error) {
+	defer m.lock()()
+	return slices.Collect(maps.Keys(m.schemas)), nil
+}
+
+func (m *memoryCatalog) CreateSchema(_ context.Context, name string) error {
+	defer m.lock()()
+	if m.schemas[name] != nil {
+		return engine.ErrConflict
+	}
+	m.schemas[name] = map[string]engine.CatalogEntry{}
+	return nil
+}
+
+func (m *memoryCatalog) DropSchema(_ context.Context, name string) error {
+	defer m.lock()()
+	delete(m.schemas, name)
+	return nil
+}
+
+func (m *memoryCatalog) Tables(_ context.Context, schema string) (map[string]bool, error) {
+	defer m.lock()()
+	isView := map[string]bool{}
+	for name, entry := range m.schemas[schema] {
+		isView[name] = entry.View != nil
+	}
+	return isView, nil
+}
+
+func (m *memoryCatalog) Lookup(_ context.Context, schema, name string) (string, error) {
+	defer m.lock()()
+	return m.schemas[schema][name].To, nil
+}
+
+func (m *memoryCatalog) Swap(_ context.Context, entry engine.CatalogEntry) error {
+	defer m.lock()()
+	tables := m.schemas[entry.Schema]
+	if tables == nil || tables[entry.Name].To != entry.From {
+		return engine.ErrConflict
+	}
+	if tables[entry.Name] = entry; entry.To == "" {
+		delete(tables, entry.Name)
+	}
+	return nil
+}
+
+func (m *memoryCatalog) Rename(_ context.Context, entry engine.CatalogEntry, toSchema, toName string) error {
+	defer m.lock()()
+	old := m.schemas[entry.Schema][entry.Name]
+	if old.To != entry.From || m.schemas[toSchema][toName].To != "" {
+		return engine.ErrConflict
+	}
+	delete(m.schemas[entry.Schema], entry.Name)
+	m.schemas[toSchema][toName] = old
+	return nil
+}
+
+func TestARESTCatalogIsSignedForAndLendsItsCredentials(t *testing.T) {
+	store := laketest.StartS3(t, 0)
+	served := laketest.Open(t, store.Config(t.TempDir()))
+	rest := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.Contains(r.Header.Get("Authorization"), "/eu-north-1/glue/aws4_request") || r.Header.Get("Original-Authorization") != "Bearer abc" {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		answer := httptest.NewRecorder()
+		served.ServeCatalog(answer, r, engine.User{Name: "admin", Role: engine.Admin})
+		w.WriteHeader(answer.Code)
+		fmt.Fprint(w, strings.Replace(answer.Body.String(), `"metadata":`, `"storage-credentials": [
+			{"prefix": "s3://lake/warehouse/main", "config": {"s3.access-key-id": "lent", "s3.secret-access-key": "x"}},
+			{"prefix": "s3://lake/", "config": {"s3.access-key-id": "wider", "s3.secret-access-key": "x"}}], "metadata":`, 1))
+	}))
+	t.Cleanup(rest.Close)
+	config := engine.Config{Warehouse: t.TempDir(), Catalog: rest.URL, FileCache: &cache.Limits{}}
+	_, err := engine.Open(t.Context(), config)
+	require.ErrorContains(t, err, "check the catalog's credentials")
+
+	config.CatalogProperties = map[string]string{
+		"token": "abc", "rest.sigv4-enabled": "true", "rest.signing-name": "glue", "rest.signing-region": "eu-north-1",
+		"rest.access-key-id": "own", "rest.secret-access-key": "x",
+	}
+	c := &contract{t: t, a: laketest.Open(t, config).NewSession()}
+	require.Equal(t, []string{"1"}, c.rows(c.a, "CREATE TABLE t AS SELECT 1; FROM t"))
+	requests, _ := store.Requests()
+	requests = slices.DeleteFunc(requests, func(r laketest.Request) bool { return !strings.HasSuffix(r.Key, ".parquet") })
+	require.Len(t, requests, 2)
+	for _, request := range requests {
+		require.Contains(t, request.Header.Get("Authorization"), "Credential=lent/")
+	}
+}

@@ -1,0 +1,146 @@
+"""Fixtures that start other people's servers on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import boto3
+import pyspark
+import pytest
+
+HERE = Path(__file__).resolve().parent
+TOOLS = HERE.parents[1] / ".tools"
+SPARK_JARS = Path(pyspark.__file__).parent / "jars"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def until_it_works(attempt, process=None):
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            return attempt()
+        except Exception:
+            if time.monotonic() > deadline or process and process.poll() is not None:
+                raise
+            time.sleep(0.2)
+
+
+@contextlib.contextmanager
+def running(command, port, folder, **options):
+    log = Path(folder, "service.log")
+    with log.open("w") as output:
+        process = subprocess.Popen([str(part) for part in command], cwd=folder, stdout=output, stderr=output, **options)
+    try:
+        try:
+            until_it_works(lambda: socket.create_connection(("127.0.0.1", port)).close(), process)
+        except OSError:
+            pytest.fail(log.read_text()[-3000:])
+        yield f"127.0.0.1:{port}"
+    finally:
+        process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(timeout=3)
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    """Returns Iceberg's properties for a store that has the bucket lake, and checks signatures."""
+    folder, port = tmp_path_factory.mktemp("seaweed"), free_port()
+    keys = {"accessKey": "lake-key", "secretKey": "lake-secret"}
+    (folder / "s3.json").write_text(
+        json.dumps({"identities": [{"name": "lake", "credentials": [keys], "actions": ["Admin"]}]})
+    )
+    command = [
+        TOOLS / "servers/bin/weed",
+        "server",
+        "-dir=.",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.telemetry=false",
+        "-volume.max=100",
+    ]
+    command += ["-master.volumeSizeLimitMB=256", "-s3", "-s3.config=s3.json", f"-s3.port={port}", "-s3.port.iceberg=0"]
+    command += [
+        f"-{name}={free_port()}"
+        for part in ["master", "volume", "filer"]
+        for name in [f"{part}.port", f"{part}.port.grpc"]
+    ]
+    with running([*command, f"-s3.port.grpc={free_port()}"], port, folder) as address:
+        client = boto3.client(
+            "s3",
+            "us-east-1",
+            endpoint_url=f"http://{address}",
+            aws_access_key_id="lake-key",
+            aws_secret_access_key="lake-secret",
+        )
+        until_it_works(lambda: client.create_bucket(Bucket="lake"))
+        until_it_works(lambda: client.put_object(Bucket="lake", Key="ready", Body=b"x" * 100_000))
+        yield {
+            "s3.endpoint": f"http://{address}",
+            "s3.access-key-id": "lake-key",
+            "s3.secret-access-key": "lake-secret",
+            "client.region": "us-east-1",
+        }
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    folder, port, programs = tempfile.mkdtemp(), free_port(), TOOLS / "servers/bin"
+    owner = {}
+    if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+        owner = {"user": "nobody"}
+        shutil.chown(folder, "nobody")
+    subprocess.run(
+        [programs / "initdb", "-U", "lake", "-A", "trust", "data"], cwd=folder, check=True, capture_output=True, **owner
+    )
+    with running(
+        [programs / "postgres", "-D", "data", "-p", port, "-h", "127.0.0.1", "-k", ""], port, folder, **owner
+    ) as address:
+        until_it_works(
+            lambda: subprocess.run([programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)], check=True)
+        )
+        yield address
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    port = free_port()
+    with running([sys.executable, HERE / "glue_server.py", port], port, tmp_path_factory.mktemp("moto")) as address:
+        yield address
+
+
+def java_service(source, path, folder):
+    port = free_port()
+    return running(
+        ["java", "-XX:TieredStopAtLevel=1", "-cp", f"{path}:{SPARK_JARS}/*", HERE / source, port, folder], port, folder
+    )
+
+
+@pytest.fixture(scope="session")
+def metastore(tmp_path_factory):
+    with java_service("Metastore.java", f"{TOOLS}/jars/metastore/*", tmp_path_factory.mktemp("metastore")) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def reference_rest(tmp_path_factory):
+    """Returns the address of Iceberg's own REST server, and its warehouse."""
+    folder = tmp_path_factory.mktemp("reference")
+    with java_service(
+        "RestServer.java", f"{TOOLS}/jars/rest/*:{next(TOOLS.glob('jars/sqlite-jdbc-*.jar'))}", folder
+    ) as address:
+        yield address, folder
