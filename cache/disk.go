@@ -293,7 +293,7 @@ func (d *Disk) drop(c *fileCopy) {
 }
 
 func (d *Disk) trim(maxBytes int64) {
-	for {
+	for !d.closed { // By then the directory may be another's.
 		_, oldest, ok := d.idle.GetOldest()
 		if !ok || d.stats.Bytes <= maxBytes && (d.limits.MaxIdle == 0 || time.Since(oldest.lastUsed) <= d.limits.MaxIdle) {
 			return

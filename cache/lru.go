@@ -3,12 +3,15 @@
 package cache
 
 import (
+	"context"
 	"math"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/flightlake/flightlake/internal/parallel"
 )
 
 // Limits bound a cache. The zero value keeps nothing.
@@ -90,6 +93,14 @@ func (c *LRU[V]) Load(key string, load func() (V, int64, error)) (V, error) {
 	})
 	value, _ := shared.(V)
 	return value, err
+}
+
+// LoadUnlessCancelled is Load, but stops waiting when a context ends. The call of load goes on, for others.
+func (c *LRU[V]) LoadUnlessCancelled(ctx context.Context, key string, load func() (V, int64, error)) (V, error) {
+	if value, ok := c.Get(key); ok {
+		return value, nil
+	}
+	return parallel.UnlessCancelled(ctx, func() (V, error) { return c.Load(key, load) })
 }
 
 // Add stores a value of the given size.

@@ -123,7 +123,7 @@ func (e *Engine) open(ctx context.Context) (err error) {
 		return err
 	}
 	e.catalog = catalog.WithCache(lake, c.CatalogCache, c.CatalogCacheExpiry)
-	if _, err := e.catalogSchemas(ctx); err != nil {
+	if err := e.askCatalog(ctx); err != nil {
 		return err
 	}
 	if e.scratch, err = localio.NewScratch(c.DataDir); err != nil {
@@ -138,12 +138,12 @@ func (e *Engine) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (e *Engine) catalogSchemas(ctx context.Context) ([]string, error) {
+func (e *Engine) askCatalog(ctx context.Context) error {
 	state, err := e.catalog.State(ctx, catalog.Current)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		_, err = state.Schemas(ctx)
 	}
-	return state.Schemas(ctx)
+	return err
 }
 
 // Warehouse returns the absolute path of the warehouse, or its address in an object store.
@@ -156,10 +156,7 @@ func (e *Engine) IsReadOnly() bool { return e.config.ReadOnly }
 func (e *Engine) Ready(ctx context.Context) error {
 	session := e.internalSession()
 	defer session.Close()
-	return session.with(ctx, func(c *call) error {
-		_, err := e.catalogSchemas(c.ctx)
-		return err
-	})
+	return session.with(ctx, func(c *call) error { return e.askCatalog(c.ctx) })
 }
 
 // Close closes every session, and then the warehouse.

@@ -221,7 +221,7 @@ func TestShutdownLetsWorkFinish(t *testing.T) {
 	require.Equal(t, []string{"7"}, reader(t, other)(pending, nil))
 	_, err = c.ExecuteUpdate(t.Context(), "INSERT INTO t VALUES (2); COMMIT")
 	require.NoError(t, err)
-	<-stopped
+	require.NoError(t, <-stopped)
 	rows, err := laketest.Lines(server.Engine.NewSession().Query(t.Context(), "SELECT count(*) FROM t"))
 	require.Equal(t, "[2] <nil>", fmt.Sprint(rows, err))
 }

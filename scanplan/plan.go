@@ -95,7 +95,7 @@ func (p *Planner) CacheStats() cache.Stats { return p.cache.Stats() }
 
 // Manifests returns the manifests of the scan's snapshot, whatever its filter.
 func (p *Planner) Manifests(scan Scan) ([]iceberg.ManifestFile, error) {
-	list, err := p.list(scan.withDefaults())
+	list, err := p.list(context.Background(), scan.withDefaults())
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ type visit struct {
 // Plan finds the files for a scan.
 func (p *Planner) Plan(ctx context.Context, scan Scan) (*Plan, error) {
 	scan = scan.withDefaults()
-	list, err := p.list(scan)
+	list, err := p.list(ctx, scan)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +177,7 @@ func (s Scan) withDefaults() Scan {
 // cacheKey includes the schema, because that gives the bounds their types.
 func (s Scan) cacheKey(location string) string { return location + "\x00" + strconv.Itoa(s.Schema.ID) }
 
-func (p *Planner) list(scan Scan) (*decoded, error) {
+func (p *Planner) list(ctx context.Context, scan Scan) (*decoded, error) {
 	if scan.Snapshot == nil {
 		return &decoded{}, nil
 	}
@@ -185,7 +185,7 @@ func (p *Planner) list(scan Scan) (*decoded, error) {
 		list, _, err := decodeList(scan)
 		return list, err
 	}
-	return p.cache.Load(scan.cacheKey(scan.Snapshot.ManifestList), func() (*decoded, int64, error) { return decodeList(scan) })
+	return p.cache.LoadUnlessCancelled(ctx, scan.cacheKey(scan.Snapshot.ManifestList), func() (*decoded, int64, error) { return decodeList(scan) })
 }
 
 func chooseManifests(scan Scan, list *decoded) []*visit {
@@ -217,7 +217,7 @@ func (p *Planner) load(ctx context.Context, scan Scan, visits []*visit) error {
 		}
 		group.Go(func() (err error) {
 			if err = ctx.Err(); err == nil {
-				v.manifest, err = p.cache.Load(key, func() (*decoded, int64, error) { return decodeManifest(scan, v.file, v.partition) })
+				v.manifest, err = p.cache.LoadUnlessCancelled(ctx, key, func() (*decoded, int64, error) { return decodeManifest(scan, v.file, v.partition) })
 			}
 			return err
 		})

@@ -1,10 +1,12 @@
 package tests
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -218,6 +220,9 @@ func (c *contract) lostMessages() {
 	require.True(t, c.proxy.Sprung())
 	require.Equal(t, []string{"1"}, c.rows(c.b, "SELECT sum(n) FROM t"), "the commit is found, and not made twice")
 
+	c.proxy.Set(laketest.Trap{Marks: marks, LoseReply: true})
+	c.rows(c.a, "ALTER TABLE t ADD COLUMN late INT; ALTER TABLE t DROP COLUMN late")
+
 	c.proxy.Set(laketest.Trap{Marks: marks, LoseRequest: true})
 	want := "11"
 	if err := c.err(c.a, "INSERT INTO t VALUES (2, 10)"); err != nil {
@@ -241,6 +246,29 @@ func (c *contract) lostMessages() {
 	require.NoError(t, <-other)
 	require.Equal(t, []string{"200"}, c.rows(c.b, "SELECT id FROM t WHERE n = 0"))
 	c.rows(c.a, "CALL remove_orphan_files('t', older_than => now())")
+}
+
+// One server is another's catalog, and a third's. Between each two, something sends every commit twice.
+func TestACommitThatIsSentTwiceLandsOnce(t *testing.T) {
+	config := engine.Config{Warehouse: t.TempDir()}
+	for range 2 {
+		served := laketest.Open(t, config)
+		rest := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			answerers := []http.ResponseWriter{w}
+			if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/tables/t") {
+				answerers = []http.ResponseWriter{httptest.NewRecorder(), w}
+			}
+			for _, to := range answerers {
+				r.Body = io.NopCloser(bytes.NewReader(body))
+				served.ServeCatalog(to, r, engine.User{Name: "admin", Role: engine.Admin})
+			}
+		}))
+		t.Cleanup(rest.Close)
+		config.Catalog = rest.URL
+	}
+	c := &contract{t: t, a: laketest.Open(t, config).NewSession()}
+	require.Equal(t, []string{"3|0"}, c.rows(c.a, "CREATE TABLE t AS SELECT 1 AS a; INSERT INTO t VALUES (2); ALTER TABLE t ADD COLUMN b INT; SELECT sum(a), count(b) FROM t"))
 }
 
 func TestTheCatalogCache(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -115,6 +116,8 @@ func TestColdQueriesFetchLittleAndAgreeWithWarmOnes(t *testing.T) {
 		{"SELECT sum(s.b[1]), max(late) FROM t", 15},
 		{"FROM t LIMIT 100", 20},
 		{"SELECT id FROM t LIMIT 0", 5},
+		{"FROM t WHERE k = 3 LIMIT 5 OFFSET 1", 20},
+		{"FROM t ORDER BY noise LIMIT 2", 101},
 		{"SELECT id, id FROM t WHERE k = 3 LIMIT 3 OFFSET 50000", 15},
 		{"SELECT k > 9 FROM t WHERE k IN (0, 1, 2, 3, 5, 9) AND noise <> '' LIMIT 3", 20},
 		{"SELECT noise FROM t WHERE id % 100000 = 6 OFFSET 2", 101},
@@ -163,6 +166,20 @@ func TestStorageFaultsLoseNothing(t *testing.T) {
 		refuse(http.MethodGet, suffix, http.StatusForbidden, "ExpiredToken")
 		require.ErrorContains(t, b.Err("FROM t"), "check the AWS credentials")
 	}
+	b.config.QueryTimeout = 100 * time.Millisecond
+	for _, suffix := range []string{".json", ".avro", ".parquet"} {
+		b.restartCold()
+		b.store.Interfere(func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+			if strings.HasSuffix(r.URL.Path, suffix) {
+				<-r.Context().Done()
+			} else {
+				store.ServeHTTP(w, r)
+			}
+		})
+		require.ErrorContains(t, b.Err("FROM t"), "query_timeout")
+	}
+	b.config.QueryTimeout = 0
+	b.restart()
 	b.store.Interfere(nil)
 	require.EqualValues(t, 4950, b.number("SELECT sum(v) FROM t"))
 

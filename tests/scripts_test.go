@@ -49,7 +49,7 @@ var configurations = []configuration{
 //
 //	sql [as=NAME]   run in the named session; a statement ends with ";" at the end of a line
 //	layout          the same, for output that depends on the files; checked by default and on S3
-//	disk            the same, for what only a local warehouse has; not run on S3
+//	… disk          for what only a local warehouse can do; not run on S3
 //	restart         stop the server and start it again
 //
 // After a change, write the output anew with -run Scripts/default -rewrite, and read the diff.
@@ -119,8 +119,8 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		s.start()
 		return ""
 	}
-	require.Contains(t, []string{"sql", "layout", "disk"}, d.Cmd)
-	if d.Cmd == "disk" && s.store != nil {
+	require.Contains(t, []string{"sql", "layout"}, d.Cmd)
+	if d.HasArg("disk") && s.store != nil {
 		return d.Expected
 	}
 	var name string

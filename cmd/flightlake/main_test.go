@@ -52,6 +52,9 @@ func TestEverySettingIsDocumented(t *testing.T) {
 	require.NoError(t, err)
 	for _, child := range command.Model.Children {
 		for _, flag := range child.Flags {
+			if len(flag.Envs) > 0 && flag.Envs[0] != "-" {
+				require.Equal(t, []string{"FLIGHTLAKE_" + strings.ToUpper(settingName(flag))}, flag.Envs)
+			}
 			require.True(t, strings.Contains(string(reference), "`"+settingName(flag)+"`"), settingName(flag))
 		}
 	}

@@ -79,10 +79,10 @@ type engineSettings struct {
 	CatalogCache           []string      `group:"Caches" placeholder:"NAME" help:"Let queries use what the catalog last said of this schema, schema.table or *. Repeatable."`
 	CatalogCacheExpiry     time.Duration `group:"Caches" default:"${catalog_age}" help:"For how long."`
 
-	S3Concurrency        int  `group:"S3" name:"s3-concurrency" default:"${requests}" help:"Downloads in flight, and uploads."`
-	S3PartSize           size `group:"S3" name:"s3-part-size" default:"${part}" help:"Size of the parts in which a large file moves."`
-	S3MultipartThreshold size `group:"S3" name:"s3-multipart-threshold" default:"${multipart}" help:"Upload a file in parts from this size on."`
-	S3BufferMemory       size `group:"S3" name:"s3-buffer-memory" default:"${buffers}" help:"Memory for all uploads."`
+	S3Concurrency        int  `group:"S3" name:"s3-concurrency" env:"FLIGHTLAKE_S3_CONCURRENCY" default:"${requests}" help:"Downloads in flight, and uploads."`
+	S3PartSize           size `group:"S3" name:"s3-part-size" env:"FLIGHTLAKE_S3_PART_SIZE" default:"${part}" help:"Size of the parts in which a large file moves."`
+	S3MultipartThreshold size `group:"S3" name:"s3-multipart-threshold" env:"FLIGHTLAKE_S3_MULTIPART_THRESHOLD" default:"${multipart}" help:"Upload a file in parts from this size on."`
+	S3BufferMemory       size `group:"S3" name:"s3-buffer-memory" env:"FLIGHTLAKE_S3_BUFFER_MEMORY" default:"${buffers}" help:"Memory for all uploads."`
 	RangedReadThreshold  size `group:"S3" default:"${ranged}" help:"Download only the needed columns of a larger file."`
 
 	Extensions               []string `group:"Extensions" placeholder:"NAME" help:"Load this DuckDB extension at the start, by name or file. Repeatable."`

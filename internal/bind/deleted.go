@@ -30,8 +30,8 @@ func (s *Scope) Deleted(ctx context.Context, table *catalog.Table, files []scanp
 		}
 	}
 	sets := make([]*deletes.Positions, len(marked))
-	if err := parallel.Within(ctx, parallel.Requests, marked, func(_ context.Context, i int, file scanplan.File) (err error) {
-		sets[i], err = s.Deletes.ByPosition(table.Store, file)
+	if err := parallel.Within(ctx, parallel.Requests, marked, func(ctx context.Context, i int, file scanplan.File) (err error) {
+		sets[i], err = s.Deletes.ByPosition(ctx, table.Store, file)
 		return err
 	}); err != nil {
 		return nil, err

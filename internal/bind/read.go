@@ -95,7 +95,7 @@ func (s *Scope) rowFilter(g *group) string {
 		conditions = append(conditions, fmt.Sprintf("file_row_number >= %d AND file_row_number < %d", part.firstRow, part.lastRow))
 	}
 	if g.masks != nil {
-		conditions = append(conditions, s.Conn.Keep(g.masks))
+		conditions = append(conditions, s.Conn.Keep(g.masks, g.testsRowNumbers()))
 	}
 	if conditions == nil {
 		return ""
@@ -141,7 +141,21 @@ func (g *group) readParquet() string {
 	for i := range names {
 		names[i] = physicalName(i)
 	}
-	return ReadParquet(g.paths) + " AS file(" + strings.Join(names, ", ") + ")"
+	scan := ReadParquet(g.paths)
+	if g.testsRowNumbers() {
+		scan = strings.TrimSuffix(scan, ")") + ", file_row_number = true)"
+	}
+	return scan + " AS file(" + strings.Join(names, ", ") + ")"
+}
+
+// testsRowNumbers reports whether the scan itself tests them. They must then be a real column, because
+// under a small LIMIT DuckDB 2.0.0 fails on a filter on the virtual one.
+func (g *group) testsRowNumbers() bool {
+	return (len(g.masks) == 1 || g.selection.slice != nil) && canNumberRows(g.layout)
+}
+
+func canNumberRows(layout *footer.Layout) bool {
+	return !slices.ContainsFunc(layout.Columns, func(c footer.Column) bool { return strings.EqualFold(c.Name, "file_row_number") })
 }
 
 // ReadParquet returns the table function that reads local files as they are.

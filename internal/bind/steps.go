@@ -151,6 +151,10 @@ func (s *Steps) cut(ctx context.Context, next *step) error {
 	if err != nil {
 		return err
 	}
+	if !canNumberRows(chunks.Layout) {
+		next.files, s.files = s.files[:1], s.files[1:]
+		return nil
+	}
 	part := &slice{first: s.group, firstRow: s.row}
 	for bytes := int64(0); s.group < len(chunks.Groups) && (bytes == 0 || bytes+chunks.Groups[s.group].Bytes <= s.budget); s.group++ {
 		bytes, s.row = bytes+chunks.Groups[s.group].Bytes, s.row+chunks.Groups[s.group].Rows

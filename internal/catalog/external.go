@@ -42,11 +42,23 @@ func (c *external) Abilities() Abilities    { return c.abilities }
 func (c *external) CacheStats() cache.Stats { return c.files.cache.Stats() }
 func (c *external) Close() error            { return c.service.close() }
 
-func (c *external) SchemaProperties(context.Context, string) (map[string]string, error) {
+// describedSchemas is a service whose schemas have properties.
+type describedSchemas interface {
+	schemaProperties(ctx context.Context, schema string) (map[string]string, error)
+	setSchemaProperties(ctx context.Context, schema string, set map[string]string, remove []string) error
+}
+
+func (c *external) SchemaProperties(ctx context.Context, schema string) (map[string]string, error) {
+	if service, ok := c.service.(describedSchemas); ok {
+		return service.schemaProperties(ctx, schema)
+	}
 	return map[string]string{}, nil
 }
 
-func (c *external) SetSchemaProperties(context.Context, string, map[string]string, []string) error {
+func (c *external) SetSchemaProperties(ctx context.Context, schema string, set map[string]string, remove []string) error {
+	if service, ok := c.service.(describedSchemas); ok {
+		return service.setSchemaProperties(ctx, schema, set, remove)
+	}
 	return fault.Unsupported.Errorf("set the properties of a schema in the %s catalog itself", c.abilities.Name)
 }
 

@@ -36,28 +36,30 @@ func newMetadataFiles(store storage.Store) metadataFiles {
 	return metadataFiles{store, cache.NewLRU[*Table](cache.Limits{MaxBytes: metadataCacheBytes})}
 }
 
-func (m metadataFiles) read(ident Ident, location string) (*Table, error) {
-	return m.parse(ident, location, location, func() ([]byte, error) { return ReadFile(m.store, location) })
+func (m metadataFiles) read(ctx context.Context, ident Ident, location string) (*Table, error) {
+	return m.parse(ctx, ident, location, location, func() ([]byte, error) { return ReadFile(m.store, location) })
 }
 
 // parse calls content only if the cache has nothing under a key.
-func (m metadataFiles) parse(ident Ident, location, key string, content func() ([]byte, error)) (*Table, error) {
-	cached, err := m.cache.Load(key, func() (*Table, int64, error) {
+func (m metadataFiles) parse(ctx context.Context, ident Ident, location, key string, content func() ([]byte, error)) (*Table, error) {
+	cached, err := m.cache.LoadUnlessCancelled(ctx, key, func() (*Table, int64, error) {
 		data, err := content()
 		if err != nil {
 			return nil, 0, err
 		}
 		return decode(data)
 	})
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if err != nil {
 		return nil, &Unreadable{&Table{Ident: ident, Version: location, Store: m.store}, err}
 	}
 	return &Table{Ident: ident, Version: location, Metadata: cached.Metadata, View: cached.View, Schema: cached.Schema, Store: m.store}, nil
 }
 
 // Read reads a metadata file that no catalog need know.
-func Read(store storage.Store, ident Ident, location string) (*Table, error) {
-	return newMetadataFiles(store).read(ident, location)
+func Read(ctx context.Context, store storage.Store, ident Ident, location string) (*Table, error) {
+	return newMetadataFiles(store).read(ctx, ident, location)
 }
 
 // Encode returns the content of the metadata file of a table or view.

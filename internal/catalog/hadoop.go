@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// HintFile, in a table's metadata directory, has the number of a recent version.
+	// HintFile is in a table's metadata directory, and has the number of a recent version.
 	HintFile = "version-hint.text"
 	// schemaMark keeps an empty schema in being where there are no directories.
 	schemaMark = ".schema"
@@ -124,7 +124,11 @@ func (h *hadoop) read(dir string, number int) (location string, data []byte, err
 	return "", nil, nil
 }
 
-func (h *hadoop) load(_ context.Context, ident Ident) (*Table, error) {
+func (h *hadoop) load(ctx context.Context, ident Ident) (*Table, error) {
+	return parallel.UnlessCancelled(ctx, func() (*Table, error) { return h.find(ctx, ident) })
+}
+
+func (h *hadoop) find(ctx context.Context, ident Ident) (*Table, error) {
 	if !isDirectoryName(ident.Schema) || !isDirectoryName(ident.Name) {
 		return nil, nil
 	}
@@ -134,7 +138,7 @@ func (h *hadoop) load(_ context.Context, ident Ident) (*Table, error) {
 		return nil, err
 	}
 	digest := sha256.Sum256(data) // A later table of this name has the same locations.
-	return h.files.parse(ident, location, string(digest[:]), func() ([]byte, error) { return data, nil })
+	return h.files.parse(ctx, ident, location, string(digest[:]), func() ([]byte, error) { return data, nil })
 }
 
 func (h *hadoop) place(_ context.Context, ident Ident, _ table.Metadata) (Place, error) {

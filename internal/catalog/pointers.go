@@ -66,10 +66,10 @@ func (v pointerState) Views(ctx context.Context, schema string) ([]string, error
 	return slices.DeleteFunc(names, func(name string) bool { return !v.pointers[schema][name].isView }), err
 }
 
-func (v pointerState) Load(_ context.Context, ident Ident) (*Table, error) {
+func (v pointerState) Load(ctx context.Context, ident Ident) (*Table, error) {
 	entry, ok := v.pointers[ident.Schema][ident.Name]
 	if !ok {
 		return nil, nil
 	}
-	return v.files.read(ident, entry.location)
+	return v.files.read(ctx, ident, entry.location)
 }

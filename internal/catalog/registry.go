@@ -68,7 +68,7 @@ func (r *registry) load(ctx context.Context, ident Ident) (*Table, error) {
 	if location == "" || err != nil {
 		return nil, err
 	}
-	return r.files.read(ident, location)
+	return r.files.read(ctx, ident, location)
 }
 
 func (r *registry) place(_ context.Context, ident Ident, _ table.Metadata) (Place, error) {

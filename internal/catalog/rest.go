@@ -84,6 +84,18 @@ func (r *rest) schemas(ctx context.Context) (names []string, err error) {
 	return names, nil
 }
 
+func (r *rest) schemaProperties(ctx context.Context, schema string) (map[string]string, error) {
+	info := restwire.NamespaceInfo{Properties: map[string]string{}}
+	if err := r.Get(ctx, "/namespaces/"+r.Encode(schema), &info); err != nil && restwire.Status(err) != http.StatusNotFound {
+		return nil, err
+	}
+	return info.Properties, nil
+}
+
+func (r *rest) setSchemaProperties(ctx context.Context, schema string, set map[string]string, remove []string) error {
+	return r.Send(ctx, http.MethodPost, "/namespaces/"+r.Encode(schema)+"/properties", restwire.UpdateNamespace{Updates: set, Removals: remove}, nil)
+}
+
 func (r *rest) kinds() []string {
 	if r.views {
 		return []string{"table", "view"}
@@ -113,7 +125,7 @@ func (r *rest) load(ctx context.Context, ident Ident) (*Table, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("%s %s: %w", kind, ident, err)
 		}
-		t, err := r.parse(ident, loaded)
+		t, err := r.parse(ctx, ident, loaded)
 		if err == nil {
 			t.Store = r.files.store.With(r.lent(loaded, t.Location()), func(ctx context.Context) (map[string]string, error) {
 				var again restwire.Loaded
@@ -126,9 +138,9 @@ func (r *rest) load(ctx context.Context, ident Ident) (*Table, error) {
 	return nil, nil
 }
 
-func (r *rest) parse(ident Ident, loaded restwire.Loaded) (*Table, error) {
+func (r *rest) parse(ctx context.Context, ident Ident, loaded restwire.Loaded) (*Table, error) {
 	digest := sha256.Sum256(loaded.Metadata) // The server's catalog may use a location twice.
-	return r.files.parse(ident, loaded.Location, string(digest[:]), func() ([]byte, error) { return loaded.Metadata, nil })
+	return r.files.parse(ctx, ident, loaded.Location, string(digest[:]), func() ([]byte, error) { return loaded.Metadata, nil })
 }
 
 // lent returns the server's properties for the files at a location, with the credentials of the longest prefix.
@@ -166,7 +178,7 @@ func (r *rest) place(ctx context.Context, ident Ident, draft table.Metadata) (Pl
 		}
 		return Place{}, err
 	}
-	t, err := r.parse(ident, staged)
+	t, err := r.parse(ctx, ident, staged)
 	if err != nil {
 		return Place{}, err
 	}

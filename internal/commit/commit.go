@@ -182,30 +182,6 @@ func (t *Txn) rebaseSchemas(ctx context.Context, latest catalog.State, changes *
 	return nil
 }
 
-// landed looks for proof that a commit whose reply was lost took place. A commit is atomic, so one
-// of its snapshots or new tables is enough.
-func (t *Txn) landed(ctx context.Context, changes catalog.Changes) bool {
-	latest, err := t.Latest(ctx)
-	if err != nil {
-		return false
-	}
-	for _, swap := range changes.Swaps {
-		found, err := latest.Load(ctx, swap.Ident)
-		if err != nil || found == nil {
-			continue
-		}
-		if swap.Base == nil && swap.Next.Version == "" && found.UUID() == swap.Next.UUID() {
-			return true
-		}
-		for _, s := range t.stepsOf(swap.Ident) {
-			if s.change != nil && found.View == nil && found.Metadata.SnapshotByID(s.change.snapshotID) != nil {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // finish does what had to wait for the commit. The client's leaving does not stop it.
 func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 	ctx = context.WithoutCancel(ctx)

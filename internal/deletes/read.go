@@ -3,6 +3,7 @@
 package deletes
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -37,13 +38,13 @@ func NewReader() *Reader {
 }
 
 // ByPosition returns a new set of the positions that a data file's position deletes and vectors name.
-func (r *Reader) ByPosition(store storage.Store, data scanplan.File) (*Positions, error) {
+func (r *Reader) ByPosition(ctx context.Context, store storage.Store, data scanplan.File) (*Positions, error) {
 	all := dv.NewRoaringPositionBitmap()
 	for _, deletes := range data.Deletes {
 		if deletes.EqualityFields != nil {
 			continue
 		}
-		byFile, err := r.cache.Load(fmt.Sprint(deletes.Path, "\x00", deletes.Offset), func() (map[string]*Positions, int64, error) {
+		byFile, err := r.cache.LoadUnlessCancelled(ctx, fmt.Sprint(deletes.Path, "\x00", deletes.Offset), func() (map[string]*Positions, int64, error) {
 			byFile, err := Read(store, deletes)
 			return byFile, 2*deletes.Rows + 512*int64(len(byFile)), err
 		})

@@ -189,8 +189,8 @@ func TestKeepDropsMaskedRows(t *testing.T) {
 	conn := connect(t, open(t, Config{}))
 	const rows = "FROM (SELECT range // 10 AS file_index, range % 10 AS file_row_number FROM range(20)) WHERE "
 	require.Equal(t, []string{"10", "[0, 2, 9]"}, row(t, conn,
-		"SELECT count(*) FILTER (file_index = 0), list(file_row_number) FILTER (file_index = 1) "+rows+conn.Keep([][]byte{{0xFF, 0xFF}, {0b101, 0b10}}), nil))
-	_, err := conn.Exec(t.Context(), rows+conn.Keep([][]byte{{0xFF}, {0xFF, 0xFF}}), nil)
+		"SELECT count(*) FILTER (file_index = 0), list(file_row_number) FILTER (file_index = 1) "+rows+conn.Keep([][]byte{{0xFF, 0xFF}, {0b101, 0b10}}, false), nil))
+	_, err := conn.Exec(t.Context(), rows+conn.Keep([][]byte{{0xFF}, {0xFF, 0xFF}}, false), nil)
 	require.ErrorContains(t, err, "more rows than its manifest says")
 }
 

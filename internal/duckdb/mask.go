@@ -17,10 +17,11 @@ type masks [][]byte
 
 // Keep returns a condition, for a read_parquet over as many files as there are masks, that drops
 // the rows whose bit is clear. Testing a bit costs far less than an anti join on the positions.
-func (conn *Conn) Keep(byFile [][]byte) string {
+// With inScan, which is for a single file, DuckDB tests it as it reads.
+func (conn *Conn) Keep(byFile [][]byte, inScan bool) string {
 	id := conn.own(new(masks(byFile)))
 	file := "CAST(file_index AS BIGINT)"
-	if len(byFile) == 1 {
+	if inScan {
 		file = "0" // Only a condition on one column goes into the scan.
 	}
 	return fmt.Sprintf("%s(%d, %s, file_row_number)", maskFunction, id, file)

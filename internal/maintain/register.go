@@ -31,7 +31,7 @@ func (r *Runner) register(ctx context.Context, args arguments) ([]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := Register(r.Scope, d.Ident, args.values["location"])
+	t, err := Register(ctx, r.Scope, d.Ident, args.values["location"])
 	switch {
 	case err != nil:
 		return nil, err
@@ -46,7 +46,7 @@ func mayRegister(user auth.User) error { return user.Require(auth.Admin, "regist
 
 // Register adds to the transaction, under a name that is free, the table or view at a location: that
 // of its metadata file, or of its directory.
-func Register(scope *bind.Scope, ident catalog.Ident, location string) (*catalog.Table, error) {
+func Register(ctx context.Context, scope *bind.Scope, ident catalog.Ident, location string) (*catalog.Table, error) {
 	if err := cmp.Or(mayRegister(scope.User), ddl.CheckName(ident.Name)); err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func Register(scope *bind.Scope, ident catalog.Ident, location string) (*catalog
 	if err != nil {
 		return nil, err
 	}
-	t, err := catalog.Read(scope.Store, ident, storage.Location(location))
+	t, err := catalog.Read(ctx, scope.Store, ident, storage.Location(location))
 	if err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}

@@ -36,3 +36,22 @@ func Within[T any](ctx context.Context, limit int, items []T, work func(ctx cont
 	}
 	return group.Wait()
 }
+
+// UnlessCancelled waits for work that cannot be cancelled, or else for the end of a context. The work
+// then goes on alone, so it must end by itself, and share nothing with the caller.
+func UnlessCancelled[V any](ctx context.Context, work func() (V, error)) (V, error) {
+	var value, none V
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() { done <- err }()
+		defer fault.Recover(&err)
+		value, err = work()
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}

@@ -86,12 +86,19 @@ func (c *call) apply(ident catalog.Ident, change restwire.CommitTable) error {
 		return err
 	}
 	c.Txn.Edit(ident, func(base *catalog.Table) ([]table.Update, error) {
+		added := addedBy(change.Updates)
+		// A client that is told of a conflict deletes its files, so a commit that comes twice must not meet itself as one.
+		if added != nil {
+			if known := base.Metadata.SnapshotByID(added.SnapshotID); known != nil && known.ManifestList == added.ManifestList {
+				return nil, nil
+			}
+		}
 		for _, requirement := range change.Requirements {
 			if err := requirement.Validate(base.Metadata); err != nil {
 				return nil, fault.Conflict.Errorf("%w", err)
 			}
 		}
-		if isBehind(base.Metadata, change.Updates) {
+		if added != nil && isBehind(base.Metadata, added) {
 			return nil, fault.Conflict.Errorf("another snapshot has been added since")
 		}
 		next, err := table.UpdateTableMetadata(base.Metadata, change.Updates, "")
@@ -104,15 +111,19 @@ func (c *call) apply(ident catalog.Ident, change restwire.CommitTable) error {
 }
 
 // isBehind reports whether a new snapshot has numbers that one on another branch has taken. The client can try again.
-func isBehind(base table.Metadata, updates table.Updates) bool {
+func isBehind(base table.Metadata, s *table.Snapshot) bool {
+	return base.Version() > 1 && s.SequenceNumber <= base.LastSequenceNumber() || s.FirstRowID != nil && *s.FirstRowID < base.NextRowID()
+}
+
+// addedBy returns the first snapshot that updates add, or nil.
+func addedBy(updates table.Updates) *table.Snapshot {
 	for _, update := range updates {
 		var added struct{ Snapshot *table.Snapshot }
-		if update.Action() == table.UpdateAddSnapshot && fieldsOf(update, &added) && added.Snapshot != nil {
-			s := added.Snapshot
-			return base.Version() > 1 && s.SequenceNumber <= base.LastSequenceNumber() || s.FirstRowID != nil && *s.FirstRowID < base.NextRowID()
+		if update.Action() == table.UpdateAddSnapshot && fieldsOf(update, &added) {
+			return added.Snapshot
 		}
 	}
-	return false
+	return nil
 }
 
 // fieldsOf reads an update, whose type iceberg-go does not export.

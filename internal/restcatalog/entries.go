@@ -130,11 +130,11 @@ func (c *call) register() (any, error) {
 	if err := c.requireFree(ident); err != nil {
 		return nil, err
 	}
-	t, err := maintain.Register(c.Scope, ident, request.Location)
+	t, err := maintain.Register(c.ctx, c.Scope, ident, request.Location)
 	if err != nil {
 		return nil, err
 	} else if t.Kind() != c.kind {
 		return nil, fault.Invalid.Errorf("%s describes a %s", request.Location, t.Kind())
 	}
-	return committed(ident), c.checkFiles(nil, t)
+	return committed(ident), cmp.Or(c.checkOverlap(t), c.checkFiles(nil, t))
 }

@@ -3,6 +3,7 @@ package restcatalog
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -40,17 +41,28 @@ func (c *call) checkLocation(t *catalog.Table) error {
 	if err := c.permit(t.Location(), schemaDir); err != nil {
 		return err
 	}
-	if localio.Within(schemaDir, root) || slices.ContainsFunc(c.Gate.Private, func(private string) bool { return localio.Within(private, root) }) {
-		return fault.Denied.Errorf("%s holds more than this %s; give it a directory of its own", t.Location(), t.Kind())
+	if path.Dir(root) == path.Clean(c.Gate.Warehouse) || localio.Within(schemaDir, root) || slices.ContainsFunc(c.Gate.Private, func(private string) bool { return localio.Within(private, root) }) {
+		return fault.Denied.Errorf("%s is a place for more than this %s; give it a directory of its own under %s", t.Location(), t.Kind(), schemaDir)
 	}
+	return c.checkOverlap(t)
+}
+
+func (c *call) checkOverlap(t *catalog.Table) error {
 	// Not the transaction's view, which would replay the very step that is being checked.
 	others, err := cleanup.Others(c.ctx, c.Txn.Pinned(), t)
-	for other := range others {
-		if localio.Within(other, root) || localio.Within(root, other) {
-			return fault.Denied.Errorf("%s overlaps the location of another table", t.Location())
+	if err != nil {
+		return err
+	}
+	root := cleanup.Resolve(t.Location())
+	for _, located := range []map[string]catalog.Ident{others, c.claimed} {
+		for other, ident := range located {
+			if ident != t.Ident && (localio.Within(other, root) || localio.Within(root, other)) {
+				return fault.Denied.Errorf("%s overlaps the location of another table", t.Location())
+			}
 		}
 	}
-	return err
+	c.claimed[root] = t.Ident
+	return nil
 }
 
 // checkFiles refuses a version that adds a reference to a file out of bounds, at any depth.

@@ -1,6 +1,7 @@
 package restcatalog
 
 import (
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -92,13 +93,14 @@ func (c *call) createNamespace() (any, error) {
 	if err := ddl.CreateSchema(c.ctx, c.Scope, &syntax.CreateSchema{Schema: syntax.Name{schema}}); err != nil {
 		return nil, err
 	}
-	if !lake.Abilities().Atomic || len(info.Properties) == 0 { // The answer says what was kept.
+	err := c.Txn.Commit(c.ctx)
+	if err == nil && len(info.Properties) > 0 {
+		err = lake.SetSchemaProperties(c.ctx, schema, info.Properties, nil)
+	}
+	if errors.Is(err, fault.Unsupported) || info.Properties == nil && err == nil { // The answer says what was kept.
 		return restwire.NamespaceInfo{Namespace: info.Namespace, Properties: map[string]string{}}, nil
 	}
-	if err := c.Txn.Commit(c.ctx); err != nil {
-		return nil, err
-	}
-	return info, lake.SetSchemaProperties(c.ctx, schema, info.Properties, nil)
+	return info, err
 }
 
 func (c *call) dropNamespace() (any, error) {
@@ -115,10 +117,7 @@ func (c *call) dropNamespace() (any, error) {
 }
 
 func (c *call) updateNamespace() (any, error) {
-	var change struct {
-		Removals []string
-		Updates  map[string]string
-	}
+	var change restwire.UpdateNamespace
 	if err := c.requireSchema(c.schema(), auth.Writer); err != nil {
 		return nil, err
 	}

@@ -43,6 +43,8 @@ type call struct {
 	body    []byte
 	// kind is "table" or "view", as the path says.
 	kind string
+	// claimed has the locations that the call has given to tables so far.
+	claimed map[string]catalog.Ident
 }
 
 // committed, as a call's reply, stands for the table or view as it is after the commit.
@@ -122,12 +124,12 @@ func answer(w http.ResponseWriter, r *http.Request, kind string, handle func(*ca
 		text = fmt.Sprintf("%s %.500s", r.Method, r.URL.EscapedPath())
 	}
 	err = transact(r.Context(), text, func(ctx context.Context, scope *bind.Scope) (err error) {
-		reply, err = handle(&call{scope, ctx, r, body, kind})
+		reply, err = handle(&call{scope, ctx, r, body, kind, map[string]catalog.Ident{}})
 		return err
 	})
 	if ident, reload := reply.(committed); reload && err == nil {
 		if err := transact(r.Context(), "", func(ctx context.Context, scope *bind.Scope) (err error) {
-			reply, err = (&call{scope, ctx, r, nil, kind}).describe(catalog.Ident(ident))
+			reply, err = (&call{Scope: scope, ctx: ctx, kind: kind}).describe(catalog.Ident(ident))
 			return err
 		}); err != nil { // Any clear refusal would make the client delete the files that it has committed.
 			return nil, fault.OutcomeUnknown.Errorf("the change was committed, but: %s", err.Error())

@@ -163,7 +163,7 @@ func TestATableCannotBePointedOutOfBounds(t *testing.T) {
 	root, pay := l.Warehouse(), filepath.Dir(filepath.Dir(laketest.Files(t, l.Warehouse()+"/hr", ".parquet")[0]))
 	create := `POST /namespaces/db/tables {"name": %q, "location": %q, ` + columns + "}"
 	for _, location := range []string{
-		outside.Warehouse() + "/x", root + "/../x", allowed + "/link/x", "relative", "s3://other/x", root, root + "/db", root + "/.scratch/x", pay, pay + "/inner",
+		outside.Warehouse() + "/x", root + "/../x", allowed + "/link/x", "relative", "s3://other/x", root, root + "/db", root + "/later", root + "/.scratch/x", pay, pay + "/inner",
 	} {
 		l.expect("403 Forbidden", admin, fmt.Sprintf(create, "u", location))
 		l.expect("403 Forbidden", admin, fmt.Sprintf(commitT, fmt.Sprintf(`{"action": "set-location", "location": %q}`, location)))
@@ -173,6 +173,11 @@ func TestATableCannotBePointedOutOfBounds(t *testing.T) {
 	l.expect("403 Forbidden", limited, fmt.Sprintf(create, "u", root+"/hr/new"))
 	l.expect("200", limited, fmt.Sprintf(create, "u", root+"/db/new"))
 	l.expect("200", writer, fmt.Sprintf(create, "w", allowed+"/new"))
+
+	move := fmt.Sprintf(`"requirements": [], "updates": [{"action": "set-location", "location": %q}]`, root+"/db/same")
+	l.expect("403 Forbidden", admin, `POST /transactions/commit {"table-changes": [
+		{"identifier": {"namespace": ["db"], "name": "u"}, `+move+`}, {"identifier": {"namespace": ["db"], "name": "w"}, `+move+"}]}")
+	l.expect("403 Forbidden", admin, fmt.Sprintf(`POST /namespaces/db/register {"name": "twin", "metadata-location": %q}`, pay))
 
 	// Another table's manifests, by their own list and by a copy of it in a place that is permitted.
 	addSnapshot := func(list string) string {

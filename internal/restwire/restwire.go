@@ -63,6 +63,12 @@ type (
 		Properties map[string]string `json:"properties"`
 	}
 
+	// UpdateNamespace changes a namespace's properties.
+	UpdateNamespace struct {
+		Updates  map[string]string `json:"updates,omitempty"`
+		Removals []string          `json:"removals,omitempty"`
+	}
+
 	// Page has some namespaces or some identifiers.
 	Page struct {
 		Namespaces  []Namespace  `json:"namespaces,omitzero"`

@@ -128,7 +128,7 @@ func (p Place) copyTables(ctx context.Context, catalogPath, dir string, copied m
 }
 
 func filesOf(ctx context.Context, planner *scanplan.Planner, entry *catalog.Table) (cleanup.Files, error) {
-	t, err := catalog.Read(store, entry.Ident, entry.Version)
+	t, err := catalog.Read(ctx, store, entry.Ident, entry.Version)
 	if broken, ok := errors.AsType[*catalog.Unreadable](err); ok { // The caller names the table.
 		err = fmt.Errorf("read %s: %w", entry.Version, broken.Cause)
 	}
