@@ -68,7 +68,11 @@ func Encode(t *Table) ([]byte, error) {
 	if t.View != nil {
 		metadata = t.View
 	}
-	data, err := json.Marshal(metadata)
+	marshal := func() ([]byte, error) { return json.Marshal(metadata) }
+	if own, ok := metadata.(json.Marshaler); ok { // Else all of its output would be scanned once more.
+		marshal = own.MarshalJSON
+	}
+	data, err := marshal()
 	return types.ExposeDefaults(data), err
 }
 

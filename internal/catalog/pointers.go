@@ -51,6 +51,12 @@ func (p pointers) with(changes Changes, locations []string) (pointers, error) {
 type pointerState struct {
 	pointers pointers
 	files    metadataFiles
+	// loaded spares a commit, which holds its table's lock, from parsing again a version that the cache has let go.
+	loaded *answers[Ident, *Table]
+}
+
+func (p pointers) asState(files metadataFiles) State {
+	return pointerState{p, files, new(answers[Ident, *Table])}
 }
 
 func (v pointerState) Schemas(context.Context) ([]string, error) {
@@ -71,5 +77,5 @@ func (v pointerState) Load(ctx context.Context, ident Ident) (*Table, error) {
 	if !ok {
 		return nil, nil
 	}
-	return v.files.read(ctx, ident, entry.location)
+	return v.loaded.get(ident, func() (*Table, error) { return v.files.read(ctx, ident, entry.location) })
 }

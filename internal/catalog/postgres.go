@@ -104,7 +104,7 @@ func (c *postgres) State(ctx context.Context, _ Age) (State, error) {
 	if err != nil {
 		return nil, fault.Unavailable.Errorf("read the catalog: %w", err)
 	}
-	return pointerState{state, c.files}, nil
+	return state.asState(c.files), nil
 }
 
 func (c *postgres) Commit(ctx context.Context, changes Changes) error {

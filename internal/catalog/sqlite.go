@@ -69,7 +69,7 @@ func (c *SQLite) Close() error {
 // State implements Catalog.
 func (c *SQLite) State(ctx context.Context, _ Age) (State, error) {
 	state, err := c.current(ctx)
-	return pointerState{state, c.files}, err
+	return state.asState(c.files), err
 }
 
 // current returns the state, reading it again only if some other connection has committed.
