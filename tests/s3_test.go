@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +19,7 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/laketest"
+	"github.com/flightlake/flightlake/internal/tpch"
 	"github.com/flightlake/flightlake/s3io"
 )
 
@@ -219,4 +222,28 @@ func TestMaintenanceReachesTheStoreAndTheCache(t *testing.T) {
 	}
 	b.Rows("DROP TABLE again PURGE; DROP TABLE whole PURGE; DROP TABLE part PURGE")
 	require.Len(t, b.store.Keys(""), 3)
+}
+
+// What stands in for a column that is not fetched must not keep the optimizer from ordering joins.
+func TestColdTPCHHasTheAnswersAndTheJoinsOfWarm(t *testing.T) {
+	b, dir := newBucket(t), t.TempDir()
+	require.NoError(t, tpch.Generate(t.Context(), dir, 0.001))
+	b.config.AllowPaths = []string{dir}
+	b.restart()
+	for _, table := range tpch.Tables {
+		b.Rows(fmt.Sprintf("CREATE TABLE %s AS FROM '%s/%[1]s.parquet'", table.Name, dir))
+	}
+	joins := regexp.MustCompile(`(?i)(hash|loop|delim|merge).join|cross.product`)
+	run := func() (results [][]string) {
+		for _, query := range b.Rows("SELECT query FROM tpch_queries() ORDER BY query_nr") {
+			plan := joins.FindAllString(strings.Join(b.Rows("EXPLAIN ANALYZE "+query), ""), -1)
+			results = append(results, slices.Sorted(slices.Values(plan)), b.Rows(query))
+		}
+		return results
+	}
+	warm := run()
+	require.NotEmpty(t, warm[2])
+	b.config.FileCache, b.config.RangedReadThreshold = &cache.Limits{}, 1
+	b.restartCold()
+	require.Equal(t, warm, run())
 }

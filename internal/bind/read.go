@@ -192,8 +192,10 @@ func (g *group) selectList(target *Target) (columns []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if !g.selection.wants(field.ID) { // The optimizer drops it. Should it not, no hole is read as data.
-			expr = types.Cast("error('internal error: a column was read that was not fetched')", types.Of(field.Type))
+		// The optimizer drops it. Should it not, the cast fails before a hole is taken for data. A call
+		// of error() would do that too, but counts as volatile, which turns joins into cross products.
+		if !g.selection.wants(field.ID) {
+			expr = "CASE WHEN CAST('internal error: a column was read that was not fetched' AS BOOLEAN) THEN " + expr + " END"
 		}
 		columns = append(columns, expr+" AS "+quote.Name(field.Name))
 	}
