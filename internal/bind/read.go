@@ -195,7 +195,7 @@ func (g *group) selectList(target *Target) (columns []string, err error) {
 		// The optimizer drops it. Should it not, the cast fails before a hole is taken for data. A call
 		// of error() would do that too, but counts as volatile, which turns joins into cross products.
 		if !g.selection.wants(field.ID) {
-			expr = "CASE WHEN CAST('internal error: a column was read that was not fetched' AS BOOLEAN) THEN " + expr + " END"
+			expr = "CASE WHEN CAST('internal error: a column was read that was not fetched, at row ' || file_row_number AS BOOLEAN) THEN " + expr + " END"
 		}
 		columns = append(columns, expr+" AS "+quote.Name(field.Name))
 	}
