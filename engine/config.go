@@ -25,7 +25,7 @@ const (
 	DefaultManifestCacheIdle       = 2 * time.Hour
 	DefaultFileCacheBytes          = 10 << 30
 	DefaultFileCacheIdle           = 48 * time.Hour
-	DefaultRangedReadThreshold     = 1 << 20
+	DefaultRangedReadThreshold     = 256 << 10
 	DefaultCatalogCacheExpiry      = time.Minute
 	DefaultQueueTimeout            = 10 * time.Minute
 	// DefaultMaxQueries applies unless twice the threads is more.
