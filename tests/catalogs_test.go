@@ -147,6 +147,11 @@ func (c *contract) definitions() {
 		ALTER TABLE main.mixed ADD COLUMN big BIGINT DEFAULT 9007199254740993; ALTER TABLE main.mixed SET PARTITIONED BY (id);
 		ALTER TABLE main.mixed CREATE TAG before; DELETE FROM main.mixed WHERE id = 1; ALTER TABLE main.mixed SET ('k' = 'v')`)
 	require.Equal(t, []string{"3|9007199254740993|4"}, c.rows(b, `SELECT count(*), max(big), (SELECT count(*) FROM main."mixed$tag_before") FROM main.MIXED`))
+	// Each goes back to a layout that the table has had.
+	c.rows(a, `ALTER TABLE main.mixed SET PARTITIONED BY (bucket(2, id)); ALTER TABLE main.mixed SET SORTED BY (big); ALTER TABLE main.mixed SET SORTED BY (id);
+		BEGIN; ALTER TABLE main.mixed ADD COLUMN brief INT; ALTER TABLE main.mixed DROP COLUMN brief; INSERT INTO main.mixed (id) VALUES (7); COMMIT`)
+	require.Equal(t, []string{"4"}, c.rows(b, "SELECT count(*) FROM main.mixed"))
+	require.Regexp(t, `(?s)bucket.*SORTED BY \("id"`, c.rows(b, "SHOW CREATE TABLE main.mixed")[0])
 	c.rows(b, "CREATE OR REPLACE TABLE main.mixed AS SELECT 'x' AS s; CALL expire_snapshots('main.mixed', older_than => now()); CALL remove_orphan_files('main.mixed', older_than => now())")
 	require.Equal(t, []string{"x"}, c.rows(a, "FROM main.mixed"))
 	c.rows(b, "DROP TABLE main.mixed PURGE; CREATE TABLE main.mixed AS SELECT 'y' AS s")
@@ -157,6 +162,10 @@ func (c *contract) definitions() {
 		c.rows(b, "CREATE OR REPLACE VIEW v AS SELECT id + 7 AS later FROM t; COMMENT ON VIEW v IS 'seven'")
 		require.Equal(t, []string{"7"}, c.rows(a, "SELECT later FROM v"))
 		require.Equal(t, []string{"t|BASE TABLE", "v|VIEW"}, c.rows(a, "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = 'db' ORDER BY 1"))
+		for _, added := range []string{"8", "7", "7"} { // A new text with the same columns, an old one, and the current one.
+			c.rows(b, "CREATE OR REPLACE VIEW v AS SELECT id + "+added+" AS later FROM t")
+			require.Equal(t, []string{added}, c.rows(a, "FROM v"))
+		}
 		c.rows(a, "DROP VIEW v")
 	}
 	if c.can("rename", "ALTER TABLE t RENAME TO u") {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/apache/iceberg-go/view"
@@ -78,11 +79,37 @@ func commitOf(swap Swap) restwire.CommitTable {
 	} else {
 		commit.Requirements = unchanged(swap.Base.Metadata, swap.Next.Metadata)
 	}
-	commit.Updates = slices.DeleteFunc(append(commit.Updates, swap.Updates...), func(update table.Update) bool {
+	commit.Updates = slices.DeleteFunc(append(commit.Updates, withExactIDs(swap)...), func(update table.Update) bool {
 		data, _ := json.Marshal(update) // The error comes again when it is sent.
 		return bytes.HasSuffix(data, []byte(`"updates":null}`)) || bytes.HasSuffix(data, []byte(`"removals":null}`))
 	})
 	return commit
+}
+
+// withExactIDs replaces justAdded, which Java's servers refuse if the table had that schema, spec or order before.
+func withExactIDs(swap Swap) table.Updates {
+	updates, next := slices.Clone(swap.Updates), swap.Next.Metadata
+	if !slices.ContainsFunc(updates, func(u table.Update) bool {
+		return strings.HasPrefix(u.Action(), "set-default-") || u.Action() == table.UpdateSetCurrentSchema
+	}) {
+		return updates
+	}
+	builder, err := table.MetadataBuilderFromBase(swap.Origin.Metadata, "")
+	var last table.Updates // No other update depends on these, so the final values are enough.
+	for i := 0; i < len(updates) && err == nil; i++ {
+		switch err = updates[i].Apply(builder); updates[i].Action() {
+		case table.UpdateSetCurrentSchema:
+			updates[i] = table.NewSetCurrentSchemaUpdate(builder.CurrentSchema().ID)
+		case table.UpdateSetDefaultSpec:
+			updates[i], last = nil, append(last, table.NewSetDefaultSpecUpdate(next.DefaultPartitionSpec()))
+		case table.UpdateSetDefaultSortOrder:
+			updates[i], last = nil, append(last, table.NewSetDefaultSortOrderUpdate(next.DefaultSortOrder()))
+		}
+	}
+	if err != nil { // They have been applied before, so this is for the server to judge.
+		return swap.Updates
+	}
+	return append(slices.DeleteFunc(updates, func(u table.Update) bool { return u == nil }), last...)
 }
 
 // unchanged comes as near as the protocol can to requiring that a table is still at one version.
@@ -127,13 +154,17 @@ func creation(m table.Metadata) table.Updates {
 
 func viewCommitOf(base, next *Table) restwire.CommitView {
 	version := *next.View.CurrentVersion()
-	version.SchemaID = justAdded
 	commit := restwire.CommitView{
 		Requirements: view.Requirements{view.AssertViewUUID(base.UUID())},
 		Updates:      view.Updates{view.NewSetPropertiesUpdate(next.Properties())},
 	}
-	if base.View.CurrentVersionID() != version.VersionID {
-		commit.Updates = append(commit.Updates, view.NewAddSchemaUpdate(next.Schema), view.NewAddViewVersionUpdate(&version), view.NewSetCurrentVersionUpdate(justAdded))
+	if base.View.SchemasByID()[version.SchemaID] == nil {
+		commit.Updates, version.SchemaID = append(commit.Updates, view.NewAddSchemaUpdate(next.Schema)), justAdded
+	}
+	if !slices.ContainsFunc(base.View.Versions(), func(old *view.Version) bool { return old.VersionID == version.VersionID }) {
+		commit.Updates = append(commit.Updates, view.NewAddViewVersionUpdate(&version), view.NewSetCurrentVersionUpdate(justAdded))
+	} else if base.View.CurrentVersionID() != version.VersionID {
+		commit.Updates = append(commit.Updates, view.NewSetCurrentVersionUpdate(version.VersionID))
 	}
 	for key := range base.Properties() {
 		if _, kept := next.Properties()[key]; !kept {

@@ -46,7 +46,13 @@ func defineView(ctx context.Context, scope *bind.Scope, d *Definition, create *s
 		return err
 	}
 	if d.Existing != nil {
-		return ReviseView(scope, d.Existing, func(b *view.MetadataBuilder) { b.SetCurrentVersion(version, schema) })
+		return ReviseView(scope, d.Existing, func(b *view.MetadataBuilder) {
+			if earlier := sameVersion(d.Existing.View, *version, schema); earlier != nil {
+				b.SetCurrentVersionID(earlier.VersionID)
+			} else {
+				b.SetCurrentVersion(version, schema)
+			}
+		})
 	}
 	place, err := scope.Txn.Catalog().Place(ctx, d.Ident, nil)
 	if err != nil {
@@ -57,6 +63,16 @@ func defineView(ctx context.Context, scope *bind.Scope, d *Definition, create *s
 		scope.Txn.Create(&catalog.Table{Ident: d.Ident, View: metadata, Schema: schema, Store: place.Store})
 	}
 	return err
+}
+
+// sameVersion finds one that a view has had before, which iceberg-go would add a second time under its old id.
+func sameVersion(metadata view.Metadata, version view.Version, schema *iceberg.Schema) *view.Version {
+	for _, earlier := range metadata.Versions() {
+		if version.SchemaID = earlier.SchemaID; earlier.Equals(&version) && metadata.SchemasByID()[earlier.SchemaID].Equals(schema) {
+			return earlier
+		}
+	}
+	return nil
 }
 
 // describeView checks a view's query, and returns the text to store, whose columns have lasting names.
