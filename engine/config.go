@@ -122,9 +122,8 @@ func (c Config) resolve() (_ Config, err error) {
 	if err := c.resolvePlaces(); err != nil {
 		return c, err
 	}
-	s3 := c.S3
-	if s3.Properties = c.s3Properties(); s3.Check() != nil {
-		return c, s3.Check()
+	if err := c.s3Config().Check(); err != nil {
+		return c, err
 	}
 	c.UpkeepInterval = cmp.Or(c.UpkeepInterval, DefaultUpkeepInterval)
 	if c.MemoryLimit == 0 {
@@ -151,9 +150,11 @@ func (c Config) resolve() (_ Config, err error) {
 	return c, nil
 }
 
-func (c Config) s3Properties() map[string]string {
-	properties := map[string]string{}
-	maps.Copy(properties, c.CatalogProperties)
-	maps.Copy(properties, c.S3.Properties)
-	return properties
+// s3Config returns S3, with the catalog's properties beneath its own.
+func (c Config) s3Config() s3io.Config {
+	s3 := c.S3
+	s3.Properties = map[string]string{}
+	maps.Copy(s3.Properties, c.CatalogProperties)
+	maps.Copy(s3.Properties, c.S3.Properties)
+	return s3
 }

@@ -107,10 +107,8 @@ func (e *Engine) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s3 := c.S3
-	s3.Properties = c.s3Properties()
 	e.remote = storage.NewRemote(storage.Config{
-		Objects: c.FileIO, S3: s3, Cache: *c.FileCache, RangedThreshold: c.RangedReadThreshold,
+		Objects: c.FileIO, S3: c.s3Config(), Cache: *c.FileCache, RangedThreshold: c.RangedReadThreshold,
 		CacheDir: c.FileCacheDir, SpareDir: func() string { return filepath.Join(e.scratch.Dir, "files") },
 	})
 	e.shared.Store = e.remote.Store()

@@ -72,7 +72,10 @@ func (c *call) checkFiles(base, next *catalog.Table) error {
 		known[location] = true
 	}
 	for _, location := range namedFiles(next) {
-		if err := c.permit(location, home); err != nil && !known[location] {
+		if known[location] {
+			continue
+		}
+		if err := c.permit(location, home); err != nil {
 			return err
 		}
 	}
