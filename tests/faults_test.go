@@ -3,7 +3,6 @@ package tests
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"io/fs"
@@ -21,10 +20,7 @@ import (
 	"github.com/flightlake/flightlake/internal/laketest"
 )
 
-var (
-	full        = flag.Bool("full", false, "fail every call, and not a sample")
-	errInjected = errors.New("injected fault")
-)
+var errInjected = errors.New("injected fault")
 
 // faults fails one call to storage or the catalog, or all from that one on.
 type faults struct {

@@ -1,17 +1,11 @@
 package bench
 
 import (
-	"bufio"
 	"database/sql"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
-	"strconv"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -26,64 +20,28 @@ import (
 	"github.com/flightlake/flightlake/internal/tpch"
 )
 
-// tools is where the binary and the generated data are kept between runs.
-func tools(b *testing.B, name string) string {
-	b.Helper()
-	path, err := filepath.Abs(filepath.Join("..", "..", ".tools", name))
-	require.NoError(b, err)
-	return path
-}
-
 // tpchRows returns a query for a TPC-H table at scale factor 1, from a Parquet file.
 func tpchRows(b *testing.B, table string) string {
 	b.Helper()
-	require.NoError(b, tpch.Generate(b.Context(), tools(b, "tpch"), 1))
-	return "FROM read_parquet(" + quote.Text(filepath.Join(tools(b, "tpch"), table+".parquet")) + ")"
+	require.NoError(b, tpch.Generate(b.Context(), laketest.Tools("tpch"), 1))
+	return "FROM read_parquet(" + quote.Text(filepath.Join(laketest.Tools("tpch"), table+".parquet")) + ")"
 }
 
 type server struct {
 	*laketest.Client
+	*laketest.Process
 	b         *testing.B
-	address   string
 	warehouse string
-	process   *os.Process
 }
 
-var built sync.Once
-
-func (s *server) stop() { require.NoError(s.b, s.process.Kill()) }
-
-// serve builds the binary and starts it on a new warehouse. It can read the TPC-H files.
+// serve starts the binary on a new warehouse. It can read the TPC-H files.
 func serve(b *testing.B, flags ...string) *server {
 	b.Helper()
-	built.Do(func() {
-		output, err := exec.CommandContext(b.Context(), "go", "build", "-o", tools(b, "flightlake"), "../../cmd/flightlake").CombinedOutput()
-		require.NoError(b, err, string(output))
-	})
-	require.NoError(b, os.MkdirAll(tools(b, "tpch"), 0o777))
+	require.NoError(b, os.MkdirAll(laketest.Tools("tpch"), 0o777))
 	s := &server{b: b, warehouse: b.TempDir()}
-	command := exec.CommandContext(b.Context(), tools(b, "flightlake"), append([]string{
-		"serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--log-level", "warn", "--warehouse", s.warehouse, "--allow-path", tools(b, "tpch"),
-	}, flags...)...)
-	command.Stderr, command.Cancel = os.Stderr, func() error { return command.Process.Signal(syscall.SIGTERM) }
-	stdout, err := command.StdoutPipe()
-	require.NoError(b, err)
-	require.NoError(b, command.Start())
-	b.Cleanup(func() { _ = command.Wait() }) // It reports the signal.
-	greeting, err := bufio.NewReader(stdout).ReadString('\n')
-	require.NoError(b, err)
-	s.address = regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(greeting)
-	s.Client, s.process = laketest.Dial(b, s.address), command.Process
+	s.Process = laketest.Serve(b, append([]string{"--warehouse", s.warehouse, "--allow-path", laketest.Tools("tpch")}, flags...)...)
+	s.Client = laketest.Dial(b, s.Address)
 	return s
-}
-
-// peakMiB returns the most memory that the server has had resident.
-func (s *server) peakMiB() float64 {
-	status, err := os.ReadFile("/proc/" + strconv.Itoa(s.process.Pid) + "/status")
-	require.NoError(s.b, err)
-	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]), 64)
-	require.NoError(s.b, err)
-	return kib / 1024
 }
 
 // drain runs a query, and returns how many rows arrived.
@@ -119,7 +77,7 @@ func (s *server) dataFiles(table string) string {
 // load reads a query over the TPC-H files into memory.
 func load(b *testing.B, query string) (batches []arrow.RecordBatch) {
 	b.Helper()
-	require.NoError(b, duckdb.With(duckdb.Config{AllowedDirs: []string{tools(b, "tpch")}}, func(conn *duckdb.Conn) error {
+	require.NoError(b, duckdb.With(duckdb.Config{AllowedDirs: []string{laketest.Tools("tpch")}}, func(conn *duckdb.Conn) error {
 		rows, err := conn.Query(b.Context(), query, nil)
 		require.NoError(b, err)
 		defer rows.Release()

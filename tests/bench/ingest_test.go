@@ -44,5 +44,5 @@ func BenchmarkMemory(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ingest.Seconds(), "ingest-s")
 	b.ReportMetric(stream.Seconds(), "stream-s")
-	b.ReportMetric(s.peakMiB(), "peak-MiB")
+	b.ReportMetric(s.MiB("VmHWM"), "peak-MiB")
 }

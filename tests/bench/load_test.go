@@ -39,7 +39,7 @@ func (s *server) mix(clients int, duration time.Duration) float64 {
 	var done, appended atomic.Int64
 	start := time.Now()
 	for i := range clients {
-		client, random := laketest.Dial(s.b, s.address), rand.New(rand.NewPCG(1, uint64(i)))
+		client, random := laketest.Dial(s.b, s.Address), rand.New(rand.NewPCG(1, uint64(i)))
 		group.Go(func() error {
 			for time.Since(start) < duration {
 				sql, appends := mixedStatement(random)
@@ -71,7 +71,7 @@ func BenchmarkLoad(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(rate/best, "of-best")
-	b.ReportMetric(s.peakMiB(), "peak-MiB")
+	b.ReportMetric(s.MiB("VmHWM"), "peak-MiB")
 }
 
 // BenchmarkLogin runs SELECT 1 a thousand times with credentials, and on a server that needs none.
@@ -90,9 +90,9 @@ func BenchmarkLogin(b *testing.B) {
 		}
 	}
 	b.Run("Token", func(b *testing.B) {
-		compare(b, 7, selects(laketest.Dial(b, guarded.address, laketest.Authorized(headers.Get("authorization")[0]))), selects(open.Client))
+		compare(b, 7, selects(laketest.Dial(b, guarded.Address, laketest.Authorized(headers.Get("authorization")[0]))), selects(open.Client))
 	})
 	b.Run("PasswordOnEachCall", func(b *testing.B) {
-		compare(b, 7, selects(laketest.DialAs(b, guarded.address, "admin", "secret")), selects(open.Client))
+		compare(b, 7, selects(laketest.DialAs(b, guarded.Address, "admin", "secret")), selects(open.Client))
 	})
 }

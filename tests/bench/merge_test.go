@@ -43,7 +43,7 @@ func BenchmarkUpsertCopyOnWrite(b *testing.B) {
 func BenchmarkUpsertMergeOnRead(b *testing.B) {
 	s, changes := serve(b), filepath.Join(b.TempDir(), "changes.parquet")
 	execute(b, embedded(b), "COPY ("+scatteredOrders(b)+") TO "+quote.Text(changes))
-	compare(b, 5, upsert(b, s, "merge-on-read"), pyiceberg(b, "upsert", tools(b, "tpch/orders.parquet"), changes, "o_orderkey"))
+	compare(b, 5, upsert(b, s, "merge-on-read"), pyiceberg(b, "upsert", laketest.Tools("tpch/orders.parquet"), changes, "o_orderkey"))
 }
 
 // BenchmarkSCD2Memory applies two snapshots of 15 million orders. Of the first one's rows, the
@@ -63,5 +63,5 @@ func BenchmarkSCD2Memory(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(first.Seconds(), "first-s")
 	b.ReportMetric(second.Seconds(), "second-s")
-	b.ReportMetric(s.peakMiB(), "peak-MiB")
+	b.ReportMetric(s.MiB("VmHWM"), "peak-MiB")
 }

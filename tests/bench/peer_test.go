@@ -16,7 +16,7 @@ func pyiceberg(b *testing.B, arguments ...string) func() time.Duration {
 	b.Helper()
 	output, err := exec.CommandContext(b.Context(), "../interop/install").CombinedOutput()
 	require.NoError(b, err, string(output))
-	command := exec.CommandContext(b.Context(), tools(b, "venv/bin/python"), append([]string{"pyiceberg_peer.py", b.TempDir()}, arguments...)...)
+	command := exec.CommandContext(b.Context(), laketest.Tools("venv/bin/python"), append([]string{"pyiceberg_peer.py", b.TempDir()}, arguments...)...)
 	command.Stderr = os.Stderr
 	stdin, err := command.StdinPipe()
 	require.NoError(b, err)

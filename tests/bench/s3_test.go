@@ -71,7 +71,7 @@ func BenchmarkS3Cold(b *testing.B) {
 	metadata := d.Keys(".metadata.json")[0]
 	cold := func(b *testing.B, query string) (took time.Duration, moved int64) {
 		s := d.serve(b)
-		defer s.stop()
+		defer s.Kill()
 		d.Requests()
 		took = timed(func() { s.drain(query) })
 		_, moved = d.Requests()
@@ -109,5 +109,5 @@ func BenchmarkS3Ingest(b *testing.B) {
 	compare(b, 3, func() time.Duration {
 		s.Rows("DROP TABLE IF EXISTS lineitem PURGE")
 		return timed(func() { require.EqualValues(b, lineitemRows, s.send("CREATE TABLE lineitem AS FROM input()", batches)) })
-	}, pyiceberg(b, "ingest", filepath.Join(tools(b, "tpch"), "lineitem.parquet")))
+	}, pyiceberg(b, "ingest", filepath.Join(laketest.Tools("tpch"), "lineitem.parquet")))
 }
