@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/flightlake/flightlake/internal/laketest"
 	"github.com/flightlake/flightlake/internal/quote"
 )
 

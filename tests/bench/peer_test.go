@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/flightlake/flightlake/internal/laketest"
 )
 
 // pyiceberg starts pyiceberg_peer.py, installing what it needs, and returns a function that times one round.
