@@ -72,7 +72,7 @@ type Options struct {
 	Unsorted bool
 	// Properties go into the snapshot's summary.
 	Properties map[string]string
-	// IdempotencyKey goes there too, and no second snapshot can have the same.
+	// IdempotencyKey goes there too.
 	IdempotencyKey string
 	// DryRun only counts.
 	DryRun bool

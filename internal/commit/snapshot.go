@@ -42,7 +42,7 @@ type Change struct {
 	Serializable bool
 	// Properties go into the snapshot's summary.
 	Properties map[string]string
-	// IdempotencyKey goes there too. The commit fails with a Repeated if a snapshot already has it.
+	// IdempotencyKey goes there too.
 	IdempotencyKey string
 
 	snapshotID int64

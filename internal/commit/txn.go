@@ -58,6 +58,7 @@ type step struct {
 	updates      []table.Update
 	edit         Edit
 	change       *Change
+	key          string // The idempotency key that the edit records.
 	afterCommit  func(context.Context) error
 	// moved marks the drop with which a rename leaves a name, and copied the steps that it takes
 	// along. The steps under the old name go on owning their files.

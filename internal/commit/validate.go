@@ -23,6 +23,11 @@ import (
 //
 // An append that read nothing therefore conflicts only with columns that its files do not fit.
 func (t *Txn) validate(ctx context.Context, ident catalog.Ident, pinned, latest *catalog.Table, steps []step) error {
+	for _, s := range steps {
+		if err := CheckUnused(latest, s.key); err != nil {
+			return err
+		}
+	}
 	if problem := checkDefinition(pinned, latest, steps); problem != "" {
 		return conflict(problem, ident)
 	}
@@ -31,13 +36,9 @@ func (t *Txn) validate(ctx context.Context, ident catalog.Ident, pinned, latest 
 		if s.drop {
 			break
 		}
-		if s.change == nil {
-			continue
+		if s.change != nil {
+			byBranch[s.change.branch] = append(byBranch[s.change.branch], s.change)
 		}
-		if err := CheckUnused(latest, s.change.IdempotencyKey); err != nil {
-			return err
-		}
-		byBranch[s.change.branch] = append(byBranch[s.change.branch], s.change)
 	}
 	for name, changes := range byBranch {
 		before, after := pinned.On(name), latest.On(name)

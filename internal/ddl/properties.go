@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/datafile"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/syntax"
@@ -29,7 +30,7 @@ func checkProperties(schema *iceberg.Schema, all iceberg.Properties, stated map[
 		switch {
 		case slices.Contains(pathProperties, key):
 			return fault.Denied.Errorf("the property %s is not allowed: a table's files stay in its own directory in the warehouse", key)
-		case strings.HasPrefix(key, "history.expire.") && !isCount(value):
+		case (strings.HasPrefix(key, "history.expire.") || key == commit.KeyAgeProperty) && !isCount(value):
 			return fault.Invalid.Errorf("table property %s: %q is not a whole number", key, value)
 		case strings.HasSuffix(key, ".enabled") && !strings.EqualFold(value, "true") && !strings.EqualFold(value, "false"):
 			return fault.Invalid.Errorf("table property %s: %q is not true or false", key, value)

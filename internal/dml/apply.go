@@ -44,19 +44,18 @@ func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result,
 	if err != nil {
 		return change.Result{}, err
 	}
-	if err := r.useOptions(options, table); err != nil {
-		return change.Result{}, err
-	}
-	var s *source
-	if r.Input != nil && strings.EqualFold(apply.Query, "FROM input()") {
-		s, err = r.inputSource(ctx, true)
-	} else {
-		s, err = r.querySource(ctx, apply.With, apply.Query)
-	}
-	if err != nil {
-		return change.Result{}, err
-	}
-	return r.applyByKey(ctx, apply.With, ident, table, s, options)
+	return r.withOptions(ctx, options, ident, table, func() (_ change.Result, err error) {
+		var s *source
+		if r.Input != nil && strings.EqualFold(apply.Query, "FROM input()") {
+			s, err = r.inputSource(ctx, true)
+		} else {
+			s, err = r.querySource(ctx, apply.With, apply.Query)
+		}
+		if err != nil {
+			return change.Result{}, err
+		}
+		return r.applyByKey(ctx, apply.With, ident, table, s, options)
+	})
 }
 
 // applyOptions has DuckDB evaluate the options' constants, and reads them as it would a header.

@@ -34,6 +34,11 @@ func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, err
 	if err = cmp.Or(options.Validate(), err); err != nil {
 		return change.Result{}, err
 	}
+	return r.withOptions(ctx, options, ident, table, func() (change.Result, error) { return r.ingest(ctx, ingest, ident, table) })
+}
+
+func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident, table *catalog.Table) (change.Result, error) {
+	options := ingest.Options
 	switch {
 	case options.Apply != "" && !ingest.Append:
 		return change.Result{}, fault.Invalid.Errorf("an ingest that merges needs the mode append or create_append")
@@ -41,9 +46,6 @@ func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, err
 		return change.Result{}, r.NoTable(ctx, ident)
 	case table != nil && !ingest.Append && !ingest.Replace:
 		return change.Result{}, fault.AlreadyExists.Errorf("table %s already exists; to add to it, ingest in the mode append", ident)
-	}
-	if err := r.useOptions(options, table); err != nil {
-		return change.Result{}, err
 	}
 	// Whoever loses a race to define the table must be able to run again.
 	defines := table == nil && ingest.Append || ingest.Replace || options.EvolveSchema
@@ -63,14 +65,25 @@ func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, err
 	return r.append(ctx, table, s, types.Names(s.columns), false)
 }
 
-// useOptions adopts the options that apply to any write. The table may not exist yet.
-func (r *Runner) useOptions(options scd.Options, table *catalog.Table) error {
+// withOptions runs a write under the options that apply to any. The table may not exist yet.
+func (r *Runner) withOptions(ctx context.Context, options scd.Options, ident catalog.Ident, table *catalog.Table, write func() (change.Result, error)) (change.Result, error) {
 	r.Isolation = cmp.Or(options.IsolationLevel, r.Isolation)
 	r.OnEmptySource = cmp.Or(options.OnEmptySource, r.OnEmptySource)
 	r.Unsorted = r.Unsorted || options.SkipDataSorting
 	r.Properties, r.IdempotencyKey, r.DryRun = options.SnapshotProperties, options.IdempotencyKey, options.DryRun
-	if err := commit.CheckProperties(r.Properties); err != nil || table == nil {
-		return err
+	if err := cmp.Or(commit.CheckProperties(r.Properties), commit.CheckUnused(table, r.IdempotencyKey)); err != nil {
+		return change.Result{}, err
 	}
-	return commit.CheckUnused(table, r.IdempotencyKey)
+	if table != nil {
+		ident = table.Ident // The name may have been a branch's.
+	}
+	result, err := write()
+	if err != nil || r.IdempotencyKey == "" {
+		return result, err
+	}
+	// A write that changed nothing uses its key too, or a late retry could undo what came after it.
+	if table, err = r.Txn.Load(ctx, ident); table != nil {
+		r.Txn.UseKey(ident, r.IdempotencyKey, result.SnapshotID)
+	}
+	return result, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -88,8 +89,10 @@ func (m metadata) properties() *Table {
 	}}
 }
 
+// allProperties leaves out the remembered idempotency keys, which are no part of a definition.
 func allProperties(t *catalog.Table) iceberg.Properties {
 	properties := t.Properties()
+	maps.DeleteFunc(properties, func(name, _ string) bool { return strings.HasPrefix(name, commit.UsedKeyPrefix) })
 	properties[table.PropertyFormatVersion] = strconv.Itoa(t.Metadata.Version())
 	return properties
 }
