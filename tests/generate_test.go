@@ -1,9 +1,11 @@
 package tests
 
 import (
+	"cmp"
 	"database/sql"
 	"flag"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 	"testing"
@@ -24,63 +26,29 @@ func init() {
 	}
 }
 
-// kind is a type of column, with values that sit at the edges of its transforms and statistics.
-type kind struct {
-	sql        string
-	values     []string
-	transforms []string
-	// casts are the types that a predicate may compare it as.
-	casts []string
+// below draws evenly from 0 to n-1. Rapid's own ranges favour their ends, which starves most of a long list.
+func below(t *rapid.T, label string, n int) int {
+	return rapid.Custom(func(t *rapid.T) (drawn int) {
+		for range bits.Len(uint(n)) + 3 {
+			if drawn *= 2; coin.Draw(t, "bit") {
+				drawn++
+			}
+		}
+		return drawn % n
+	}).Draw(t, label)
 }
 
-var (
-	timeTransforms = []string{"%s", "year(%s)", "month(%s)", "day(%s)", "bucket(3, %s)"}
-	splitting      = []string{"%s", "bucket(3, %s)", "truncate(2, %s)", "truncate(10, %s)"}
-	instants       = []string{
-		"1901-05-06 07:08:09", "1969-12-31 00:00:00", "1969-12-31 23:59:59.999999", "1970-01-01 00:00:00", "1970-01-01 00:00:00.000001",
-		"2023-12-31 23:00:00", "2024-01-01 00:00:00", "2024-01-01 12:30:00", "2024-01-02 00:00:00", "2024-03-10 02:30:00",
-	}
-	floats = []string{"nan", "-inf", "inf", "-0.0", "0", "0.1", "-0.1", "1", "1.5", "16777217", "1e30"}
-	long   = strings.Repeat("é", 16)
+var coin = rapid.Bool()
 
-	kinds = []kind{
-		{sql: "BOOLEAN", values: []string{"true", "false"}, transforms: []string{"%s"}},
-		{"INTEGER", []string{"-2147483648", "-11", "-10", "-1", "0", "1", "2", "9", "10", "11", "2147483647"}, splitting, []string{"BIGINT", "DOUBLE", "FLOAT", "DECIMAL(18,1)"}},
-		{"BIGINT", []string{"-9223372036854775808", "-1", "0", "1", "10", "9007199254740993", "9223372036854775807"}, splitting, []string{"DOUBLE", "INTEGER", "HUGEINT"}},
-		{"FLOAT", floats, []string{"%s"}, []string{"DOUBLE"}},
-		{"DOUBLE", floats, []string{"%s"}, []string{"FLOAT", "INTEGER"}},
-		{"DECIMAL(9,2)", []string{"-1.28", "-0.01", "0", "0.01", "0.5", "1", "1.27", "1.28", "99.99"}, splitting, []string{"DOUBLE", "INTEGER", "DECIMAL(18,1)", "DECIMAL(20,3)"}},
-		{"DATE", []string{"1600-02-29", "1969-11-30", "1969-12-31", "1970-01-01", "2023-12-31", "2024-01-01", "2024-01-02"}, timeTransforms, []string{"TIMESTAMP", "TIMESTAMPTZ"}},
-		{sql: "TIME", values: []string{"00:00:00", "12:00:00.000001", "23:59:59.999999"}, transforms: splitting[:2]},
-		{"TIMESTAMP", instants, append(timeTransforms, "hour(%s)"), []string{"DATE", "TIMESTAMPTZ", "TIMESTAMP_NS"}},
-		{"TIMESTAMPTZ", instants, append(timeTransforms, "hour(%s)"), []string{"DATE", "TIMESTAMP"}},
-		{"VARCHAR", []string{"", " ", "1", "10", "A", "a", "ab", "abc", "b", "null", "é", "😀", "\uffff", long, long + "a", long + "z"}, splitting, []string{"INTEGER"}},
-		{sql: "BLOB", values: []string{"", `\x00`, "a", "ab", `\x80`, strings.Repeat(`\xFF`, 17)}, transforms: splitting},
-		{sql: "UUID", values: []string{"00000000-0000-0000-0000-000000000001", "7fffffff-0000-0000-0000-000000000000", "80000000-0000-0000-0000-000000000000"}, transforms: splitting[:2]},
-	}
+func pick[T any](t *rapid.T, label string, options ...T) T { return options[below(t, label, len(options))] }
 
-	// otherValues are constants for the types that only occur in casts.
-	otherValues = map[string][]string{
-		"HUGEINT": {"-1", "10", "9223372036854775808"}, "DECIMAL(18,1)": {"-10.5", "0.0", "0.5", "1.3", "10.0"},
-		"DECIMAL(20,3)": {"-0.005", "0.010", "1.275", "1.281"}, "TIMESTAMP_NS": append([]string{"1970-01-01 00:00:00.000000500"}, instants...),
-	}
-)
+func oneIn(t *rapid.T, label string, n int) bool { return below(t, label, n) == n-1 }
 
-func pick[T any](t *rapid.T, label string, options ...T) T {
-	return rapid.SampledFrom(options).Draw(t, label)
-}
-
-func oneIn(t *rapid.T, label string, n int) bool { return rapid.IntRange(1, n).Draw(t, label) == n }
-
-func constant(t *rapid.T, typeName string) string {
-	values := otherValues[typeName]
-	if i := slices.IndexFunc(kinds, func(k kind) bool { return k.sql == typeName }); i >= 0 {
-		values = kinds[i].values
+func (k kind) constant(t *rapid.T) string {
+	if oneIn(t, "null", 10) {
+		return "NULL::" + k.sql
 	}
-	if oneIn(t, "null", 8) {
-		return "NULL::" + typeName
-	}
-	return "'" + pick(t, "value", values...) + "'::" + typeName
+	return "'" + pick(t, "value", k.values...) + "'::" + k.sql
 }
 
 // column is a column of a random table, or the one field of a struct column.
@@ -100,22 +68,25 @@ func (c column) path() string {
 func (c column) value(t *rapid.T) string {
 	switch {
 	case !c.nested:
-		return constant(t, c.sql)
+		return c.constant(t)
 	case oneIn(t, "no struct", 6):
 		return "NULL::" + c.typeName()
 	}
-	return "{f: " + constant(t, c.sql) + "}"
+	return "{f: " + c.constant(t) + "}"
 }
 
 // randomTable is a table's definition. Its first column, id, is not among its columns.
 type randomTable struct {
 	columns []column
 	layout  string
+	// kinds are those that its columns may have.
+	kinds []kind
 }
 
-func drawTable(t *rapid.T) (table randomTable) {
-	for i := range rapid.IntRange(1, 3).Draw(t, "columns") {
-		table.columns = append(table.columns, drawColumn(t, fmt.Sprint("c", i)))
+func drawTable(t *rapid.T, more ...kind) (table randomTable) {
+	table.kinds = slices.Concat(kinds, more)
+	for i := range 1 + below(t, "columns", 3) {
+		table.columns = append(table.columns, table.drawColumn(t, fmt.Sprint("c", i)))
 	}
 	partition, order := table.drawLayout(t)
 	if partition != "" {
@@ -127,13 +98,16 @@ func drawTable(t *rapid.T) (table randomTable) {
 	return table
 }
 
-func drawColumn(t *rapid.T, name string) column {
-	return column{kind: pick(t, "kind", kinds...), name: name, nested: oneIn(t, "nested", 4)}
+func (r randomTable) drawColumn(t *rapid.T, name string) column {
+	return column{kind: pick(t, "kind", r.kinds...), name: name, nested: oneIn(t, "nested", 4)}
 }
 
 func (r randomTable) drawLayout(t *rapid.T) (partition, order string) {
 	var terms, keys []string
 	for _, c := range r.columns {
+		if c.transforms == nil {
+			continue
+		}
 		if !oneIn(t, "unpartitioned", 3) {
 			terms = append(terms, fmt.Sprintf(pick(t, "transform", c.transforms...), c.path()))
 		}
@@ -144,17 +118,34 @@ func (r randomTable) drawLayout(t *rapid.T) (partition, order string) {
 	return strings.Join(terms, ", "), strings.Join(keys, ", ")
 }
 
-func (c column) typeName() string {
+func (c column) typeName() string { return c.nest(c.sql) }
+
+func (c column) lakeType() string { return c.nest(cmp.Or(c.declared, c.sql)) }
+
+func (c column) nest(typeName string) string {
 	if c.nested {
-		return "STRUCT(f " + c.sql + ")"
+		return "STRUCT(f " + typeName + ")"
 	}
-	return c.sql
+	return typeName
 }
 
-func (r randomTable) definition() string {
+// mirrored is a statement for the lake, and its equivalent for the oracle if it needs one.
+type mirrored struct{ lake, oracle string }
+
+func alike(statement string) mirrored { return mirrored{statement, statement} }
+
+// creation makes the table t anew.
+func (r randomTable) creation(properties string) mirrored {
+	return mirrored{
+		"DROP TABLE IF EXISTS t PURGE; CREATE TABLE t " + r.definition(column.lakeType) + r.layout + " WITH (" + properties + ")",
+		"CREATE OR REPLACE TABLE t " + r.definition(column.typeName),
+	}
+}
+
+func (r randomTable) definition(typeOf func(column) string) string {
 	parts := []string{"id INTEGER"}
 	for _, c := range r.columns {
-		parts = append(parts, c.name+" "+c.typeName())
+		parts = append(parts, c.name+" "+typeOf(c))
 	}
 	return "(" + strings.Join(parts, ", ") + ")"
 }
@@ -180,39 +171,6 @@ func (r randomTable) rows(t *rapid.T, ids ...int) string {
 	return "VALUES " + strings.Join(rows, ", ")
 }
 
-// predicate returns a condition on the table under an alias.
-func (r randomTable) predicate(t *rapid.T, alias string, depth int) string {
-	if depth > 0 && !oneIn(t, "leaf", 3) {
-		shape := pick(t, "shape", "(%s AND %s)", "(%s OR %s)", "(NOT (%s AND %s))", "(NOT (%s OR %s))", "((%s AND %s) IS NOT TRUE)", "((%s OR %s) IS NULL)")
-		return fmt.Sprintf(shape, r.predicate(t, alias, depth-1), r.predicate(t, alias, depth-1))
-	}
-	c := pick(t, "column", r.columns...)
-	operand, typeName := alias+"."+c.path(), c.sql
-	if c.casts != nil && oneIn(t, "cast", 3) {
-		typeName = pick(t, "type", c.casts...)
-		operand = fmt.Sprintf("TRY_CAST(%s AS %s)", operand, typeName)
-	}
-	forms := []string{
-		"x = ?", "x <> ?", "x < ?", "x <= ?", "x > ?", "x >= ?", "? > x", "x IS NULL", "x IS NOT NULL", "x IN (?, ?, ?)", "x NOT IN (?, ?)",
-		"x BETWEEN ? AND ?", "x NOT BETWEEN ? AND ?", "x >= ? AND x < ?", "x > ? AND x <= ?", "x IS DISTINCT FROM ?", "x IS NOT DISTINCT FROM ?",
-	}
-	if typeName == "VARCHAR" {
-		forms = append(forms, "starts_with(x, ?)", "x LIKE ? || '%'", "x LIKE ? || '_%b'", "x NOT LIKE ? || '%'", "x COLLATE nocase = ?")
-	}
-	var out strings.Builder
-	for _, r := range pick(t, "form", forms...) {
-		switch r {
-		case 'x':
-			out.WriteString(operand)
-		case '?':
-			out.WriteString(constant(t, typeName))
-		default:
-			out.WriteRune(r)
-		}
-	}
-	return "(" + out.String() + ")"
-}
-
 // pair is a flightlake session, and plain DuckDB through its own driver as the oracle.
 type pair struct {
 	lake   *laketest.Client
@@ -221,11 +179,16 @@ type pair struct {
 
 func newPair(t *testing.T, lake *laketest.Client) pair {
 	t.Helper()
+	return pair{lake, openOracle(t)}
+}
+
+func openOracle(t *testing.T) *sql.DB {
+	t.Helper()
 	oracle, err := sql.Open("duckdb", "?autoinstall_known_extensions=false&autoload_known_extensions=false")
 	require.NoError(t, err)
 	oracle.SetMaxOpenConns(1)
 	t.Cleanup(func() { require.NoError(t, oracle.Close()) })
-	return pair{lake, oracle}
+	return oracle
 }
 
 func (p pair) onLake(t *rapid.T, statement string) []string {
@@ -247,11 +210,16 @@ func (p pair) onBoth(t *rapid.T, statement string) {
 	p.onOracle(t, statement)
 }
 
-// create makes the table t on both sides.
-func (p pair) create(t *rapid.T, table randomTable, properties string) {
-	p.onLake(t, "DROP TABLE IF EXISTS t PURGE; CREATE TABLE t "+table.definition()+table.layout+" WITH ("+properties+")")
-	p.onOracle(t, "CREATE OR REPLACE TABLE t "+table.definition())
+func (p pair) run(t *rapid.T, steps ...mirrored) {
+	for _, step := range steps {
+		if p.onLake(t, step.lake); step.oracle != "" {
+			p.onOracle(t, step.oracle)
+		}
+	}
 }
+
+// create makes the table t on both sides.
+func (p pair) create(t *rapid.T, table randomTable, properties string) { p.run(t, table.creation(properties)) }
 
 // agree checks that a query gives the same rows on both sides, in any order.
 func (p pair) agree(t *rapid.T, query string) {

@@ -11,39 +11,42 @@ import (
 	"github.com/flightlake/flightlake/internal/quote"
 )
 
-var widenings = map[string]string{"INTEGER": "BIGINT", "FLOAT": "DOUBLE"}
+var widenings = map[string]string{"INTEGER": "BIGINT", "FLOAT": "DOUBLE", "DECIMAL(9,2)": "DECIMAL(20,2)"}
 
-// evolve changes the columns or the layout.
 func (h *history) evolve(t *rapid.T) {
-	columns := slices.Clone(h.table.columns)
-	i, fresh := rapid.IntRange(0, len(columns)-1).Draw(t, "altered"), fmt.Sprint("c", h.names)
+	h.run(t, h.table.alter(t, fmt.Sprint("c", h.names))...)
 	h.names++
+}
+
+// alter changes the columns or the layout, and returns the statements for that. It may use the fresh name.
+func (r *randomTable) alter(t *rapid.T, fresh string) (steps []mirrored) {
+	columns := slices.Clone(r.columns)
+	i := below(t, "altered", len(columns))
 	switch c := &columns[i]; pick(t, "change", "add", "drop", "rename", "widen", "widen", "layout", "layout") {
 	case "add":
-		columns = append(columns, drawColumn(t, fresh))
-		h.onBoth(t, "ALTER TABLE t ADD COLUMN "+fresh+" "+columns[len(columns)-1].typeName())
+		added, add := r.drawColumn(t, fresh), "ALTER TABLE t ADD COLUMN "+fresh+" "
+		columns, steps = append(columns, added), []mirrored{{add + added.lakeType(), add + added.typeName()}}
 	case "drop":
 		if len(columns) > 1 {
-			h.onLake(t, "ALTER TABLE t RESET PARTITIONED BY; ALTER TABLE t RESET SORTED BY")
-			h.onBoth(t, "ALTER TABLE t DROP COLUMN "+c.name)
+			steps = []mirrored{{lake: "ALTER TABLE t RESET PARTITIONED BY; ALTER TABLE t RESET SORTED BY"}, alike("ALTER TABLE t DROP COLUMN " + c.name)}
 			columns = slices.Delete(columns, i, i+1)
 		}
 	case "rename":
-		h.onBoth(t, "ALTER TABLE t RENAME COLUMN "+c.name+" TO "+fresh)
+		steps = []mirrored{alike("ALTER TABLE t RENAME COLUMN " + c.name + " TO " + fresh)}
 		c.name = fresh
 	case "widen":
 		for i, c := range columns {
 			if wider := widenings[c.sql]; wider != "" {
-				columns[i].kind = kinds[slices.IndexFunc(kinds, func(k kind) bool { return k.sql == wider })]
-				h.onLake(t, "ALTER TABLE t ALTER COLUMN "+c.path()+" TYPE "+wider)
-				h.onOracle(t, "ALTER TABLE t ALTER COLUMN "+c.name+" TYPE "+columns[i].typeName())
+				columns[i].kind = kindOf(wider)
+				steps = append(steps, mirrored{"ALTER TABLE t ALTER COLUMN " + c.path() + " TYPE " + wider, "ALTER TABLE t ALTER COLUMN " + c.name + " TYPE " + columns[i].typeName()})
 			}
 		}
 	case "layout":
-		partition, order := h.table.drawLayout(t)
-		h.onLake(t, "ALTER TABLE t SET PARTITIONED BY ("+partition+"); ALTER TABLE t SET SORTED BY ("+order+")")
+		partition, order := r.drawLayout(t)
+		steps = []mirrored{{lake: "ALTER TABLE t SET PARTITIONED BY (" + partition + "); ALTER TABLE t SET SORTED BY (" + order + ")"}}
 	}
-	h.table.columns = columns
+	r.columns = columns
+	return steps
 }
 
 func (h *history) maintain(t *rapid.T) {

@@ -1,56 +1,262 @@
 package tests
 
 import (
+	"context"
+	"database/sql"
+	"flag"
 	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/laketest"
 )
 
-// Each shape takes a predicate on the alias a, and one on b.
-var queryShapes = []string{
-	"FROM t a WHERE %[1]s",
-	"FROM t a WHERE %[1]s",
-	"FROM t a WHERE %[1]s",
-	"SELECT a.id AS x, b.id AS y FROM t a JOIN t b ON a.c0 = b.c0 WHERE %[1]s AND %[2]s",
-	"SELECT a.id AS x, b.id AS y FROM t a LEFT JOIN t b ON a.id = b.id + 1 AND %[1]s AND %[2]s",
-	"SELECT a.id AS x, b.id AS y FROM t a FULL JOIN t b ON a.id = b.id + 1 WHERE %[1]s",
-	"WITH c AS (FROM t) SELECT id FROM c a WHERE %[1]s UNION ALL SELECT id FROM c b WHERE %[2]s",
-	"WITH c AS NOT MATERIALIZED (FROM t) SELECT id FROM c a WHERE %[1]s UNION ALL SELECT id FROM c",
-	"SELECT id FROM t a WHERE %[1]s AND NOT EXISTS (FROM t b WHERE b.id = a.id + 1 AND %[2]s)",
-	"SELECT id, n FROM (SELECT *, count(*) OVER (PARTITION BY id %% 2) AS n FROM t) a WHERE %[1]s",
+var pruningTables = flag.Int("tables", 0, "how many random tables to query, each from the next seed, in place of the usual number")
+
+const (
+	// A table is asked 3 × 160 + 20 = 500 things: each condition p as p, NOT p and p IS NULL, and the queries.
+	conditionsPerTable, queriesPerTable = 160, 20
+	// disagreement is in each report of a wrong answer.
+	disagreement = "wrong answer"
+)
+
+// pruningCase is a table with a history, and what to ask it.
+type pruningCase struct {
+	setup               []mirrored
+	conditions, queries []string
 }
 
+func drawPruningCase(t *rapid.T) (c pruningCase) {
+	setZone := func() { c.setup = append(c.setup, alike("SET TimeZone = '"+pick(t, "zone", zones...)+"'")) }
+	properties, more := pick(t, "mode", configurations[2:]...).properties, rareKinds
+	if strings.Contains(properties, "'3'") {
+		more = slices.Concat(more, version3Kinds, version3Kinds)
+	} else if properties == configurations[0].properties && oneIn(t, "version 1", 3) {
+		properties = "'format-version' = '1'"
+	}
+	table := drawTable(t, more...)
+	metrics := pick(t, "metrics", "truncate(16)", "truncate(16)", "truncate(2)", "truncate(1)", "full", "counts", "none")
+	setZone()
+	c.setup = append(c.setup, table.creation(properties+", 'write.metadata.metrics.default' = '"+metrics+"'"))
+	for commit := range 3 {
+		if commit > 0 && oneIn(t, "evolved", 2) {
+			c.setup = append(c.setup, table.alter(t, fmt.Sprint("added", commit))...)
+		}
+		ids := []int{4 * commit, 4*commit + 1, 4*commit + 2, 4*commit + 3}
+		c.setup = append(c.setup, alike("INSERT INTO t "+table.rows(t, ids[:1+below(t, "rows", len(ids))]...)))
+	}
+	if oneIn(t, "deletes", 2) {
+		c.setup = append(c.setup, alike("DELETE FROM t WHERE id % 4 = 1"))
+	}
+	if oneIn(t, "one manifest", 4) {
+		c.setup = append(c.setup, mirrored{lake: "CALL rewrite_manifests('t')"})
+	}
+	setZone()
+	for range conditionsPerTable {
+		c.conditions = append(c.conditions, table.predicate(t, "a", pick(t, "depth", 0, 0, 0, 0, 1, 1, 2)))
+	}
+	for range queriesPerTable {
+		c.queries = append(c.queries, table.query(t))
+	}
+	return c
+}
+
+// TestPrunedQueriesAgreeWithDuckDB has a subtest for each seed from -seed on, which depends on no other.
+// So -seed and -tables repeat a failure, resume a run, or split one over processes.
 func TestPrunedQueriesAgreeWithDuckDB(t *testing.T) {
 	t.Parallel()
-	p := newPair(t, laketest.Dial(t, laketest.Start(t, engine.Config{}, flightsrv.Config{}).Address))
-	var queries, pruned int
-	rapid.Check(t, func(t *rapid.T) {
-		table, zone := drawTable(t), func() string {
-			return "SET TimeZone = '" + pick(t, "zone", "UTC", "America/Los_Angeles", "Pacific/Kiritimati") + "'"
+	tables := sized(6, 2000)
+	if *pruningTables > 0 {
+		tables = *pruningTables
+	}
+	var last engine.QueryStats
+	lake := laketest.Open(t, engine.Config{Threads: *threads, OnQuery: func(stats engine.QueryStats) { last = stats }})
+	check := pruningCheck{pruned: lake.NewSession(), whole: lake.NewSession(), oracle: openOracle(t), last: &last}
+	require.NoError(t, check.whole.Set(t.Context(), "file_pruning", "false"))
+	_, err := check.oracle.ExecContext(t.Context(), "SET threads = 1")
+	require.NoError(t, err)
+	started := time.Now()
+	for i := range tables {
+		current := int(*seed) + i
+		t.Run(fmt.Sprint("seed=", current), func(t *testing.T) { check.run(t, rapid.Custom(drawPruningCase).Example(current)) })
+		if (i+1)%20 == 0 || i+1 == tables {
+			t.Logf("seeds %d to %d in %v: %d predicates, of which %d chose some rows but not all, and %d queries; %d of %d files pruned",
+				*seed, current, time.Since(started).Round(time.Second), check.predicates, check.selective, check.queries, check.files-check.scanned, check.files)
 		}
-		p.onBoth(t, zone())
-		p.create(t, table, "'write.metadata.metrics.default' = '"+pick(t, "metrics", "truncate(16)", "truncate(1)", "none")+"'")
-		for commit := range 4 {
-			p.onBoth(t, "INSERT INTO t "+table.rows(t, 4*commit, 4*commit+1, 4*commit+2, 4*commit+3))
-		}
-		p.agree(t, "FROM t")
-		p.onBoth(t, zone())
-		for range 20 {
-			query := fmt.Sprintf(pick(t, "query", queryShapes...), table.predicate(t, "a", pick(t, "depth", 0, 0, 1, 2)), table.predicate(t, "b", 1))
-			p.agree(t, query)
-			scan := strings.Split(p.onLake(t, "EXPLAIN SCAN "+query)[0], "|")
-			if queries++; scan[len(scan)-2] != scan[len(scan)-3] {
-				pruned++
+	}
+	t.Log(spent)
+	if tables > 5 { // One table may have nothing to prune by.
+		require.Greater(t, check.files-check.scanned, check.files/5, "too few files were pruned for agreement to mean much")
+	}
+}
+
+var hang = flag.Duration("hang", 15*time.Second, "")
+var per = flag.Int("per", 8, "")
+var threads = flag.Int("threads", 1, "")
+var spent = map[string]time.Duration{}
+func timed(name string) func() { s := cpu(); return func() { spent[name] += cpu() - s } }
+func cpu() time.Duration { var u syscall.Rusage; syscall.Getrusage(0, &u); return time.Duration(u.Utime.Nano()+u.Stime.Nano()) }
+
+// pruningCheck asks a session that prunes, one that does not, and plain DuckDB.
+type pruningCheck struct {
+	pruned, whole *engine.Session
+	oracle        *sql.DB
+	last          *engine.QueryStats
+
+	predicates, selective, queries int
+	files, scanned                 int64
+}
+
+func (c *pruningCheck) run(t *testing.T, drawn pruningCase) {
+	defer func() {
+		if t.Failed() {
+			for _, step := range drawn.setup {
+				t.Log(step.lake + ";")
 			}
 		}
+	}()
+	done := timed("setup")
+	for _, step := range drawn.setup {
+		_, err := c.pruned.Exec(t.Context(), step.lake)
+		require.NoError(t, err, step.lake)
+		if step.oracle != "" {
+			_, err = c.oracle.ExecContext(t.Context(), step.oracle)
+			require.NoError(t, err, step.oracle)
+		}
+	}
+	done()
+	require.NoError(t, c.whole.Set(t.Context(), "TimeZone", c.pruned.Settings()["timezone"]))
+	c.checkConditions(t, drawn.conditions)
+	for _, query := range drawn.queries {
+		done := timed("q-oracle")
+		want := askOracle(t, c.oracle, asText(query))
+		done()
+		done = timed("q-off")
+		assert.Equal(t, want, askSession(t, c.whole, asText(query)), "%s with pruning off: %s", disagreement, query)
+		done()
+		done = timed("q-on")
+		assert.Equal(t, want, c.askPruned(t, asText(query)), "%s: %s", disagreement, query)
+		done()
+		c.queries++
+	}
+}
+
+// checkConditions gives each predicate a scan of its own where it may prune. The other two sides
+// compute all of them for every row, so no filter reaches their scans.
+func (c *pruningCheck) checkConditions(t *testing.T, conditions []string) {
+	conditionsPerStatement := *per
+	onePass := "SELECT id, concat_ws('', " + strings.Join(mapped(conditions, func(_ int, p string) string { return "coalesce(" + p + "::INTEGER, 2)" }), ", ") + ") AS outcomes FROM t a ORDER BY id"
+	done := timed("p-oracle")
+	rows := askOracle(t, c.oracle, "SELECT id || '|' || outcomes FROM ("+onePass+")")
+	done()
+	done = timed("p-off")
+	assert.Equal(t, rows, askSession(t, c.whole, onePass), "%s with pruning off: %s", disagreement, onePass)
+	done()
+	defer timed("p-on")()
+	for first := 0; first < len(conditions); first += conditionsPerStatement {
+		var predicates []string
+		for _, p := range conditions[first : first+conditionsPerStatement] {
+			predicates = append(predicates, "NOT "+p, p, p+" IS NULL") // In the order of their outcomes.
+		}
+		got := c.filter(t, predicates, first/conditionsPerStatement%4 == 3)
+		want := make([][]string, len(predicates))
+		var all []string
+		for _, row := range rows {
+			id, outcomes, _ := strings.Cut(row, "|")
+			all = append(all, id)
+			for i, outcome := range outcomes[first : first+conditionsPerStatement] {
+				want[3*i+int(outcome-'0')] = append(want[3*i+int(outcome-'0')], id)
+			}
+		}
+		for i, predicate := range predicates {
+			assert.ElementsMatch(t, want[i], got[i], "%s: %s", disagreement, predicate)
+			if i%3 == 2 {
+				assert.ElementsMatch(t, all, slices.Concat(got[i-2:i+1]...), "%s: the three outcomes do not add up: %s", disagreement, predicate)
+			}
+			if c.predicates++; len(want[i]) > 0 && len(want[i]) < len(all) {
+				c.selective++
+			}
+		}
+	}
+}
+
+// filter returns the ids that each predicate chooses.
+func (c *pruningCheck) filter(t *testing.T, predicates []string, bound bool) [][]string {
+	query := strings.Join(mapped(predicates, func(i int, p string) string { return fmt.Sprintf("SELECT %d, id FROM t a WHERE %s", i, p) }), " UNION ALL ")
+	var args []any
+	if bound {
+		query, args = withParameters(query)
+	}
+	ids := make([][]string, len(predicates))
+	for _, row := range c.askPruned(t, query, args...) {
+		number, id, _ := strings.Cut(row, "|")
+		i, err := strconv.Atoi(number)
+		require.NoError(t, err)
+		ids[i] = append(ids[i], id)
+	}
+	return ids
+}
+
+func mapped(texts []string, f func(int, string) string) (results []string) {
+	for i, text := range texts {
+		results = append(results, f(i, text))
+	}
+	return results
+}
+
+var typedConstant = regexp.MustCompile(`'([^']*)'::(\w+)`)
+
+// withParameters makes a parameter of each constant: one of its own type where Go has that, and else text to cast.
+func withParameters(query string) (_ string, args []any) {
+	query = typedConstant.ReplaceAllStringFunc(query, func(constant string) string {
+		parts := typedConstant.FindStringSubmatch(constant)
+		name := fmt.Sprint("$", len(args)+1)
+		if n, err := strconv.ParseInt(parts[1], 10, 64); err == nil && parts[2] == "BIGINT" {
+			args = append(args, n)
+		} else if x, err := strconv.ParseFloat(parts[1], 64); err == nil && parts[2] == "DOUBLE" {
+			args = append(args, x)
+		} else if args = append(args, parts[1]); parts[2] != "VARCHAR" {
+			name += "::" + parts[2]
+		}
+		return name
 	})
-	t.Logf("%d of %d queries left out a file", pruned, queries)
-	require.Greater(t, pruned, queries/4, "too few queries were pruned for their agreement to mean much")
+	return query, args
+}
+
+func (c *pruningCheck) askPruned(t *testing.T, query string, args ...any) []string {
+	lines := askSession(t, c.pruned, query, args...)
+	c.files, c.scanned = c.files+c.last.FilesTotal, c.scanned+c.last.FilesScanned
+	return lines
+}
+
+func askSession(t *testing.T, session *engine.Session, query string, args ...any) []string {
+	ctx, cancel := context.WithTimeout(t.Context(), *hang) // So that a query that hangs is named.
+	defer cancel()
+	os.WriteFile("/tmp/answers.last", []byte(query), 0o600) //DEBUG
+	lines, err := laketest.Lines(session.Query(ctx, query, args...))
+	require.NoError(t, err, "%s %v", query, args)
+	return lines
+}
+
+func askOracle(t *testing.T, oracle *sql.DB, query string) (lines []string) {
+	rows, err := oracle.QueryContext(t.Context(), query)
+	require.NoError(t, err, query)
+	defer rows.Close()
+	for rows.Next() {
+		lines = append(lines, "")
+		require.NoError(t, rows.Scan(&lines[len(lines)-1]))
+	}
+	require.NoError(t, rows.Err(), query)
+	return lines
 }
