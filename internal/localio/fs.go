@@ -198,21 +198,6 @@ func (f FS) Import(files []string, dirLocation string) error {
 	return f.sync(dir)
 }
 
-// MakeDir makes a directory and its missing parents.
-func (f FS) MakeDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(dir)
-	if err := f.MakeDir(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return f.sync(parent)
-}
-
 // Move renames a finished file, durably.
 func (f FS) Move(from, to string) error {
 	if err := f.move(from, to); err != nil {
