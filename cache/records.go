@@ -67,7 +67,12 @@ func (c *fileCopy) readRecord() bool {
 		return false
 	}
 	c.lastUsed, c.saved = info.ModTime(), info.ModTime()
-	return c.Ranges != nil && c.intact()
+	outside := func(r Range) bool { return r.Offset < 0 || r.Length < 0 || r.Length > c.Size-r.Offset }
+	if c.Ranges == nil || !c.intact() || slices.ContainsFunc(c.Ranges, outside) {
+		return false
+	}
+	c.Ranges = Join(c.Ranges, 0)
+	return c.Ranges != nil
 }
 
 // signal needs d.mu.

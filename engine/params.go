@@ -85,6 +85,9 @@ func (c *call) bindAll(names []string, input array.RecordReader) (sets []duckdb.
 		if int64(len(sets))+batch.NumRows() > maxParameterRows {
 			return nil, fault.Exhausted.Errorf("a statement can run for at most %d rows of parameters; send the rows to a write that reads input()", maxParameterRows)
 		}
+		if err := duckdb.Validate(batch, input.Schema()); err != nil { // Slicing trusts it.
+			return nil, err
+		}
 		for i := range batch.NumRows() {
 			row := batch.NewSlice(i, i+1)
 			values, err := c.conn.Values(c.ctx, row)

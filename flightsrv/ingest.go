@@ -45,7 +45,8 @@ func (u upload) Err() error {
 }
 
 // uploaded returns the rows of a DoPut, or nil if it has no columns.
-func uploaded(ctx context.Context, reader flight.MessageReader) (array.RecordReader, error) {
+func uploaded(ctx context.Context, reader flight.MessageReader) (_ array.RecordReader, err error) {
+	defer refusePanic(&err) // arrow-go guards its reading of batches, but not that of a schema.
 	rows := upload{reader, ctx.Value(incomingKey{}).(*incoming)}
 	if schema := rows.Schema(); schema == nil || schema.NumFields() == 0 {
 		return nil, rows.Err()

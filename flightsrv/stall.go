@@ -57,6 +57,9 @@ func receive(stream flight.FlightService_DoPutServer, p patience) *incoming {
 		for in.err == nil {
 			var message *flight.FlightData
 			if message, in.err = stream.Recv(); in.err == nil {
+				in.err = checkSizes(message)
+			}
+			if in.err == nil {
 				select {
 				case in.messages <- message:
 				case <-stream.Context().Done():

@@ -12,6 +12,8 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
 var errBadTicket = status.Error(codes.PermissionDenied, "the ticket is not one of this user's, or the session that asked for it has ended")
@@ -59,6 +61,9 @@ func encodeRows(rows array.RecordReader) ([]byte, error) {
 	var out bytes.Buffer
 	writer := ipc.NewWriter(&out, ipc.WithSchema(rows.Schema()))
 	for rows.Next() {
+		if err := duckdb.Validate(rows.RecordBatch(), rows.Schema()); err != nil { // The writer trusts it.
+			return nil, err
+		}
 		if err := writer.Write(rows.RecordBatch()); err != nil {
 			return nil, err
 		}

@@ -39,6 +39,12 @@ func decodeList(scan Scan) (list *decoded, size int64, err error) {
 	if err != nil {
 		return nil, 0, err
 	}
+	// Cut after its header, a list reads as an empty one, and every file of the table would pass for an orphan.
+	if summary := scan.Snapshot.Summary; len(manifests) == 0 && summary != nil {
+		if files := max(summary.Properties.GetInt("total-data-files", 0), summary.Properties.GetInt("added-data-files", 0)); files > 0 {
+			return nil, 0, fmt.Errorf("it is empty, but its snapshot has %d data files", files)
+		}
+	}
 	list = &decoded{manifests: manifests}
 	members := map[int32][]int{}
 	for i, manifest := range manifests {

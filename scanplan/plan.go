@@ -95,7 +95,12 @@ func (p *Planner) CacheStats() cache.Stats { return p.cache.Stats() }
 
 // Manifests returns the manifests of the scan's snapshot, whatever its filter.
 func (p *Planner) Manifests(scan Scan) ([]iceberg.ManifestFile, error) {
-	list, err := p.list(context.Background(), scan.withDefaults())
+	return p.ManifestsContext(context.Background(), scan)
+}
+
+// ManifestsContext is Manifests, but stops waiting once a context ends.
+func (p *Planner) ManifestsContext(ctx context.Context, scan Scan) ([]iceberg.ManifestFile, error) {
+	list, err := p.list(ctx, scan.withDefaults())
 	if err != nil {
 		return nil, err
 	}

@@ -77,10 +77,10 @@ func Encode(t *Table) ([]byte, error) {
 }
 
 // write stores the next version of a swap at a location.
-func (m metadataFiles) write(swap Swap, location string) error {
+func (m metadataFiles) write(ctx context.Context, swap Swap, location string) error {
 	data, err := Encode(swap.Next)
 	if err == nil {
-		err = m.store.WriteFile(location, data)
+		err = m.store.Until(ctx).WriteFile(location, data)
 	}
 	if err == nil {
 		m.cache.Add(location, swap.Next, decodedPerByte*int64(len(data)))
@@ -108,7 +108,7 @@ func (m metadataFiles) commit(ctx context.Context, swaps []Swap, point func(ctx 
 		}
 		if locations[i] = swap.Next.Version; locations[i] == "" {
 			locations[i] = MetadataLocation(swap.Next, NextFileName(cmp.Or(swap.Next.parent, swap.baseVersion())))
-			if err := m.write(swap, locations[i]); err != nil {
+			if err := m.write(ctx, swap, locations[i]); err != nil {
 				return err
 			}
 		}

@@ -139,8 +139,8 @@ func (a *Area) DeleteAfterReaders(files Files) error {
 }
 
 // list returns the files in one of the table's directories, less those that tools keep beside them.
-func (a *Area) list(dirLocation string) (files []storage.File, err error) {
-	err = a.table.Store.Walk(dirLocation, func(file storage.File) {
+func (a *Area) list(ctx context.Context, dirLocation string) (files []storage.File, err error) {
+	err = a.table.Store.Until(ctx).Walk(dirLocation, func(file storage.File) {
 		if name := file.Name(); name[0] != '.' && name[0] != '_' && name != catalog.HintFile {
 			files = append(files, file)
 		}
@@ -150,12 +150,12 @@ func (a *Area) list(dirLocation string) (files []storage.File, err error) {
 
 // metadataBefore returns the metadata files with numbers below a limit. It has none where a later table
 // could have the same names by the time that they are deleted.
-func (a *Area) metadataBefore(limit int) (Files, error) {
+func (a *Area) metadataBefore(ctx context.Context, limit int) (Files, error) {
 	files := Files{}
 	if a.txn.Catalog().Abilities().ByDirectory {
 		return files, nil
 	}
-	all, err := a.list(catalog.MetadataLocation(a.table, ""))
+	all, err := a.list(ctx, catalog.MetadataLocation(a.table, ""))
 	for _, file := range all {
 		if number := catalog.FileNumber(file.Name()); 0 <= number && number < limit {
 			files[file.Location] = file.Size

@@ -31,7 +31,7 @@ func reach(ctx context.Context, planner *scanplan.Planner, t *catalog.Table, sna
 	matters := func(err error) bool { return err != nil && (keep == nil || !errors.Is(err, fs.ErrNotExist)) }
 	for _, snapshot := range snapshots {
 		scan := t.At(&snapshot, t.Schema).Scan(scanplan.Filter{})
-		manifests, err := planner.Manifests(scan)
+		manifests, err := planner.ManifestsContext(ctx, scan)
 		if matters(err) {
 			return nil, fmt.Errorf("snapshot %d is damaged, unless it has just expired: %w", snapshot.SnapshotID, err)
 		}
@@ -104,7 +104,7 @@ func (a *Area) Freed(ctx context.Context, t *catalog.Table, expired []int64) (Fi
 	if oldest == math.MaxInt {
 		oldest = 0
 	}
-	unlogged, err := a.metadataBefore(oldest)
+	unlogged, err := a.metadataBefore(ctx, oldest)
 	if err != nil {
 		return nil, err
 	}
@@ -120,8 +120,8 @@ const (
 
 // Orphans returns the files that nothing refers to: those last changed before an instant, and the others.
 func (a *Area) Orphans(ctx context.Context, before time.Time) (old, recent Files, err error) {
-	data, dataErr := a.list(catalog.DataLocation(a.table))
-	metadata, metadataErr := a.list(catalog.MetadataLocation(a.table, ""))
+	data, dataErr := a.list(ctx, catalog.DataLocation(a.table))
+	metadata, metadataErr := a.list(ctx, catalog.MetadataLocation(a.table, ""))
 	if err := cmp.Or(dataErr, metadataErr); err != nil {
 		return nil, nil, err
 	}
@@ -173,7 +173,7 @@ func (a *Area) referenced(ctx context.Context, listed map[string]bool) (Files, e
 	for location := range needed {
 		name, exists, err := storage.Identify(location)
 		if err == nil && storage.IsRemote(name) && !listed[name] {
-			exists, err = t.Store.IsFile(name)
+			exists, err = t.Store.Until(ctx).IsFile(name)
 		}
 		if err == nil && !exists {
 			err = fmt.Errorf("it refers to %s, which is missing or is spelled in another way", location)
@@ -192,7 +192,7 @@ func Purge(ctx context.Context, txn *commit.Txn, t *catalog.Table) error {
 	if err != nil {
 		return err
 	}
-	files, err := a.metadataBefore(math.MaxInt)
+	files, err := a.metadataBefore(ctx, math.MaxInt)
 	if err != nil {
 		return err
 	}

@@ -76,7 +76,7 @@ type wholeFiles struct{ storage.Store }
 func (wholeFiles) Create(string) (iceio.FileWriter, error) { return nil, errors.ErrUnsupported }
 
 func writeVectors(ctx context.Context, table *catalog.Table, marks []Mark) ([]iceberg.DataFile, error) {
-	writer := dv.NewDVWriter(wholeFiles{table.Store}, func(id int32) *iceberg.PartitionSpec { return table.Metadata.PartitionSpecByID(int(id)) })
+	writer := dv.NewDVWriter(wholeFiles{table.Store.Until(ctx)}, func(id int32) *iceberg.PartitionSpec { return table.Metadata.PartitionSpecByID(int(id)) })
 	for _, mark := range marks {
 		_, partition := partitionOf(table, mark.File)
 		writer.Load(mark.File.Path, mark.Positions, int32(mark.File.SpecID), partition)

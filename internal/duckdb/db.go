@@ -45,7 +45,19 @@ func Open(config Config) (*DB, error) {
 	if err := checkVersion(Version); err != nil {
 		return nil, err
 	}
-	settings := config.settings()
+	db, err := start(config.settings())
+	if err == nil {
+		err = db.prepare(config)
+	}
+	if err != nil {
+		db.Close()
+		return nil, fmt.Errorf("start DuckDB: %w", err)
+	}
+	return db, nil
+}
+
+// start returns a database to be closed, even with an error.
+func start(settings map[string]string) (*DB, error) {
 	c := newCalls()
 	var names, values []C.str
 	for name, value := range settings {
@@ -56,16 +68,7 @@ func Open(config Config) (*DB, error) {
 	c.check(C.duckdb_v2_environment_create(&environment, c.slot()))
 	c.check(C.duckdb_v2_instance_create_with_options(environment, &names[0], &values[0], C.uint64_t(len(names)), &instance, c.slot()))
 	c.check(C.duckdb_v2_instance_attach(instance, c.str("lake"), c.str(":memory:"), nil, true, c.slot()))
-	db := &DB{environment, instance}
-	err := c.done()
-	if err == nil {
-		err = db.prepare(config)
-	}
-	if err != nil {
-		db.Close()
-		return nil, fmt.Errorf("start DuckDB: %w", err)
-	}
-	return db, nil
+	return &DB{environment, instance}, c.done()
 }
 
 func checkVersion(want string) error {
@@ -92,9 +95,6 @@ func (config Config) settings() map[string]string {
 	if config.MemoryLimit > 0 {
 		settings["memory_limit"] = fmt.Sprintf("%dB", config.MemoryLimit)
 	}
-	if config.TempLimit > 0 {
-		settings["max_temp_directory_size"] = fmt.Sprintf("%dB", config.TempLimit)
-	}
 	if config.Threads > 0 {
 		settings["threads"] = strconv.Itoa(config.Threads)
 	}
@@ -116,17 +116,21 @@ func (db *DB) prepare(config Config) error {
 	for i, dir := range config.AllowedDirs {
 		dirs[i] = quote.Text(dir)
 	}
-	for _, setting := range []string{
+	var limits []string
+	if config.TempLimit > 0 { // As an option at the start, DuckDB takes it and does not enforce it.
+		limits = append(limits, fmt.Sprintf("max_temp_directory_size = '%dB'", config.TempLimit))
+	}
+	for _, setting := range append(limits,
 		"TimeZone = 'UTC'",
 		"Calendar = 'gregorian'", // The default follows the locale.
 		"parquet_metadata_cache = true",
 		// Each flush starts new files, whose sorted ranges overlap the earlier ones.
 		"partitioned_write_flush_threshold = 1000000000000",
-		"allowed_directories = [" + strings.Join(dirs, ", ") + "]",
+		"allowed_directories = ["+strings.Join(dirs, ", ")+"]",
 		"allowed_configs = ['TimeZone']",
 		"enable_external_access = false",
 		"lock_configuration = true",
-	} {
+	) {
 		if _, err := conn.Exec(context.Background(), "SET GLOBAL "+setting, nil); err != nil {
 			return err
 		}

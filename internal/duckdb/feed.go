@@ -65,7 +65,7 @@ func (f *feed) pump() error {
 	schema := f.reader.Schema()
 	for f.ctx.Err() == nil && f.reader.Next() {
 		batch := f.reader.RecordBatch()
-		if err := validate(batch, schema); err != nil {
+		if err := Validate(batch, schema); err != nil {
 			return err
 		}
 		if batch.NumRows() == 0 {

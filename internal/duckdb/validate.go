@@ -14,9 +14,9 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
-// validate stands between a client's bytes and C, which trusts offsets, and would write invalid
+// Validate stands between a client's bytes and C, which trusts offsets, and would write invalid
 // UTF-8 or an impossible time into files that it then refuses to read.
-func validate(batch arrow.RecordBatch, schema *arrow.Schema) error {
+func Validate(batch arrow.RecordBatch, schema *arrow.Schema) error {
 	if int(batch.NumCols()) != schema.NumFields() {
 		return fault.Invalid.Errorf("an Arrow batch has %d columns, but its stream has %d", batch.NumCols(), schema.NumFields())
 	}

@@ -72,13 +72,18 @@ func (p partitioning) values(file iceberg.DataFile) []any {
 
 // entries visits the live entries of the current snapshot.
 func (m metadata) entries(ctx context.Context, visit func(iceberg.ManifestEntry)) error {
-	manifests, err := m.planner.Manifests(m.Scan(scanplan.Filter{}))
+	manifests, err := m.planner.ManifestsContext(ctx, m.Scan(scanplan.Filter{}))
 	for _, manifest := range slices.Backward(manifests) {
-		for entry, err := range manifest.Entries(m.Store, true) {
+		missing := manifest.AddedDataFiles() + manifest.ExistingDataFiles()
+		for entry, err := range manifest.Entries(m.Store.Until(ctx), true) {
 			if err = cmp.Or(err, ctx.Err()); err != nil {
 				return fmt.Errorf("read manifest %s: %w", manifest.FilePath(), err)
 			}
 			visit(entry)
+			missing--
+		}
+		if missing > 0 {
+			return fmt.Errorf("read manifest %s: it lacks %d of its entries", manifest.FilePath(), missing)
 		}
 	}
 	return err

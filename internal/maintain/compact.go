@@ -107,7 +107,7 @@ func (r *Runner) rewriteManifests(ctx context.Context, args arguments) ([]any, e
 	if err != nil {
 		return nil, err
 	}
-	before, err := r.Txn.Planner().Manifests(t.Scan(scanplan.Filter{}))
+	before, err := r.Txn.Planner().ManifestsContext(ctx, t.Scan(scanplan.Filter{}))
 	if err != nil || len(before) < 2 {
 		return []any{0, 0, nil}, err
 	}
@@ -116,7 +116,7 @@ func (r *Runner) rewriteManifests(ctx context.Context, args arguments) ([]any, e
 	if err != nil {
 		return nil, err
 	}
-	after, err := r.Txn.Planner().Manifests(rewritten.On(t.Branch()).Scan(scanplan.Filter{}))
+	after, err := r.Txn.Planner().ManifestsContext(ctx, rewritten.On(t.Branch()).Scan(scanplan.Filter{}))
 	if r.DryRun { // The caller undoes it.
 		id = nil
 	}

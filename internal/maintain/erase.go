@@ -100,14 +100,14 @@ func (e *erasure) findSnapshots(ctx context.Context) error {
 	e.tainted = map[int64]bool{}
 	manifests := map[string]bool{}
 	for _, snapshot := range t.Metadata.Snapshots() {
-		listed, err := planner.Manifests(t.At(&snapshot, t.Schema).Scan(scanplan.Filter{}))
+		listed, err := planner.ManifestsContext(ctx, t.At(&snapshot, t.Schema).Scan(scanplan.Filter{}))
 		if err != nil {
 			return err
 		}
 		tainted := false
 		for _, manifest := range listed {
 			if _, known := manifests[manifest.FilePath()]; !known {
-				if manifests[manifest.FilePath()], err = e.mayTell(manifest, checked); err != nil {
+				if manifests[manifest.FilePath()], err = e.mayTell(ctx, manifest, checked); err != nil {
 					return err
 				}
 			}
@@ -121,8 +121,8 @@ func (e *erasure) findSnapshots(ctx context.Context) error {
 }
 
 // mayTell reports whether a manifest has an entry for a file with the rows, or for one that was not checked.
-func (e *erasure) mayTell(manifest iceberg.ManifestFile, checked cleanup.Files) (bool, error) {
-	for entry, err := range manifest.Entries(e.table.Store, false) {
+func (e *erasure) mayTell(ctx context.Context, manifest iceberg.ManifestFile, checked cleanup.Files) (bool, error) {
+	for entry, err := range manifest.Entries(e.table.Store.Until(ctx), false) {
 		if err != nil {
 			return false, fmt.Errorf("read manifest %s: %w", manifest.FilePath(), err)
 		}

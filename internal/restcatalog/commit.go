@@ -199,11 +199,7 @@ func (c *call) commitView() (any, error) {
 			return nil, fault.Conflict.Errorf("%w", err)
 		}
 	}
-	if err := ddl.ReviseView(c.Scope, base, func(b *view.MetadataBuilder) {
-		for _, update := range request.Updates {
-			_ = update.Apply(b) // The builder keeps the error.
-		}
-	}); err != nil {
+	if err := c.reviseView(base, request); err != nil {
 		return nil, err
 	}
 	next, err := c.Txn.Load(c.ctx, base.Ident)
@@ -241,4 +237,17 @@ func (c *call) checkChange(base, next *catalog.Table, placedByUs bool) error {
 		}
 	}
 	return cmp.Or(ddl.PermitProperties(c.Scope, base, change), c.checkFiles(base, next))
+}
+
+func (c *call) reviseView(base *catalog.Table, request restwire.CommitView) (err error) {
+	defer func() {
+		if recover() != nil { // iceberg-go takes the content of an update for granted.
+			err = fault.Invalid.Errorf("an update of the view lacks a field that it needs")
+		}
+	}()
+	return ddl.ReviseView(c.Scope, base, func(b *view.MetadataBuilder) {
+		for _, update := range request.Updates {
+			_ = update.Apply(b) // The builder keeps the error.
+		}
+	})
 }

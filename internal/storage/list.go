@@ -86,5 +86,5 @@ func (s Store) list(prefix string, recursive bool, visit func(File)) error {
 	if err != nil {
 		return err
 	}
-	return objects.List(s.remote.ctx, prefix, recursive, func(location string, size int64, modified time.Time) { visit(File{location, size, modified}) })
+	return objects.List(s.context(), prefix, recursive, func(location string, size int64, modified time.Time) { visit(File{location, size, modified}) })
 }

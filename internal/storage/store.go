@@ -3,6 +3,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -26,7 +27,17 @@ type Store struct {
 	Disk    localio.FS
 	remote  *Remote
 	objects func() (Objects, error)
+	until   context.Context
 }
+
+// Until returns the store with requests that end with a context, for the calls that take none.
+// Deletions go on, since they are how a cancelled statement tidies up.
+func (s Store) Until(ctx context.Context) Store {
+	s.until = ctx
+	return s
+}
+
+func (s Store) context() context.Context { return cmp.Or(s.until, s.remote.ctx) }
 
 // IsRemote reports whether a location is not on the local disk.
 func IsRemote(location string) bool {
@@ -86,7 +97,7 @@ func (s Store) Open(location string) (iceio.File, error) {
 		return nil, err
 	}
 	defer held.Release() // An open file outlives its name.
-	if err := held.Fetch(s.remote.ctx, nil); err != nil {
+	if err := held.Fetch(s.context(), nil); err != nil {
 		return nil, err
 	}
 	return os.Open(held.Path())
@@ -119,7 +130,7 @@ func (s Store) Replace(location string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return objects.Write(s.remote.ctx, location, bytes.NewReader(data), int64(len(data)))
+	return objects.Write(s.context(), location, bytes.NewReader(data), int64(len(data)))
 }
 
 // Create is Replace, but fails with fs.ErrExist if there is a file. After any error, the file may be ours.
@@ -131,7 +142,7 @@ func (s Store) Create(location string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return objects.Create(s.remote.ctx, location, data)
+	return objects.Create(s.context(), location, data)
 }
 
 // Import moves finished local files into a directory, keeping their names. After an error some of them may be there.

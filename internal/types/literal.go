@@ -208,11 +208,17 @@ func TrimSign(data []byte) []byte {
 	return data
 }
 
+// fitsDecimal is false for the bounds at which iceberg-go would panic.
+func fitsDecimal(data []byte) bool {
+	trimmed := TrimSign(data)
+	return len(trimmed) < 16 || len(trimmed) == 16 && trimmed[0] != 0x80
+}
+
 // FromBound decodes a bound, which may be of the type that its column was widened from. It returns
 // nil for one that is absent or not understood.
 func FromBound(data []byte, t iceberg.Type) iceberg.Literal {
 	switch kind := Of(t).Kind; {
-	case data == nil:
+	case data == nil, kind == Decimal && !fitsDecimal(data):
 		return nil
 	case len(data) == 4 && kind == BigInt:
 		return iceberg.Int64Literal(int32(binary.LittleEndian.Uint32(data)))
