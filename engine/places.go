@@ -39,6 +39,9 @@ func (c *Config) resolvePlaces() (err error) {
 			return err
 		}
 	}
+	if strings.Contains(c.DataDir, `\`) {
+		return fault.Invalid.Errorf("data_dir: DuckDB cannot write under %s, since it takes a backslash for a slash; name another directory", c.DataDir)
+	}
 	if c.AllowPaths, err = c.resolveOpenPaths(c.AllowPaths, c.resolveLocation); err != nil {
 		return fmt.Errorf("allow_path: %w", err)
 	}

@@ -83,8 +83,8 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 	q.Tree.Filtered, q.Tree.Bare = q.Tree.Filtered || inner.Tree.Filtered, false
 	q.Tree.Collated = q.Tree.Collated || inner.Tree.Collated
 	q.Tree.Calls = append(q.Tree.Calls, inner.Tree.Calls...)
-	if len(q.Scans)+len(q.Tree.Calls) > maxViewScans {
-		return fault.Exhausted.Errorf("the query's views refer to tables more than %d times", maxViewScans)
+	if max(len(q.Scans)+len(q.Tree.Calls), len(q.views)) > maxViewScans {
+		return fault.Exhausted.Errorf("the query's views refer to tables or views more than %d times", maxViewScans)
 	}
 	return nil
 }

@@ -86,7 +86,7 @@ func newError(code int, text string) error {
 	text, _, _ = strings.Cut(text, "\n\nLINE ")
 	text = hiddenCandidates.ReplaceAllString(text, "")
 	text, _, _ = strings.Cut(text, "\n\nStack Trace")
-	text, _, _ = strings.Cut(text, ` Use "SET max_expression_depth`)
+	text, _, tooDeep := strings.Cut(text, ` Use "SET max_expression_depth`)
 	text = strings.TrimPrefix(strings.TrimPrefix(text, "Invalid Input Error: "), "Not implemented Error: ")
 	switch family := code / 1000; {
 	case code == codeInterrupted:
@@ -95,6 +95,8 @@ func newError(code int, text string) error {
 		// What follows the first line is advice about settings that users cannot change.
 		text, _, _ = strings.Cut(text, "\n")
 		return fault.Exhausted.Errorf("%s; raise memory_limit or temp_limit, or lower threads", text)
+	case tooDeep:
+		return fault.Exhausted.Errorf("%s", text)
 	case code == codePermission:
 		return fault.Denied.Errorf("%s", text)
 	case code == codeNotImplemented:

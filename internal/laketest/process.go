@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -93,4 +94,14 @@ func (p *Process) MiB(field string) float64 {
 	kib, err := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s+(\d+)`).FindSubmatch(status)[1]), 64)
 	require.NoError(p.t, err)
 	return kib / 1024
+}
+
+// CPU returns the processor time that the process has used so far, to a hundredth of a second.
+func (p *Process) CPU() time.Duration {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Pid()))
+	require.NoError(p.t, err)
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
+	require.NoError(p.t, err)
+	return (user + system) * 10 * time.Millisecond
 }

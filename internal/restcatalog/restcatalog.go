@@ -138,7 +138,32 @@ func answer(w http.ResponseWriter, r *http.Request, kind string, handle func(*ca
 	return reply, err
 }
 
+// checkNesting goes before iceberg-go, which parses a nested type once more at each level.
+func checkNesting(body []byte) error {
+	const limit = 3*types.MaxDepth + 10 // A struct takes three levels, and a schema is itself a few deep.
+	depth, quoted := 0, false
+	for i := 0; i < len(body); i++ {
+		switch b := body[i]; {
+		case b == '\\':
+			i++
+		case b == '"':
+			quoted = !quoted
+		case quoted:
+		case b == '}' || b == ']':
+			depth--
+		case b == '{' || b == '[':
+			if depth++; depth > limit {
+				return fault.Invalid.Errorf("the request nests deeper than the limit of %d", limit)
+			}
+		}
+	}
+	return nil
+}
+
 func (c *call) decode(message any) error {
+	if err := checkNesting(c.body); err != nil {
+		return err
+	}
 	if err := json.Unmarshal(types.ProtectDefaults(c.body), message); err != nil {
 		return fault.Invalid.Errorf("the request does not parse: %w", err)
 	}

@@ -179,8 +179,8 @@ func (p *parser) sqlType() types.SQL {
 		p.before("]") // Iceberg's lists have no fixed length.
 		p.expect("]")
 		t = types.SQL{Kind: types.List, Fields: []types.Column{{Name: "element", Type: t}}}
-		if depth == MaxDepth {
-			p.fail(fault.Exhausted.Errorf("a type nests deeper than the limit of %d", MaxDepth))
+		if depth == types.MaxDepth {
+			p.fail(fault.Exhausted.Errorf("a type nests deeper than the limit of %d", types.MaxDepth))
 		}
 	}
 	p.expectEnd()

@@ -62,6 +62,9 @@ func newParser(conn *duckdb.Conn, sql string) (*parser, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkDepth(tokens); err != nil {
+		return nil, err
+	}
 	// DuckDB's parser takes Unicode's spaces for plain ones, but its tokenizer takes them for letters.
 	var plain []byte
 	for _, token := range tokens {
@@ -89,9 +92,7 @@ func checkBrackets(p *parser) error {
 	for _, token := range p.tokens {
 		switch nesting(token) {
 		case 1:
-			if open = append(open, token); len(open) > MaxDepth {
-				return fault.Exhausted.Errorf("the statement nests deeper than the limit of %d", MaxDepth)
-			}
+			open = append(open, token)
 		case -1:
 			if len(open) == 0 || !slices.Contains([]string{"()", "[]", "{}"}, open[len(open)-1].Text+token.Text) {
 				return fault.Invalid.Errorf("syntax error: unmatched %s at %s", token.Text, position(p.sql, token.Start))
@@ -119,9 +120,16 @@ func paramAt(tokens []duckdb.Token, i int) string {
 // numberParams writes each ? as $n, so that pieces of the statement can be moved and repeated.
 func numberParams(p *parser) (*parser, error) {
 	var edits []Edit
-	last := 0
+	last, named := 0, map[string]bool{}
 	for i, token := range p.tokens {
-		number, err := strconv.Atoi(paramAt(p.tokens, i))
+		name := paramAt(p.tokens, i)
+		if name == "" && token.Text != "?" {
+			continue
+		}
+		number, err := strconv.Atoi(name)
+		if err != nil && name != "" {
+			named[name] = true
+		}
 		if last = max(last, number); token.Text == "?" && err == nil {
 			edits = append(edits, Edit{token.Start, token.End(), " $"})
 		} else if token.Text == "?" {
@@ -129,7 +137,7 @@ func numberParams(p *parser) (*parser, error) {
 			edits = append(edits, Edit{token.Start, token.End(), " $" + strconv.Itoa(last) + " "})
 		}
 	}
-	if last > maxParams {
+	if last+len(named) > maxParams {
 		return nil, fault.Exhausted.Errorf("a statement can have at most %d parameters", maxParams)
 	}
 	if edits == nil {
@@ -141,13 +149,18 @@ func numberParams(p *parser) (*parser, error) {
 
 func paramNames(p *parser) []string {
 	var numbered, named []string
+	seen := map[string]bool{}
 	for i := range p.tokens {
 		name := paramAt(p.tokens, i)
+		if name == "" || seen[name] {
+			continue
+		}
+		seen[name] = true
 		if number, err := strconv.Atoi(name); err == nil {
 			for len(numbered) < number {
 				numbered = append(numbered, strconv.Itoa(len(numbered)+1))
 			}
-		} else if name != "" && !slices.Contains(named, name) {
+		} else {
 			named = append(named, name)
 		}
 	}

@@ -78,11 +78,14 @@ type node = map[string]any
 
 // ParseQuery has DuckDB parse a query, without binding it.
 func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, error) {
-	root, err := serialize(ctx, conn, sql)
+	tokens, err := conn.Tokenize(sql)
+	if err == nil {
+		err = checkDepth(tokens)
+	}
 	if err != nil {
 		return nil, err
 	}
-	tokens, err := conn.Tokenize(sql)
+	root, err := serialize(ctx, conn, sql)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +120,7 @@ func serialize(ctx context.Context, conn *duckdb.Conn, sql string) (any, error) 
 	case strings.HasPrefix(result.Message, "Only SELECT statements"):
 		return nil, ErrOpenPivot
 	case strings.HasPrefix(result.Message, "Max expression depth"):
-		return nil, fault.Exhausted.Errorf("the statement nests deeper than the limit of %d", MaxDepth)
+		return nil, errTooDeep
 	case result.Message != "":
 		return nil, fault.Invalid.Errorf("%s", result.Message)
 	case len(result.Statements) != 1:
@@ -146,10 +149,11 @@ func (w *walker) walk(value any, ctes []string, from int) {
 		return
 	}
 	kind, class := str(n["type"]), str(n["class"])
+	ctes = slices.Clip(ctes)
 	for _, entry := range list(child(n, "cte_map")["map"]) {
 		cte, _ := entry.(node)
 		w.walk(cte["value"], ctes, from)
-		ctes = append(slices.Clip(ctes), foldASCII(str(cte["key"])))
+		ctes = append(ctes, foldASCII(str(cte["key"])))
 	}
 	switch {
 	case class != "":

@@ -23,6 +23,26 @@ func PlainName(name string) string {
 	return plain
 }
 
+// MaxDepth is how deeply a column's type may nest. The cost of a statement grows with the cube of it, and
+// Arrow's libraries stop at 64.
+const MaxDepth = 100
+
+// CheckDepth refuses a type that nests deeper than MaxDepth. Parts returns the types directly within one.
+func CheckDepth[T any](column string, t T, parts func(T) []T) error {
+	level := parts(t)
+	for depth := 1; len(level) > 0; depth++ {
+		if depth > MaxDepth {
+			return fault.Exhausted.Errorf("column %q: its type nests deeper than the limit of %d", column, MaxDepth)
+		}
+		var next []T
+		for _, part := range level {
+			next = append(next, parts(part)...)
+		}
+		level = next
+	}
+	return nil
+}
+
 // SchemaBuilder chooses Iceberg types for SQL columns and numbers their fields.
 type SchemaBuilder struct {
 	FormatVersion int
@@ -35,6 +55,11 @@ type SchemaBuilder struct {
 
 // Fields converts columns. Each level is numbered before the levels within it, as Iceberg does.
 func (b *SchemaBuilder) Fields(columns []Column) ([]iceberg.NestedField, error) {
+	for _, column := range columns {
+		if err := CheckDepth(column.Name, column, func(c Column) []Column { return c.Type.Fields }); err != nil {
+			return nil, err
+		}
+	}
 	return b.fields(columns, "")
 }
 
