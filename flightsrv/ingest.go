@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/types"
 )
 
 const headerPrefix = "flightlake-"
@@ -53,26 +51,7 @@ func uploaded(ctx context.Context, reader flight.MessageReader) (_ array.RecordR
 	if schema := rows.Schema(); schema == nil || schema.NumFields() == 0 {
 		return nil, rows.Err()
 	}
-	for _, field := range rows.Schema().Fields() {
-		if err := types.CheckDepth(field.Name, field, arrowParts); err != nil {
-			return nil, err
-		}
-	}
 	return rows, nil
-}
-
-func arrowParts(field arrow.Field) []arrow.Field {
-	switch t := field.Type.(type) {
-	case *arrow.MapType:
-		return []arrow.Field{t.KeyField(), t.ItemField()}
-	case *arrow.DictionaryType:
-		return arrowParts(arrow.Field{Type: t.ValueType})
-	case arrow.ExtensionType:
-		return arrowParts(arrow.Field{Type: t.StorageType()})
-	case arrow.NestedType:
-		return t.Fields()
-	}
-	return nil
 }
 
 func (h *handler) DoPutCommandStatementIngest(ctx context.Context, command flightsql.StatementIngest, reader flight.MessageReader) (int64, error) {

@@ -123,7 +123,7 @@ var statedLimits = []struct {
 	{"structtype", []int{100, 101, 990, 1_000_000}, typeTooDeep, nested("CREATE OR REPLACE TABLE s (c «STRUCT(a »INT«)»); INSERT INTO s VALUES (NULL); SELECT count(c) FROM s")},
 	{"listtype", []int{100, 101, 990, 5_000_000}, typeTooDeep, nested("CREATE OR REPLACE TABLE l (c INT«[]»); INSERT INTO l VALUES (NULL); SELECT count(c) FROM l")},
 	{"casttype", []int{60, 1001, 49_000, 5_000_000}, tooDeep, nested("SELECT NULL::INT«[]» IS NULL")},
-	{"arrowtype", []int{100, 101, 990, 20_000}, typeTooDeep, func(c capped, n int) error {
+	{"arrowtype", []int{60, 65, 990, 20_000}, "nests deeper than the limit of 64", func(c capped, n int) error {
 		var t arrow.DataType = arrow.PrimitiveTypes.Int32
 		for range n {
 			t = arrow.ListOf(t)

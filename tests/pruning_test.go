@@ -5,12 +5,10 @@ import (
 	"database/sql"
 	"flag"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -27,6 +25,7 @@ var pruningTables = flag.Int("tables", 0, "how many random tables to query, each
 const (
 	// A table is asked 3 × 160 + 20 = 500 things: each condition p as p, NOT p and p IS NULL, and the queries.
 	conditionsPerTable, queriesPerTable = 160, 20
+	conditionsPerStatement              = 8
 	// disagreement is in each report of a wrong answer.
 	disagreement = "wrong answer"
 )
@@ -81,7 +80,7 @@ func TestPrunedQueriesAgreeWithDuckDB(t *testing.T) {
 		tables = *pruningTables
 	}
 	var last engine.QueryStats
-	lake := laketest.Open(t, engine.Config{Threads: *threads, OnQuery: func(stats engine.QueryStats) { last = stats }})
+	lake := laketest.Open(t, engine.Config{Threads: 1, OnQuery: func(stats engine.QueryStats) { last = stats }})
 	check := pruningCheck{pruned: lake.NewSession(), whole: lake.NewSession(), oracle: openOracle(t), last: &last}
 	require.NoError(t, check.whole.Set(t.Context(), "file_pruning", "false"))
 	_, err := check.oracle.ExecContext(t.Context(), "SET threads = 1")
@@ -95,18 +94,10 @@ func TestPrunedQueriesAgreeWithDuckDB(t *testing.T) {
 				*seed, current, time.Since(started).Round(time.Second), check.predicates, check.selective, check.queries, check.files-check.scanned, check.files)
 		}
 	}
-	t.Log(spent)
 	if tables > 5 { // One table may have nothing to prune by.
 		require.Greater(t, check.files-check.scanned, check.files/5, "too few files were pruned for agreement to mean much")
 	}
 }
-
-var hang = flag.Duration("hang", 15*time.Second, "")
-var per = flag.Int("per", 8, "")
-var threads = flag.Int("threads", 1, "")
-var spent = map[string]time.Duration{}
-func timed(name string) func() { s := cpu(); return func() { spent[name] += cpu() - s } }
-func cpu() time.Duration { var u syscall.Rusage; syscall.Getrusage(0, &u); return time.Duration(u.Utime.Nano()+u.Stime.Nano()) }
 
 // pruningCheck asks a session that prunes, one that does not, and plain DuckDB.
 type pruningCheck struct {
@@ -126,7 +117,6 @@ func (c *pruningCheck) run(t *testing.T, drawn pruningCase) {
 			}
 		}
 	}()
-	done := timed("setup")
 	for _, step := range drawn.setup {
 		_, err := c.pruned.Exec(t.Context(), step.lake)
 		require.NoError(t, err, step.lake)
@@ -135,19 +125,12 @@ func (c *pruningCheck) run(t *testing.T, drawn pruningCase) {
 			require.NoError(t, err, step.oracle)
 		}
 	}
-	done()
 	require.NoError(t, c.whole.Set(t.Context(), "TimeZone", c.pruned.Settings()["timezone"]))
 	c.checkConditions(t, drawn.conditions)
 	for _, query := range drawn.queries {
-		done := timed("q-oracle")
 		want := askOracle(t, c.oracle, asText(query))
-		done()
-		done = timed("q-off")
 		assert.Equal(t, want, askSession(t, c.whole, asText(query)), "%s with pruning off: %s", disagreement, query)
-		done()
-		done = timed("q-on")
 		assert.Equal(t, want, c.askPruned(t, asText(query)), "%s: %s", disagreement, query)
-		done()
 		c.queries++
 	}
 }
@@ -155,15 +138,9 @@ func (c *pruningCheck) run(t *testing.T, drawn pruningCase) {
 // checkConditions gives each predicate a scan of its own where it may prune. The other two sides
 // compute all of them for every row, so no filter reaches their scans.
 func (c *pruningCheck) checkConditions(t *testing.T, conditions []string) {
-	conditionsPerStatement := *per
 	onePass := "SELECT id, concat_ws('', " + strings.Join(mapped(conditions, func(_ int, p string) string { return "coalesce(" + p + "::INTEGER, 2)" }), ", ") + ") AS outcomes FROM t a ORDER BY id"
-	done := timed("p-oracle")
 	rows := askOracle(t, c.oracle, "SELECT id || '|' || outcomes FROM ("+onePass+")")
-	done()
-	done = timed("p-off")
 	assert.Equal(t, rows, askSession(t, c.whole, onePass), "%s with pruning off: %s", disagreement, onePass)
-	done()
-	defer timed("p-on")()
 	for first := 0; first < len(conditions); first += conditionsPerStatement {
 		var predicates []string
 		for _, p := range conditions[first : first+conditionsPerStatement] {
@@ -241,9 +218,8 @@ func (c *pruningCheck) askPruned(t *testing.T, query string, args ...any) []stri
 }
 
 func askSession(t *testing.T, session *engine.Session, query string, args ...any) []string {
-	ctx, cancel := context.WithTimeout(t.Context(), *hang) // So that a query that hangs is named.
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // So that a query that hangs is named.
 	defer cancel()
-	os.WriteFile("/tmp/answers.last", []byte(query), 0o600) //DEBUG
 	lines, err := laketest.Lines(session.Query(ctx, query, args...))
 	require.NoError(t, err, "%s %v", query, args)
 	return lines

@@ -23,7 +23,6 @@ func TestAFatalErrorDoesNotInvalidateTheDatabase(t *testing.T) {
 		}
 		_, err = conn.Exec(t.Context(), "CHECKPOINT d", nil)
 		require.ErrorContains(t, err, "FATAL")
-		t.Log(err)
 		_, err = bystander.Exec(t.Context(), "SELECT 1", nil)
 		return err
 	}

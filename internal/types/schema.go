@@ -1,6 +1,7 @@
 package types
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
@@ -27,20 +28,9 @@ func PlainName(name string) string {
 // Arrow's libraries stop at 64.
 const MaxDepth = 100
 
-// CheckDepth refuses a type that nests deeper than MaxDepth. Parts returns the types directly within one.
-func CheckDepth[T any](column string, t T, parts func(T) []T) error {
-	level := parts(t)
-	for depth := 1; len(level) > 0; depth++ {
-		if depth > MaxDepth {
-			return fault.Exhausted.Errorf("column %q: its type nests deeper than the limit of %d", column, MaxDepth)
-		}
-		var next []T
-		for _, part := range level {
-			next = append(next, parts(part)...)
-		}
-		level = next
-	}
-	return nil
+// nestsDeeper reports whether a type has parts more than some levels down.
+func nestsDeeper(t SQL, levels int) bool {
+	return slices.ContainsFunc(t.Fields, func(part Column) bool { return levels == 0 || nestsDeeper(part.Type, levels-1) })
 }
 
 // SchemaBuilder chooses Iceberg types for SQL columns and numbers their fields.
@@ -56,8 +46,8 @@ type SchemaBuilder struct {
 // Fields converts columns. Each level is numbered before the levels within it, as Iceberg does.
 func (b *SchemaBuilder) Fields(columns []Column) ([]iceberg.NestedField, error) {
 	for _, column := range columns {
-		if err := CheckDepth(column.Name, column, func(c Column) []Column { return c.Type.Fields }); err != nil {
-			return nil, err
+		if nestsDeeper(column.Type, MaxDepth) {
+			return nil, fault.Exhausted.Errorf("column %q: its type nests deeper than the limit of %d", column.Name, MaxDepth)
 		}
 	}
 	return b.fields(columns, "")

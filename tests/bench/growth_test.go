@@ -38,7 +38,6 @@ func grow(b *testing.B, usual int, steps ...step) {
 				before = 0
 			}
 			times[i], peaks[i] = append(times[i], s.CPU()-before), max(peaks[i], s.MiB("VmHWM"))
-			println(n, step.name, (s.CPU() - before).String(), int(s.MiB("VmHWM")))
 		}
 		s.Kill()
 	}
