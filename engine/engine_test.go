@@ -215,3 +215,11 @@ func TestLimitsOnStatements(t *testing.T) {
 	require.ErrorIs(t, s.fails("SELECT '\xff'"), engine.ErrInvalid)
 	require.Equal(t, []string{"1|\u00a0"}, s.rows("\ufeffCREATE\u00a0TABLE t AS SELECT 1, '\u00a0';FROM\u00a0t"))
 }
+
+func TestARecursiveQueryOverSeveralFilesNeedsNoSpareThread(t *testing.T) {
+	session := laketest.Open(t, engine.Config{Threads: 1}).NewSession()
+	rows, err := laketest.Lines(session.Query(t.Context(), `CREATE TABLE t PARTITIONED BY (truncate(5, id)) AS SELECT range AS id, range::VARCHAR AS s FROM range(9);
+		WITH RECURSIVE r AS (SELECT id FROM t WHERE id < 2 UNION SELECT t.id FROM r, t WHERE t.id = r.id + 1 AND s > '0') SELECT count(*) FROM r`))
+	require.NoError(t, err)
+	require.Equal(t, []string{"9"}, rows)
+}

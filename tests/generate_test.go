@@ -40,7 +40,9 @@ func below(t *rapid.T, label string, n int) int {
 
 var coin = rapid.Bool()
 
-func pick[T any](t *rapid.T, label string, options ...T) T { return options[below(t, label, len(options))] }
+func pick[T any](t *rapid.T, label string, options ...T) T {
+	return options[below(t, label, len(options))]
+}
 
 func oneIn(t *rapid.T, label string, n int) bool { return below(t, label, n) == n-1 }
 
@@ -219,7 +221,9 @@ func (p pair) run(t *rapid.T, steps ...mirrored) {
 }
 
 // create makes the table t on both sides.
-func (p pair) create(t *rapid.T, table randomTable, properties string) { p.run(t, table.creation(properties)) }
+func (p pair) create(t *rapid.T, table randomTable, properties string) {
+	p.run(t, table.creation(properties))
+}
 
 // agree checks that a query gives the same rows on both sides, in any order.
 func (p pair) agree(t *rapid.T, query string) {

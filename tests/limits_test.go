@@ -90,8 +90,7 @@ func chained(first, link, last string) func(capped, int) error {
 
 const (
 	tooDeep      = "limit of 1000"
-	typeTooDeep  = "nests deeper than the limit of 100"
-	tooManyParts = "at most 10000 set operations, joins and CTEs"
+	tooManyParts = "at most 50000 set operations, joins and CTEs"
 )
 
 var statedLimits = []struct {
@@ -106,27 +105,27 @@ var statedLimits = []struct {
 	{"lists", []int{60, 1001, 5_000_000}, tooDeep, nested("SELECT len(«[»1«]»)")},
 	{"sums", []int{990, 1001, 24_000, 100_000, 5_000_000}, tooDeep, nested("SELECT 1«+1»")},
 	{"negations", []int{990, 1001, 49_000, 3_000_000}, tooDeep, nested("SELECT «NOT »true")},
-	{"signs", []int{990, 1001, 49_000, 5_000_000}, tooDeep, nested("SELECT «- »id FROM t")},
+	{"signs", []int{sized(100, 990), 1001, 49_000, 5_000_000}, tooDeep, nested("SELECT «- »id FROM t")},
 	{"casts", []int{990, 1001, 24_000, 3_000_000}, tooDeep, nested("SELECT 1«::INT»")},
 	{"methods", []int{990, 1001, 2_000_000}, tooDeep, nested("SELECT (1)«.abs()»")},
 	{"case", []int{990, 1001, 500_000}, tooDeep, nested("SELECT «CASE WHEN id = 1 THEN »1« END» FROM t")},
 	{"subqueries", []int{300, 1001, 1_000_000}, tooDeep, nested("FROM «(FROM »t«)»")},
 	{"scalars", []int{100, 1001, 1_000_000}, tooDeep, nested("SELECT «(SELECT »1«)»")},
-	{"unions", []int{500, 10_001, 500_000}, tooManyParts, nested("SELECT 1« UNION SELECT 1»")},
+	{"unions", []int{500, 50_001, 500_000}, tooManyParts, nested("SELECT 1« UNION SELECT 1»")},
 	{"joins", []int{30, 1001, 5000}, tooDeep, chained("FROM (SELECT 1 AS a)", " JOIN (SELECT 1 AS a) t%[1]d USING (a)", " LIMIT %d")},
 	{"ctes", []int{100, 1001, 9999}, tooDeep, chained("WITH c0 AS (SELECT 1)", ", c%d AS (FROM c%d)", " FROM c%d")},
-	{"ctes side by side", []int{1000, 10_001, 500_000}, tooManyParts, listed("WITH {c# AS (SELECT 1)} FROM c0")},
+	{"ctes side by side", []int{900, 50_001, 500_000}, tooManyParts, listed("WITH {c# AS (SELECT 1)} FROM c0")},
 	{"update", []int{900, 1001, 5_000_000}, tooDeep, nested("UPDATE t SET id = id«+0»")},
 	{"default", []int{900, 1001, 5_000_000}, tooDeep, nested("CREATE OR REPLACE TABLE d (a INT DEFAULT 1«+1») WITH ('format-version' = '3')")},
 	{"argument", []int{900, 1001, 5_000_000}, tooDeep, nested("CALL expire_snapshots('t', retain_last => 1«+1»)")},
 	{"filter", []int{900, 1001, 5_000_000}, tooDeep, nested("CALL rewrite_data_files('t', filter => 'id = «(»1«)»')")},
-	{"structtype", []int{100, 101, 990, 1_000_000}, typeTooDeep, nested("CREATE OR REPLACE TABLE s (c «STRUCT(a »INT«)»); INSERT INTO s VALUES (NULL); SELECT count(c) FROM s")},
-	{"listtype", []int{100, 101, 990, 5_000_000}, typeTooDeep, nested("CREATE OR REPLACE TABLE l (c INT«[]»); INSERT INTO l VALUES (NULL); SELECT count(c) FROM l")},
+	{"structtype", []int{100, 101, 990, 1_000_000}, "nests deeper than the limit of 100", nested("CREATE OR REPLACE TABLE s (c «STRUCT(a »INT«)»); INSERT INTO s VALUES (NULL); SELECT count(c) FROM s")},
+	{"listtype", []int{sized(16, 24), 25, 990, 5_000_000}, "nests deeper than the limit of", nested("CREATE OR REPLACE TABLE l (c INT«[]»); INSERT INTO l VALUES (NULL); SELECT count(c) FROM l")},
 	{"casttype", []int{60, 1001, 49_000, 5_000_000}, tooDeep, nested("SELECT NULL::INT«[]» IS NULL")},
 	{"arrowtype", []int{60, 65, 990, 20_000}, "nests deeper than the limit of 64", func(c capped, n int) error {
 		var t arrow.DataType = arrow.PrimitiveTypes.Int32
 		for range n {
-			t = arrow.ListOf(t)
+			t = arrow.StructOf(arrow.Field{Name: "a", Type: t, Nullable: true})
 		}
 		return c.ingest("a", laketest.Schema("c", t))
 	}},

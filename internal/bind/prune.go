@@ -131,7 +131,8 @@ func (q *Query) explain(ctx context.Context) error {
 	for _, scan := range q.Scans {
 		scan.probe.Reset()
 	}
-	_, err := q.scope.Conn.Exec(ctx, "EXPLAIN FROM ("+q.SQL+")", q.scope.Params)
+	// Nobody reads the plan, and drawing it as boxes would take as long as making it.
+	_, err := q.scope.Conn.Exec(ctx, "EXPLAIN (FORMAT json) FROM ("+q.SQL+")", q.scope.Params)
 	return err
 }
 

@@ -3,6 +3,7 @@ package bind
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -252,6 +253,9 @@ func (q *Query) addScan(relation *duckdb.Relation, table *catalog.Table, target 
 		return fault.Unsupported.Errorf("table %s is encrypted, which is not supported", table.Ident)
 	}
 	for _, column := range scan.columns {
+		if err := types.CheckDepth(column); err != nil { // Another engine may have made it.
+			return fmt.Errorf("table %s: %w", table.Ident, err)
+		}
 		if unknown := unreadable(column.Type); unknown != "" {
 			return fault.Unsupported.Errorf("table %s: column %q has the type %s, which is not supported", table.Ident, column.Name, unknown)
 		}

@@ -124,6 +124,8 @@ func (db *DB) prepare(config Config) error {
 		"TimeZone = 'UTC'",
 		"Calendar = 'gregorian'", // The default follows the locale.
 		"parquet_metadata_cache = true",
+		// A recursive query waits for a read that it has handed off, for good if no other thread is free to make it.
+		"debug_physical_table_scan_execution_strategy = 'SYNCHRONOUS'",
 		// Each flush starts new files, whose sorted ranges overlap the earlier ones.
 		"partitioned_write_flush_threshold = 1000000000000",
 		"allowed_directories = ["+strings.Join(dirs, ", ")+"]",

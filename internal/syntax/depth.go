@@ -9,7 +9,7 @@ const (
 	// maxChainTokens is far more than MaxDepth operators or joins take, not counting what they have in brackets.
 	maxChainTokens = 50 * MaxDepth
 	// maxParts bounds what DuckDB takes quadratic time for.
-	maxParts = 10_000
+	maxParts = 50_000
 )
 
 var errTooDeep = fault.Exhausted.Errorf("the statement nests deeper than the limit of %d", MaxDepth)

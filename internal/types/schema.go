@@ -1,7 +1,6 @@
 package types
 
 import (
-	"slices"
 	"strings"
 	"unicode"
 
@@ -24,13 +23,34 @@ func PlainName(name string) string {
 	return plain
 }
 
-// MaxDepth is how deeply a column's type may nest. The cost of a statement grows with the cube of it, and
-// Arrow's libraries stop at 64.
-const MaxDepth = 100
+const (
+	// MaxDepth is how deeply a column's type may nest. The cost of a statement grows with the cube of it, and
+	// Arrow's libraries stop at 64.
+	MaxDepth = 100
+	// maxListDepth is for lists and maps, each level of which doubles the time that DuckDB takes to read a file.
+	maxListDepth = 24
+)
 
-// nestsDeeper reports whether a type has parts more than some levels down.
-func nestsDeeper(t SQL, levels int) bool {
-	return slices.ContainsFunc(t.Fields, func(part Column) bool { return levels == 0 || nestsDeeper(part.Type, levels-1) })
+// CheckDepth refuses a column that nests too deeply to be read.
+func CheckDepth(column Column) error {
+	switch levels, lists := depth(column.Type); {
+	case lists > maxListDepth:
+		return fault.Exhausted.Errorf("column %q: its type nests deeper than the limit of %d lists and maps", column.Name, maxListDepth)
+	case levels > MaxDepth:
+		return fault.Exhausted.Errorf("column %q: its type nests deeper than the limit of %d", column.Name, MaxDepth)
+	}
+	return nil
+}
+
+func depth(t SQL) (levels, lists int) {
+	for _, part := range t.Fields {
+		partLevels, partLists := depth(part.Type)
+		levels, lists = max(levels, partLevels+1), max(lists, partLists)
+	}
+	if t.Kind == List || t.Kind == Map {
+		lists++
+	}
+	return levels, lists
 }
 
 // SchemaBuilder chooses Iceberg types for SQL columns and numbers their fields.
@@ -46,8 +66,8 @@ type SchemaBuilder struct {
 // Fields converts columns. Each level is numbered before the levels within it, as Iceberg does.
 func (b *SchemaBuilder) Fields(columns []Column) ([]iceberg.NestedField, error) {
 	for _, column := range columns {
-		if nestsDeeper(column.Type, MaxDepth) {
-			return nil, fault.Exhausted.Errorf("column %q: its type nests deeper than the limit of %d", column.Name, MaxDepth)
+		if err := CheckDepth(column); err != nil {
+			return nil, err
 		}
 	}
 	return b.fields(columns, "")
