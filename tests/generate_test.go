@@ -106,11 +106,15 @@ func (r randomTable) drawColumn(t *rapid.T, name string) column {
 
 func (r randomTable) drawLayout(t *rapid.T) (partition, order string) {
 	var terms, keys []string
+	decimals := 0
 	for _, c := range r.columns {
 		if c.transforms == nil {
 			continue
 		}
-		if !oneIn(t, "unpartitioned", 3) {
+		if strings.HasPrefix(c.sql, "DECIMAL") {
+			decimals++
+		}
+		if !oneIn(t, "unpartitioned", 3) && (decimals < 2 || !strings.HasPrefix(c.sql, "DECIMAL")) { // A spec can have only one.
 			terms = append(terms, fmt.Sprintf(pick(t, "transform", c.transforms...), c.path()))
 		}
 		if oneIn(t, "sorted", 3) {

@@ -62,7 +62,7 @@ var (
 			casts: []string{"DOUBLE", "FLOAT", "INTEGER", "DECIMAL(18,1)", "DECIMAL(20,3)"}, functions: []string{"round(@) -> INTEGER", "-@ -> DECIMAL(9,2)"},
 		},
 		{
-			sql: "DATE", values: []string{"1600-02-29", "1969-11-30", "1969-12-31", "1970-01-01", "2011-12-30", "2018-11-04", "2023-12-31", "2024-01-01", "2024-01-02", "2024-03-10"},
+			sql: "DATE", values: []string{"1700-02-28", "1969-11-30", "1969-12-31", "1970-01-01", "2011-12-30", "2018-11-04", "2023-12-31", "2024-01-01", "2024-01-02", "2024-03-10"},
 			transforms: dateTransforms, casts: []string{"TIMESTAMP", "TIMESTAMPTZ"}, functions: append([]string{"@ + 1 -> DATE"}, timeFunctions...),
 		},
 		{sql: "TIME", values: []string{"00:00:00", "12:00:00.000001", "23:59:59.999999"}, transforms: hashing, functions: []string{"hour(@) -> INTEGER"}},

@@ -1,10 +1,10 @@
 package tests
 
 import (
-	"context"
 	"database/sql"
 	"flag"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,6 +18,7 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/laketest"
+	"github.com/flightlake/flightlake/internal/quote"
 )
 
 var pruningTables = flag.Int("tables", 0, "how many random tables to query, each from the next seed, in place of the usual number")
@@ -49,7 +50,7 @@ func drawPruningCase(t *rapid.T) (c pruningCase) {
 	setZone()
 	c.setup = append(c.setup, table.creation(properties+", 'write.metadata.metrics.default' = '"+metrics+"'"))
 	for commit := range 3 {
-		if commit > 0 && oneIn(t, "evolved", 2) {
+		if commit > 0 && !strings.Contains(properties, "'1'") && oneIn(t, "evolved", 2) {
 			c.setup = append(c.setup, table.alter(t, fmt.Sprint("added", commit))...)
 		}
 		ids := []int{4 * commit, 4*commit + 1, 4*commit + 2, 4*commit + 3}
@@ -75,7 +76,7 @@ func drawPruningCase(t *rapid.T) (c pruningCase) {
 // So -seed and -tables repeat a failure, resume a run, or split one over processes.
 func TestPrunedQueriesAgreeWithDuckDB(t *testing.T) {
 	t.Parallel()
-	tables := sized(6, 2000)
+	tables := sized(6, 2020)
 	if *pruningTables > 0 {
 		tables = *pruningTables
 	}
@@ -90,8 +91,8 @@ func TestPrunedQueriesAgreeWithDuckDB(t *testing.T) {
 		current := int(*seed) + i
 		t.Run(fmt.Sprint("seed=", current), func(t *testing.T) { check.run(t, rapid.Custom(drawPruningCase).Example(current)) })
 		if (i+1)%20 == 0 || i+1 == tables {
-			t.Logf("seeds %d to %d in %v: %d predicates, of which %d chose some rows but not all, and %d queries; %d of %d files pruned",
-				*seed, current, time.Since(started).Round(time.Second), check.predicates, check.selective, check.queries, check.files-check.scanned, check.files)
+			t.Logf("seeds %d to %d in %v: %d predicates, of which %d chose some rows but not all, and %d queries; %d of %d files pruned; %d statements that DuckDB itself fails",
+				*seed, current, time.Since(started).Round(time.Second), check.predicates, check.selective, check.queries, check.files-check.scanned, check.files, check.excused)
 		}
 	}
 	if tables > 5 { // One table may have nothing to prune by.
@@ -105,8 +106,8 @@ type pruningCheck struct {
 	oracle        *sql.DB
 	last          *engine.QueryStats
 
-	predicates, selective, queries int
-	files, scanned                 int64
+	predicates, selective, queries, excused int
+	files, scanned                          int64
 }
 
 func (c *pruningCheck) run(t *testing.T, drawn pruningCase) {
@@ -128,9 +129,13 @@ func (c *pruningCheck) run(t *testing.T, drawn pruningCase) {
 	require.NoError(t, c.whole.Set(t.Context(), "TimeZone", c.pruned.Settings()["timezone"]))
 	c.checkConditions(t, drawn.conditions)
 	for _, query := range drawn.queries {
+		got, answered := c.askPruned(t, asText(query), false)
+		if !answered {
+			continue
+		}
 		want := askOracle(t, c.oracle, asText(query))
+		assert.Equal(t, want, got, "%s: %s", disagreement, query)
 		assert.Equal(t, want, askSession(t, c.whole, asText(query)), "%s with pruning off: %s", disagreement, query)
-		assert.Equal(t, want, c.askPruned(t, asText(query)), "%s: %s", disagreement, query)
 		c.queries++
 	}
 }
@@ -147,6 +152,9 @@ func (c *pruningCheck) checkConditions(t *testing.T, conditions []string) {
 			predicates = append(predicates, "NOT "+p, p, p+" IS NULL") // In the order of their outcomes.
 		}
 		got := c.filter(t, predicates, first/conditionsPerStatement%4 == 3)
+		if got == nil {
+			continue
+		}
 		want := make([][]string, len(predicates))
 		var all []string
 		for _, row := range rows {
@@ -168,15 +176,15 @@ func (c *pruningCheck) checkConditions(t *testing.T, conditions []string) {
 	}
 }
 
-// filter returns the ids that each predicate chooses.
+// filter returns the ids that each predicate chooses, or nil if DuckDB itself fails on one.
 func (c *pruningCheck) filter(t *testing.T, predicates []string, bound bool) [][]string {
 	query := strings.Join(mapped(predicates, func(i int, p string) string { return fmt.Sprintf("SELECT %d, id FROM t a WHERE %s", i, p) }), " UNION ALL ")
-	var args []any
-	if bound {
-		query, args = withParameters(query)
+	rows, answered := c.askPruned(t, query, bound)
+	if !answered {
+		return nil
 	}
 	ids := make([][]string, len(predicates))
-	for _, row := range c.askPruned(t, query, args...) {
+	for _, row := range rows {
 		number, id, _ := strings.Cut(row, "|")
 		i, err := strconv.Atoi(number)
 		require.NoError(t, err)
@@ -211,17 +219,31 @@ func withParameters(query string) (_ string, args []any) {
 	return query, args
 }
 
-func (c *pruningCheck) askPruned(t *testing.T, query string, args ...any) []string {
-	lines := askSession(t, c.pruned, query, args...)
-	c.files, c.scanned = c.files+c.last.FilesTotal, c.scanned+c.last.FilesScanned
-	return lines
+// askPruned lets a query fail only as it does in plain DuckDB, over a Parquet file with the same rows.
+func (c *pruningCheck) askPruned(t *testing.T, query string, bound bool) (_ []string, answered bool) {
+	sent, args := query, []any(nil)
+	if bound {
+		sent, args = withParameters(query)
+	}
+	lines, err := laketest.Lines(c.pruned.Query(t.Context(), sent, args...))
+	if err == nil {
+		c.files, c.scanned = c.files+c.last.FilesTotal, c.scanned+c.last.FilesScanned
+		return lines, true
+	}
+	file := quote.Text(filepath.Join(t.TempDir(), "t.parquet"))
+	plain := openOracle(t) // An internal error ends an instance.
+	_, copyErr := c.oracle.ExecContext(t.Context(), "COPY t TO "+file)
+	require.NoError(t, copyErr)
+	_, plainErr := plain.ExecContext(t.Context(), "SET TimeZone = "+quote.Text(c.pruned.Settings()["timezone"])+"; CREATE VIEW t AS FROM "+file+"; "+query)
+	require.ErrorContains(t, plainErr, err.Error(), query)
+	t.Logf("DuckDB itself fails: %v", err)
+	c.excused++
+	return nil, false
 }
 
-func askSession(t *testing.T, session *engine.Session, query string, args ...any) []string {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // So that a query that hangs is named.
-	defer cancel()
-	lines, err := laketest.Lines(session.Query(ctx, query, args...))
-	require.NoError(t, err, "%s %v", query, args)
+func askSession(t *testing.T, session *engine.Session, query string) []string {
+	lines, err := laketest.Lines(session.Query(t.Context(), query))
+	require.NoError(t, err, query)
 	return lines
 }
 

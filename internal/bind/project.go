@@ -52,7 +52,7 @@ func (g *group) adapt(expr string, stored footer.Column, field iceberg.NestedFie
 		return types.Cast(expr, sql), nil
 	case stored.Kind != sql.Kind || sql.Kind != types.Struct && len(stored.Parts) != len(parts):
 		return "", fmt.Errorf("its column %q cannot be read as %s", stored.Name, field.Type)
-	case sameShape(stored, field):
+	case sameShape(stored, field) && !(g.zoned && sql.Kind == types.Struct && types.Contains(field.Type, isInstant)):
 		return types.Cast(expr, sql), nil
 	}
 	rebuilt, err := types.Rebuild(expr, field.Type, depth, func(i int, input string) (string, error) {
@@ -62,6 +62,13 @@ func (g *group) adapt(expr string, stored footer.Column, field iceberg.NestedFie
 		return g.field(parts[i], stored.Parts, func(j int) string { return types.Extract(input, stored.Parts[j].Name) }, depth+1)
 	})
 	return types.Cast(rebuilt, sql), err
+}
+
+// isInstant is true of the types whose casts follow the time zone. DuckDB 2.0.0 moves the cast of a struct's
+// field into the scan, and there casts its statistics as in UTC, which loses rows. So outside UTC such a struct is rebuilt.
+func isInstant(t iceberg.Type) bool {
+	kind := types.Of(t).Kind
+	return kind == types.Date || kind.IsTimestamp()
 }
 
 // sameShape reports whether a plain cast reads a nested column rightly. That keeps filters on its

@@ -29,6 +29,7 @@ type group struct {
 	files     []scanplan.File
 	paths     []string
 	masks     [][]byte
+	zoned     bool
 }
 
 // ReadWithout returns a query for some of a target's files, less the given positions by path.
@@ -72,6 +73,7 @@ func (s *Scope) read(ctx context.Context, r reading) (string, error) {
 	// A union from which no column is wanted still computes its first, which may not have been fetched.
 	spare := len(groups) > 1 && r.selection.fields != nil && len(r.selection.fields) == 0
 	for i, g := range groups {
+		g.zoned = s.Zoned
 		columns, err := g.selectList(r.target)
 		if err != nil {
 			return "", fmt.Errorf("table %s: file %s: %w", r.table.Ident, g.files[0].Path, err)

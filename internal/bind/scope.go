@@ -49,6 +49,8 @@ type Scope struct {
 	System func(name string) (*inspect.Table, error)
 	// Schema is the current schema.
 	Schema string
+	// Zoned says that the time zone is not UTC.
+	Zoned bool
 	// Input is what input() reads, if the statement came with a stream.
 	Input *Input
 	// Streaming lets a simple query read Input as it arrives, instead of staging it. The statement
