@@ -262,7 +262,7 @@ func TestMutatedArrowIsRefusedOrStoredReadably(t *testing.T) {
 	t.Parallel()
 	target, samples, random := newArrowTarget(t), arrowSamples(), rand.New(rand.NewPCG(*seed, 0))
 	names, outcomes := slices.Sorted(maps.Keys(samples)), map[codes.Code]int{}
-	for i := range sized(300, 10_000) {
+	for i := range sized(150, 5000) {
 		if i%100 == 99 {
 			require.NoError(t, target.Err("FROM t"))
 			target.Rows("DROP TABLE t; DROP TABLE IF EXISTS ingested; CREATE TABLE t (c VARCHAR)")

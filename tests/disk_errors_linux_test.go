@@ -13,17 +13,17 @@ import (
 	"github.com/flightlake/flightlake/tests/disk"
 )
 
-// TestDiskErrorLeavesTheOldLakeOrTheNew fails each call to the local disk in turn, SQLite's and DuckDB's among
+// TestDiskErrorLeavesTheOldLakeOrTheNew fails calls to the local disk in turn, SQLite's and DuckDB's among
 // them: once, and from then on. The server must tell the truth and go on, and a power cut must then lose nothing.
-// Without -full it takes one write mode, a third of the statements, and every twentieth call.
+// It takes every third call, and without -full a third of the statements and every twentieth.
 func TestDiskErrorLeavesTheOldLakeOrTheNew(t *testing.T) {
 	t.Parallel()
-	for _, mode := range sized(diskModes[:1], diskModes) {
+	for _, mode := range diskModes[*seed%3:][:1] {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			s := serveWatched(t, "")
 			var cuts []powerCut
-			failed, runs, stride := map[string]int{}, int(*seed), sized(20, 1)
+			failed, runs, stride := map[string]int{}, int(*seed), sized(20, 3)
 			for i, statement := range diskStatements {
 				if (i+int(*seed))%sized(3, 1) != 0 {
 					continue

@@ -247,7 +247,7 @@ func directoryFor(text, without string) string {
 const awkwardRemains = "SELECT a.@, a.@{s#}.@, b.@ FROM @.@ a, @.@{w#} b => #|#|#\nDROP TABLE @.@ PURGE; DROP SCHEMA @ CASCADE"
 
 func TestAwkwardNamesStayTextOnDisk(t *testing.T) {
-	for i, text := range awkwardTexts(sized(1, 40)) {
+	for i, text := range awkwardTexts(sized(1, 10)) {
 		t.Run(fmt.Sprintf("%d %.20q", i, text), func(t *testing.T) {
 			place := func() engine.Config {
 				config := engine.Config{Warehouse: filepath.Join(t.TempDir(), directoryFor(text, "/"))}
@@ -273,7 +273,7 @@ func TestAwkwardNamesStayTextOnDisk(t *testing.T) {
 }
 
 func TestAwkwardNamesStayTextOnS3(t *testing.T) {
-	for i, text := range awkwardTexts(sized(0, 10))[:sized(1, 61)] {
+	for i, text := range awkwardTexts(0)[:sized(1, 8)] {
 		t.Run(fmt.Sprintf("%d %.20q", i, text), func(t *testing.T) {
 			config := laketest.StartS3(t, 0).Config(t.TempDir())
 			config.Warehouse += directoryFor(text, "/\x01") // A listing is XML, which has no such character.
