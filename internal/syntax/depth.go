@@ -1,6 +1,8 @@
 package syntax
 
 import (
+	"strings"
+
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 )
@@ -13,6 +15,16 @@ const (
 )
 
 var errTooDeep = fault.Exhausted.Errorf("the statement nests deeper than the limit of %d", MaxDepth)
+
+// checkStart is checkDepth for the start of a long text, whose millions of tokens would take seconds to list.
+func checkStart(conn *duckdb.Conn, sql string) error {
+	const startBytes = 256 << 10
+	if len(sql) < 4*startBytes {
+		return nil
+	}
+	tokens, _ := conn.Tokenize(strings.ToValidUTF8(sql[:startBytes], "")) // It may end within a string.
+	return checkDepth(tokens)
+}
 
 // checkDepth refuses what plainly nests too deeply. DuckDB judges the rest exactly, but only once it
 // has parsed all of it, which can take gigabytes.

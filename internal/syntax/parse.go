@@ -58,6 +58,9 @@ func Parse(conn *duckdb.Conn, sql string) ([]Statement, error) {
 }
 
 func newParser(conn *duckdb.Conn, sql string) (*parser, error) {
+	if err := checkStart(conn, sql); err != nil {
+		return nil, err
+	}
 	tokens, err := conn.Tokenize(sql)
 	if err != nil {
 		return nil, err
