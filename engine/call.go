@@ -178,7 +178,7 @@ func (c *call) startSQL() error {
 func (c *call) scope(txn *commit.Txn) *bind.Scope {
 	return &bind.Scope{
 		Shared: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: c.user, Activity: c.query, System: c.systemTable,
-		Schema: c.settings.schema, Zoned: c.settings.timeZone != defaultSettings.timeZone, NoPruning: !c.settings.pruning,
+		Schema: c.settings.schema, TimeZone: c.settings.timeZone, NoPruning: !c.settings.pruning,
 		Defer: func(run func()) { c.undo = append(c.undo, run) },
 	}
 }

@@ -16,12 +16,11 @@ import (
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/change"
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/datafile"
-	"github.com/flightlake/flightlake/internal/deletes"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/footer"
 	"github.com/flightlake/flightlake/internal/gate"
 	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/restcatalog"
@@ -59,6 +58,7 @@ type Engine struct {
 	db        *duckdb.DB
 	committer *commit.Committer
 	files     *datafile.Writer
+	appends   change.Appends
 	shared    *bind.Shared
 	upkeep    *upkeep
 	logins    *auth.Authenticator
@@ -85,10 +85,10 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		config: config, logins: logins, sessions: map[*Session]struct{}{},
 		committer: commit.NewCommitter(scanplan.NewPlanner(*config.ManifestCache)),
 		slots:     activity.NewLimit("max_queries", config.MaxQueries, config.QueueTimeout),
-		shared: &bind.Shared{Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), Gate: &gate.Gate{
+		shared: bind.NewShared(&gate.Gate{
 			Warehouse: config.Warehouse, Private: config.privatePaths(), AllowPaths: config.AllowPaths, ExportPaths: config.ExportPaths,
 			ReadOnly: config.ReadOnly, DenyFullScan: config.DenyFullScan, MaxScanBytes: config.MaxScanBytes,
-		}},
+		}),
 	}
 	e.metrics, e.rest = newMetrics(e), restcatalog.New(config.sharedProperties())
 	if err := e.open(ctx); err != nil {

@@ -139,7 +139,8 @@ func TestWritersOnTwoServersLoseNothing(t *testing.T) {
 	}
 	writers.Wait()
 	require.Equal(t, []string{"80|80"}, sessionOf(t, first).rows("SELECT count(*), count(DISTINCT id) FROM t"))
-	require.Len(t, laketest.Files(t, first.Warehouse(), ".parquet"), 80)
+	live := sessionOf(t, first).rows(`SELECT replace(file_path, 'file://', '') FROM "t$files"`)
+	require.ElementsMatch(t, live, laketest.Files(t, first.Warehouse(), ".parquet"))
 }
 
 func TestClosingASession(t *testing.T) {

@@ -139,7 +139,7 @@ func (w *write) receive(statement syntax.Statement, rows array.RecordReader) (er
 func (w *write) commit() (result outcome, err error) {
 	if w.txn != nil {
 		err = w.inTransaction(func(txn *commit.Txn) (err error) {
-			if result, err = w.run(txn); err != nil {
+			if result, err = w.run(txn, false); err != nil {
 				return err
 			}
 			return txn.CheckCommittable(w.ctx)
@@ -170,22 +170,25 @@ func (w *write) autocommit(exclusive []catalog.Ident) (result outcome, written [
 		return result, nil, err
 	}
 	defer txn.Rollback()
-	if result, err = w.run(txn); err != nil {
+	// Whoever holds a table's lock cannot wait for another's commit to it.
+	if result, err = w.run(txn, len(w.sets) == 1 && exclusive == nil); err != nil {
 		return result, exclusive, err
 	}
 	written = txn.Written()
 	return result, written, w.commitTxn(txn)
 }
 
-// run carries out the statement once for each set of parameters.
-func (w *write) run(txn *commit.Txn) (total outcome, err error) {
+// run carries out the statement once for each set of parameters. If it may share a commit, it may also have made it.
+func (w *write) run(txn *commit.Txn, mayShare bool) (total outcome, err error) {
 	for _, w.params = range w.sets {
 		defaults, savepoint := w.settings.write, txn.Savepoint()
 		runner := &dml.Runner{OnEmptySource: defaults.OnEmptySource, Writer: change.Writer{
 			Scope: w.scope(txn), Files: w.engine.files,
 			Options: change.Options{Isolation: defaults.IsolationLevel, Unsorted: defaults.SkipDataSorting, Debug: w.debug},
 		}}
-		runner.Input = w.input
+		if runner.Input = w.input; mayShare {
+			runner.Appends, runner.Commit = &w.engine.appends, func() error { return w.commitTxn(txn) }
+		}
 		result, listed, err := w.dispatch(runner)
 		if err != nil {
 			return total, err

@@ -3,11 +3,13 @@ package flightsrv
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/fault"
@@ -15,6 +17,49 @@ import (
 
 // maxBatchBytes is well within the 4 MiB that a gRPC client accepts by default.
 const maxBatchBytes = 2 << 20
+
+// outgoing is a download that we write ourselves. arrow-go would copy each batch once more, and
+// never free the one that it was writing when the client left.
+type outgoing struct {
+	flight.FlightService_DoGetServer
+}
+
+type outgoingKey struct{}
+
+// errSent keeps arrow-go from writing to a download that is complete.
+var errSent = errors.New("the result has been sent")
+
+func (out outgoing) Context() context.Context {
+	return context.WithValue(out.FlightService_DoGetServer.Context(), outgoingKey{}, out)
+}
+
+func (outgoing) Start() error                               { return nil }
+func (outgoing) Close() error                               { return nil }
+func (out outgoing) WritePayload(payload ipc.Payload) error { return out.SendMsg(payload) }
+
+// write takes and releases all chunks, also after an error.
+func (out outgoing) write(schema *arrow.Schema, chunks <-chan flight.StreamChunk, stop func()) (err error) {
+	defer func() {
+		stop()
+		for chunk := range chunks {
+			if chunk.Data != nil {
+				chunk.Data.Release()
+			}
+		}
+	}()
+	writer := ipc.NewWriterWithPayloadWriter(out, ipc.WithSchema(schema))
+	defer func() { err = cmp.Or(err, writer.Close()) }()
+	for chunk := range chunks {
+		if err = chunk.Err; err == nil {
+			err = writer.Write(chunk.Data)
+			chunk.Data.Release()
+		}
+		if err != nil {
+			break
+		}
+	}
+	return err
+}
 
 // send streams rows, which it releases. The channel has no buffer, so a slow client slows the query.
 // At the end it calls ended, if that is not nil, with what went wrong.
@@ -29,11 +74,12 @@ func (h *handler) send(ctx context.Context, rows array.RecordReader, ended func(
 		rows.Release()
 		return nil, nil, err
 	}
-	s := &sender{ctx: ctx, rows: rows, patience: h.patience, chunks: make(chan flight.StreamChunk), schema: resultSchema(ctx, rows.Schema())}
+	sending, stop := context.WithCancel(ctx)
+	s := &sender{ctx: sending, rows: rows, patience: h.patience, chunks: make(chan flight.StreamChunk), schema: resultSchema(ctx, rows.Schema())}
 	if running, ok := rows.(*engine.Rows); ok {
 		s.cancelled = running.Done()
 	}
-	// arrow-go drains the channel before the call returns, which makes the call this goroutine's owner.
+	// The call drains the channel before it returns, which makes it this goroutine's owner.
 	go func() {
 		defer close(s.chunks)
 		// The query is freed first, because a client that has stalled may never take the error.
@@ -43,7 +89,7 @@ func (h *handler) send(ctx context.Context, rows array.RecordReader, ended func(
 			s.chunks <- flight.StreamChunk{Err: err}
 		}
 	}()
-	return s.schema, s.chunks, nil
+	return nil, nil, cmp.Or(ctx.Value(outgoingKey{}).(outgoing).write(s.schema, s.chunks, stop), errSent)
 }
 
 type sender struct {
@@ -57,14 +103,18 @@ type sender struct {
 
 func (s *sender) sendAll(more bool) (err error) {
 	defer fault.Recover(&err)
-	for ; more && err == nil; more = err == nil && s.rows.Next() {
+	for ; more && s.ctx.Err() == nil; more = err == nil && s.rows.Next() {
 		var batch arrow.RecordBatch
 		if batch, err = conform(s.ctx, s.rows.RecordBatch(), s.schema); err == nil {
 			err = s.split(batch, 0, batch.NumRows())
 			batch.Release()
 		}
 	}
-	return cmp.Or(err, s.rows.Err())
+	if err = cmp.Or(err, s.rows.Err()); more { // Nobody takes the rest.
+		s.rows.Next() // A cancelled query now tells why.
+		return cmp.Or(err, s.rows.Err(), context.Cause(s.ctx))
+	}
+	return err
 }
 
 // split sends some rows of a batch, halving them until each part is small enough or a single row.

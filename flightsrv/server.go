@@ -94,7 +94,7 @@ func New(e *engine.Engine, config Config) (*Server, error) {
 		transport = credentials.NewTLS(config.TLS)
 	}
 	s.grpc = grpc.NewServer(
-		grpc.Creds(transport), grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.Creds(transport), grpc.ForceServerCodecV2(newCodec()), grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxRecvMsgSize(maxMessageBytes), grpc.InitialWindowSize(windowBytes), grpc.InitialConnWindowSize(2*windowBytes),
 		grpc.ReadBufferSize(bufferBytes), grpc.WriteBufferSize(bufferBytes), grpc.WaitForHandlers(true),
 		// Pings find clients that vanished, whose sessions would otherwise live on.

@@ -71,6 +71,13 @@ func (s *service) PollFlightInfo(ctx context.Context, descriptor *flight.FlightD
 	return &flight.PollInfo{Info: info, Progress: new(1.0)}, nil
 }
 
+func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
+	if err := s.FlightServer.DoGet(ticket, outgoing{stream}); !errors.Is(err, errSent) {
+		return err
+	}
+	return nil
+}
+
 func (s *service) DoPut(stream flight.FlightService_DoPutServer) error {
 	in := receive(stream, s.patience)
 	first, err := in.Recv()

@@ -240,6 +240,7 @@ func (p pair) expect(t *rapid.T, query string) (rows string) {
 	return rows
 }
 
+// asText spells both zeros alike, because DuckDB's own tables ignore an UPDATE from one to the other.
 func asText(query string) string {
-	return "SELECT coalesce(string_agg(q::VARCHAR, chr(10) ORDER BY q::VARCHAR), '') FROM (" + query + ") AS q"
+	return `SELECT regexp_replace(coalesce(string_agg(q::VARCHAR, chr(10) ORDER BY q::VARCHAR), ''), '-0\.0\b', '0.0', 'g') FROM (` + query + ") AS q"
 }

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,7 +34,7 @@ func awkwardTexts(count int) []string {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	texts := []string{strings.Join(awkwardPieces, ""), strings.Repeat("é'", 1000)}
 	if *full {
-		texts = append(texts, awkwardPieces...)
+		texts = append(texts, mapped(awkwardPieces, func(_ int, piece string) string { return piece + "z" + piece })...)
 	}
 	for range count {
 		text := ""
@@ -42,7 +43,7 @@ func awkwardTexts(count int) []string {
 		}
 		texts = append(texts, text)
 	}
-	return texts
+	return slices.DeleteFunc(texts, func(text string) bool { return strings.HasPrefix(text, "$$") }) // Such column names are reserved.
 }
 
 // spelled puts a text into SQL: @ is the text as a name, @{a#b} is a name with the text in place of #, and ^ is the text

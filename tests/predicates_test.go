@@ -115,3 +115,20 @@ func (r randomTable) query(t *rapid.T) string {
 		"{a}", r.predicate(t, "a", pick(t, "depth", 0, 0, 1)), "{b}", r.predicate(t, "b", pick(t, "depth", 0, 0, 1)), "{c}", c.path(), "{v}", c.constant(t),
 	).Replace(pick(t, "query", queryShapes...))
 }
+
+// count returns a query of one text column that counts the rows of t, perhaps under a condition and in groups.
+func (r randomTable) count(t *rapid.T) string {
+	c, where := pick(t, "column", r.columns...), ""
+	if oneIn(t, "filtered", 2) {
+		where = " WHERE " + r.predicate(t, "a", 0)
+	}
+	keys := []string{"@"}
+	switch {
+	case oneIn(t, "whole", 3) || c.sql == "FLOAT" || c.sql == "DOUBLE": // Either zero may name its group.
+		return "SELECT count(*)::VARCHAR FROM t a" + where
+	case c.sql == "DATE" || strings.HasPrefix(c.sql, "TIMESTAMP") && c.sql != "TIMESTAMPTZ_NS":
+		keys = append(keys, "year(@)", "month(@)", "@::DATE", "date_trunc('month', @)", "date_trunc('hour', @)", "extract(day FROM @)")
+	}
+	key := strings.ReplaceAll(pick(t, "key", keys...), "@", "a."+c.path())
+	return fmt.Sprintf("SELECT concat(count(*), ' of ', (%s)::VARCHAR) FROM t a%s GROUP BY %[1]s", key, where)
+}

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"database/sql"
 	"flag"
 	"fmt"
@@ -24,17 +25,22 @@ import (
 var pruningTables = flag.Int("tables", 0, "how many random tables to query, each from the next seed, in place of the usual number")
 
 const (
-	// A table is asked 3 × 160 + 20 = 500 things: each condition p as p, NOT p and p IS NULL, and the queries.
-	conditionsPerTable, queriesPerTable = 160, 20
-	conditionsPerStatement              = 8
+	// A table is asked 3 × 160 + 12 + 8 = 500 things: each condition p as p, NOT p and p IS NULL, and the queries.
+	conditionsPerTable, queriesPerTable, countsPerTable = 160, 12, 8
+	conditionsPerStatement                              = 8
 	// disagreement is in each report of a wrong answer.
 	disagreement = "wrong answer"
 )
+
+// telling seeds have nanoseconds at the end of a partition, a struct around a small LIMIT, and a TRY_CAST of a struct's field.
+var telling = []int{99, 286, 327}
 
 // pruningCase is a table with a history, and what to ask it.
 type pruningCase struct {
 	setup               []mirrored
 	conditions, queries []string
+	// counts are queries of one column, which manifests may answer if they are sent as they are.
+	counts []string
 }
 
 func drawPruningCase(t *rapid.T) (c pruningCase) {
@@ -64,10 +70,13 @@ func drawPruningCase(t *rapid.T) (c pruningCase) {
 	}
 	setZone()
 	for range conditionsPerTable {
-		c.conditions = append(c.conditions, table.predicate(t, "a", pick(t, "depth", 0, 0, 0, 0, 1, 1, 2)))
+		c.conditions = append(c.conditions, table.predicate(t, "a", pick(t, "depth", 0, 0, 0, 0, 0, 0, 0, 1, 1, 2)))
 	}
 	for range queriesPerTable {
 		c.queries = append(c.queries, table.query(t))
+	}
+	for range countsPerTable {
+		c.counts = append(c.counts, table.count(t))
 	}
 	return c
 }
@@ -76,9 +85,12 @@ func drawPruningCase(t *rapid.T) (c pruningCase) {
 // So -seed and -tables repeat a failure, resume a run, or split one over processes.
 func TestPrunedQueriesAgreeWithDuckDB(t *testing.T) {
 	t.Parallel()
-	tables := sized(6, 2020)
-	if *pruningTables > 0 {
-		tables = *pruningTables
+	var seeds []int
+	for i := range cmp.Or(*pruningTables, sized(2, 2020)) {
+		seeds = append(seeds, int(*seed)+i)
+	}
+	if *pruningTables == 0 && !*full {
+		seeds = append(seeds, telling...)
 	}
 	var last engine.QueryStats
 	lake := laketest.Open(t, engine.Config{Threads: 1, OnQuery: func(stats engine.QueryStats) { last = stats }})
@@ -88,15 +100,14 @@ func TestPrunedQueriesAgreeWithDuckDB(t *testing.T) {
 	_, err := check.oracle.ExecContext(t.Context(), "SET threads = 1; SET disabled_optimizers = 'unused_columns'")
 	require.NoError(t, err)
 	started := time.Now()
-	for i := range tables {
-		current := int(*seed) + i
+	for i, current := range seeds {
 		t.Run(fmt.Sprint("seed=", current), func(t *testing.T) { check.run(t, rapid.Custom(drawPruningCase).Example(current)) })
-		if (i+1)%20 == 0 || i+1 == tables {
+		if (i+1)%20 == 0 || i+1 == len(seeds) {
 			t.Logf("seeds %d to %d in %v: %d predicates, of which %d chose some rows but not all, and %d queries; %d of %d files pruned; %d statements that DuckDB itself fails",
 				*seed, current, time.Since(started).Round(time.Second), check.predicates, check.selective, check.queries, check.files-check.scanned, check.files, check.excused)
 		}
 	}
-	if tables > 5 { // One table may have nothing to prune by.
+	if len(seeds) > 4 { // One table may have nothing to prune by.
 		require.Greater(t, check.files-check.scanned, check.files/5, "too few files were pruned for agreement to mean much")
 	}
 }
@@ -129,14 +140,14 @@ func (c *pruningCheck) run(t *testing.T, drawn pruningCase) {
 	}
 	require.NoError(t, c.whole.Set(t.Context(), "TimeZone", c.pruned.Settings()["timezone"]))
 	c.checkConditions(t, drawn.conditions)
-	for _, query := range drawn.queries {
-		got, answered := c.askPruned(t, asText(query), false)
+	for _, query := range append(mapped(drawn.queries, func(_ int, query string) string { return asText(query) }), drawn.counts...) {
+		got, answered := c.askPruned(t, query, false)
 		if !answered {
 			continue
 		}
-		want := askOracle(t, c.oracle, asText(query))
-		assert.Equal(t, want, got, "%s: %s", disagreement, query)
-		assert.Equal(t, want, askSession(t, c.whole, asText(query)), "%s with pruning off: %s", disagreement, query)
+		want := askOracle(t, c.oracle, query)
+		assert.ElementsMatch(t, want, got, "%s: %s", disagreement, query)
+		assert.ElementsMatch(t, want, askSession(t, c.whole, query), "%s with pruning off: %s", disagreement, query)
 		c.queries++
 	}
 }
@@ -236,7 +247,7 @@ func (c *pruningCheck) askPruned(t *testing.T, query string, bound bool) (_ []st
 	_, copyErr := c.oracle.ExecContext(t.Context(), "COPY t TO "+file)
 	require.NoError(t, copyErr)
 	_, plainErr := plain.ExecContext(t.Context(), "SET TimeZone = "+quote.Text(c.pruned.Settings()["timezone"])+"; CREATE VIEW t AS FROM "+file+"; "+query)
-	require.ErrorContains(t, plainErr, err.Error(), query)
+	require.ErrorContains(t, plainErr, err.Error(), "%s\nsaid: %v", query, err)
 	t.Logf("DuckDB itself fails: %v", err)
 	c.excused++
 	return nil, false

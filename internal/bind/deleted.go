@@ -56,6 +56,16 @@ func (s *Scope) Deleted(ctx context.Context, table *catalog.Table, files []scanp
 	return deleted, nil
 }
 
+// LiveRows counts the rows of files, less those that Deleted has found.
+func LiveRows(files []scanplan.File, deleted map[string]*deletes.Positions) (rows int64) {
+	for _, file := range files {
+		if rows += file.Rows; deleted[file.Path] != nil {
+			rows -= deleted[file.Path].Cardinality()
+		}
+	}
+	return rows
+}
+
 // matchEqualities returns the positions in each file that its equality deletes match.
 func (s *Scope) matchEqualities(ctx context.Context, table *catalog.Table, files []scanplan.File) ([]*deletes.Positions, error) {
 	matched, byFields, seen := make([]*deletes.Positions, len(files)), map[string][]scanplan.DeleteFile{}, map[string]bool{}

@@ -52,7 +52,7 @@ func (g *group) adapt(expr string, stored footer.Column, field iceberg.NestedFie
 		return types.Cast(expr, sql), nil
 	case stored.Kind != sql.Kind || sql.Kind != types.Struct && len(stored.Parts) != len(parts):
 		return "", fmt.Errorf("its column %q cannot be read as %s", stored.Name, field.Type)
-	case sameShape(stored, field) && !(g.zoned && sql.Kind == types.Struct && types.Contains(field.Type, isInstant)):
+	case sameShape(stored, field) && !(g.rebuildsTimes && sql.Kind == types.Struct && types.Contains(field.Type, isInstant)):
 		return types.Cast(expr, sql), nil
 	}
 	rebuilt, err := types.Rebuild(expr, field.Type, depth, func(i int, input string) (string, error) {
@@ -65,7 +65,7 @@ func (g *group) adapt(expr string, stored footer.Column, field iceberg.NestedFie
 }
 
 // isInstant is true of the types whose casts follow the time zone. DuckDB 2.0.0 moves the cast of a struct's
-// field into the scan, and there casts its statistics as in UTC, which loses rows. So outside UTC such a struct is rebuilt.
+// field into the scan, and there casts its statistics as in UTC, which loses rows. On a TRY_CAST of one it fails.
 func isInstant(t iceberg.Type) bool {
 	kind := types.Of(t).Kind
 	return kind == types.Date || kind.IsTimestamp()

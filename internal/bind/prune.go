@@ -19,16 +19,16 @@ const smallScanBytes = 16 << 20
 // Plan prunes each scan and makes it read the files that remain.
 func (q *Query) Plan(ctx context.Context) error {
 	defer q.scope.Activity.Enter(activity.Planning)()
-	if err := q.chooseFiles(ctx); err != nil {
+	if err := q.prune(ctx, q.worthProbing()); err != nil {
+		return err
+	}
+	if err := q.admit(); err != nil {
 		return err
 	}
 	return q.defineScans(ctx)
 }
 
-func (q *Query) chooseFiles(ctx context.Context) error {
-	if err := q.prune(ctx, q.worthProbing()); err != nil {
-		return err
-	}
+func (q *Query) admit() error {
 	for _, scan := range q.Scans {
 		q.scope.Txn.NoteRead(scan.Table, scan.Filter)
 		scan.selection = selection{footers: q.scope.Explaining}
@@ -54,6 +54,9 @@ func (q *Query) defineScans(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := q.suitSettings(ctx); err != nil {
+		return err
+	}
 	for _, scan := range q.Scans {
 		query, err := s.read(ctx, reading{table: scan.Table, files: scan.Plan.Files, target: scan.target, selection: scan.selection, holds: s.holdsToTheEnd()})
 		if err != nil {
@@ -67,6 +70,14 @@ func (q *Query) defineScans(ctx context.Context) error {
 // Prune finds each scan's filter and files, and opens none of them.
 func (q *Query) Prune(ctx context.Context) error { return q.prune(ctx, true) }
 
+// PruneForClient is Prune for a query whose rows go to a client, less the files that manifests answer for.
+func (q *Query) PruneForClient(ctx context.Context) error {
+	if err := q.prune(ctx, q.scope.Explaining || q.worthProbing()); err != nil {
+		return err
+	}
+	return q.countFromManifests(ctx)
+}
+
 // Small reports whether the planned query is known to read little.
 func (q *Query) Small() bool {
 	var bytes int64
@@ -79,6 +90,14 @@ func (q *Query) Small() bool {
 		}
 	}
 	return bytes < smallScanBytes
+}
+
+// YieldsOnlyGivenRows reports whether the query reads no table, and has at most the rows of its text or its input.
+func (q *Query) YieldsOnlyGivenRows() bool {
+	t := q.Tree
+	return len(t.Tables) == 0 && len(t.Nodes) == 1 && len(t.Sources) == 1 && !slices.ContainsFunc(t.Functions, func(name string) bool {
+		return slices.Contains([]string{"unnest", "unlist", "generate_subscripts", "regexp_split_to_table"}, name)
+	})
 }
 
 // worthProbing is false where a probe, which takes a millisecond or more, could not pay.

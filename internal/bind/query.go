@@ -26,6 +26,7 @@ type Query struct {
 
 	scope     *Scope
 	originals []string // Pairs of a relation's name and the text that it replaced.
+	names     []string // Of the result's columns, if a rewrite has changed them.
 	listings  []listing
 	views     []boundView // Inner ones first.
 }
@@ -50,12 +51,12 @@ func (s *Scan) IsTarget() bool { return s.target != nil }
 // Bind gates a query and resolves its names.
 func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 	defer s.Activity.Enter(activity.Planning)()
-	tree, err := syntax.ParseQuery(ctx, s.Conn, sql)
+	tree, err := s.Trees.Parse(ctx, s.Conn, sql)
 	for errors.Is(err, syntax.ErrOpenPivot) {
 		if sql, err = s.listPivot(ctx, sql); err != nil {
 			return nil, err
 		}
-		tree, err = syntax.ParseQuery(ctx, s.Conn, sql)
+		tree, err = s.Trees.Parse(ctx, s.Conn, sql)
 	}
 	if err == nil {
 		err = s.Gate.Check(ctx, s.Conn, s.User, tree)
@@ -71,7 +72,7 @@ func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Collated = s.Collated || tree.Collated
+	s.Collated, s.tries = s.Collated || tree.Collated, s.tries || tree.Tries
 	// The optimizer may scan twice what a CTE or a window reads, and a join may have to run again.
 	onePass := s.Streaming && len(tree.Calls) == 1 && len(tree.Tables) == 0 && len(tree.Nodes) == 1 && !tree.Windowed
 	for _, call := range tree.Calls {
@@ -115,6 +116,14 @@ func (q *Query) Restore(text string) string {
 		return text
 	}
 	return strings.NewReplacer(q.originals...).Replace(text)
+}
+
+// ColumnName returns the name by which the user knows column i of the result.
+func (q *Query) ColumnName(i int, name string) string {
+	if q.names != nil {
+		name = q.names[i]
+	}
+	return q.Restore(name)
 }
 
 // RestoreError is Restore for one of DuckDB's errors.

@@ -29,7 +29,8 @@ type group struct {
 	files     []scanplan.File
 	paths     []string
 	masks     [][]byte
-	zoned     bool
+	// rebuildsTimes keeps DuckDB from looking into the stored structs that hold a date or a timestamp.
+	rebuildsTimes bool
 }
 
 // ReadWithout returns a query for some of a target's files, less the given positions by path.
@@ -73,7 +74,10 @@ func (s *Scope) read(ctx context.Context, r reading) (string, error) {
 	// A union from which no column is wanted still computes its first, which may not have been fetched.
 	spare := len(groups) > 1 && r.selection.fields != nil && len(r.selection.fields) == 0
 	for i, g := range groups {
-		g.zoned = s.Zoned
+		if g.rebuildsTimes = !s.inUTC() || s.tries; r.target == nil && g.fitsAsStored() {
+			queries[i] = "FROM " + ReadParquet(g.paths) + " AS file(" + quote.Names(types.FieldNames(r.table.Schema.Fields())) + ")"
+			continue
+		}
 		columns, err := g.selectList(r.target)
 		if err != nil {
 			return "", fmt.Errorf("table %s: file %s: %w", r.table.Ident, g.files[0].Path, err)
@@ -87,6 +91,15 @@ func (s *Scope) read(ctx context.Context, r reading) (string, error) {
 		return "SELECT * EXCLUDE (" + spareColumn + ") FROM (" + strings.Join(queries, " UNION ALL ") + ")", nil
 	}
 	return strings.Join(queries, " UNION ALL "), nil
+}
+
+// fitsAsStored reports whether all of the files' rows and columns are just the table's. A select list
+// takes DuckDB longer to parse and bind than a small file takes to read.
+func (g *group) fitsAsStored() bool {
+	return g.masks == nil && g.selection.slice == nil && g.selection.fields == nil &&
+		slices.EqualFunc(g.layout.Columns, g.table.Schema.Fields(), func(stored footer.Column, field iceberg.NestedField) bool {
+			return stored.ID == field.ID && stored.Type != nil && stored.Type.Equals(field.Type)
+		})
 }
 
 const spareColumn = `"` + types.Hidden + `spare"`
@@ -162,12 +175,21 @@ func canNumberRows(layout *footer.Layout) bool {
 
 // ReadParquet returns the table function that reads local files as they are.
 func ReadParquet(paths []string) string {
-	// One string binds several times faster than a list. No path holds a doubled slash.
-	const separator = "//\n"
-	list := fmt.Sprintf("string_split(%s, %s)", quote.Text(strings.Join(paths, separator)), quote.Text(separator))
-	// A bare path would be a glob, and a directory named k=v would override the column k. Other
-	// writers leave NaN out of a column's maximum, although NaN > 100 in DuckDB.
-	return "read_parquet(list_transform(" + list + ", lambda path: {filename: path}), hive_partitioning = false, can_have_nan = true)"
+	// One string binds several times faster than a long list. No path holds a doubled slash.
+	const separator, fewPaths = "//\n", 4
+	list := fmt.Sprintf("list_transform(string_split(%s, %s), lambda path: {filename: path})", quote.Text(strings.Join(paths, separator)), quote.Text(separator))
+	// DuckDB takes a bare path for a glob, and a directory named k=v would override the column k.
+	if len(paths) <= fewPaths && !strings.ContainsAny(strings.Join(paths, ""), `*?[\`) {
+		quoted := make([]string, len(paths))
+		for i, path := range paths {
+			quoted[i] = quote.Text(path)
+		}
+		if list = strings.Join(quoted, ", "); len(paths) != 1 {
+			list = "[" + list + "]"
+		}
+	}
+	// Other writers leave NaN out of a column's maximum, although NaN > 100 in DuckDB.
+	return "read_parquet(" + list + ", hive_partitioning = false, can_have_nan = true)"
 }
 
 func physicalName(i int) string { return fmt.Sprintf(`"%s%d"`, types.Hidden, i) }

@@ -10,6 +10,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/activity"
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
@@ -21,6 +24,7 @@ import (
 	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -31,6 +35,17 @@ type Shared struct {
 	Store   storage.Store
 	Layouts *footer.Layouts
 	Deletes *deletes.Reader
+	Trees   syntax.Trees
+	// ArrowSchemas are by a time zone and DuckDB's types.
+	ArrowSchemas *cache.LRU[*arrow.Schema]
+}
+
+// NewShared returns empty caches.
+func NewShared(g *gate.Gate) *Shared {
+	return &Shared{
+		Gate: g, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), Trees: syntax.NewTrees(),
+		ArrowSchemas: cache.NewLRU[*arrow.Schema](cache.Limits{MaxBytes: 2 << 20}),
+	}
 }
 
 // Scope is what the names in one run of one statement refer to.
@@ -48,9 +63,8 @@ type Scope struct {
 	// System returns a table of the schema sys.
 	System func(name string) (*inspect.Table, error)
 	// Schema is the current schema.
-	Schema string
-	// Zoned says that the time zone is not UTC.
-	Zoned bool
+	Schema   string
+	TimeZone string
 	// Input is what input() reads, if the statement came with a stream.
 	Input *Input
 	// Streaming lets a simple query read Input as it arrives, instead of staging it. The statement
@@ -83,7 +97,13 @@ type Scope struct {
 	// scanned has the size of each file that the statement has been allowed to read.
 	scanned map[string]int64
 	holds   *storage.Holds
+	// tries is set once a query has had TRY_CAST.
+	tries bool
+	// settings are those that suitSettings has made.
+	settings []string
 }
+
+func (s *Scope) inUTC() bool { return s.TimeZone == "UTC" }
 
 // holdsToTheEnd keep cached files for as long as the statement runs.
 func (s *Scope) holdsToTheEnd() *storage.Holds {

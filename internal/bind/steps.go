@@ -50,7 +50,10 @@ type step struct {
 // PlanInSteps is Plan, unless the query only filters and projects a table that must be downloaded. Then it returns steps.
 func (q *Query) PlanInSteps(ctx context.Context) (*Steps, error) {
 	defer q.scope.Activity.Enter(activity.Planning)()
-	if err := q.chooseFiles(ctx); err != nil {
+	if err := q.PruneForClient(ctx); err != nil {
+		return nil, err
+	}
+	if err := q.admit(); err != nil {
 		return nil, err
 	}
 	if len(q.Scans) != 1 || q.Scans[0].Plan.Bytes() <= firstStepBytes || q.Scans[0].isAtHand() {

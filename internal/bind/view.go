@@ -81,7 +81,7 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 	q.views = append(append(q.views, inner.views...), boundView{view.Ident, sql})
 	q.Scans, q.listings, q.originals = append(q.Scans, inner.Scans...), append(q.listings, inner.listings...), append(q.originals, inner.originals...)
 	q.Tree.Filtered, q.Tree.Bare = q.Tree.Filtered || inner.Tree.Filtered, false
-	q.Tree.Collated = q.Tree.Collated || inner.Tree.Collated
+	q.Tree.Collated, q.Tree.Tries = q.Tree.Collated || inner.Tree.Collated, q.Tree.Tries || inner.Tree.Tries
 	q.Tree.Calls = append(q.Tree.Calls, inner.Tree.Calls...)
 	if max(len(q.Scans)+len(q.Tree.Calls), len(q.views)) > maxViewScans {
 		return fault.Exhausted.Errorf("the query's views refer to tables or views more than %d times", maxViewScans)

@@ -128,7 +128,7 @@ func (w *write) do(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.result.Deleted = liveRows(w.Whole, deleted)
+	w.result.Deleted = bind.LiveRows(w.Whole, deleted)
 	w.change.Removed = slices.Clone(w.Whole)
 	if err := w.Debug.Keep(ctx, w.Scope, w.Target.Table, "appended", &w.Append); err != nil {
 		return err
@@ -151,26 +151,17 @@ func (w *write) do(ctx context.Context) error {
 	return w.add(ctx)
 }
 
-func liveRows(files []scanplan.File, deleted map[string]*deletes.Positions) (rows int64) {
-	for _, file := range files {
-		if rows += file.Rows; deleted[file.Path] != nil {
-			rows -= deleted[file.Path].Cardinality()
-		}
-	}
-	return rows
-}
-
 func (w *write) compact(ctx context.Context) error {
 	gone, err := w.Deleted(ctx, w.Target.Table, w.Compact)
 	if err != nil {
 		return err
 	}
-	live := liveRows(w.Compact, gone)
+	live := bind.LiveRows(w.Compact, gone)
 	for path, positions := range w.Erase {
 		gone[path] = cmp.Or(gone[path], dv.NewRoaringPositionBitmap())
 		gone[path].Or(positions)
 	}
-	w.expected = liveRows(w.Compact, gone)
+	w.expected = bind.LiveRows(w.Compact, gone)
 	if w.result.Deleted = live - w.expected; w.DryRun {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/iceberg-go/table/dv"
 
+	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/deletes"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/types"
@@ -32,7 +33,7 @@ func (w *write) remove(ctx context.Context, removals map[int]int64) error {
 	byNumber, due := make([]*deletes.Positions, len(w.Target.Files)), make([]int64, len(files))
 	for i, file := range files {
 		deleted[file.Path] = cmp.Or(deleted[file.Path], dv.NewRoaringPositionBitmap())
-		byNumber[numbers[i]], due[i] = deleted[file.Path], liveRows(files[i:i+1], deleted)-removals[numbers[i]]
+		byNumber[numbers[i]], due[i] = deleted[file.Path], bind.LiveRows(files[i:i+1], deleted)-removals[numbers[i]]
 	}
 	if len(files) > 0 {
 		if err := w.CollectPositions(ctx, "FROM "+w.staged+" WHERE "+types.FileColumn+" IS NOT NULL", byNumber); err != nil {
@@ -42,7 +43,7 @@ func (w *write) remove(ctx context.Context, removals map[int]int64) error {
 	var partial []scanplan.File
 	var survivors int64
 	for i, file := range files {
-		switch remaining := liveRows(files[i:i+1], deleted); {
+		switch remaining := bind.LiveRows(files[i:i+1], deleted); {
 		case remaining != due[i]:
 			return fault.Invalid.Errorf("table %s: the statement would change one stored row several times, as unnest in SET does", w.Target.Table.Ident)
 		case remaining == 0:

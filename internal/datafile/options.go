@@ -26,6 +26,7 @@ const (
 	defaultRowGroupRows  = 122880 // DuckDB's unit of parallel work.
 	minRowGroupRows      = 2048
 	defaultMetricColumns = 100
+	defaultZstdLevel     = 1
 )
 
 var codecs = []string{"zstd", "snappy", "gzip", "lz4_raw", "brotli", "uncompressed"}
@@ -100,7 +101,7 @@ func newOptions(schema *iceberg.Schema, properties iceberg.Properties) (options,
 		fmt.Sprint("ROW_GROUP_SIZE ", r.number("write.parquet.row-group-limit", rowsPerGroup)),
 		fmt.Sprint("ROW_GROUP_SIZE_BYTES ", r.number("write.parquet.row-group-size-bytes", defaultRowGroupBytes)),
 	}
-	if level := r.number("write.parquet.compression-level", 0); level > 0 && o.codec == "zstd" {
+	if level := r.number("write.parquet.compression-level", defaultZstdLevel); o.codec == "zstd" {
 		o.copy = append(o.copy, fmt.Sprint("COMPRESSION_LEVEL ", level))
 	}
 

@@ -120,10 +120,8 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 	}
 	r.Target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
 	r.NoConditions = options.Where == "" && options.As != scd.SCD2 && options.As != scd.History
-	for _, check := range merge.Checks(relations) {
-		if err := r.refuseIf(ctx, prefixed(with, check)); err != nil {
-			return change.Result{}, err
-		}
+	if relations, err = r.check(ctx, with, merge, relations, keys.rows); err != nil {
+		return change.Result{}, err
 	}
 	changes, err := r.Prepare(ctx, prefixed(with, merge.Changes(relations)))
 	if err != nil {
@@ -135,6 +133,29 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 	return r.Write(ctx, change.Set{Target: r.Target, Kind: change.Merge, Rows: changes.SQL, Guard: func(_ string, counts change.Result) error {
 		return r.limitDeletes(ctx, prefixed(with, merge.LiveRows(relations)), counts.Deleted, options.MaxDeleteFraction)
 	}})
+}
+
+// check refuses a merge that must not be made. It returns the relations from which to derive the changes.
+func (r *Runner) check(ctx context.Context, with syntax.With, merge *scd.Merge, relations scd.Relations, events int64) (_ scd.Relations, err error) {
+	narrow, matches := relations, merge.Matches(relations)
+	if matches != "" && events <= maxListedKeys {
+		if narrow.Target, err = r.stage(ctx, prefixed(with, matches)); err != nil {
+			return relations, err
+		}
+		unsettled, err := r.Conn.Strings(ctx, "SELECT 1 FROM "+narrow.Target+` WHERE "$$settled" IS NOT TRUE LIMIT 1`, nil)
+		if err != nil {
+			return relations, err
+		}
+		if len(unsettled) == 0 {
+			relations = narrow
+		}
+	}
+	for _, check := range merge.Checks(narrow) {
+		if err := r.refuseIf(ctx, prefixed(with, check)); err != nil {
+			return relations, err
+		}
+	}
+	return relations, nil
 }
 
 // mayReplace decides about a write that, with no source rows, could only delete.

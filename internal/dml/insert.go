@@ -88,7 +88,11 @@ func (r *Runner) append(ctx context.Context, table *catalog.Table, s *source, na
 	if err != nil {
 		return change.Result{}, err
 	}
-	return r.Write(ctx, change.Set{Target: &bind.Target{Table: table}, Append: rows, Small: s.small, Fresh: fresh})
+	set := change.Set{Target: &bind.Target{Table: table}, Append: rows, Small: s.small, Fresh: fresh}
+	if r.Appends != nil && s.given && !fresh && r.CanShare(table) {
+		return r.Appends.Write(ctx, &r.Writer, set, r.Commit)
+	}
+	return r.Write(ctx, set)
 }
 
 // fillValues checks the length of each row, and puts in the defaults.

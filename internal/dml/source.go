@@ -21,6 +21,9 @@ type Runner struct {
 	change.Writer
 	// OnEmptySource is the session's setting: "error" (or ""), "skip" or "apply".
 	OnEmptySource string
+	// Appends and Commit are set if the statement is a transaction of its own, which it may then commit with others.
+	Appends *change.Appends
+	Commit  func() error
 }
 
 // source is the rows that a write takes in.
@@ -30,6 +33,8 @@ type source struct {
 	columns  []types.Column
 	rounding types.Rounding
 	small    bool
+	// given says that the rows came with the statement, and are few.
+	given bool
 	// staged says that the query reads only a staged table, and so may run again.
 	staged bool
 }
@@ -54,7 +59,8 @@ func (r *Runner) querySource(ctx context.Context, with syntax.With, query string
 			query = fmt.Sprintf("SELECT * REPLACE (decode(encode(%s)) AS %[1]s) FROM (%s)", quote.Name(names[i]), query)
 		}
 	}
-	return &source{query: query, columns: columns, rounding: r.Input == nil, small: q.Small()}, nil
+	small := q.Small()
+	return &source{query: query, columns: columns, rounding: r.Input == nil, small: small, given: small && q.YieldsOnlyGivenRows()}, nil
 }
 
 func prefixed(with syntax.With, query string) string {
@@ -82,7 +88,7 @@ func (r *Runner) stageWith(ctx context.Context, with syntax.With) (syntax.With, 
 
 // inputSource reads the statement's stream. Unless staged, it can be read only once.
 func (r *Runner) inputSource(ctx context.Context, staged bool) (_ *source, err error) {
-	s := &source{columns: r.Input.Columns, rounding: types.Exact, small: r.Input.Small(), staged: staged}
+	s := &source{columns: r.Input.Columns, rounding: types.Exact, small: r.Input.Small(), given: r.Input.Small(), staged: staged}
 	if staged {
 		s.query, err = r.Input.Stage(ctx)
 	} else {

@@ -20,6 +20,7 @@ type Conn struct {
 	// Log, if set, gets each statement at debug level.
 	Log func(sql string)
 
+	db        *DB
 	handle    C.connection_h
 	factory   C.factory_h
 	id        uintptr
@@ -39,7 +40,7 @@ func (db *DB) Connect() (*Conn, error) {
 	var factory C.factory_h
 	c.check(C.duckdb_v2_connection_create(db.instance, &handle, c.slot()))
 	c.check(C.duckdb_v2_connection_get_factory(handle, &factory, c.slot()))
-	conn := &Conn{handle: handle, factory: factory}
+	conn := &Conn{db: db, handle: handle, factory: factory}
 	conn.id = conn.own(conn)
 	conn.registerResolver(c)
 	if err := c.done(); err != nil {
@@ -80,8 +81,23 @@ func (conn *Conn) Exec(ctx context.Context, sql string, params Params) (int64, e
 	return int64(changed), err
 }
 
+// Restart replaces the open transaction, which an error may have spoiled, by a new one.
+func (conn *Conn) Restart(ctx context.Context) error {
+	_, err := conn.Exec(ctx, "ROLLBACK", nil)
+	if err == nil {
+		_, err = conn.Exec(ctx, "BEGIN", nil)
+	}
+	return err
+}
+
 // Columns returns the columns of a query with these parameters, without reading a row.
 func (conn *Conn) Columns(ctx context.Context, query string, params Params) ([]types.Column, error) {
+	if len(params) == 0 { // Binding is then enough.
+		columns, _, err := conn.Describe("FROM (" + query + ")")
+		if err != nil || columns[0].Type.Kind != types.Unresolved {
+			return columns, conn.cause(ctx, err)
+		}
+	}
 	var columns []types.Column
 	err := conn.withResult(ctx, "FROM ("+query+") LIMIT 0", params, func(c *calls, result C.result_h) {
 		var schema C.schema_h

@@ -38,6 +38,7 @@ type Config struct {
 type DB struct {
 	environment C.environment_h
 	instance    C.instance_h
+	types       parsedTypes
 }
 
 // Open starts a database whose settings are locked, and which can load no further extension.
@@ -68,7 +69,7 @@ func start(settings map[string]string) (*DB, error) {
 	c.check(C.duckdb_v2_environment_create(&environment, c.slot()))
 	c.check(C.duckdb_v2_instance_create_with_options(environment, &names[0], &values[0], C.uint64_t(len(names)), &instance, c.slot()))
 	c.check(C.duckdb_v2_instance_attach(instance, c.str("lake"), c.str(":memory:"), nil, true, c.slot()))
-	return &DB{environment, instance}, c.done()
+	return &DB{environment: environment, instance: instance}, c.done()
 }
 
 func checkVersion(want string) error {
@@ -122,14 +123,14 @@ func (db *DB) prepare(config Config) error {
 	}
 	for _, setting := range append(limits,
 		"TimeZone = 'UTC'",
-		"Calendar = 'gregorian'", // The default follows the locale.
-		"parquet_metadata_cache = true",
+		"Calendar = 'gregorian'",             // The default follows the locale.
+		"enable_external_file_cache = false", // It would hold no local file, but an entry for each.
 		// A recursive query waits for a read that it has handed off, for good if no other thread is free to make it.
 		"debug_physical_table_scan_execution_strategy = 'SYNCHRONOUS'",
 		// Each flush starts new files, whose sorted ranges overlap the earlier ones.
 		"partitioned_write_flush_threshold = 1000000000000",
 		"allowed_directories = ["+strings.Join(dirs, ", ")+"]",
-		"allowed_configs = ['TimeZone']",
+		"allowed_configs = ['TimeZone', 'parquet_metadata_cache', 'late_materialization_max_rows']",
 		"enable_external_access = false",
 		"lock_configuration = true",
 	) {
@@ -142,8 +143,11 @@ func (db *DB) prepare(config Config) error {
 
 // Close frees the database. Close its connections first.
 func (db *DB) Close() {
-	C.duckdb_v2_instance_destroy(&db.instance)
-	C.duckdb_v2_environment_destroy(&db.environment)
+	db.types.close()
+	instance, environment := db.instance, db.environment
+	C.duckdb_v2_instance_destroy(&instance)
+	C.duckdb_v2_environment_destroy(&environment)
+	db.instance, db.environment = nil, nil
 }
 
 // With lends out a connection to a database of its own.

@@ -13,16 +13,14 @@ func TestAFatalErrorDoesNotInvalidateTheDatabase(t *testing.T) {
 	afterFatalError := func(change func(settings map[string]string)) error {
 		settings := Config{TempDir: t.TempDir()}.settings()
 		change(settings)
-		db, err := start(settings) // Unlocked, since the fault takes a setting and a file.
+		db, err := start(settings)
 		require.NoError(t, err)
 		t.Cleanup(db.Close)
-		conn, bystander := connect(t, db), connect(t, db)
-		for _, sql := range []string{"ATTACH " + quote.Text(t.TempDir()+"/d.db") + " AS d", "CREATE TABLE d.t AS SELECT 1", "SET debug_checkpoint_abort = 'before_header'"} {
-			_, err = conn.Exec(t.Context(), sql, nil)
-			require.NoError(t, err)
-		}
-		_, err = conn.Exec(t.Context(), "CHECKPOINT d", nil)
-		require.ErrorContains(t, err, "FATAL")
+		conn, bystander, file := connect(t, db), connect(t, db), quote.Text(t.TempDir()+"/nulls.parquet")
+		_, err = conn.Exec(t.Context(), "COPY (SELECT 1 AS id, NULL::STRUCT(f INT[]) AS s) TO "+file, nil)
+		require.NoError(t, err)
+		_, err = conn.Exec(t.Context(), "SELECT id FROM read_parquet("+file+") WHERE s.f IN ([2], NULL::INT[], [1, 10])", nil)
+		require.ErrorContains(t, err, "INTERNAL", "this version of DuckDB needs another query to fail an assertion")
 		_, err = bystander.Exec(t.Context(), "SELECT 1", nil)
 		return err
 	}

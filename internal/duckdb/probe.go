@@ -57,16 +57,11 @@ func flightlakeProbeBind(call, result C.call_h, context C.context_h, slot *C.err
 		if !c.check(C.duckdb_v2_context_get_factory(context, &factory, c.slot())) {
 			return
 		}
-		// Parsing a type is the dearest part of a probe, and tables repeat a few of them.
-		parsed := map[string]C.type_h{}
 		for _, column := range probe.columns {
-			t, ok := parsed[column.Type.Text]
-			if !ok {
-				t = newType(c, factory, column.Type.Text)
-				defer C.duckdb_v2_logical_type_destroy(&t)
-				parsed[column.Type.Text] = t
+			t, kept := probe.conn.db.types.parse(c, factory, column.Type)
+			if c.check(C.duckdb_v2_table_function_bind_add_result_column(result, c.str(column.Name), t, c.slot())); !kept {
+				C.duckdb_v2_logical_type_destroy(&t)
 			}
-			c.check(C.duckdb_v2_table_function_bind_add_result_column(result, c.str(column.Name), t, c.slot()))
 		}
 		scan := &probeScan{}
 		probe.scans = append(probe.scans, scan)

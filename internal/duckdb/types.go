@@ -4,6 +4,7 @@ package duckdb
 import "C"
 
 import (
+	"sync"
 	"unsafe"
 
 	"github.com/flightlake/flightlake/internal/types"
@@ -92,4 +93,28 @@ func typeParam(c *calls, handle C.type_h, index C.uint64_t) types.Column {
 	c.check(C.duckdb_v2_value_get_type(value, &child, c.slot()))
 	defer C.duckdb_v2_logical_type_destroy(&child)
 	return types.Column{Name: goString(name), Type: readType(c, child)}
+}
+
+// parsedTypes keeps the types without parts, of which there are few. Parsing them would be the dearest part of a probe.
+type parsedTypes struct{ byText sync.Map }
+
+// parse returns a type that the caller destroys, unless it is kept.
+func (p *parsedTypes) parse(c *calls, factory C.factory_h, t types.SQL) (_ C.type_h, kept bool) {
+	if known, ok := p.byText.Load(t.Text); ok {
+		return known.(C.type_h), true
+	}
+	parsed := newType(c, factory, t.Text)
+	if c.err != nil || t.Fields != nil || t.Kind == types.Geometry {
+		return parsed, false
+	}
+	_, raced := p.byText.LoadOrStore(t.Text, parsed)
+	return parsed, !raced
+}
+
+func (p *parsedTypes) close() {
+	for _, known := range p.byText.Range {
+		t := known.(C.type_h)
+		C.duckdb_v2_logical_type_destroy(&t)
+	}
+	p.byText.Clear()
 }

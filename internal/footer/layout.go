@@ -31,6 +31,8 @@ type Column struct {
 	// Kind is Struct, List or Map; Blob or Timestamp for a leaf that DuckDB reads as such; else zero.
 	Kind  types.Kind
 	Parts []Column
+	// Type is the table's type that DuckDB reads a leaf as, if it is one of the common ones.
+	Type iceberg.Type
 	// Width is that of a leaf of fixed length. Int96 marks the old timestamps, which do not say their zone.
 	Width int
 	Int96 bool
@@ -66,6 +68,7 @@ func newColumn(node schema.Node) Column {
 	if !nested {
 		leaf := node.(*schema.PrimitiveNode)
 		column.Kind, column.Width, column.Int96 = leafKind(leaf), leaf.TypeLength(), leaf.PhysicalType() == parquet.Types.Int96
+		column.Type = leafType(leaf)
 		return column
 	}
 	var repeated *schema.GroupNode
@@ -94,6 +97,35 @@ func leafKind(node *schema.PrimitiveNode) types.Kind {
 		return types.Blob
 	}
 	return 0
+}
+
+var plainTypes = map[parquet.Type]iceberg.Type{
+	parquet.Types.Boolean: iceberg.BooleanType{}, parquet.Types.Int32: iceberg.Int32Type{}, parquet.Types.Int64: iceberg.Int64Type{},
+	parquet.Types.Float: iceberg.Float32Type{}, parquet.Types.Double: iceberg.Float64Type{},
+}
+
+func leafType(node *schema.PrimitiveNode) iceberg.Type {
+	switch logical := node.LogicalType().(type) {
+	case schema.NoLogicalType:
+		return plainTypes[node.PhysicalType()]
+	case schema.IntLogicalType:
+		if logical.IsSigned() && logical.BitWidth() >= 32 {
+			return plainTypes[node.PhysicalType()]
+		}
+	case schema.StringLogicalType:
+		return iceberg.StringType{}
+	case schema.DateLogicalType:
+		return iceberg.DateType{}
+	case schema.DecimalLogicalType:
+		if logical.Precision() <= 38 {
+			return iceberg.DecimalTypeOf(int(logical.Precision()), int(logical.Scale()))
+		}
+	case schema.TimestampLogicalType:
+		if logical.TimeUnit() == schema.TimeUnitMicros && !logical.IsFromConvertedType() {
+			return map[bool]iceberg.Type{false: iceberg.TimestampType{}, true: iceberg.TimestampTzType{}}[logical.IsAdjustedToUTC()]
+		}
+	}
+	return nil
 }
 
 const layoutCacheBytes = 32 << 20

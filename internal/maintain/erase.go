@@ -179,6 +179,8 @@ func (e *erasure) destroy(area *cleanup.Area, files cleanup.Files) error {
 	}
 	errs = append(errs, area.Delete(files))
 	e.Txn.Planner().ClearCache()
+	e.Trees.Clear()
+	e.ArrowSchemas.Clear() // A column can be named after a constant.
 	e.Erased()
 	if e.DebugPath != "" {
 		dirs, err := change.DebugCopies(e.DebugPath, e.table)

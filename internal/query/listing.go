@@ -43,7 +43,8 @@ func explainScan(ctx context.Context, scope *bind.Scope, sql string) (inspect.Li
 	if err != nil {
 		return listing, err
 	}
-	if err := q.Prune(ctx); err != nil {
+	scope.Explaining = true
+	if err := q.PruneForClient(ctx); err != nil {
 		return listing, q.RestoreError(err)
 	}
 	for _, scan := range q.Scans {

@@ -53,7 +53,7 @@ func Run(ctx context.Context, scope *bind.Scope, statement any) (array.RecordRea
 		if err != nil {
 			return nil, q.RestoreError(err)
 		}
-		rows.Rename(func(_ int, name string) string { return q.Restore(name) })
+		rows.Rename(q.ColumnName)
 		return rows, nil
 	}
 	if steps == nil {
@@ -95,6 +95,19 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 	if err != nil {
 		return nil, q.RestoreError(err)
 	}
+	// Binding has given DuckDB's types. Their Arrow form takes a query, unless the same ones have come up before.
+	key := scope.TimeZone
+	for _, column := range columns {
+		key += "\x00" + column.Type.Text
+	}
+	settled := len(scope.Params) == 0 && columns[0].Type.Kind != types.Unresolved
+	if known, ok := scope.ArrowSchemas.Get(key); ok && settled {
+		fields := known.Fields()
+		for i := range fields {
+			fields[i].Name = q.Restore(columns[i].Name)
+		}
+		return arrow.NewSchema(fields, nil), nil
+	}
 	rows, err := scope.Conn.Query(ctx, "FROM ("+q.SQL+") LIMIT 0", scope.Params)
 	if err != nil {
 		return nil, q.RestoreError(err)
@@ -106,6 +119,9 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 		}
 		return q.Restore(name)
 	})
+	if settled && len(columns) == rows.Schema().NumFields() {
+		scope.ArrowSchemas.Add(key, rows.Schema(), int64(256*len(columns)+8*len(key)))
+	}
 	return rows.Schema(), nil
 }
 

@@ -27,6 +27,8 @@ type Tree struct {
 	Filtered bool
 	// Collated reports whether it names a collation.
 	Collated bool
+	// Tries reports whether it has TRY_CAST or TRY.
+	Tries bool
 	// Windowed reports whether it has a window function.
 	Windowed bool
 	// Personal reports whether it asks for the current user or schema.
@@ -37,6 +39,8 @@ type Tree struct {
 	Sources []string
 	// Bare reports whether that clause is just one table, series or input(), and so the same on every reading.
 	Bare bool
+	// Counting is set if the query only counts rows.
+	Counting *Counting
 }
 
 // TableRef is a table's name in a query. The span is that of the name alone.
@@ -85,6 +89,9 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	if err != nil {
 		return nil, err
 	}
+	if isRowOfLiterals(tokens) { // As a one-row INSERT has it, and not worth a statement's parsing and running.
+		return &Tree{Nodes: []string{"SELECT_NODE"}, Sources: []string{"unnamed_subquery"}}, nil
+	}
 	root, err := serialize(ctx, conn, sql)
 	if err != nil {
 		return nil, err
@@ -93,11 +100,20 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	w.walk(root, nil, 0)
 	w.locateRest()
 	w.tree.Collated = slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return is(t, "COLLATE") })
+	w.tree.Tries = slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return is(t, "TRY_CAST", "TRY") })
 	w.tree.Personal = slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return is(t, "current_user", "session_user", "current_schema") })
 	statement, _ := root.(node)
 	w.sources(child(child(statement, "node"), "from_table"))
+	w.tree.Counting = w.counting(child(statement, "node"))
 	slices.SortFunc(w.tree.Tables, func(a, b TableRef) int { return a.Start - b.Start })
 	return w.tree, w.text.err
+}
+
+// isRowOfLiterals reports whether a query is a SELECT that has no name in it, nor any clause.
+func isRowOfLiterals(tokens []duckdb.Token) bool {
+	return len(tokens) > 1 && is(tokens[0], "SELECT") && !slices.ContainsFunc(tokens[1:], func(t duckdb.Token) bool {
+		return t.Kind != duckdb.Number && t.Text[0] != '\'' && !is(t, "(", ")", ",", "-", "NULL", "TRUE", "FALSE")
+	})
 }
 
 func serialize(ctx context.Context, conn *duckdb.Conn, sql string) (any, error) {

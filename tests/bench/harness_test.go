@@ -2,12 +2,10 @@ package bench
 
 import (
 	"database/sql"
+	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
-	"slices"
 	"testing"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -20,11 +18,21 @@ import (
 	"github.com/flightlake/flightlake/internal/tpch"
 )
 
-// tpchRows returns a query for a TPC-H table at scale factor 1, from a Parquet file.
+// tpchFile returns the path of a Parquet file with a TPC-H table.
+func tpchFile(b *testing.B, table string, scale int) string {
+	b.Helper()
+	dir := laketest.Tools("tpch")
+	if scale != 1 {
+		dir = filepath.Join(dir, fmt.Sprint("sf", scale))
+	}
+	require.NoError(b, tpch.Generate(b.Context(), dir, float64(scale)))
+	return filepath.Join(dir, table+".parquet")
+}
+
+// tpchRows returns a query for a TPC-H table at scale factor 1.
 func tpchRows(b *testing.B, table string) string {
 	b.Helper()
-	require.NoError(b, tpch.Generate(b.Context(), laketest.Tools("tpch"), 1))
-	return "FROM read_parquet(" + quote.Text(filepath.Join(laketest.Tools("tpch"), table+".parquet")) + ")"
+	return "FROM read_parquet(" + quote.Text(tpchFile(b, table, 1)) + ")"
 }
 
 type server struct {
@@ -32,14 +40,16 @@ type server struct {
 	*laketest.Process
 	b         *testing.B
 	warehouse string
+	// shared is for what others write and the server reads.
+	shared string
 }
 
 // serve starts the binary on a new warehouse. It can read the TPC-H files.
 func serve(b *testing.B, flags ...string) *server {
 	b.Helper()
 	require.NoError(b, os.MkdirAll(laketest.Tools("tpch"), 0o777))
-	s := &server{b: b, warehouse: b.TempDir()}
-	s.Process = laketest.Serve(b, append([]string{"--warehouse", s.warehouse, "--allow-path", laketest.Tools("tpch")}, flags...)...)
+	s := &server{b: b, warehouse: b.TempDir(), shared: b.TempDir()}
+	s.Process = laketest.Serve(b, append([]string{"--warehouse", s.warehouse, "--allow-path", laketest.Tools("tpch"), "--allow-path", s.shared}, flags...)...)
 	s.Client = laketest.Dial(b, s.Address)
 	return s
 }
@@ -112,35 +122,4 @@ func execute(b *testing.B, db *sql.DB, statements ...string) {
 		_, err := db.ExecContext(b.Context(), statement)
 		require.NoError(b, err, statement)
 	}
-}
-
-func timed(run func()) time.Duration {
-	runtime.GC()
-	start := time.Now()
-	run()
-	return time.Since(start)
-}
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
-// compare alternates two sides, after one round that warms both. Each returns the time it took.
-func compare(b *testing.B, rounds int, ours, baseline func() time.Duration) {
-	b.Helper()
-	ours()
-	baseline()
-	var oursTimes, baselineTimes, ratios []float64
-	for range rounds {
-		a, c := ours().Seconds(), baseline().Seconds()
-		oursTimes, baselineTimes, ratios = append(oursTimes, a), append(baselineTimes, c), append(ratios, a/c)
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(1000*median(oursTimes), "ms")
-	b.ReportMetric(1000*median(baselineTimes), "baseline-ms")
-	if median(ratios) < 0.5 { // A small fraction reads better the other way up.
-		b.ReportMetric(1/median(ratios), "times-faster")
-		b.Logf("from %.1f to %.1f times faster", 1/slices.Max(ratios), 1/slices.Min(ratios))
-		return
-	}
-	b.ReportMetric(median(ratios), "ratio")
-	b.Logf("ratios from %.2f to %.2f", slices.Min(ratios), slices.Max(ratios))
 }

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/flightlake/flightlake/internal/laketest"
 	"github.com/flightlake/flightlake/internal/quote"
 )
 
@@ -18,22 +20,75 @@ const (
 	createLineitem = "CREATE TABLE lineitem PARTITIONED BY (month(l_shipdate)) SORTED BY (l_orderkey) AS FROM input()"
 )
 
-// BenchmarkIngestSorted sends lineitem from a client's memory. The baseline is DuckDB copying a
-// table in its own memory to the same partitioned, sorted files, which it does not sync.
-func BenchmarkIngestSorted(b *testing.B) {
-	source := tpchRows(b, "lineitem")
-	s, batches, out := serve(b), load(b, source), filepath.Join(b.TempDir(), "out")
-	db := embedded(b, "CREATE TABLE lineitem AS "+source, "SET preserve_insertion_order = false", "SET partitioned_write_flush_threshold = 1000000000")
-	compare(b, 5, func() time.Duration {
+// plainCopy has the options with which flightlake writes by default.
+const plainCopy = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1"
+
+// ingesting sends lineitem from the client's memory.
+func (s *server) ingesting(statement string) contender {
+	batches := load(s.b, tpchRows(s.b, "lineitem"))
+	return contender{run: func(int) (time.Duration, answer) {
 		s.Rows("DROP TABLE IF EXISTS lineitem PURGE")
-		return timed(func() { require.EqualValues(b, lineitemRows, s.send(createLineitem, batches)) })
-	}, func() time.Duration {
-		require.NoError(b, os.RemoveAll(out))
-		return timed(func() {
-			execute(b, db, fmt.Sprintf(`COPY (SELECT *, year(l_shipdate) * 12 + month(l_shipdate) AS m FROM lineitem) TO %s
-				(FORMAT parquet, COMPRESSION zstd, PARTITION_BY (m), ORDER_BY (l_orderkey))`, quote.Text(out)))
+		return timed(func() { require.EqualValues(s.b, lineitemRows, s.send(statement, batches)) }), s.contents("lineitem")
+	}}
+}
+
+// copying is DuckDB writing lineitem from a table in its own memory.
+func (s *server) copying(goal target, query, options string) contender {
+	db, out := embedded(s.b, "CREATE TABLE lineitem AS "+tpchRows(s.b, "lineitem"), "SET preserve_insertion_order = false",
+		"SET partitioned_write_flush_threshold = 1000000000"), filepath.Join(s.shared, "out")
+	return contender{name: limit, target: goal, run: func(int) (time.Duration, answer) {
+		require.NoError(s.b, os.RemoveAll(out))
+		took := timed(func() {
+			execute(s.b, db, fmt.Sprintf("COPY (%s) TO %s (%s, %s)", query, quote.Text(out), plainCopy, options))
 		})
-	})
+		return took, s.contents("read_parquet(" + quote.Text(out+"/**/*.parquet") + ", hive_partitioning = false)")
+	}}
+}
+
+func BenchmarkPeersIngest(b *testing.B) {
+	s, file := serve(b), tpchFile(b, "lineitem", 1)
+	publish(b, race(b, "Ingest lineitem", 5, s.ingesting("CREATE TABLE lineitem AS FROM input()"), s.copying(target{}, "FROM lineitem", "FILE_SIZE_BYTES '512MiB'"),
+		s.writing(spark, target{}, 1, "ingest", file), s.writing(pyIceberg, ahead, 0, "ingest", file)))
+	// PyIceberg has written last.
+	b.Log("bytes, ours and PyIceberg's:", s.Rows(`SELECT (SELECT sum(file_size_in_bytes) FROM "lineitem$files"), sum(file_size_in_bytes) FROM "theirs$files"`))
+}
+
+// BenchmarkPeersSortedIngest leaves out PyIceberg, which does not sort.
+func BenchmarkPeersSortedIngest(b *testing.B) {
+	s := serve(b)
+	inSpark := s.writing(spark, target{}, 1, "ingest", tpchFile(b, "lineitem", 1), "PARTITIONED BY (month(l_shipdate))", "WRITE DISTRIBUTED BY PARTITION LOCALLY ORDERED BY l_orderkey")
+	inSpark.cold = true
+	publish(b, race(b, "Ingest by month, sorted", 5, s.ingesting(createLineitem),
+		s.copying(target{atMost: 1.1}, "SELECT *, year(l_shipdate) * 12 + month(l_shipdate) AS m FROM lineitem", "PARTITION_BY (m), ORDER_BY (l_orderkey)"), inSpark))
+}
+
+// BenchmarkPeersInserts has 16 clients insert a row at a time into a new table. PyIceberg, which would
+// only conflict with itself, has one writer; and as it slows down with each snapshot, it inserts fewer.
+func BenchmarkPeersInserts(b *testing.B) {
+	const clients, each, theirs = 16, 100, 100
+	s := serve(b)
+	var connections []*laketest.Client
+	for range clients {
+		connections = append(connections, laketest.Dial(b, s.Address))
+	}
+	ours := contender{run: func(int) (time.Duration, answer) {
+		s.Rows("DROP TABLE IF EXISTS t PURGE; CREATE TABLE t (id BIGINT, note VARCHAR)")
+		var group errgroup.Group
+		took := timed(func() {
+			for i, client := range connections {
+				group.Go(func() (err error) {
+					for n := 0; n < each && err == nil; n++ {
+						_, err = client.ExecuteUpdate(b.Context(), fmt.Sprintf("INSERT INTO t VALUES (%d, 'some text')", i*each+n))
+					}
+					return err
+				})
+			}
+			require.NoError(b, group.Wait())
+		})
+		require.Equal(b, []string{fmt.Sprint(clients*each, "|", clients*each)}, s.Rows("SELECT count(id), count(DISTINCT id) FROM t"))
+		return took, s.contents(fmt.Sprintf("(FROM t WHERE id < %d)", theirs))
+	}}
+	publish(b, race(b, "One-row insert, 16 clients", 5, ours.per(clients*each), s.writing(pyIceberg, target{timesFaster: 10}, 0, "insert", theirs).per(theirs)))
 }
 
 // BenchmarkMemory ingests lineitem five times over, 30 million rows, and streams them back.

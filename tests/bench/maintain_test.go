@@ -41,7 +41,7 @@ func BenchmarkCompaction(b *testing.B) {
 		return timed(func() { s.Rows("CALL rewrite_data_files('t')") })
 	}, func() time.Duration {
 		return timed(func() {
-			execute(b, db, "COPY (FROM read_parquet("+strings.ReplaceAll(files, `"`, "'")+")) TO "+out+" (COMPRESSION zstd)")
+			execute(b, db, "COPY (FROM read_parquet("+strings.ReplaceAll(files, `"`, "'")+")) TO "+out+" ("+plainCopy+")")
 		})
 	})
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/flightlake/flightlake/internal/laketest"
 	"github.com/flightlake/flightlake/internal/quote"
 )
 
@@ -19,32 +18,51 @@ func scatteredOrders(b *testing.B) string {
 	return fmt.Sprintf("SELECT * REPLACE ((o_totalprice + 1)::DECIMAL(15,2) AS o_totalprice) %s ORDER BY hash(o_orderkey) LIMIT %d", tpchRows(b, "orders"), upserts)
 }
 
-// upsert returns a function that times the changes on a fresh copy of orders.
-func upsert(b *testing.B, s *server, mode string) func() time.Duration {
-	changes := load(b, scatteredOrders(b))
-	return func() time.Duration {
-		s.Rows(fmt.Sprintf("DROP TABLE IF EXISTS orders PURGE; CREATE TABLE orders (PRIMARY KEY (o_orderkey)) WITH ('write.merge.mode' = '%s') AS %s", mode, tpchRows(b, "orders")))
+// saved writes a query's rows to a file for the peers.
+func (s *server) saved(query string) string {
+	path := filepath.Join(s.b.TempDir(), "rows.parquet")
+	execute(s.b, embedded(s.b), "COPY ("+query+") TO "+quote.Text(path))
+	return path
+}
+
+// upserting applies the changes to a fresh copy of orders.
+func (s *server) upserting(mode string) contender {
+	changes := load(s.b, scatteredOrders(s.b))
+	return contender{run: func(int) (time.Duration, answer) {
+		s.Rows(fmt.Sprintf("DROP TABLE IF EXISTS orders PURGE; CREATE TABLE orders (PRIMARY KEY (o_orderkey)) WITH ('write.merge.mode' = '%s') AS %s", mode, tpchRows(s.b, "orders")))
 		return timed(func() {
-			require.EqualValues(b, upserts, s.send("APPLY CHANGES AS SCD1 INTO orders USING input()", changes))
-		})
+			require.EqualValues(s.b, upserts, s.send("APPLY CHANGES AS SCD1 INTO orders USING input()", changes))
+		}), s.contents("orders")
+	}}
+}
+
+// BenchmarkPeersUpsert has for its limit DuckDB copying a file that already has the changes. PyIceberg always rewrites.
+func BenchmarkPeersUpsert(b *testing.B) {
+	s, orders := serve(b), tpchFile(b, "orders", 1)
+	changes, from, to := s.saved(scatteredOrders(b)), quote.Text(filepath.Join(s.shared, "from.parquet")), quote.Text(filepath.Join(s.shared, "to.parquet"))
+	db := embedded(b, fmt.Sprintf("COPY (FROM %s ANTI JOIN %s USING (o_orderkey) UNION ALL FROM %[2]s) TO %s (%s)", quote.Text(orders), quote.Text(changes), from, plainCopy),
+		"SET preserve_insertion_order = false")
+	rewrite := contender{name: limit, target: target{atMost: 1.15}, run: func(int) (time.Duration, answer) {
+		return timed(func() { execute(b, db, "COPY (FROM "+from+") TO "+to+" ("+plainCopy+")") }), s.contents(to)
+	}}
+	inPeer := func(name, mode string, goal target) contender {
+		return s.writing(name, goal, map[string]int{pyIceberg: 3, spark: 2}[name], "upsert", orders, changes, "o_orderkey", mode)
 	}
+	publish(b, race(b, "Upsert, copy-on-write", 9, s.upserting("copy-on-write"), rewrite, inPeer(pyIceberg, "copy-on-write", target{}), inPeer(spark, "copy-on-write", target{})))
+	publish(b, race(b, "Upsert, merge-on-read", 3, s.upserting("merge-on-read"), inPeer(pyIceberg, "merge-on-read", target{timesFaster: 25}), inPeer(spark, "merge-on-read", target{})))
 }
 
-// BenchmarkUpsertCopyOnWrite has for its baseline DuckDB copying the table's file, with no changes and no sync.
-func BenchmarkUpsertCopyOnWrite(b *testing.B) {
-	s, dir := serve(b), b.TempDir()
-	db, from, to := embedded(b, "SET preserve_insertion_order = false"), quote.Text(filepath.Join(dir, "from.parquet")), quote.Text(filepath.Join(dir, "to.parquet"))
-	execute(b, db, "COPY ("+tpchRows(b, "orders")+") TO "+from+" (COMPRESSION zstd)")
-	compare(b, 9, upsert(b, s, "copy-on-write"), func() time.Duration {
-		return timed(func() { execute(b, db, "COPY (FROM "+from+") TO "+to+" (COMPRESSION zstd)") })
-	})
-}
-
-// BenchmarkUpsertMergeOnRead has PyIceberg's upsert for its baseline.
-func BenchmarkUpsertMergeOnRead(b *testing.B) {
-	s, changes := serve(b), filepath.Join(b.TempDir(), "changes.parquet")
-	execute(b, embedded(b), "COPY ("+scatteredOrders(b)+") TO "+quote.Text(changes))
-	compare(b, 5, upsert(b, s, "merge-on-read"), pyiceberg(b, "upsert", laketest.Tools("tpch/orders.parquet"), changes, "o_orderkey"))
+// BenchmarkPeersSCD2 applies a snapshot of orders in which one row in a hundred has changed.
+func BenchmarkPeersSCD2(b *testing.B) {
+	const before, now = "2025-01-01 00:00:00", "2025-02-01 00:00:00"
+	const apply = "APPLY SNAPSHOT AS SCD2 INTO dim USING %s WITH (keys = ['o_orderkey'], create = true, effective_at = '%s')"
+	s, snapshot := serve(b), "SELECT * REPLACE (if(hash(o_orderkey) % 100 = 0, 'changed', o_comment) AS o_comment) "+tpchRows(b, "orders")
+	batches := load(b, snapshot)
+	ours := contender{run: func(int) (time.Duration, answer) {
+		s.Rows("DROP TABLE IF EXISTS dim PURGE; " + fmt.Sprintf(apply, "("+tpchRows(b, "orders")+")", before))
+		return timed(func() { s.send(fmt.Sprintf(apply, "input()", now), batches) }), s.contents("dim")
+	}}
+	publish(b, race(b, "SCD2 snapshot", 3, ours, s.writing(spark, target{timesFaster: 5}, 0, "scd2", tpchFile(b, "orders", 1), s.saved(snapshot), "o_orderkey", before, now)))
 }
 
 // BenchmarkSCD2Memory applies two snapshots of 15 million orders. Of the first one's rows, the

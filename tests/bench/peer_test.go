@@ -1,10 +1,15 @@
 package bench
 
 import (
-	"bufio"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,26 +18,100 @@ import (
 	"github.com/flightlake/flightlake/internal/laketest"
 )
 
-// pyiceberg starts pyiceberg_peer.py, installing what it needs, and returns a function that times one round.
-func pyiceberg(b *testing.B, arguments ...string) func() time.Duration {
-	b.Helper()
-	output, err := exec.CommandContext(b.Context(), "../interop/install").CombinedOutput()
-	require.NoError(b, err, string(output))
-	command := exec.CommandContext(b.Context(), laketest.Tools("venv/bin/python"), append([]string{"pyiceberg_peer.py", b.TempDir()}, arguments...)...)
-	command.Stderr = os.Stderr
-	stdin, err := command.StdinPipe()
-	require.NoError(b, err)
-	stdout, err := command.StdoutPipe()
-	require.NoError(b, err)
-	require.NoError(b, command.Start())
-	b.Cleanup(func() { _ = command.Wait() }) // It reports the signal.
-	answers := bufio.NewScanner(stdout)
-	return func() time.Duration {
-		_, err := fmt.Fprintln(stdin)
-		require.NoError(b, err)
-		require.True(b, answers.Scan())
-		elapsed, err := time.ParseDuration(answers.Text() + "s")
-		require.NoError(b, err)
-		return elapsed
+// The peers, by their names in the table and in peers.py.
+const (
+	pyIceberg     = "PyIceberg"
+	spark         = "Spark"
+	duckDBIceberg = "DuckDB iceberg"
+	// limit is not one: it is DuckDB in this process, on plain Parquet files, with no sync.
+	limit = "DuckDB"
+)
+
+var installPeers = sync.OnceValue(func() error {
+	for _, line := range [][]string{{"../interop/install"}, {laketest.Tools("venv/bin/pip"), "install", "--quiet", "-r", "requirements.txt"}} {
+		if output, err := exec.Command(line[0], line[1:]...).CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, output)
+		}
 	}
+	return nil
+})
+
+// peer is another engine in a Python process, which times its own work.
+type peer struct {
+	b        *testing.B
+	name     string
+	requests io.Writer
+	replies  *json.Decoder
+}
+
+type reply struct {
+	Seconds float64
+	// Results are the rows of queries, and Metadata locates a table that was written.
+	Results  [][][]string
+	Metadata string
+}
+
+func (r reply) took() time.Duration { return time.Duration(r.Seconds * float64(time.Second)) }
+
+// startPeer starts one that writes its tables under a directory.
+func startPeer(b *testing.B, name, dir string) *peer {
+	b.Helper()
+	require.NoError(b, installPeers())
+	dir, err := os.MkdirTemp(dir, "peer")
+	require.NoError(b, err)
+	command := exec.Command(laketest.Tools("venv/bin/python"), "peers.py", name, dir, laketest.Tools("jars"))
+	command.Stderr = os.Stderr
+	requests, inErr := command.StdinPipe()
+	replies, outErr := command.StdoutPipe()
+	require.NoError(b, errors.Join(inErr, outErr, command.Start()))
+	b.Cleanup(func() { require.NoError(b, errors.Join(requests.Close(), command.Wait())) })
+	p := &peer{b, name, requests, json.NewDecoder(replies)}
+	require.NoError(b, p.replies.Decode(new(reply)), "%s did not start", name)
+	return p
+}
+
+// do calls a method of the peer's class.
+func (p *peer) do(method string, arguments ...any) (r reply) {
+	require.NoError(p.b, json.NewEncoder(p.requests).Encode(append([]any{method}, arguments...)))
+	require.NoError(p.b, p.replies.Decode(&r), "%s failed at %s", p.name, method)
+	return r
+}
+
+// reading starts a peer on some of a server's tables.
+func (s *server) reading(name string, tables ...string) *peer {
+	p := startPeer(s.b, name, s.shared)
+	for _, table := range tables {
+		versions, err := filepath.Glob(filepath.Join(s.warehouse, "main", table+"-*", "metadata", "*.metadata.json"))
+		require.NoError(s.b, err)
+		p.do("attach", table, slices.Max(versions))
+	}
+	return p
+}
+
+// asking is the peer as a contender whose answer is the results of a method, with arguments for each round.
+func (p *peer) asking(goal target, rounds int, method string, arguments func(round int) []any) contender {
+	return contender{name: p.name, target: goal, rounds: rounds, run: func(round int) (took time.Duration, a answer) {
+		r := p.do(method, arguments(round)...)
+		for _, rows := range r.Results {
+			a = append(a, digestOf(rows))
+		}
+		return r.took(), a
+	}}
+}
+
+func always(arguments ...any) func(int) []any { return func(int) []any { return arguments } }
+
+// writing is a new peer as a contender whose answer is the table that a method leaves.
+func (s *server) writing(name string, goal target, rounds int, method string, arguments ...any) contender {
+	p := startPeer(s.b, name, s.shared)
+	return contender{name: name, target: goal, rounds: rounds, run: func(int) (time.Duration, answer) {
+		r := p.do(method, arguments...)
+		return r.took(), s.contentsAt(r.Metadata)
+	}}
+}
+
+// pyiceberg returns a function that times one call of a method.
+func pyiceberg(b *testing.B, method string, arguments ...any) func() time.Duration {
+	p := startPeer(b, pyIceberg, b.TempDir())
+	return func() time.Duration { return p.do(method, arguments...).took() }
 }

@@ -26,30 +26,43 @@ const (
 	rowsPerFile    = 1000
 )
 
-// BenchmarkPlan finds the one file in 100,000 that can hold a value of a column which is no
-// partition, from a warm cache. The baseline is iceberg-go's PlanFiles.
-func BenchmarkPlan(b *testing.B) {
-	planner := scanplan.NewPlanner(cache.Limits{MaxBytes: engine.DefaultManifestCacheBytes, MaxEntryBytes: engine.DefaultManifestCacheEntryBytes})
-	t := tableOfManyFiles(b, planner)
+// BenchmarkPeersPlan finds, in this process, the one file in 100,000 that can hold a value of a column which is no partition.
+func BenchmarkPeersPlan(b *testing.B) {
 	const value = 54_321_000
-	theirs := table.New([]string{"t"}, t.Metadata, t.Version, iceio.LoadFSFunc(nil, t.Version), nil)
-	var found string
-	compare(b, 7, func() time.Duration {
-		return timed(func() {
-			plan, err := planner.Plan(b.Context(), t.Scan(scanplan.In(2, iceberg.Int64Literal(value))))
+	newPlanner := func() *scanplan.Planner {
+		return scanplan.NewPlanner(cache.Limits{MaxBytes: engine.DefaultManifestCacheBytes, MaxEntryBytes: engine.DefaultManifestCacheEntryBytes})
+	}
+	warm := newPlanner()
+	t := tableOfManyFiles(b, warm)
+	planning := func(name string, goal target, find func(found func(path string))) contender {
+		return contender{name: name, target: goal, run: func(int) (time.Duration, answer) {
+			var paths [][]string
+			return timed(func() { find(func(path string) { paths = append(paths, []string{path}) }) }), answer{digestOf(paths)}
+		}}
+	}
+	ours := func(planner func() *scanplan.Planner) contender {
+		return planning("", target{}, func(found func(string)) {
+			plan, err := planner().Plan(b.Context(), t.Scan(scanplan.In(2, iceberg.Int64Literal(value))))
 			require.NoError(b, err)
 			require.Len(b, plan.Files, 1)
-			found = plan.Files[0].Path
+			found(plan.Files[0].Path)
 		})
-	}, func() time.Duration {
-		return timed(func() {
+	}
+	theirs := table.New([]string{"t"}, t.Metadata, t.Version, iceio.LoadFSFunc(nil, t.Version), nil)
+	icebergGo := func(goal target) contender {
+		return planning("iceberg-go", goal, func(found func(string)) {
 			tasks, err := theirs.Scan(table.WithRowFilter(iceberg.EqualTo(iceberg.Reference("c2"), int64(value)))).PlanFiles(b.Context())
 			require.NoError(b, err)
-			require.Len(b, tasks, 1)
-			require.Equal(b, found, tasks[0].File.FilePath())
+			for _, task := range tasks {
+				found(task.File.FilePath())
+			}
 		})
-	})
-	b.ReportMetric(float64(planner.CacheStats().Bytes)/(1<<20), "cache-MiB")
+	}
+	py := startPeer(b, pyIceberg, b.TempDir())
+	py.do("attach", "t", t.Version)
+	publish(b, race(b, "Plan 100,000 files, warm", 7, ours(func() *scanplan.Planner { return warm }), icebergGo(target{timesFaster: 200})))
+	publish(b, race(b, "Plan 100,000 files, cold", 7, ours(newPlanner), icebergGo(ahead), py.asking(target{}, 1, "plan", always("t", fmt.Sprint("c2 = ", value)))))
+	b.ReportMetric(float64(warm.CacheStats().Bytes)/(1<<20), "cache-MiB")
 }
 
 // tableOfManyFiles commits only the manifests, 100 of them. Planning opens no data file.

@@ -44,8 +44,8 @@ func (d distant) serve(b *testing.B) *server {
 // BenchmarkS3WarmTPCH runs the 22 queries on S3, with the cache that their own first run has filled, and on a local disk.
 func BenchmarkS3WarmTPCH(b *testing.B) {
 	d, local := newDistant(b), serve(b)
-	loadTPCH(b, d.serve(b))
-	s, queries := d.serve(b), loadTPCH(b, local)
+	loadTPCH(b, d.serve(b), 1)
+	s, queries := d.serve(b), loadTPCH(b, local, 1)
 	runAll := func(s *server) func() time.Duration {
 		return func() time.Duration {
 			return timed(func() {
@@ -98,7 +98,7 @@ func BenchmarkS3Cold(b *testing.B) {
 			compare(b, 5, func() time.Duration {
 				took, _ := cold(b, "SELECT "+strings.Join(columns, ", ")+" FROM lineitem")
 				return took
-			}, pyiceberg(b, append([]string{"scan", "s3://lake/" + metadata}, columns...)...))
+			}, pyiceberg(b, "scan", "s3://lake/"+metadata, columns))
 		})
 	}
 }
@@ -109,5 +109,5 @@ func BenchmarkS3Ingest(b *testing.B) {
 	compare(b, 3, func() time.Duration {
 		s.Rows("DROP TABLE IF EXISTS lineitem PURGE")
 		return timed(func() { require.EqualValues(b, lineitemRows, s.send("CREATE TABLE lineitem AS FROM input()", batches)) })
-	}, pyiceberg(b, "ingest", filepath.Join(laketest.Tools("tpch"), "lineitem.parquet")))
+	}, pyiceberg(b, "ingest", tpchFile(b, "lineitem", 1)))
 }

@@ -1,0 +1,161 @@
+package syntax
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+)
+
+// Grain is how much of a value matters. A finer one is greater.
+type Grain int
+
+// The grains. All but Exact are for times.
+const (
+	Year Grain = iota + 1
+	Month
+	Day
+	Hour
+	Exact
+)
+
+// Counting describes a query on one table whose only aggregate is count(*). Rows that agree in its
+// Columns, and in whether they meet its WHERE clause, can be replaced by one that stands for them all.
+type Counting struct {
+	// Columns are the names used outside WHERE. Some may be Aliases instead.
+	Columns map[string]Grain
+	Aliases []string
+
+	source string
+	counts int
+}
+
+var (
+	// grains are by function, or by the unit given to date_trunc or date_part.
+	grains = map[string]Grain{
+		"year": Year, "quarter": Month, "month": Month, "monthname": Month, "week": Day, "day": Day, "dayname": Day, "dayofweek": Day, "date": Day, "hour": Hour,
+	}
+	// plainFunctions are surely no aggregates, and give the same for the same.
+	plainFunctions = []string{"date_trunc", "date_part", "strftime", "make_date", "lower", "upper", "concat", "round", "abs", "format"}
+	plainClasses   = []string{"CONSTANT", "PARAMETER", "CAST", "TYPE", "CASE", "BETWEEN", "COMPARISON", "CONJUNCTION", "OPERATOR"}
+	countCalls     = []string{"count ( * )", "count ( )", "count ( 1 )"}
+	clauseWords    = []string{"SELECT", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "FETCH"}
+)
+
+// counting returns nil for any other query, and whenever in doubt.
+func (w *walker) counting(query node) *Counting {
+	from := child(query, "from_table")
+	if len(w.tree.Nodes) != 1 || from["type"] != "BASE_TABLE" || !w.tree.Bare || from["column_name_alias"] != nil || query["sample"] != nil || query["qualify"] != nil {
+		return nil
+	}
+	c := &Counting{Columns: map[string]Grain{}, source: w.tree.Sources[0]}
+	for _, item := range list(query["select_list"]) {
+		expr, _ := item.(node)
+		c.Aliases = append(c.Aliases, str(expr["alias"]))
+	}
+	for _, clause := range []string{"select_list", "group_expressions", "having", "modifiers"} {
+		if !c.visit(w, query[clause], Exact) {
+			return nil
+		}
+	}
+	if c.counts == 0 {
+		return nil
+	}
+	return c
+}
+
+// visit reports whether a part of the tree is understood. Grain is what its parent needs of it.
+func (c *Counting) visit(w *walker, value any, grain Grain) bool {
+	n, _ := value.(node)
+	parts, name := list(value), strings.ToLower(str(n["function_name"]))
+	switch class := str(n["class"]); {
+	case class == "":
+	case class == "COLUMN_REF":
+		return c.use(strs(n["column_names"]), grain)
+	case class == "STAR": // ORDER BY ALL.
+		at := w.at(n)
+		return n["columns"] == true && n["expr"] == nil && (at == nil || at.at("ALL"))
+	case class == "FUNCTION" && (name == "count_star" || name == "count"):
+		c.counts++
+		at := w.at(n)
+		return at != nil && at.accept(countCalls...) && n["filter"] == nil && n["export_state"] != true
+	case class == "FUNCTION" && (n["is_operator"] == true || grains[name] != 0 || slices.Contains(plainFunctions, name)):
+		if arguments := list(n["arguments"]); len(arguments) == 2 && strings.HasPrefix(name, "date_") {
+			name = strings.ToLower(strings.Join(constantStrings(arguments[0]), " "))
+		}
+		grain = grains[name]
+	case class == "CAST" && strings.EqualFold(str(child(n, "type_expr")["type_name"]), "date"):
+		grain = Day
+	case slices.Contains(plainClasses, class):
+		grain = Exact
+	default:
+		return false
+	}
+	for _, part := range n {
+		parts = append(parts, part)
+	}
+	return !slices.ContainsFunc(parts, func(part any) bool { return !c.visit(w, part, grain) })
+}
+
+func (c *Counting) use(name []string, grain Grain) bool {
+	if len(name) == 2 && foldASCII(name[0]) == foldASCII(c.source) {
+		name = name[1:]
+	}
+	if grain == 0 {
+		grain = Exact
+	}
+	c.Columns[foldASCII(name[0])] = max(c.Columns[foldASCII(name[0])], grain)
+	return len(name) == 1
+}
+
+// Matches reports whether DuckDB takes one of the Columns for a name.
+func (c *Counting) Matches(column, name string) bool { return column == foldASCII(name) }
+
+// CountingText is the text of such a query, in the parts that a rewrite needs.
+type CountingText struct {
+	// From is the table with its alias, and Where the condition or "".
+	From, Where string
+
+	sql         string
+	from, where Edit
+	counts      []Edit
+}
+
+// Split finds the parts in the query's text, in which the table may have another name by now. It returns nil if it cannot.
+func (c *Counting) Split(conn *duckdb.Conn, sql string) *CountingText {
+	p, err := newParser(conn, sql)
+	if err != nil {
+		return nil
+	}
+	t := &CountingText{sql: sql}
+	for i := range p.tokens {
+		if rest := (parser{p.source, p.tokens[i:]}); rest.accept(countCalls...) {
+			t.counts = append(t.counts, Edit{Start: p.tokens[i].Start, End: p.tokens[len(p.tokens)-len(rest.tokens)-1].End()})
+		}
+	}
+	clause := func(word string) (Edit, string) {
+		rest := *p
+		if rest.before(word); rest.done() {
+			return Edit{}, ""
+		}
+		start, body := rest.take(1).tokens[0].Start, rest.before(clauseWords...)
+		if body.done() {
+			return Edit{}, ""
+		}
+		return Edit{Start: start, End: body.tokens[len(body.tokens)-1].End()}, body.text("")
+	}
+	t.from, t.From = clause("FROM")
+	if t.where, t.Where = clause("WHERE"); t.From == "" || len(t.counts) != c.counts {
+		return nil
+	}
+	return t
+}
+
+// Rewrite returns the query over another table, without its condition, and with an expression for each count.
+func (t *CountingText) Rewrite(from, count string) string {
+	edits := []Edit{{t.from.Start, t.from.End, "FROM " + from + " "}, t.where}
+	for _, call := range t.counts {
+		edits = append(edits, Edit{call.Start, call.End, count})
+	}
+	return Splice(t.sql, edits)
+}

@@ -1,0 +1,136 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+)
+
+// contender is one side of a race.
+type contender struct {
+	name string
+	// run does the work of a round, and returns the time it took and its answer.
+	run    func(round int) (time.Duration, answer)
+	target target
+	// rounds, unless zero, is how few of the timed rounds a slow contender takes part in.
+	rounds int
+	// cold leaves it out of the round that warms up.
+	cold bool
+}
+
+// target is what flightlake's time should be beside another's. At most one field is set.
+type target struct {
+	atMost, timesFaster float64
+	within              time.Duration
+}
+
+// result is flightlake's seconds beside another's, round by round.
+type result struct {
+	work, other  string
+	ours, theirs []float64
+	target       target
+}
+
+func timed(run func()) time.Duration {
+	runtime.GC()
+	start := time.Now()
+	run()
+	return time.Since(start)
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// race gives each contender a turn in each round, the first of which only warms them up. All must give flightlake's answer.
+func race(b *testing.B, work string, rounds int, ours contender, others ...contender) []result {
+	b.Helper()
+	results := make([]result, len(others))
+	for round := range 1 + rounds {
+		if round == 0 && ours.cold {
+			continue
+		}
+		ourTime, want := ours.run(round)
+		for i, other := range others {
+			if round == 0 && other.cold || other.rounds > 0 && round > other.rounds {
+				continue
+			}
+			theirTime, got := other.run(round)
+			want.require(b, got, "%s: %s", work, other.name)
+			if r := &results[i]; round > 0 {
+				*r = result{work, other.name, append(r.ours, ourTime.Seconds()), append(r.theirs, theirTime.Seconds()), other.target}
+			}
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for _, r := range results {
+		b.Log(r.row())
+	}
+	return results
+}
+
+// compare is a race of two whose answers the caller checks, and which is not published.
+func compare(b *testing.B, rounds int, ours, baseline func() time.Duration) {
+	b.Helper()
+	unanswered := func(run func() time.Duration) contender {
+		return contender{name: "baseline", run: func(int) (time.Duration, answer) { return run(), nil }}
+	}
+	race(b, b.Name(), rounds, unanswered(ours), unanswered(baseline))
+}
+
+func (r result) pairs(combine func(ours, theirs float64) float64) []float64 {
+	values := make([]float64, len(r.ours))
+	for i := range values {
+		values[i] = combine(r.ours[i], r.theirs[i])
+	}
+	return values
+}
+
+// verdict spells the target, and whether the median pair meets it.
+func (r result) verdict() string {
+	var text string
+	met, ratio := false, median(r.pairs(func(ours, theirs float64) float64 { return ours / theirs }))
+	switch t := r.target; {
+	case t.atMost > 0:
+		text, met = fmt.Sprintf("at most %v", t.atMost), ratio <= t.atMost
+	case t.timesFaster > 0:
+		text, met = fmt.Sprintf("%v times faster", t.timesFaster), 1/ratio >= t.timesFaster
+	case t.within > 0:
+		gap := median(r.pairs(func(ours, theirs float64) float64 { return ours - theirs }))
+		text, met = fmt.Sprintf("at most %s more (%s)", duration(t.within.Seconds()), duration(gap)), gap <= t.within.Seconds()
+	default:
+		return ""
+	}
+	return text + map[bool]string{true: ": met", false: ": **missed**"}[met]
+}
+
+// row is a line of the table in the manual.
+func (r result) row() string {
+	ratios, unit := r.pairs(func(ours, theirs float64) float64 { return ours / theirs }), ""
+	if median(ratios) < 0.5 { // A small fraction reads better the other way up.
+		ratios, unit = r.pairs(func(ours, theirs float64) float64 { return theirs / ours }), fasterUnit
+	}
+	text := figure(median(ratios)) + unit
+	if len(ratios) > 1 {
+		text += fmt.Sprintf(" (%s–%s)", figure(slices.Min(ratios)), figure(slices.Max(ratios)))
+	}
+	return fmt.Sprintf("| %s | %s | %s | %s | %s | %d | %s |", r.work, duration(median(r.ours)), r.other, duration(median(r.theirs)), text, len(ratios), r.verdict())
+}
+
+const fasterUnit = " times faster"
+
+// figure keeps three digits.
+func figure(x float64) string {
+	return fmt.Sprintf("%.*f", 2-int(min(max(math.Floor(math.Log10(math.Abs(x))), 0), 2)), x)
+}
+
+func duration(seconds float64) string {
+	if seconds < 1 {
+		return figure(1000*seconds) + " ms"
+	}
+	return figure(seconds) + " s"
+}
