@@ -124,6 +124,17 @@ func TestSharedAppendsKeepEveryValue(t *testing.T) {
 	require.Equal(t, []string{"3"}, l.rows(l.b, "SELECT DISTINCT count(*) FROM t GROUP BY t::VARCHAR"))
 }
 
+func TestAppendsFromSeveralTimeZonesMeet(t *testing.T) {
+	t.Parallel()
+	l := newCrowdedLake(t, "CREATE TABLE t (v TIMESTAMPTZ)")
+	in := func(zone string) appendCall {
+		return inSQL(t.Context(), "SET TimeZone = '"+zone+"'; INSERT INTO t VALUES ('2025-01-01 09:00:00')")
+	}
+	_, errs := l.meet(func() {}, in("UTC"), in("UTC"), in("Asia/Tokyo"), in("UTC"))
+	require.Equal(t, make([]error, 4), errs)
+	require.Equal(t, []string{"0|1", "9|3"}, l.rows(l.b, "SELECT hour(v), count(v) FROM t GROUP BY ALL ORDER BY ALL"))
+}
+
 func TestEachAppendOfAGroupIsToldTheTruthWhateverFails(t *testing.T) {
 	t.Parallel()
 	l := newCrowdedLake(t, "CREATE TABLE t AS SELECT 0 AS id")

@@ -35,6 +35,8 @@ type destination struct {
 	branch   string
 	schema   int
 	unsorted bool
+	// zone is part of the Arrow type of a TIMESTAMPTZ.
+	zone string
 }
 
 type member struct {
@@ -62,7 +64,7 @@ func (w *Writer) CanShare(table *catalog.Table) bool {
 // another's commit has taken the rows. Either way the writer's transaction is left with nothing to do.
 func (a *Appends) Write(ctx context.Context, w *Writer, set Set, commit func() error) (Result, error) {
 	table := set.Target.Table
-	to := destination{table.Ident, table.UUID(), table.Branch(), table.Schema.ID, w.Unsorted}
+	to := destination{table.Ident, table.UUID(), table.Branch(), table.Schema.ID, w.Unsorted, w.TimeZone}
 	if a.leadOrQueue(to, nil) {
 		defer a.handOver(to)
 		return w.writeAndCommit(ctx, set, commit)
@@ -77,7 +79,14 @@ func (a *Appends) Write(ctx context.Context, w *Writer, set Set, commit func() e
 		ended = a.lead(ctx, to, w, m, set, commit)
 	}
 	if ended.snapshotID == 0 && ended.err == nil {
-		return w.writeAndCommit(ctx, w.withRowsOf(ctx, set, m), commit)
+		var err error
+		if w.Input != nil { // It cannot be read again.
+			set, err = w.withRowsOf(ctx, set, m)
+		}
+		if err != nil {
+			return Result{}, err
+		}
+		return w.writeAndCommit(ctx, set, commit)
 	}
 	return Result{Inserted: m.rows, SnapshotID: ended.snapshotID}, ended.err
 }
@@ -146,15 +155,16 @@ func (a *Appends) lead(ctx context.Context, to destination, w *Writer, m *member
 			other.called <- theirs
 		}
 	}()
-	result, err := w.Write(ctx, w.withRowsOf(ctx, set, append([]*member{m}, others...)...))
-	if err != nil && len(others) > 0 { // It may be the fault of any one's rows.
+	var result Result
+	set, err := w.withRowsOf(ctx, set, append([]*member{m}, others...)...)
+	if err == nil {
+		result, err = w.Write(ctx, set)
+	}
+	if err != nil { // It may be the fault of any one's rows.
 		theirs = &verdict{}
 		return &verdict{err: w.Conn.Restart(ctx)}
 	}
-	if err == nil {
-		err = commit()
-	}
-	switch {
+	switch err = commit(); {
 	case err == nil:
 		theirs = &verdict{snapshotID: result.SnapshotID}
 		return theirs
@@ -192,17 +202,20 @@ func (m *member) release() {
 }
 
 // withRowsOf returns a set that appends what members have computed.
-func (w *Writer) withRowsOf(ctx context.Context, set Set, members ...*member) Set {
+func (w *Writer) withRowsOf(ctx context.Context, set Set, members ...*member) (Set, error) {
 	var batches []arrow.RecordBatch
 	for _, m := range members {
 		batches = append(batches, m.batches...)
 	}
-	reader, _ := array.NewRecordReader(batches[0].Schema(), batches) // One version of the columns gives one schema.
+	reader, err := array.NewRecordReader(batches[0].Schema(), batches)
+	if err != nil {
+		return set, err
+	}
 	w.Defer(reader.Release)
 	var columns []string
 	for i, column := range types.Columns(set.Target.Table.Schema.Fields()) {
 		columns = append(columns, types.Cast(quote.Name(types.Numbered(i)), column.Type)+" AS "+quote.Name(column.Name))
 	}
 	set.Append = "SELECT " + strings.Join(columns, ", ") + " " + w.Conn.NewStream(ctx, reader).Query()
-	return set
+	return set, nil
 }

@@ -51,7 +51,14 @@ func (w *walker) counting(query node) *Counting {
 	c := &Counting{Columns: map[string]Grain{}, source: w.tree.Sources[0]}
 	for _, item := range list(query["select_list"]) {
 		expr, _ := item.(node)
-		c.Aliases = append(c.Aliases, str(expr["alias"]))
+		if alias := str(expr["alias"]); foldASCII(alias) != foldASCII(c.source) { // That name is first the whole row.
+			c.Aliases = append(c.Aliases, alias)
+		}
+	}
+	// COLUMNS repeats all of a condition for each column, so that it cannot be negated.
+	where := walker{tree: &Tree{}, text: w.text}
+	if where.walk(query["where_clause"], nil, 0); where.tree.Starred {
+		return nil
 	}
 	for _, clause := range []string{"select_list", "group_expressions", "having", "modifiers"} {
 		if !c.visit(w, query[clause], Exact) {
@@ -75,6 +82,8 @@ func (c *Counting) visit(w *walker, value any, grain Grain) bool {
 	case class == "STAR": // ORDER BY ALL.
 		at := w.at(n)
 		return n["columns"] == true && n["expr"] == nil && (at == nil || at.at("ALL"))
+	case class == "FUNCTION" && len(list(child(n, "qualified_name")["path"])) > 1: // Perhaps column.function().
+		return false
 	case class == "FUNCTION" && (name == "count_star" || name == "count"):
 		c.counts++
 		at := w.at(n)
@@ -135,7 +144,9 @@ func (c *Counting) Split(conn *duckdb.Conn, sql string) *CountingText {
 	}
 	clause := func(word string) (Edit, string) {
 		rest := *p
-		if rest.before(word); rest.done() {
+		if rest.until(func(i int) bool {
+			return is(rest.tokens[i], word) && (i == 0 || !is(rest.tokens[i-1], "AS", "DISTINCT"))
+		}); rest.done() {
 			return Edit{}, ""
 		}
 		start, body := rest.take(1).tokens[0].Start, rest.before(clauseWords...)

@@ -4,8 +4,8 @@ import (
 	"database/sql"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,21 +20,26 @@ import (
 // answer sums up each result of a round, in a way that neither the order of rows nor an engine's choice of numeric types changes.
 type answer []digest
 
+// digest has a checksum of each row's texts and whole numbers, and the sum of the fractions, weighted by that.
 type digest struct {
-	rows, texts int64
+	rows, exact int64
 	numbers     float64
 }
 
 func digestOf(rows [][]string) (d digest) {
 	for _, row := range rows {
-		d.rows++
+		exact, fractions := "", 0.0
 		for _, cell := range row {
-			if number, err := strconv.ParseFloat(cell, 64); err == nil {
-				d.numbers += number
+			if number, err := strconv.ParseFloat(cell, 64); err != nil {
+				exact += cell + "|"
+			} else if number == math.Trunc(number) {
+				exact += fmt.Sprint(number, "|")
 			} else {
-				d.texts += int64(crc32.ChecksumIEEE([]byte(cell)))
+				fractions += number
 			}
 		}
+		sum := int64(crc32.ChecksumIEEE([]byte(exact)))
+		d = digest{d.rows + 1, d.exact + sum, d.numbers + fractions*float64(1+sum%7)}
 	}
 	return d
 }
@@ -44,7 +49,7 @@ func (want answer) require(b *testing.B, got answer, format string, args ...any)
 	require.Len(b, got, len(want), fmt.Sprintf(format, args...))
 	for i, d := range want {
 		where := fmt.Sprintf(format+", result %d", append(args, i+1)...)
-		require.Equal(b, [2]int64{d.rows, d.texts}, [2]int64{got[i].rows, got[i].texts}, where)
+		require.Equal(b, [2]int64{d.rows, d.exact}, [2]int64{got[i].rows, got[i].exact}, where)
 		require.InDelta(b, d.numbers, got[i].numbers, 1e-5+1e-9*d.numbers, where) // Spark keeps six decimals of a quotient.
 	}
 }
@@ -122,6 +127,6 @@ func (s *server) contents(from string) answer {
 
 // contentsAt is contents for a peer's table.
 func (s *server) contentsAt(metadata string) answer {
-	s.Rows("DROP TABLE IF EXISTS theirs; CALL register_table('theirs', " + quote.Text(strings.TrimPrefix(metadata, "file:")) + ")")
+	s.Rows("DROP TABLE IF EXISTS theirs; CALL register_table('theirs', " + quote.Text(metadata) + ")")
 	return s.contents("theirs")
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -48,16 +49,19 @@ func (s *server) copying(goal target, query, options string) contender {
 func BenchmarkPeersIngest(b *testing.B) {
 	s, file := serve(b), tpchFile(b, "lineitem", 1)
 	publish(b, race(b, "Ingest lineitem", 5, s.ingesting("CREATE TABLE lineitem AS FROM input()"), s.copying(target{}, "FROM lineitem", "FILE_SIZE_BYTES '512MiB'"),
-		s.writing(spark, target{}, 1, "ingest", file), s.writing(pyIceberg, ahead, 0, "ingest", file)))
+		startPeer(b, spark, s.shared).writing(s, target{}, 1, "ingest", file), startPeer(b, pyIceberg, s.shared).writing(s, ahead, 0, "ingest", file)))
 	// PyIceberg has written last.
-	b.Log("bytes, ours and PyIceberg's:", s.Rows(`SELECT (SELECT sum(file_size_in_bytes) FROM "lineitem$files"), sum(file_size_in_bytes) FROM "theirs$files"`))
+	size, err := strconv.ParseFloat(s.Rows(`SELECT (SELECT sum(file_size_in_bytes) FROM "lineitem$files") / sum(file_size_in_bytes) FROM "theirs$files"`)[0], 64)
+	require.NoError(b, err)
+	require.LessOrEqual(b, size, 1.0, "the files are larger than PyIceberg's")
+	b.ReportMetric(size, "size-ratio")
 }
 
 // BenchmarkPeersSortedIngest leaves out PyIceberg, which does not sort.
 func BenchmarkPeersSortedIngest(b *testing.B) {
 	s := serve(b)
-	inSpark := s.writing(spark, target{}, 1, "ingest", tpchFile(b, "lineitem", 1), "PARTITIONED BY (month(l_shipdate))", "WRITE DISTRIBUTED BY PARTITION LOCALLY ORDERED BY l_orderkey")
-	inSpark.cold = true
+	inSpark := startPeer(b, spark, s.shared).writing(s, target{}, 1, "ingest", tpchFile(b, "lineitem", 1), "PARTITIONED BY (month(l_shipdate))", "WRITE DISTRIBUTED BY PARTITION LOCALLY ORDERED BY l_orderkey")
+	inSpark.name, inSpark.cold = firstInSpark, true
 	publish(b, race(b, "Ingest by month, sorted", 5, s.ingesting(createLineitem),
 		s.copying(target{atMost: 1.1}, "SELECT *, year(l_shipdate) * 12 + month(l_shipdate) AS m FROM lineitem", "PARTITION_BY (m), ORDER_BY (l_orderkey)"), inSpark))
 }
@@ -88,7 +92,7 @@ func BenchmarkPeersInserts(b *testing.B) {
 		require.Equal(b, []string{fmt.Sprint(clients*each, "|", clients*each)}, s.Rows("SELECT count(id), count(DISTINCT id) FROM t"))
 		return took, s.contents(fmt.Sprintf("(FROM t WHERE id < %d)", theirs))
 	}}
-	publish(b, race(b, "One-row insert, 16 clients", 5, ours.per(clients*each), s.writing(pyIceberg, target{timesFaster: 10}, 0, "insert", theirs).per(theirs)))
+	publish(b, race(b, "One-row insert, 16 clients", 5, ours.per(clients*each), startPeer(b, pyIceberg, s.shared).writing(s, target{timesFaster: 10}, 0, "insert", theirs).per(theirs)))
 }
 
 // BenchmarkMemory ingests lineitem five times over, 30 million rows, and streams them back.

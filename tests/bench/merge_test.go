@@ -13,9 +13,15 @@ import (
 
 const upserts = 10_000
 
+// A change of a number shows without a reading of the stored texts. One of a text alone is the worst case.
+const (
+	newPrice   = "(o_totalprice + 1)::DECIMAL(15,2) AS o_totalprice"
+	newComment = "'changed' AS o_comment"
+)
+
 // scatteredOrders returns a query that changes one order in 150.
-func scatteredOrders(b *testing.B) string {
-	return fmt.Sprintf("SELECT * REPLACE ((o_totalprice + 1)::DECIMAL(15,2) AS o_totalprice) %s ORDER BY hash(o_orderkey) LIMIT %d", tpchRows(b, "orders"), upserts)
+func scatteredOrders(b *testing.B, change string) string {
+	return fmt.Sprintf("SELECT * REPLACE (%s) %s ORDER BY hash(o_orderkey) LIMIT %d", change, tpchRows(b, "orders"), upserts)
 }
 
 // saved writes a query's rows to a file for the peers.
@@ -26,8 +32,8 @@ func (s *server) saved(query string) string {
 }
 
 // upserting applies the changes to a fresh copy of orders.
-func (s *server) upserting(mode string) contender {
-	changes := load(s.b, scatteredOrders(s.b))
+func (s *server) upserting(mode, change string) contender {
+	changes := load(s.b, scatteredOrders(s.b, change))
 	return contender{run: func(int) (time.Duration, answer) {
 		s.Rows(fmt.Sprintf("DROP TABLE IF EXISTS orders PURGE; CREATE TABLE orders (PRIMARY KEY (o_orderkey)) WITH ('write.merge.mode' = '%s') AS %s", mode, tpchRows(s.b, "orders")))
 		return timed(func() {
@@ -39,17 +45,22 @@ func (s *server) upserting(mode string) contender {
 // BenchmarkPeersUpsert has for its limit DuckDB copying a file that already has the changes. PyIceberg always rewrites.
 func BenchmarkPeersUpsert(b *testing.B) {
 	s, orders := serve(b), tpchFile(b, "orders", 1)
-	changes, from, to := s.saved(scatteredOrders(b)), quote.Text(filepath.Join(s.shared, "from.parquet")), quote.Text(filepath.Join(s.shared, "to.parquet"))
+	changes, from, to := s.saved(scatteredOrders(b, newPrice)), quote.Text(filepath.Join(s.shared, "from.parquet")), quote.Text(filepath.Join(s.shared, "to.parquet"))
 	db := embedded(b, fmt.Sprintf("COPY (FROM %s ANTI JOIN %s USING (o_orderkey) UNION ALL FROM %[2]s) TO %s (%s)", quote.Text(orders), quote.Text(changes), from, plainCopy),
 		"SET preserve_insertion_order = false")
 	rewrite := contender{name: limit, target: target{atMost: 1.15}, run: func(int) (time.Duration, answer) {
 		return timed(func() { execute(b, db, "COPY (FROM "+from+") TO "+to+" ("+plainCopy+")") }), s.contents(to)
 	}}
-	inPeer := func(name, mode string, goal target) contender {
-		return s.writing(name, goal, map[string]int{pyIceberg: 3, spark: 2}[name], "upsert", orders, changes, "o_orderkey", mode)
+	py, jvm := startPeer(b, pyIceberg, s.shared), startPeer(b, spark, s.shared)
+	inPython := func(goal target, changes string) contender {
+		return py.writing(s, goal, 3, "upsert", orders, changes, "o_orderkey")
 	}
-	publish(b, race(b, "Upsert, copy-on-write", 9, s.upserting("copy-on-write"), rewrite, inPeer(pyIceberg, "copy-on-write", target{}), inPeer(spark, "copy-on-write", target{})))
-	publish(b, race(b, "Upsert, merge-on-read", 3, s.upserting("merge-on-read"), inPeer(pyIceberg, "merge-on-read", target{timesFaster: 25}), inPeer(spark, "merge-on-read", target{})))
+	inSpark := func(mode string) contender {
+		return jvm.writing(s, target{}, 2, "upsert", orders, changes, "o_orderkey", mode)
+	}
+	publish(b, race(b, "Upsert, copy-on-write", 7, s.upserting("copy-on-write", newPrice), rewrite, inPython(target{}, changes), inSpark("copy-on-write")))
+	publish(b, race(b, "Upsert, merge-on-read", 3, s.upserting("merge-on-read", newPrice), inPython(target{timesFaster: 25}, changes), inSpark("merge-on-read")))
+	publish(b, race(b, "The same, of a text alone", 3, s.upserting("merge-on-read", newComment), inPython(target{timesFaster: 25}, s.saved(scatteredOrders(b, newComment)))))
 }
 
 // BenchmarkPeersSCD2 applies a snapshot of orders in which one row in a hundred has changed.
@@ -62,7 +73,7 @@ func BenchmarkPeersSCD2(b *testing.B) {
 		s.Rows("DROP TABLE IF EXISTS dim PURGE; " + fmt.Sprintf(apply, "("+tpchRows(b, "orders")+")", before))
 		return timed(func() { s.send(fmt.Sprintf(apply, "input()", now), batches) }), s.contents("dim")
 	}}
-	publish(b, race(b, "SCD2 snapshot", 3, ours, s.writing(spark, target{timesFaster: 5}, 0, "scd2", tpchFile(b, "orders", 1), s.saved(snapshot), "o_orderkey", before, now)))
+	publish(b, race(b, "SCD2 snapshot", 3, ours, startPeer(b, spark, s.shared).writing(s, target{timesFaster: 5}, 0, "scd2", tpchFile(b, "orders", 1), s.saved(snapshot), "o_orderkey", before, now)))
 }
 
 // BenchmarkSCD2Memory applies two snapshots of 15 million orders. Of the first one's rows, the

@@ -22,6 +22,7 @@ import (
 const (
 	pyIceberg     = "PyIceberg"
 	spark         = "Spark"
+	firstInSpark  = "Spark, first run"
 	duckDBIceberg = "DuckDB iceberg"
 	// limit is not one: it is DuckDB in this process, on plain Parquet files, with no sync.
 	limit = "DuckDB"
@@ -101,10 +102,9 @@ func (p *peer) asking(goal target, rounds int, method string, arguments func(rou
 
 func always(arguments ...any) func(int) []any { return func(int) []any { return arguments } }
 
-// writing is a new peer as a contender whose answer is the table that a method leaves.
-func (s *server) writing(name string, goal target, rounds int, method string, arguments ...any) contender {
-	p := startPeer(s.b, name, s.shared)
-	return contender{name: name, target: goal, rounds: rounds, run: func(int) (time.Duration, answer) {
+// writing is the peer as a contender whose answer is the table that a method leaves, as a server reads it.
+func (p *peer) writing(s *server, goal target, rounds int, method string, arguments ...any) contender {
+	return contender{name: p.name, target: goal, rounds: rounds, run: func(int) (time.Duration, answer) {
 		r := p.do(method, arguments...)
 		return r.took(), s.contentsAt(r.Metadata)
 	}}

@@ -131,7 +131,7 @@ class PyIceberg(Engine):
         rows = pq.read_table(path)
         return self.write(rows.schema, lambda table: table.append(rows))
 
-    def upsert(self, path: str, changes: str, key: str, _: str) -> Reply:
+    def upsert(self, path: str, changes: str, key: str) -> Reply:
         rows, changed = pq.read_table(path), pq.read_table(changes)
         return self.write(rows.schema, lambda table: table.upsert(changed, join_cols=[key]), rows)
 

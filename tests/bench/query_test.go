@@ -132,7 +132,7 @@ func BenchmarkPeersScan(b *testing.B) {
 	}
 
 	inSpark := jvm.asking(target{}, 1, "stream", always("lineitem"))
-	inSpark.cold = true
+	inSpark.name, inSpark.cold = firstInSpark, true
 	require.NoError(b, duckdb.With(duckdb.Config{AllowedDirs: []string{s.warehouse}}, func(conn *duckdb.Conn) error {
 		publish(b, race(b, "Stream lineitem", 7,
 			streaming(b, "", target{}, func() (array.RecordReader, error) { return s.Query(b.Context(), "FROM lineitem") }),
