@@ -112,6 +112,10 @@ func (e *Engine) open(ctx context.Context) (err error) {
 		CacheDir: c.FileCacheDir, SpareDir: func() string { return filepath.Join(e.scratch.Dir, "files") },
 	})
 	e.shared.Store = e.remote.Store()
+	e.shared.Store.Forget = func(location string) {
+		e.shared.Layouts.Forget(location)
+		e.shared.Deletes.Forget(location)
+	}
 	defer context.AfterFunc(ctx, e.remote.Interrupt)()
 	if err := e.checkWarehouse(); err != nil {
 		return err

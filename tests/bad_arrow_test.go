@@ -207,6 +207,9 @@ func TestMalformedArrowIsRefusedAtEveryDoor(t *testing.T) {
 			require.Equal(t, []string{"t|0"}, target.Rows("SELECT table_name, (SELECT count(*) FROM t) FROM information_schema.tables WHERE table_schema = 'main'"), c.name)
 		}
 	}
+	swollen := samples["zstd"].messages(t)
+	swollen.replaceLast(i64(28), i64(1<<30))
+	require.ErrorContains(t, target.send("ingest", swollen), "limit of 1 GiB")
 	for _, door := range arrowDoors {
 		require.NoError(t, target.send(door, samples["zstd"].messages(t)), door)
 	}

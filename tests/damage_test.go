@@ -16,6 +16,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog/rest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -201,4 +202,24 @@ func TestADamagedFileIsNamedAndCostsNothingElse(t *testing.T) {
 			t.Logf("%d runs, of which %d were refused", runs, refusals)
 		})
 	}
+}
+
+// Other engines write a list in several blocks. Cut between them, it is a valid list of fewer manifests.
+func TestAShortenedManifestListCostsNoFile(t *testing.T) {
+	t.Parallel()
+	l := newDamagedLake(t, 2)
+	before, path := l.restore(), l.victims["manifest list"]
+	whole, err := os.ReadFile(path)
+	require.NoError(t, err)
+	manifests, err := iceberg.ReadManifestList(bytes.NewReader(whole))
+	require.NoError(t, err)
+	var short bytes.Buffer
+	require.NoError(t, iceberg.WriteManifestList(2, &short, manifests[0].SnapshotID(), nil, new(manifests[0].SequenceNum()), 0, manifests[:len(manifests)-1]))
+	require.NoError(t, os.WriteFile(path, short.Bytes(), 0o666))
+	l.with(func(_ *engine.Engine, s *engine.Session) {
+		for _, call := range []string{"expire_snapshots", "remove_orphan_files"} {
+			require.ErrorContains(t, l.err(s, "CALL "+call+"('t', older_than => now())"), filepath.Base(path))
+		}
+	})
+	require.Subset(t, laketest.Files(t, l.dir, ""), before)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/laketest"
+	"github.com/flightlake/flightlake/scd"
 )
 
 var errInjected = errors.New("injected fault")
@@ -170,28 +171,78 @@ func TestEveryCallThatFailsLeavesTheOldTableOrTheNew(t *testing.T) {
 			t.Parallel()
 			lake := newFaultyLake(t)
 			lake.rows(lake.b, strings.Replace(faultSetup, "$MODE", mode, 1))
-			restore, old, runs, stride := lake.save(), lake.state(), 0, 12
-			if *full {
-				stride = 1
-			}
 			for _, statement := range faultStatements {
-				restore()
-				lake.rows(lake.b, statement)
-				changed := lake.state()
-				for _, plan := range []faultPlan{{}, {late: true}, {late: true, lasting: true}} {
-					for plan.at = 1 + runs%stride; ; plan.at += stride {
-						restore()
-						calls, err := lake.run(plan, statement)
-						require.Contains(t, allowedAfter(err, old, changed), lake.state(), "%s, with %+v, said: %v", statement, plan, err)
-						if runs++; calls < plan.at {
-							require.NoError(t, err)
-							break
-						}
-					}
-				}
+				lake.failEachCall(statement, false, func(s *engine.Session) error { return lake.err(s, statement) })
 			}
-			t.Logf("%d runs", runs)
+			t.Logf("%d runs", lake.runs)
 		})
+	}
+}
+
+func TestEveryCallOfAnImportOrARefLeavesTheOldLakeOrTheNew(t *testing.T) {
+	t.Parallel()
+	lake := newFaultyLake(t)
+	lake.rows(lake.b, strings.Replace(faultSetup, "$MODE", "'format-version' = '2'", 1)+`; ALTER TABLE t CREATE BRANCH b; DELETE FROM "t$branch_b" WHERE id = 2`)
+	file := lake.rows(lake.b, `SELECT file_path FROM "t$files" WHERE record_count = 1 LIMIT 1`)[0]
+	content, _ := lake.objects.Load(file)
+	lake.objects.Store("memory://raw/rows.parquet", content)
+	lake.objects.Store(strings.Replace(file, "/data/", "/data/orphan-", 1), content)
+	dropped := strings.Split(lake.rows(lake.b, "CREATE TABLE gone AS FROM t; DROP TABLE gone")[0], "|")[1]
+	for _, statement := range []string{
+		"CALL add_files('u', 'memory://raw')",
+		"CALL register_table('u', '" + dropped + "')",
+		"CALL rollback_to_snapshot('t', " + lake.rows(lake.b, `SELECT arg_min(snapshot_id, committed_at) FROM "t$snapshots"`)[0] + ")",
+		"CALL fast_forward('t', 'main', 'b')",
+		"CALL remove_orphan_files('t', older_than => now())",
+		`INSERT INTO "t$branch_b" VALUES (5, 5, 5)`,
+		"ALTER TABLE t CREATE TAG v",
+		"ALTER TABLE t DROP BRANCH b",
+	} {
+		lake.failEachCall(statement, false, func(s *engine.Session) error { return lake.err(s, statement) })
+	}
+	t.Logf("%d runs", lake.runs)
+}
+
+func TestEveryCallOfAKeyedIngestCanFailAndItsRetryAppliesOnce(t *testing.T) {
+	t.Parallel()
+	lake := newFaultyLake(t)
+	lake.rows(lake.b, "CREATE TABLE t (id BIGINT PRIMARY KEY); INSERT INTO t VALUES (1)")
+	for name, ingest := range map[string]engine.Ingest{
+		"create":  {Table: "u", Mode: engine.Create},
+		"replace": {Table: "t", Mode: engine.Replace},
+		"append":  {Table: "t", Options: scd.Options{EvolveSchema: true}},
+		"merge":   {Table: "t", Options: scd.Options{EvolveSchema: true, Apply: scd.Changes}},
+	} {
+		ingest.Options.IdempotencyKey = "once"
+		lake.failEachCall(name, true, func(s *engine.Session) error {
+			_, err := s.Ingest(t.Context(), ingest, laketest.Stream(t, idAndV, `[{"id": 1, "v": 1}]`, `[{"id": 2}]`))
+			return err
+		})
+	}
+	t.Logf("%d runs", lake.runs)
+}
+
+// failEachCall leaves the lake as it found it. With retry, it sends the write again after each fault.
+func (l *faultyLake) failEachCall(name string, retry bool, write func(*engine.Session) error) {
+	restore, old, stride := l.save(), l.state(), sized(12, 1)
+	defer restore()
+	require.NoError(l.t, write(l.b), name)
+	changed := l.state()
+	for _, plan := range []faultPlan{{}, {late: true}, {late: true, lasting: true}} {
+		for plan.at = 1 + l.runs%stride; ; plan.at += stride {
+			restore()
+			calls, err := l.run(plan, write)
+			require.Contains(l.t, allowedAfter(err, old, changed), l.state(), "%s, with %+v, said: %v", name, plan, err)
+			if retry {
+				_, err := l.run(faultPlan{}, write)
+				require.NoError(l.t, err, "%s, after %+v", name, plan)
+				require.Equal(l.t, changed, l.state(), "%s, after %+v", name, plan)
+			}
+			if l.runs++; calls < plan.at {
+				require.NoError(l.t, err)
+				break
+			}
+		}
 	}
 }
 
@@ -212,6 +263,7 @@ type faultyLake struct {
 	faults  *faults
 	objects *sync.Map
 	catalog *memoryCatalog
+	runs    int
 }
 
 func newFaultyLake(t *testing.T) *faultyLake {
@@ -219,17 +271,17 @@ func newFaultyLake(t *testing.T) *faultyLake {
 	open := func(f *faults) *engine.Engine {
 		return laketest.Open(t, engine.Config{
 			Warehouse: "memory://lake", DataDir: t.TempDir(), FileIO: memoryFiles{f, l.objects}, OwnCatalog: faultyCatalog{l.catalog, f},
-			FileCache: &cache.Limits{}, ManifestCache: &cache.Limits{},
+			FileCache: &cache.Limits{}, ManifestCache: &cache.Limits{}, AllowPaths: []string{"memory://raw"},
 		})
 	}
 	l.faulty, l.b = open(l.faults), open(new(faults)).NewSession()
 	return l
 }
 
-func (l *faultyLake) run(plan faultPlan, statement string) (calls int, err error) {
+func (l *faultyLake) run(plan faultPlan, write func(*engine.Session) error) (calls int, err error) {
 	session := l.faulty.NewSession()
 	l.faults.arm(plan)
-	err = l.err(session, statement)
+	err = write(session)
 	require.NoError(l.t, session.Close())
 	return l.faults.arm(faultPlan{}), err
 }
@@ -261,6 +313,7 @@ func (l *faultyLake) state() string {
 		for i, version := range versions {
 			versions[i] = fmt.Sprintf("(SELECT list(r::VARCHAR ORDER BY r) FROM (%s) r)", version)
 		}
+		parts = append(parts, slices.Sorted(maps.Keys(maps.Collect(entry.Table.Refs())))...)
 		parts = append(parts, name, l.rows(l.b, "SELECT "+strings.Join(versions, ", "))[0])
 	}
 	return strings.Join(parts, " ")

@@ -16,9 +16,9 @@ import (
 
 // serverUsage is what a server holds between two rounds. Sizes are in MiB.
 type serverUsage struct {
-	Goroutines, Handles, Sessions, ScratchFiles, Threads float64
-	Resident, GoHeap, OutsideGo, DuckDB, Caches          float64
-	cpuSeconds                                           float64
+	Goroutines, Handles, Sessions, ScratchFiles, Threads, FileFacts float64
+	Resident, GoHeap, OutsideGo, DuckDB, Caches                     float64
+	cpuSeconds                                                      float64
 }
 
 func (l *soakLoad) usage(scratch string) serverUsage {
@@ -41,7 +41,7 @@ func (l *soakLoad) usage(scratch string) serverUsage {
 		Resident: resident, GoHeap: mib("go_memstats_next_gc_bytes"),
 		OutsideGo: resident - mib("go_memstats_sys_bytes") + mib("go_memstats_heap_released_bytes"),
 		DuckDB:    mib("flightlake_duckdb_memory_bytes"), Caches: mib("flightlake_cache_bytes"),
-		cpuSeconds: metric("process_cpu_seconds_total"),
+		cpuSeconds: metric("process_cpu_seconds_total"), FileFacts: metric(`flightlake_cache_entries\{cache="(?:layouts|deletes)"\}`),
 	}
 }
 

@@ -73,7 +73,7 @@ func (s *Shared) fetch(ctx context.Context, holds *storage.Holds, table *catalog
 		!localio.Within(locals[0].path, s.Gate.Warehouse) && !s.Gate.Reaches(files[0].Path) {
 		return nil, gate.NotAllowed(files[0].Path)
 	}
-	if err := parallel.Each(ctx, unknown, func(_, i int) error { return s.learnLayout(&locals[i], files[i]) }); err != nil || remote == nil {
+	if err := parallel.Each(ctx, unknown, func(_, i int) error { return s.learnLayout(&locals[i], table, files[i]) }); err != nil || remote == nil {
 		return locals, err
 	}
 	whole := sel.isWhole(table)
@@ -90,17 +90,19 @@ func (s *Shared) fetch(ctx context.Context, holds *storage.Holds, table *catalog
 		if err := held.Fetch(ctx, nil); err != nil || locals[i].layout != nil {
 			return err
 		}
-		return s.learnLayout(&locals[i], file)
+		return s.learnLayout(&locals[i], table, file)
 	})
 }
 
-func (s *Shared) learnLayout(l *local, file scanplan.File) error {
+func (s *Shared) learnLayout(l *local, table *catalog.Table, file scanplan.File) error {
 	name := l.path
 	if storage.IsRemote(file.Path) {
 		name = file.Path
 	}
 	f, err := footer.ReadCopy(l.path, name)
-	if err == nil {
+	if err == nil && table.Store.Disk.Volatile {
+		l.layout = s.Layouts.Share(f)
+	} else if err == nil {
 		l.layout = s.Layouts.Add(file.Path, f)
 	}
 	return err

@@ -131,7 +131,9 @@ func (w *Writer) finish(p *plan, path string, partitionTexts []sql.NullString) (
 	if p.order != nil {
 		builder.SortOrderID(p.Table.Metadata.DefaultSortOrder())
 	}
-	w.layouts.Add(location, f)
+	if !p.Table.Store.Disk.Volatile { // A temporary table's files go without a word.
+		w.layouts.Add(location, f)
+	}
 	return builder.Build(), nil
 }
 

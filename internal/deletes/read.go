@@ -37,6 +37,14 @@ func NewReader() *Reader {
 	return &Reader{cache.NewLRU[map[string]*Positions](cache.Limits{MaxBytes: cacheBytes})}
 }
 
+func cacheKey(location string, offset int64) string { return fmt.Sprint(location, "\x00", offset) }
+
+// Forget drops a position delete file, or the first vector of a Puffin file, which seldom has more where files come and go.
+func (r *Reader) Forget(location string) {
+	r.cache.Remove(cacheKey(location, 0))
+	r.cache.Remove(cacheKey(location, int64(len("PFA1"))))
+}
+
 // ByPosition returns a new set of the positions that a data file's position deletes and vectors name.
 func (r *Reader) ByPosition(ctx context.Context, store storage.Store, data scanplan.File) (*Positions, error) {
 	all := dv.NewRoaringPositionBitmap()
@@ -44,7 +52,7 @@ func (r *Reader) ByPosition(ctx context.Context, store storage.Store, data scanp
 		if deletes.EqualityFields != nil {
 			continue
 		}
-		byFile, err := r.cache.LoadUnlessCancelled(ctx, fmt.Sprint(deletes.Path, "\x00", deletes.Offset), func() (map[string]*Positions, int64, error) {
+		byFile, err := r.cache.LoadUnlessCancelled(ctx, cacheKey(deletes.Path, deletes.Offset), func() (map[string]*Positions, int64, error) {
 			byFile, err := Read(store, deletes)
 			return byFile, 2*deletes.Rows + 512*int64(len(byFile)), err
 		})

@@ -147,11 +147,23 @@ func (l *Layouts) Get(location string) (*Layout, bool) { return l.byFile.Get(loc
 
 // Add records a file's layout, and returns the copy of it that all such files share.
 func (l *Layouts) Add(location string, f *Footer) *Layout {
+	shared := l.Share(f)
+	l.byFile.Add(location, shared, int64(len(location))+150)
+	return shared
+}
+
+// Share is Add for a file that is not worth remembering.
+func (l *Layouts) Share(f *Footer) *Layout {
 	layout := f.Layout()
 	key := layout.Key.Value()
 	shared, _ := l.byKey.Load(key, func() (*Layout, int64, error) { return layout, 3 * int64(len(key)), nil })
-	l.byFile.Add(location, shared, int64(len(location))+150)
 	return shared
+}
+
+// Forget drops what is known of a file.
+func (l *Layouts) Forget(location string) {
+	l.byFile.Remove(location)
+	l.chunks.Remove(location)
 }
 
 // HasIDs reports whether the file's columns have field ids.

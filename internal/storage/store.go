@@ -24,7 +24,10 @@ import (
 // Store reaches files by their locations. What a call has stored is durable when it returns. The zero
 // value has only the local disk.
 type Store struct {
-	Disk    localio.FS
+	Disk localio.FS
+	// Forget, if set, is told of each file that is removed, so that caches need not keep it until they are full.
+	Forget func(location string)
+
 	remote  *Remote
 	objects func() (Objects, error)
 	until   context.Context
@@ -187,6 +190,9 @@ func (s Store) RemoveAll(locations []string) error {
 	var errs []error
 	var remote []string
 	for _, location := range locations {
+		if s.Forget != nil {
+			s.Forget(location)
+		}
 		if IsRemote(location) {
 			remote = append(remote, location)
 		} else if err := s.Disk.Remove(location); err != nil && !errors.Is(err, fs.ErrNotExist) && len(errs) < 3 {

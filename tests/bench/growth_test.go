@@ -24,6 +24,9 @@ func statement(name, sql string) step {
 	return step{name, func(s *server, n int) { s.drain(laketest.Expand(sql, n)) }}
 }
 
+// shortestStep is the least time that the system's clock of processor time tells well enough.
+const shortestStep = 50 * time.Millisecond
+
 // grow runs the steps at a size and at ten times it, each on a new server. It reports by what factor
 // the server's processor time and peak memory grew, so 10 is in step with the work.
 func grow(b *testing.B, usual int, steps ...step) {
@@ -43,16 +46,20 @@ func grow(b *testing.B, usual int, steps ...step) {
 	}
 	var totals [2]time.Duration
 	var report []string
+	var worst float64
 	for i, step := range steps {
 		totals[0], totals[1] = totals[0]+times[0][i], totals[1]+times[1][i]
+		worst = max(worst, times[1][i].Seconds()/max(times[0][i], shortestStep).Seconds())
 		report = append(report, fmt.Sprintf("%s %v to %v", step.name, times[0][i], times[1][i]))
 	}
 	b.Log(strings.Join(report, ", "))
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(totals[1].Seconds(), "cpu-s")
 	b.ReportMetric(totals[1].Seconds()/totals[0].Seconds(), "cpu-ratio")
+	b.ReportMetric(worst, "worst-step-ratio")
 	b.ReportMetric(peaks[1], "peak-MiB")
 	b.ReportMetric(peaks[1]/peaks[0], "peak-ratio")
+	require.Less(b, max(worst, peaks[1]/peaks[0]), 30.0, "a step grows much faster than its work")
 }
 
 var restart = step{"start", func(s *server, _ int) {
