@@ -113,6 +113,7 @@ func (e *Engine) open(ctx context.Context) (err error) {
 	})
 	e.shared.Store = e.remote.Store()
 	e.shared.Store.Forget = func(location string) {
+		location = storage.Location(location) // Cleanup gives a local file's bare path.
 		e.shared.Layouts.Forget(location)
 		e.shared.Deletes.Forget(location)
 	}

@@ -256,3 +256,10 @@ func TestADamagedSnapshotCanExpire(t *testing.T) {
 	require.ErrorContains(t, s.fails("CALL remove_orphan_files('t')"), "damaged")
 	require.Equal(t, []string{"2"}, s.rows(expireAll+"; CALL remove_orphan_files('t'); FROM t"))
 }
+
+func TestCachesForgetTheFilesThatExpiryRemoves(t *testing.T) {
+	s := newSession(t)
+	s.rows(`CREATE TABLE t WITH ('write.delete.mode' = 'merge-on-read') AS FROM range(3) r(id); DELETE FROM t WHERE id = 1; SELECT sum(id) FROM t;
+		CALL rewrite_data_files('t', strategy => 'all'); CALL expire_snapshots('t', older_than => now())`)
+	require.Equal(t, []string{"deletes|0", "layouts|1"}, s.rows("SELECT name, entries FROM sys.caches WHERE name IN ('layouts', 'deletes') ORDER BY name"))
+}

@@ -83,7 +83,7 @@ COMMENT ON COLUMN @.@ IS ^
 SELECT table_schema, table_name, column_name, column_comment FROM information_schema.columns WHERE table_schema = ^ AND ordinal_position = 1 => #|#|#|#
 SELECT column_name FROM (DESCRIBE @) LIMIT 1 => #
 SELECT key, value FROM @{#$properties} WHERE key IN (^, 'comment') ORDER BY key = ^ => comment|#; #|#
-SELECT count(*) FROM @{#$files} f WHERE contains(to_json(f.partition)::VARCHAR, to_json(^)::VARCHAR) => 1
+SELECT count(*) FROM @{#$files} f WHERE struct_extract_at(f.partition, 1) = ^ => 1
 SELECT struct_extract_at(partition, 1) FROM @{#$partitions} ORDER BY struct_extract_at(partition, 1) = ^ => other; #
 SELECT count(*) FROM (FROM @{#$manifests}), @{#$snapshots}, @{#$history} => 1
 CREATE VIEW @{v#} (@) AS SELECT @ FROM @ WHERE @ = ^

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
@@ -22,6 +23,8 @@ import (
 
 const (
 	metadataCacheBytes = 64 << 20
+	// metadataCacheIdle lets go of the versions that others have replaced.
+	metadataCacheIdle = 5 * time.Minute
 	// decodedPerByte is roughly the memory that a byte of metadata JSON takes once parsed.
 	decodedPerByte = 3
 )
@@ -33,7 +36,7 @@ type metadataFiles struct {
 }
 
 func newMetadataFiles(store storage.Store) metadataFiles {
-	return metadataFiles{store, cache.NewLRU[*Table](cache.Limits{MaxBytes: metadataCacheBytes})}
+	return metadataFiles{store, cache.NewLRU[*Table](cache.Limits{MaxBytes: metadataCacheBytes, MaxIdle: metadataCacheIdle})}
 }
 
 func (m metadataFiles) read(ctx context.Context, ident Ident, location string) (*Table, error) {
