@@ -39,6 +39,13 @@ const (
 	Column       ExprKind = 228
 )
 
+// Unread stands for an operation with more than maxOperands.
+const Unread ExprKind = -1
+
+// maxOperands bounds the IN lists that are read. The library gathers all operands to hand
+// out one, so reading them takes quadratic time: beyond this, more than pruning is likely to save.
+const maxOperands = 1 << 14
+
 // Expr is a node of a filter that reached a Probe.
 type Expr struct {
 	Kind     ExprKind
@@ -83,7 +90,9 @@ func readExpr(c *calls, call C.call_h, handle C.expression_h) *Expr {
 		c.check(C.duckdb_v2_expression_function_get_name(handle, &name, c.slot()))
 		expr.Function = goString(name)
 	}
-	c.check(C.duckdb_v2_expression_get_child_count(handle, &count, c.slot()))
+	if c.check(C.duckdb_v2_expression_get_child_count(handle, &count, c.slot())); count > maxOperands {
+		return &Expr{Kind: Unread, Type: expr.Type}
+	}
 	for i := range count {
 		var child C.expression_h
 		if c.check(C.duckdb_v2_expression_get_child(handle, i, &child, c.slot())) {

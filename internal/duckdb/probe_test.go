@@ -2,6 +2,7 @@ package duckdb
 
 import (
 	"math/big"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -65,6 +66,14 @@ func TestProbeSeesFunctionsAndCasts(t *testing.T) {
 	require.Len(t, filters, 2)
 	require.Equal(t, "prefix", filters[0].Function)
 	require.Equal(t, Cast, filters[1].Children[0].Kind)
+}
+
+func TestProbeLeavesAVeryLongListUnread(t *testing.T) {
+	conn := connect(t, open(t, Config{}))
+	name, p := probe(t, conn, "BIGINT")
+	explain(t, conn, "FROM "+name+" WHERE x IN range(0, "+strconv.Itoa(2*maxOperands)+", 2) AND pad IN (1, 3, 5)", nil)
+	filters := p.Scans()[0]
+	require.Equal(t, []any{Unread, In, 4}, []any{filters[0].Kind, filters[1].Kind, len(filters[1].Children)})
 }
 
 func TestProbeReportsACopyWithoutFilters(t *testing.T) {
