@@ -180,6 +180,7 @@ func (w *write) autocommit(exclusive []catalog.Ident) (result outcome, written [
 
 // run carries out the statement once for each set of parameters. If it may share a commit, it may also have made it.
 func (w *write) run(txn *commit.Txn, mayShare bool) (total outcome, err error) {
+	start := txn.Savepoint()
 	for _, w.params = range w.sets {
 		defaults, savepoint := w.settings.write, txn.Savepoint()
 		runner := &dml.Runner{OnEmptySource: defaults.OnEmptySource, Writer: change.Writer{
@@ -203,7 +204,7 @@ func (w *write) run(txn *commit.Txn, mayShare bool) (total outcome, err error) {
 		total.listed = append(total.listed, listed...)
 	}
 	// Each statement has asked before its work. This stands behind one that would forget to.
-	for _, written := range txn.Written() {
+	for _, written := range txn.WrittenSince(start) {
 		if err := w.engine.shared.Gate.CheckChange(w.user, written.Schema, Writer); err != nil {
 			return total, err
 		}

@@ -18,10 +18,13 @@ const (
 )
 
 // Written returns the tables that the transaction has changed.
-func (t *Txn) Written() []catalog.Ident {
+func (t *Txn) Written() []catalog.Ident { return t.WrittenSince(0) }
+
+// WrittenSince returns those that it has changed since a savepoint.
+func (t *Txn) WrittenSince(savepoint int) []catalog.Ident {
 	var idents []catalog.Ident
 	seen := map[catalog.Ident]bool{}
-	for _, s := range t.steps {
+	for _, s := range t.steps[min(savepoint, len(t.steps)):] {
 		if s.ident.Name != "" && !seen[s.ident] {
 			idents, seen[s.ident] = append(idents, s.ident), true
 		}
@@ -60,7 +63,7 @@ func (t *Txn) Commit(ctx context.Context) error {
 			return t.finish(ctx, changes)
 		case errors.Is(err, fault.OutcomeUnknown):
 			// It may yet land, so nothing may be deleted, nor committed a second time.
-			t.steps = nil
+			t.log = log{}
 			return fault.OutcomeUnknown.Errorf("the commit may or may not have happened; look before you repeat it: %w", err)
 		case !errors.Is(err, catalog.ErrStale):
 			return err
@@ -206,7 +209,7 @@ func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 			t.Committed(swap.Next)
 		}
 	}
-	t.steps = nil
+	t.log = log{}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("the change was committed, but some files that it freed remain: %s", err.Error())
 	}

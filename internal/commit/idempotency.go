@@ -70,7 +70,7 @@ func CheckUnused(t *catalog.Table, key string) error {
 // UseKey has a table remember the key of a write, and forget those that are past their time. The
 // commit fails with a *Repeated if another has used the key first.
 func (t *Txn) UseKey(ident catalog.Ident, key string, snapshotID int64) {
-	t.steps = append(t.steps, step{ident: ident, key: key, edit: func(current *catalog.Table) ([]table.Update, error) {
+	t.add(step{ident: ident, key: key, edit: func(current *catalog.Table) ([]table.Update, error) {
 		properties, now := current.Metadata.Properties(), time.Now().UnixMilli()
 		oldest := now - int64(properties.GetInt(KeyAgeProperty, int(defaultKeyAge.Milliseconds())))
 		var forgotten []string

@@ -37,10 +37,10 @@ type Txn struct {
 	catalog catalog.Catalog
 	pinned  catalog.State
 	hold    *Hold
-	steps   []step
-	reads   map[branch][]scanplan.Filter
-	drafts  map[catalog.Ident]*draft
-	held    map[catalog.Ident]func()
+	log
+	reads  map[branch][]scanplan.Filter
+	drafts map[catalog.Ident]*draft
+	held   map[catalog.Ident]func()
 }
 
 // branch names a line of a table's snapshots.
@@ -105,43 +105,33 @@ func (t *Txn) Catalog() catalog.Catalog { return t.catalog }
 // Schemas lists the schemas.
 func (t *Txn) Schemas(ctx context.Context) ([]string, error) {
 	names, err := t.pinned.Schemas(ctx)
-	for _, s := range t.steps {
-		if s.ident.Name == "" {
-			names = setMember(names, s.ident.Schema, s.createSchema)
-		}
+	for _, s := range t.onSchemas {
+		names = setMember(names, s.ident.Schema, s.createSchema)
 	}
 	return names, err
 }
 
 // Tables lists the tables and views of a schema.
 func (t *Txn) Tables(ctx context.Context, schema string) ([]string, error) {
-	names, err := t.pinned.Tables(ctx, schema)
-	return t.withSteps(names, schema, func(*catalog.Table) bool { return true }), err
+	known := t.listings[schema]
+	if known == nil {
+		names, err := t.pinned.Tables(ctx, schema)
+		if err != nil || len(t.steps) == 0 {
+			return names, err
+		}
+		if known = (&listing{names: names}); t.listings == nil {
+			t.listings = map[string]*listing{}
+		}
+		t.listings[schema] = known
+	}
+	known.names, known.steps = withSteps(known.names, t.steps[known.steps:], schema, func(*catalog.Table) bool { return true }), len(t.steps)
+	return slices.Clone(known.names), nil
 }
 
 // Views lists the views of a schema.
 func (t *Txn) Views(ctx context.Context, schema string) ([]string, error) {
 	names, err := t.pinned.Views(ctx, schema)
-	return t.withSteps(names, schema, func(created *catalog.Table) bool { return created.View != nil }), err
-}
-
-func (t *Txn) withSteps(names []string, schema string, wanted func(*catalog.Table) bool) []string {
-	for _, s := range t.steps {
-		if s.ident.Schema == schema && s.ident.Name != "" && (s.drop || s.create != nil) {
-			names = setMember(names, s.ident.Name, !s.drop && wanted(s.create))
-		}
-	}
-	return names
-}
-
-func setMember(sorted []string, name string, present bool) []string {
-	switch i, found := slices.BinarySearch(sorted, name); {
-	case present && !found:
-		return slices.Insert(sorted, i, name)
-	case !present && found:
-		return slices.Delete(sorted, i, i+1)
-	}
-	return sorted
+	return withSteps(names, t.steps, schema, func(created *catalog.Table) bool { return created.View != nil }), err
 }
 
 // Load returns a table with the transaction's steps applied, or nil if there is none.
@@ -177,16 +167,6 @@ func (t *Txn) Latest(ctx context.Context) (catalog.State, error) {
 	return t.catalog.State(ctx, catalog.Current)
 }
 
-func (t *Txn) stepsOf(ident catalog.Ident) []step {
-	var steps []step
-	for _, s := range t.steps {
-		if s.ident == ident {
-			steps = append(steps, s)
-		}
-	}
-	return steps
-}
-
 // NoteRead records that the transaction may have seen the rows of a table that filter wants.
 func (t *Txn) NoteRead(read *catalog.Table, filter scanplan.Filter) {
 	key := branch{read.Ident, read.Branch()}
@@ -201,21 +181,21 @@ func (t *Txn) NoteRead(read *catalog.Table, filter scanplan.Filter) {
 
 // CreateSchema adds a schema that does not exist.
 func (t *Txn) CreateSchema(name string) {
-	t.steps = append(t.steps, step{ident: catalog.Ident{Schema: name}, createSchema: true})
+	t.add(step{ident: catalog.Ident{Schema: name}, createSchema: true})
 }
 
 // DropSchema removes an empty schema.
 func (t *Txn) DropSchema(name string) {
-	t.steps = append(t.steps, step{ident: catalog.Ident{Schema: name}, drop: true})
+	t.add(step{ident: catalog.Ident{Schema: name}, drop: true})
 }
 
 // Create adds a table or view that does not exist.
 func (t *Txn) Create(created *catalog.Table) {
-	t.steps = append(t.steps, step{ident: created.Ident, create: created})
+	t.add(step{ident: created.Ident, create: created})
 }
 
 // Drop removes a table or view, and leaves its files.
-func (t *Txn) Drop(ident catalog.Ident) { t.steps = append(t.steps, step{ident: ident, drop: true}) }
+func (t *Txn) Drop(ident catalog.Ident) { t.add(step{ident: ident, drop: true}) }
 
 // Rename moves a table or view, with the steps so far, to a name that is free.
 func (t *Txn) Rename(ctx context.Context, from, to catalog.Ident) error {
@@ -232,22 +212,22 @@ func (t *Txn) Rename(ctx context.Context, from, to catalog.Ident) error {
 	}
 	renamed := *origin
 	renamed.Ident = to
-	t.steps = append(t.steps, step{ident: from, drop: true, moved: true}, step{ident: to, create: &renamed, copied: true})
+	t.add(step{ident: from, drop: true, moved: true}, step{ident: to, create: &renamed, copied: true})
 	for _, s := range steps {
 		s.ident, s.copied, s.afterCommit = to, true, nil
-		t.steps = append(t.steps, s)
+		t.add(s)
 	}
 	return nil
 }
 
 // Edit changes a table's refs or snapshots.
 func (t *Txn) Edit(ident catalog.Ident, edit Edit) {
-	t.steps = append(t.steps, step{ident: ident, edit: edit})
+	t.add(step{ident: ident, edit: edit})
 }
 
 // AfterCommit runs a function once the steps so far on a table are durable.
 func (t *Txn) AfterCommit(ident catalog.Ident, run func(context.Context) error) {
-	t.steps = append(t.steps, step{ident: ident, afterCommit: run})
+	t.add(step{ident: ident, afterCommit: run})
 }
 
 // CleansUp reports whether the commit will delete files of the lake.
@@ -257,14 +237,14 @@ func (t *Txn) CleansUp() bool {
 
 // Redefine changes a table's definition.
 func (t *Txn) Redefine(ident catalog.Ident, updates []table.Update) {
-	t.steps = append(t.steps, step{ident: ident, updates: updates})
+	t.add(step{ident: ident, updates: updates})
 }
 
 // Apply adds a snapshot to the branch that the target is on, and returns its id. The transaction now owns the change's new files, and
 // deletes them unless it commits.
 func (t *Txn) Apply(target *catalog.Table, change Change) int64 {
 	change.snapshotID, change.store, change.branch = newSnapshotID(), target.Store, target.Branch()
-	t.steps = append(t.steps, step{ident: target.Ident, change: &change})
+	t.add(step{ident: target.Ident, change: &change})
 	return change.snapshotID
 }
 
@@ -280,7 +260,7 @@ func (t *Txn) RollbackTo(savepoint int) {
 		}
 	}
 	discardFiles(t.steps[savepoint:])
-	t.steps = t.steps[:savepoint]
+	t.truncate(savepoint)
 }
 
 // Rollback ends the transaction without a trace. After Commit it does nothing.
