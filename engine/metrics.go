@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/flightlake/flightlake/internal/activity"
+	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
@@ -108,6 +109,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		send(counter, "cache_evictions_total", "Entries dropped for size or age.", c.Evictions, label)
 	}
 	send(gauge, "duckdb_memory_limit_bytes", "The setting memory_limit.", e.config.MemoryLimit, nil)
+	send(gauge, "native_heap_bytes", "Memory in use on the C heap.", duckdb.HeapBytes(), nil)
 	if memory, spilled, err := e.duckDBUse(); err == nil {
 		send(gauge, "duckdb_memory_bytes", "Memory that DuckDB holds.", memory, nil)
 		send(gauge, "duckdb_spilled_bytes", "Data that DuckDB has moved to disk.", spilled, nil)

@@ -17,7 +17,7 @@ import (
 // serverUsage is what a server holds between two rounds. Sizes are in MiB.
 type serverUsage struct {
 	Goroutines, Handles, Sessions, ScratchFiles, Threads, FileFacts float64
-	Resident, GoHeap, OutsideGo, DuckDB, Caches                     float64
+	Resident, GoHeap, OutsideGo, NativeKiB, DuckDB, Caches          float64
 	cpuSeconds                                                      float64
 }
 
@@ -40,6 +40,7 @@ func (l *soakLoad) usage(scratch string) serverUsage {
 		ScratchFiles: float64(len(laketest.Files(l.t, scratch, ""))), Threads: metric("go_threads"),
 		Resident: resident, GoHeap: mib("go_memstats_next_gc_bytes"),
 		OutsideGo: resident - mib("go_memstats_sys_bytes") + mib("go_memstats_heap_released_bytes"),
+		NativeKiB: float64(int(metric("flightlake_native_heap_bytes")) >> 10),
 		DuckDB:    mib("flightlake_duckdb_memory_bytes"), Caches: mib("flightlake_cache_bytes"),
 		cpuSeconds: metric("process_cpu_seconds_total"), FileFacts: metric(`flightlake_cache_entries\{cache="(?:layouts|deletes)"\}`),
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
+	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/httpsrv"
 )
 
@@ -79,6 +80,8 @@ func (p *ports) reachFurther() bool {
 // megabytes, as it would on a heap that holds little but the Arrow messages passing through.
 const heapFloorBytes = 32 << 20
 
+const trimInterval = 10 * time.Second
+
 func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 	defer runtime.KeepAlive(make([]byte, heapFloorBytes))
 	config, encryption, err := c.Server.resolve(std.err)
@@ -132,10 +135,16 @@ func (c *serveCommand) serve(ctx context.Context, std streams, lake *engine.Engi
 	go func() { served <- server.Serve(p.flight) }()
 	go func() { served <- httpsrv.Serve(web, p.http) }()
 	c.greet(std, lake, p)
-	select {
-	case err = <-served:
-	case <-ctx.Done():
-		log.Info("draining", "timeout", s.DrainTimeout)
+	for serving, trim := true, time.Tick(trimInterval); serving; {
+		select {
+		case <-trim:
+			duckdb.TrimHeap()
+		case err = <-served:
+			serving = false
+		case <-ctx.Done():
+			serving = false
+			log.Info("draining", "timeout", s.DrainTimeout)
+		}
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.DrainTimeout)
 	defer cancel()
