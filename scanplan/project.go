@@ -2,6 +2,7 @@ package scanplan
 
 import (
 	"math"
+	"math/big"
 	"unicode/utf8"
 
 	"github.com/apache/iceberg-go"
@@ -112,6 +113,9 @@ func (p partitionField) projectValues(f Filter) Filter {
 		if late := p.latest(transformed); p.isTime() && late != transformed {
 			values = append(values, late)
 		}
+		if narrow := p.wrappedAsInt(); narrow != nil && types.ToStored(value).Cmp(big.NewInt(math.MinInt32+int64(p.width()))) < 0 {
+			values = append(values, narrow)
+		}
 	}
 	return In(f.field, values...)
 }
@@ -137,7 +141,27 @@ func (p partitionField) projectRange(f Filter) Filter {
 	if least := leastInteger(p.source); least != nil && p.wrapped(least, p.apply(least)) {
 		projected = Or(projected, In(f.field, p.apply(least)))
 	}
+	if narrow := p.wrappedAsInt(); narrow != nil {
+		projected = Or(projected, In(f.field, narrow))
+	}
 	return projected
+}
+
+func (p partitionField) width() int {
+	truncate, _ := p.Transform.(iceberg.TruncateTransform)
+	return truncate.Width
+}
+
+// wrappedAsInt returns the partition that a long's lowest values got if it was once an int, or nil if they did not wrap.
+func (p partitionField) wrappedAsInt() iceberg.Literal {
+	if _, isLong := p.source.(iceberg.Int64Type); !isLong || p.width() == 0 {
+		return nil
+	}
+	truncated := types.ToStored(p.apply(iceberg.Int64Literal(math.MinInt32))).Int64()
+	if truncated == math.MinInt32 {
+		return nil
+	}
+	return iceberg.Int64Literal(int32(truncated))
 }
 
 // apply transforms a value, or returns nil if the result cannot be trusted.
