@@ -75,6 +75,7 @@ func (c *call) end(err error) error {
 		err = cause
 	}
 	c.cancel(nil)
+	c.query.Gauge(nil)
 	c.conn.Close()
 	for _, undo := range slices.Backward(c.undo) {
 		undo()
@@ -170,6 +171,12 @@ func (c *call) startSQL() error {
 		if _, err := c.conn.Exec(c.ctx, "SET SESSION TimeZone = "+quote.Text(c.settings.timeZone), nil); err != nil {
 			return err
 		}
+	}
+	if c.settings.progress && c.query != nil {
+		if err := c.conn.TrackProgress(c.ctx); err != nil {
+			return err
+		}
+		c.query.Gauge(c.conn.Progress)
 	}
 	_, err := c.conn.Exec(c.ctx, "BEGIN", nil)
 	return err

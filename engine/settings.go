@@ -17,8 +17,8 @@ import (
 
 // settings are what SET and USE change.
 type settings struct {
-	schema, timeZone string
-	pruning          bool
+	schema, timeZone  string
+	pruning, progress bool
 	// write has the defaults for the options of the same names.
 	write scd.Options
 }
@@ -29,7 +29,7 @@ func (s settings) texts() map[string]string {
 	return map[string]string{
 		"schema": s.schema, "timezone": s.timeZone, "file_pruning": strconv.FormatBool(s.pruning), "engine": "duckdb",
 		"isolation_level": s.write.IsolationLevel, "on_empty_source": s.write.OnEmptySource,
-		"skip_data_sorting": strconv.FormatBool(s.write.SkipDataSorting),
+		"skip_data_sorting": strconv.FormatBool(s.write.SkipDataSorting), "track_progress": strconv.FormatBool(s.progress),
 	}
 }
 
@@ -75,12 +75,14 @@ func (c *call) set(set *syntax.Set) error {
 	case "timezone":
 		c.settings.timeZone = value
 		return c.change(c.startSQL(), func(s *settings) { s.timeZone = value })
-	case "file_pruning":
+	case "file_pruning", "track_progress":
 		on, err := strconv.ParseBool(value)
 		if err != nil {
-			return fault.Invalid.Errorf("file_pruning: %q is not true or false", value)
+			return fault.Invalid.Errorf("%s: %q is not true or false", name, value)
 		}
-		return c.change(nil, func(s *settings) { s.pruning = on })
+		return c.change(nil, func(s *settings) {
+			*map[string]*bool{"file_pruning": &s.pruning, "track_progress": &s.progress}[name] = on
+		})
 	case "engine":
 		if !strings.EqualFold(value, fallback) {
 			return fault.Unsupported.Errorf("the engine %q is not supported; the only one is %s", value, fallback)

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -47,17 +48,37 @@ func (s *Session) systemTable(name string) (*inspect.Table, error) {
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
-func (s *Session) listQueries() (rows [][]any) {
-	for _, q := range s.engine.queries.All() {
-		if !s.user.Oversees(q.User) {
-			continue
+// ID returns the session's number in sys.sessions.
+func (s *Session) ID() int64 { return s.id }
+
+// Queries returns what the session's user sees in sys.queries, without adding to it.
+func (s *Session) Queries() []QueryStats {
+	seen := slices.DeleteFunc(s.engine.queries.All(), func(q QueryStats) bool { return !s.user.Oversees(q.User) })
+	for i, q := range seen {
+		if q.Err != nil && strings.Contains(q.SQL, syntax.Hidden) { // A message may quote what was hidden in the text.
+			seen[i].Err = errors.New(cmp.Or(string(fault.KindOf(q.Err)), q.State))
 		}
+	}
+	return seen
+}
+
+// Running returns the session's own statements in progress.
+func (s *Session) Running() []QueryStats {
+	return slices.DeleteFunc(s.engine.queries.Running(), func(q QueryStats) bool { return q.SessionID != s.id })
+}
+
+// Interrupt cancels those. Each still tells its caller whether it had committed.
+func (s *Session) Interrupt() {
+	for _, q := range s.Running() {
+		s.engine.queries.Cancel(q.ID, s.user.Oversees, fault.Cancelled.Errorf("the statement was cancelled"))
+	}
+}
+
+func (s *Session) listQueries() (rows [][]any) {
+	for _, q := range s.Queries() {
 		var failure any
 		if q.Err != nil {
-			// A message may quote what was hidden in the text.
-			if failure = q.Err.Error(); strings.Contains(q.SQL, syntax.Hidden) {
-				failure = cmp.Or(string(fault.KindOf(q.Err)), q.State)
-			}
+			failure = q.Err.Error()
 		}
 		rows = append(rows, []any{
 			q.ID, inspect.OrNull(q.SessionID), inspect.OrNull(q.User), q.Kind, q.State, inspect.OrNull(q.SQL), inspect.Instant(q.Started.UnixMilli()),

@@ -42,7 +42,13 @@ func (s *service) DoAction(action *flight.Action, stream flight.FlightService_Do
 	} else if ended {
 		return err
 	}
-	if action.GetType() == flight.CloseSessionActionType {
+	switch action.GetType() {
+	case ProgressAction:
+		return sendProgress(stream)
+	case InterruptAction:
+		sessionOf(stream.Context()).Interrupt()
+		return nil
+	case flight.CloseSessionActionType:
 		s.sessions.close(sessionOf(stream.Context()))
 	}
 	return s.FlightServer.DoAction(action, stream)
@@ -54,6 +60,7 @@ func (s *service) ListActions(_ *flight.Empty, stream flight.FlightService_ListA
 		flightsql.BeginTransactionActionType, flightsql.EndTransactionActionType, flightsql.BeginSavepointActionType, flightsql.EndSavepointActionType,
 		flight.CancelFlightInfoActionType, flightsql.CancelQueryActionType, flight.RenewFlightEndpointActionType,
 		flight.SetSessionOptionsActionType, flight.GetSessionOptionsActionType, flight.CloseSessionActionType,
+		ProgressAction, InterruptAction,
 	} {
 		if err := stream.Send(&flight.ActionType{Type: action}); err != nil {
 			return err

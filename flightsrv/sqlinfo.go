@@ -27,7 +27,7 @@ func sqlInfo(readOnly bool) map[flightsql.SqlInfo]any {
 	const caseInsensitive, nullsAtEnd, serializable = int32(1), int32(3), 4
 	info := map[flightsql.SqlInfo]any{
 		flightsql.SqlInfoFlightSqlServerName:         "flightlake",
-		flightsql.SqlInfoFlightSqlServerVersion:      version.Of(version.Module),
+		flightsql.SqlInfoFlightSqlServerVersion:      version.Own(),
 		flightsql.SqlInfoFlightSqlServerArrowVersion: version.Of("github.com/apache/arrow-go/v18"),
 		flightsql.SqlInfoFlightSqlServerReadOnly:     readOnly,
 		flightsql.SqlInfoFlightSqlServerTransaction:  int32(flightsql.SqlTransactionSavepoint),

@@ -112,6 +112,10 @@ type Options struct {
 	IdempotencyKey string `option:"idempotency_key"`
 	// DryRun checks and counts, and changes nothing.
 	DryRun bool `option:"dry_run"`
+	// PartitionedBy and SortedBy are what CREATE TABLE has in those clauses. They lay out a table that
+	// the write creates, and must be true of one that exists.
+	PartitionedBy string `option:"partitioned_by"`
+	SortedBy      string `option:"sorted_by"`
 }
 
 var (
@@ -123,7 +127,7 @@ var (
 		"isolation_level":   {"serializable", "snapshot"},
 	}
 
-	plainOptions = []string{"evolve_schema", "isolation_level", "skip_data_sorting", "snapshot_properties", "idempotency_key", "dry_run"}
+	plainOptions = []string{"evolve_schema", "isolation_level", "skip_data_sorting", "snapshot_properties", "idempotency_key", "dry_run", "partitioned_by", "sorted_by"}
 
 	// onlyFor are the options that some types of merge could only ignore.
 	onlyFor = map[string][]Type{

@@ -3,6 +3,7 @@ package activity
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -31,7 +32,33 @@ type Stats struct {
 	// The totals are of the tables read, and the rest of what pruning left of them.
 	FilesTotal, FilesScanned, BytesTotal, BytesScanned int64
 	RowsReturned, RowsChanged                          int64
-	Err                                                error
+	// Progress estimates, from 0 to 1, how much of the current step is done. It is 0 without the setting track_progress.
+	Progress float64
+	Err      error
+
+	scans *[]Scan // By pointer, so that Stats stay comparable.
+}
+
+// Scan is what pruning left of one table.
+type Scan struct {
+	Table                                              string
+	FilesTotal, FilesScanned, BytesTotal, BytesScanned int64
+}
+
+// maxScans bounds what the history holds of a statement.
+const maxScans = 64
+
+// Scans returns the first few scans that the totals are made of.
+func (s Stats) Scans() []Scan {
+	if s.scans == nil {
+		return nil
+	}
+	return slices.Clone(*s.scans)
+}
+
+// InProgress reports whether the statement has yet to end.
+func (s Stats) InProgress() bool {
+	return s.State != Finished && s.State != Failed && s.State != Cancelled
 }
 
 // Duration returns the time in all phases.
@@ -44,7 +71,22 @@ type Query struct {
 	mu    sync.Mutex
 	stats Stats
 	since time.Time
+	gauge func() float64
 }
+
+// AddScan counts a scan.
+func (q *Query) AddScan(scan Scan) {
+	q.Update(func(s *Stats) {
+		s.FilesTotal, s.FilesScanned = s.FilesTotal+scan.FilesTotal, s.FilesScanned+scan.FilesScanned
+		s.BytesTotal, s.BytesScanned = s.BytesTotal+scan.BytesTotal, s.BytesScanned+scan.BytesScanned
+		if scans := s.Scans(); len(scans) < maxScans {
+			s.scans = new(append(scans, scan))
+		}
+	})
+}
+
+// Gauge sets where Progress comes from. Once it returns, the one before is not called again.
+func (q *Query) Gauge(gauge func() float64) { q.Update(func(*Stats) { q.gauge = gauge }) }
 
 // Update changes the counts.
 func (q *Query) Update(change func(*Stats)) {
@@ -69,7 +111,9 @@ func (q *Query) Enter(phase string) (back func()) {
 func (q *Query) Stats() (stats Stats) {
 	q.Update(func(s *Stats) {
 		q.account()
-		stats = *s
+		if stats = *s; q.gauge != nil {
+			stats.Progress = q.gauge()
+		}
 	})
 	return stats
 }

@@ -48,11 +48,9 @@ func (s *Scope) admit(scans []*Scan) error {
 		if head := scan.Table.Head(); head != nil && head.Summary != nil {
 			total = head.Summary.Properties.GetInt64("total-files-size", 0)
 		}
-		s.Activity.Update(func(stats *activity.Stats) {
-			stats.FilesTotal += int64(plan.FilesTotal)
-			stats.FilesScanned += int64(len(plan.Files))
-			stats.BytesTotal += max(total, plan.Bytes())
-			stats.BytesScanned += plan.Bytes()
+		s.Activity.AddScan(activity.Scan{
+			Table: scan.Table.Ident.String(), FilesTotal: int64(plan.FilesTotal), FilesScanned: int64(len(plan.Files)),
+			BytesTotal: max(total, plan.Bytes()), BytesScanned: plan.Bytes(),
 		})
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/version"
 )
 
-var engineVersion = version.Of(version.Module)
+var engineVersion = version.Own()
 
 type direction int
 

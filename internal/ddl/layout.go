@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
@@ -104,4 +105,47 @@ func sortOrder(schema *iceberg.Schema, terms []syntax.SortTerm) (table.SortOrder
 		}
 	}
 	return table.NewSortOrder(table.InitialSortOrderID, fields)
+}
+
+// CheckLayout refuses a table that is not partitioned and sorted as a definition says, where that says anything.
+func CheckLayout(t *catalog.Table, wanted *syntax.CreateTable) error {
+	refusal := func(clause string) error {
+		return fault.Invalid.Errorf("table %s exists, and is not %s that; leave out the option %s, or use ALTER TABLE … SET %[2]s",
+			t.Ident, clause, strings.ReplaceAll(strings.ToLower(clause), " ", "_"))
+	}
+	if wanted.PartitionedBy != nil {
+		spec, err := partitionSpec(t.Schema, wanted.PartitionedBy, t.Metadata)
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(partitionTerms(spec), partitionTerms(t.Metadata.PartitionSpec())) {
+			return refusal("PARTITIONED BY")
+		}
+	}
+	if wanted.SortedBy != nil {
+		order, err := sortOrder(t.Schema, wanted.SortedBy)
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(sortTerms(order), sortTerms(t.Metadata.SortOrder())) {
+			return refusal("SORTED BY")
+		}
+	}
+	return nil
+}
+
+func partitionTerms(spec iceberg.PartitionSpec) (terms []string) {
+	for _, field := range spec.Fields() {
+		if !field.Transform.Equals(iceberg.VoidTransform{}) {
+			terms = append(terms, fmt.Sprint(field.SourceID(), " ", field.Transform))
+		}
+	}
+	return terms
+}
+
+func sortTerms(order table.SortOrder) (terms []string) {
+	for _, field := range order.Fields() {
+		terms = append(terms, fmt.Sprint(field.SourceID(), " ", field.Transform, " ", field.Direction, " ", field.NullOrder))
+	}
+	return terms
 }

@@ -234,11 +234,15 @@ func (r *Runner) prepareTarget(ctx context.Context, ident catalog.Ident, table *
 	columns := slices.DeleteFunc(slices.Clone(s.columns), func(c types.Column) bool {
 		return !slices.Contains(stored, c.Name) || quote.Match(c.Name, types.Names(managed)) >= 0
 	})
+	definition, err := syntax.ParseLayout(r.Conn, options.PartitionedBy, options.SortedBy)
+	if err == nil && table != nil && options.EvolveSchema {
+		table, err = ddl.Accommodate(ctx, r.Scope, table, columns)
+	}
+	if err != nil {
+		return nil, err
+	}
 	if table != nil {
-		if options.EvolveSchema {
-			return ddl.Accommodate(ctx, r.Scope, table, columns)
-		}
-		return table, nil
+		return table, ddl.CheckLayout(table, definition)
 	}
 	for i := range columns {
 		columns[i].NotNull = false
@@ -247,7 +251,7 @@ func (r *Runner) prepareTarget(ctx context.Context, ident catalog.Ident, table *
 	if err != nil {
 		return nil, err
 	}
-	definition := &syntax.CreateTable{Columns: append(columns, managed...), Properties: map[string]string{change.KeysProperty: string(keys)}}
+	definition.Columns, definition.Properties = append(columns, managed...), map[string]string{change.KeysProperty: string(keys)}
 	return (&ddl.Definition{CreateTable: definition, Ident: ident, Inferred: true}).Define(ctx, r.Scope)
 }
 

@@ -50,17 +50,24 @@ func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident
 	// Whoever loses a race to define the table must be able to run again.
 	defines := table == nil && ingest.Append || ingest.Replace || options.EvolveSchema
 	s, err := r.inputSource(ctx, options.Apply != "" || defines && r.Input.Small())
+	var layout *syntax.CreateTable
+	if err == nil {
+		layout, err = syntax.ParseLayout(r.Conn, options.PartitionedBy, options.SortedBy)
+	}
 	switch {
 	case err != nil:
 		return change.Result{}, err
 	case options.Apply != "":
 		return r.applyByKey(ctx, syntax.With{}, ident, table, s, options)
 	case table == nil || ingest.Replace:
-		return r.create(ctx, &ddl.Definition{CreateTable: &syntax.CreateTable{}, Ident: ident, Existing: table}, s)
+		return r.create(ctx, &ddl.Definition{CreateTable: layout, Ident: ident, Existing: table}, s)
 	case options.EvolveSchema:
 		if table, err = ddl.Accommodate(ctx, r.Scope, table, s.columns); err != nil {
 			return change.Result{}, err
 		}
+	}
+	if err := ddl.CheckLayout(table, layout); err != nil {
+		return change.Result{}, err
 	}
 	return r.append(ctx, table, s, types.Names(s.columns), false)
 }

@@ -54,6 +54,7 @@ int duckdb_v2_instance_attach(instance_h, const str *name, const str *path, void
 int duckdb_v2_instance_destroy(instance_h *);
 int duckdb_v2_connection_create(instance_h, connection_h *, error_h *);
 int duckdb_v2_connection_interrupt(connection_h, error_h *);
+int duckdb_v2_connection_progress_get(connection_h, double *percent, uint64_t *rows_done, uint64_t *rows_total, error_h *);
 int duckdb_v2_connection_get_factory(connection_h, factory_h *, error_h *);
 int duckdb_v2_connection_destroy(connection_h *);
 int duckdb_v2_context_get_factory(context_h, factory_h *, error_h *);

@@ -130,7 +130,8 @@ func (db *DB) prepare(config Config) error {
 		// Each flush starts new files, whose sorted ranges overlap the earlier ones.
 		"partitioned_write_flush_threshold = 1000000000000",
 		"allowed_directories = ["+strings.Join(dirs, ", ")+"]",
-		"allowed_configs = ['TimeZone', 'parquet_metadata_cache', 'late_materialization_max_rows']",
+		"allowed_configs = ['TimeZone', 'parquet_metadata_cache', 'late_materialization_max_rows', "+
+			"'enable_progress_bar', 'enable_progress_bar_print', 'arrow_lossless_conversion']",
 		"enable_external_access = false",
 		"lock_configuration = true",
 	) {

@@ -63,10 +63,13 @@ var (
 	}
 )
 
+// Procedures returns their names.
+func Procedures() []string { return slices.Sorted(maps.Keys(procedures)) }
+
 func lookup(name string) (procedure, error) {
 	p, ok := procedures[strings.TrimPrefix(strings.TrimPrefix(name, catalog.Name+"."), "system.")] // As Spark's users write it.
 	if !ok {
-		names := slices.Sorted(maps.Keys(procedures))
+		names := Procedures()
 		return p, fault.NotFound.Errorf("no procedure %s%s", name, cmp.Or(fault.Suggest(name, names), "; there are "+strings.Join(names, ", ")))
 	}
 	return p, nil

@@ -261,3 +261,28 @@ func (p *parser) drop() any {
 	drop.Purge = p.accept("PURGE")
 	return drop
 }
+
+// ParseLayout reads the insides of PARTITIONED BY and SORTED BY, either of which may be empty.
+func ParseLayout(conn *duckdb.Conn, partitionedBy, sortedBy string) (*CreateTable, error) {
+	create := &CreateTable{}
+	read := func(option, text string, rule func(*parser)) error {
+		if text == "" {
+			return nil
+		}
+		p, err := newParser(conn, "("+text+"\n)")
+		if err == nil {
+			rule(p)
+			p.expectEnd()
+			err = p.err
+		}
+		if err != nil {
+			return fmt.Errorf("option %s: %w", option, err)
+		}
+		return nil
+	}
+	err := cmp.Or(
+		read("partitioned_by", partitionedBy, func(p *parser) { create.PartitionedBy = p.terms() }),
+		read("sorted_by", sortedBy, func(p *parser) { create.SortedBy = p.sortTerms() }),
+	)
+	return create, err
+}

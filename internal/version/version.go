@@ -1,10 +1,19 @@
 // Package version tells which modules the program was built from.
 package version
 
-import "runtime/debug"
+import (
+	"cmp"
+	"runtime/debug"
+)
 
 // Module is flightlake's own.
 const Module = "github.com/flightlake/flightlake"
+
+// release is set by the linker, for a build that has no git history to tell it.
+var release string
+
+// Own returns flightlake's version.
+func Own() string { return cmp.Or(release, Of(Module)) }
 
 // Of returns the version of a module in this build, or "(devel)" if the build does not record it.
 func Of(module string) string {
