@@ -3,27 +3,43 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/progress"
+	"github.com/flightlake/flightlake/internal/render"
 )
 
 type commands struct {
 	Config string `help:"Read settings from this YAML file." placeholder:"FILE" env:"FLIGHTLAKE_CONFIG"`
 
-	Serve    serveCommand    `cmd:"" help:"Serve a warehouse over Arrow Flight SQL."`
+	Serve    serveCommand    `cmd:"" help:"Serve a warehouse over Arrow Flight SQL, with a web console."`
 	SQL      sqlCommand      `cmd:"" name:"sql" set:"log=warn" help:"Run SQL against a server, or directly against a warehouse."`
+	Load     loadCommand     `cmd:"" set:"log=warn" help:"Load CSV, TSV, JSON, Parquet or Arrow files into a table, as one commit."`
 	Backup   backupCommand   `cmd:"" help:"Copy a warehouse as it is at one moment, also while a server runs."`
 	Restore  restoreCommand  `cmd:"" help:"Bring a backup up as a new warehouse."`
 	Relocate relocateCommand `cmd:"" help:"Adopt a warehouse that was moved or copied."`
 	Settings configCommand   `cmd:"" name:"config" help:"Check the settings, and print those that serve would use."`
 	Passwd   passwdCommand   `cmd:"" help:"Print the hash of a password, for the setting users."`
+	Health   healthCommand   `cmd:"" help:"Succeed if the server on this machine is ready."`
 	Version  versionCommand  `cmd:"" help:"Print the versions of flightlake and its main parts."`
 }
+
+const description = `A lakehouse in one binary: Arrow Flight SQL over Apache Iceberg tables.
+
+To begin:
+
+    flightlake serve --demo
+    flightlake load trips trips.csv
+    flightlake sql`
 
 // streams are a command's standard input, output and error.
 type streams struct {
@@ -31,10 +47,15 @@ type streams struct {
 	out, err io.Writer
 }
 
+// interactive reports whether a person can be asked.
+func (s streams) interactive() bool { return progress.Width(s.in) > 0 }
+
 // The exit codes besides zero.
 const (
-	exitFailure = 1
-	exitUsage   = 2
+	exitFailure        = 1
+	exitUsage          = 2
+	exitOutcomeUnknown = 3
+	exitInterrupted    = 130
 )
 
 func main() {
@@ -44,8 +65,13 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, std streams) int {
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
+	case args[0] == "help":
+		args = append(args[1:], "--help")
+	case args[0] == "--version":
+		args = []string{"version"}
 	}
 	command, err := parseArgs(&commands{}, args, std)
 	if err != nil {
@@ -53,19 +79,43 @@ func run(ctx context.Context, args []string, std streams) int {
 		return exitUsage
 	}
 	command.BindTo(ctx, (*context.Context)(nil))
-	if err := command.Run(std); err != nil {
-		fmt.Fprintln(std.err, "flightlake:", err)
-		return exitFailure
+	if err = command.Run(std); err == nil {
+		return 0
 	}
-	return 0
+	fmt.Fprintln(std.err, "flightlake:", render.PrintableText(err.Error()))
+	switch {
+	case errors.Is(err, fault.OutcomeUnknown):
+		return exitOutcomeUnknown
+	case ctx.Err() != nil:
+		return exitInterrupted
+	}
+	return exitFailure
 }
 
 func parseArgs(into *commands, args []string, std streams) (*kong.Context, error) {
 	file := &settingsFile{}
 	parser, err := kong.New(into, kong.Name("flightlake"), kong.Writers(std.out, std.err), kong.DefaultEnvars("FLIGHTLAKE"),
-		kong.Description("A lakehouse in one binary: Arrow Flight SQL over Apache Iceberg tables."), kong.Resolvers(file), defaults)
+		kong.Description(description), kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Help(printHelp), kong.Resolvers(file), defaults)
 	if err != nil {
 		return nil, err
 	}
 	return parser.Parse(args)
+}
+
+// printHelp leaves the engine's tuning to the help of serve, where it would bury a client's own flags.
+func printHelp(options kong.HelpOptions, command *kong.Context) error {
+	node := command.Selected()
+	if node == nil || node.Name != "sql" && node.Name != "load" {
+		return kong.DefaultHelpPrinter(options, command)
+	}
+	for _, flag := range node.Flags {
+		if flag.Group != nil && flag.Name != "warehouse" && flag.Name != "catalog" {
+			flag.Hidden = slices.Contains([]string{"Storage", "Resources", "Caches", "S3", "Extensions", "Guards", "Debugging"}, flag.Group.Key)
+		}
+	}
+	if err := kong.DefaultHelpPrinter(options, command); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(command.Stdout, "\nWith --warehouse, the engine's flags apply too; flightlake serve --help lists them.")
+	return err
 }

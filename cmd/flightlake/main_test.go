@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,6 +49,8 @@ format: csv
 func TestEverySettingIsDocumented(t *testing.T) {
 	reference, err := os.ReadFile("../../docs/settings.md")
 	require.NoError(t, err)
+	loading, err := os.ReadFile("../../docs/load.md")
+	require.NoError(t, err)
 	command, err := parseArgs(&commands{}, []string{"version"}, streams{out: io.Discard})
 	require.NoError(t, err)
 	for _, child := range command.Model.Children {
@@ -55,7 +58,11 @@ func TestEverySettingIsDocumented(t *testing.T) {
 			if len(flag.Envs) > 0 && flag.Envs[0] != "-" {
 				require.Equal(t, []string{"FLIGHTLAKE_" + strings.ToUpper(settingName(flag))}, flag.Envs)
 			}
-			require.True(t, strings.Contains(string(reference), "`"+settingName(flag)+"`"), settingName(flag))
+			if child.Name == "load" && slices.Contains(flag.Envs, "-") { // Such a flag describes one load, and is no setting.
+				require.Contains(t, string(loading), "`--"+flag.Name+"`")
+			} else {
+				require.True(t, strings.Contains(string(reference), "`"+settingName(flag)+"`"), settingName(flag))
+			}
 		}
 	}
 }

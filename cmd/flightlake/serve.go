@@ -21,7 +21,7 @@ import (
 // serverSettings are all that serve takes, and config prints.
 type serverSettings struct {
 	Listen        string        `default:"${address}" help:"Address for Flight SQL."`
-	HTTP          string        `name:"http" default:"${http}" help:"Address for the REST catalog, metrics and health checks."`
+	HTTP          string        `name:"http" default:"${http}" help:"Address for the console, the REST catalog, metrics and health checks."`
 	HTTPHost      []string      `name:"http-host" placeholder:"NAME" help:"A further DNS name by which clients reach that port. Repeatable."`
 	DrainTimeout  time.Duration `default:"20s" help:"How long work in progress may go on after SIGTERM."`
 	MaxSessions   int           `group:"Guards" default:"${sessions}" help:"Sessions that can be open at once."`
@@ -43,6 +43,16 @@ func (s *serverSettings) resolve(logs io.Writer) (config engine.Config, encrypti
 		encryption, err = s.TLS.config()
 	}
 	return config, encryption, err
+}
+
+func (*serveCommand) Help() string {
+	return `Each flag is also a variable, and a key in the file that --config names.
+
+Examples:
+
+    flightlake serve --demo
+    flightlake serve --warehouse /srv/lake --listen 0.0.0.0:32010 --memory-limit 16GiB
+    flightlake serve --warehouse s3://bucket/lake --catalog postgres://lake@db/lake`
 }
 
 type serveCommand struct {
@@ -130,7 +140,10 @@ func (c *serveCommand) serve(ctx context.Context, std streams, lake *engine.Engi
 	if err != nil {
 		return err
 	}
-	web := httpsrv.New(httpsrv.Config{Engine: lake, Ready: server.Ready, Hosts: s.HTTPHost, TLS: p.tls, Logger: log})
+	web := httpsrv.New(httpsrv.Config{
+		Engine: lake, Ready: server.Ready, Hosts: s.HTTPHost, TLS: p.tls, Logger: log,
+		IdleTimeout: s.IdleTimeout, StallTimeout: s.StallTimeout, MaxSessions: s.MaxSessions, Draining: ctx.Done(),
+	})
 	served := make(chan error, 2)
 	go func() { served <- server.Serve(p.flight) }()
 	go func() { served <- httpsrv.Serve(web, p.http) }()
@@ -149,6 +162,7 @@ func (c *serveCommand) serve(ctx context.Context, std streams, lake *engine.Engi
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.DrainTimeout)
 	defer cancel()
 	server.Shutdown(drain)
+	_ = web.Shutdown(drain) // Close ends what outlasts it.
 	return errors.Join(err, web.Close())
 }
 
@@ -173,11 +187,12 @@ func (c *serveCommand) greet(std streams, lake *engine.Engine, p *ports) {
 	}
 	fmt.Fprintf(std.out, `flightlake is serving %s at %s
 
-  Shell    flightlake sql%s -c %q
+  Console  %[8]s
+  Shell    flightlake sql%[3]s -c %[4]q
   Python   from adbc_driver_flightsql import dbapi
            conn = dbapi.connect(%[2]q%[5]s, autocommit=True)
-  JDBC     jdbc:arrow-flight-sql://%s/%s
-  Iceberg  %s, as a REST catalog
+  JDBC     jdbc:arrow-flight-sql://%[6]s/%[7]s
+  Iceberg  %[8]s, as a REST catalog
   Metrics  %[8]s/metrics
 
 Press Ctrl-C to stop.

@@ -15,6 +15,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
+	"github.com/flightlake/flightlake/internal/render"
 	"github.com/flightlake/flightlake/internal/sysmem"
 	"github.com/flightlake/flightlake/s3io"
 )
@@ -26,6 +27,7 @@ const (
 
 var defaults = kong.Vars{
 	"address":        defaultAddress,
+	"formats":        strings.Join(render.Formats, ", "),
 	"warehouse":      engine.DefaultWarehouse,
 	"memory":         fmt.Sprint(engine.DefaultMemoryPercent, "%"),
 	"manifests":      humanize.IBytes(engine.DefaultManifestCacheBytes),

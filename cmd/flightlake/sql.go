@@ -3,118 +3,77 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/alecthomas/kong"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/mattn/go-isatty"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
-	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/client"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/render"
-	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/parallel"
+	"github.com/flightlake/flightlake/internal/progress"
+	"github.com/flightlake/flightlake/internal/shell"
+	"github.com/flightlake/flightlake/internal/version"
 )
 
 type sqlCommand struct {
-	URL     string `name:"url" placeholder:"grpc://HOST:PORT" help:"Server to use, with grpc+tls:// for TLS (default: grpc://${address}, unless --warehouse is given)."`
-	Command string `short:"c" env:"-" xor:"script" placeholder:"SQL" help:"Run this SQL. Without it or a file, read standard input."`
-	File    string `short:"f" env:"-" xor:"script" placeholder:"FILE" help:"Run the SQL in this file."`
-	Format  string `default:"table" enum:"table,csv,json,markdown" help:"table, csv, json or markdown."`
+	Command     string `short:"c" env:"-" xor:"script" placeholder:"SQL" help:"Run this SQL."`
+	File        string `short:"f" env:"-" xor:"script" placeholder:"FILE" help:"Run the SQL in this file."`
+	Format      string `default:"table" enum:"${formats}" help:"One of ${formats}."`
+	MaxRows     uint16 `default:"40" placeholder:"N" help:"Rows of a table that a terminal shows; 0 shows all, at their full width (default: 40)."`
+	Timing      *bool  `negatable:"" help:"Print each statement's time (default: on a terminal)."`
+	HistoryFile string `placeholder:"FILE" help:"Where the shell keeps its history (default: ~/.local/state/flightlake/history)."`
 
-	Login  login          `embed:""`
-	Token  string         `group:"Access" help:"A JWT, in place of the name and password. Prefer the variable to the flag."`
-	TLS    clientTLS      `embed:""`
-	Engine engineSettings `embed:""`
+	Connection connection `embed:""`
 }
 
-// database runs statements, through a server or without one.
-type database interface {
-	query(ctx context.Context, sql string) (array.RecordReader, error)
-	close() error
+func (*sqlCommand) Help() string {
+	return `Without -c or -f it is a shell at a terminal, and otherwise reads standard input. A script stops at its first error.
+
+Examples:
+
+    flightlake sql
+    flightlake sql --warehouse ./warehouse
+    flightlake sql -c "FROM tpch.orders LIMIT 5"
+    flightlake sql --url grpc://lake:32010 --user ana -f nightly.sql
+    echo "FROM tpch.nation" | flightlake sql --format csv > nation.csv`
 }
 
-// Run runs each statement and prints its result, and stops at the first that fails.
-func (c *sqlCommand) Run(ctx context.Context, std streams, command *kong.Context) (err error) {
-	statements, err := c.statements(std.in)
-	if err != nil {
-		return err
-	}
-	db, err := c.connect(ctx, std, command)
-	if err != nil {
-		return err
-	}
-	defer func() { err = cmp.Or(err, db.close()) }()
-	open := false
-	for _, statement := range statements {
-		rows, err := db.query(ctx, statement.SQL)
+func (c *sqlCommand) Run(ctx context.Context, std streams, command *kong.Context) error {
+	return duckdb.With(duckdb.Config{}, func(parser *duckdb.Conn) (err error) {
+		s := &shell.Shell{
+			Connect: func(ctx context.Context) (client.Client, error) { return c.Connection.open(ctx, std, command) },
+			Parser:  parser, Out: std.out, Err: std.err, Format: c.Format, MaxRows: int(c.MaxRows),
+			Timing: *cmp.Or(c.Timing, new(progress.Width(std.out) > 0 && progress.Width(std.err) > 0)),
+		}
+		defer func() { err = cmp.Or(err, s.Close()) }()
+		name, script := c.File, []byte(c.Command)
+		switch {
+		case c.Command != "" || typed(command, "command"):
+		case c.File != "" && c.File != "-":
+			script, err = os.ReadFile(c.File)
+		case std.interactive() && progress.Width(std.out) > 0:
+			place := cmp.Or(c.Connection.server(command), c.Connection.Engine.Place.Warehouse, "its catalog")
+			return s.Converse(ctx, "flightlake "+version.Own()+" on "+place, c.historyFile())
+		default:
+			name = "stdin"
+			script, err = parallel.UnlessCancelled(ctx, func() ([]byte, error) { return io.ReadAll(std.in) })
+		}
 		if err != nil {
 			return err
 		}
-		err = render.Write(std.out, c.Format, rows)
-		if rows.Release(); err != nil {
-			return plainError(err)
-		}
-		if control, ok := statement.Node.(*syntax.Transaction); ok {
-			open = control.Action == syntax.Begin
-		}
-	}
-	if open {
-		return errors.New("the script ended inside a transaction, which was rolled back; add COMMIT")
-	}
-	return nil
-}
-
-func (c *sqlCommand) statements(in io.Reader) (statements []syntax.Statement, err error) {
-	script := []byte(c.Command)
-	if c.File != "" {
-		script, err = os.ReadFile(c.File)
-	} else if c.Command == "" {
-		if file, ok := in.(*os.File); ok && isatty.IsTerminal(file.Fd()) {
-			return nil, errors.New("give the SQL with -c, -f, or through a pipe")
-		}
-		script, err = io.ReadAll(in)
-	}
-	if err != nil {
-		return nil, err
-	}
-	// A file saved as UTF-16 says so in its first bytes.
-	if script, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), script); err != nil {
-		return nil, err
-	}
-	err = duckdb.With(duckdb.Config{}, func(conn *duckdb.Conn) error {
-		statements, err = syntax.Parse(conn, string(script))
-		return err
+		return s.RunScript(ctx, name, script)
 	})
-	return statements, err
 }
 
-// connect prefers the server, unless only a warehouse is named, or only that on the command line.
-func (c *sqlCommand) connect(ctx context.Context, std streams, command *kong.Context) (database, error) {
-	direct := typed(command, "warehouse") || typed(command, "catalog")
-	if typed(command, "url") && direct {
-		return nil, errors.New("give --url or --warehouse, not both")
+func (c *sqlCommand) historyFile() string {
+	state := os.Getenv("XDG_STATE_HOME")
+	if home, err := os.UserHomeDir(); state == "" && err == nil {
+		state = filepath.Join(home, ".local", "state")
 	}
-	if c.Engine.Place == (place{}) || c.URL != "" && !direct {
-		return c.dial(ctx, cmp.Or(c.URL, "grpc://"+defaultAddress))
+	if c.HistoryFile != "" || state == "" {
+		return c.HistoryFile
 	}
-	lake, err := engine.Open(ctx, c.Engine.config(std.err))
-	if err != nil {
-		return nil, err
-	}
-	return embedded{lake, lake.NewSession()}, nil
+	return filepath.Join(state, "flightlake", "history")
 }
-
-type embedded struct {
-	lake    *engine.Engine
-	session *engine.Session
-}
-
-func (e embedded) query(ctx context.Context, sql string) (array.RecordReader, error) {
-	return e.session.Query(ctx, sql)
-}
-
-func (e embedded) close() error { return e.lake.Close() }

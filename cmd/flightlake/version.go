@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/version"
@@ -10,7 +11,8 @@ import (
 type versionCommand struct{}
 
 func (versionCommand) Run(std streams) error {
-	_, err := fmt.Fprintf(std.out, "flightlake %s\nDuckDB %s\niceberg-go %s\narrow-go %s\n", version.Of(version.Module),
-		duckdb.Version, version.Of("github.com/apache/iceberg-go"), version.Of("github.com/apache/arrow-go/v18"))
+	_, err := fmt.Fprintf(std.out, "flightlake %s\nDuckDB %s\niceberg-go %s\narrow-go %s\n%s %s/%s\n", version.Own(),
+		duckdb.Version, version.Of("github.com/apache/iceberg-go"), version.Of("github.com/apache/arrow-go/v18"),
+		runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
 }

@@ -1,4 +1,4 @@
-// Package httpsrv is the server's HTTP port: the REST catalog, metrics and health checks.
+// Package httpsrv is the server's HTTP port: the console, the REST catalog, metrics and health checks.
 //
 // A page in a user's browser can reach this port, also on loopback, where it may need no password.
 // So a request must name the server by an address or a known name, which a rebound DNS name is not,
@@ -6,6 +6,7 @@
 package httpsrv
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -24,6 +25,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/flightsrv"
+	"github.com/flightlake/flightlake/internal/console"
+	"github.com/flightlake/flightlake/internal/fault"
 )
 
 // Config is what the port serves, and to whom.
@@ -35,6 +39,30 @@ type Config struct {
 	Hosts  []string
 	TLS    *tls.Config
 	Logger *slog.Logger
+	// These bound the console as they do Flight SQL. Zero means the same default.
+	IdleTimeout, StallTimeout time.Duration
+	MaxSessions               int
+	// Draining, if set, is closed once the server takes no new work.
+	Draining <-chan struct{}
+}
+
+func (c Config) console(door logins) http.Handler {
+	return console.Calls(console.Config{
+		Engine: c.Engine, MaxSessions: cmp.Or(c.MaxSessions, flightsrv.DefaultMaxSessions),
+		IdleTimeout: cmp.Or(c.IdleTimeout, flightsrv.DefaultIdleTimeout), StallTimeout: cmp.Or(c.StallTimeout, flightsrv.DefaultStallTimeout),
+		Authenticate: func(r *http.Request) (engine.User, error) {
+			login, err := door.authenticate(r, r.Header.Get("Authorization"))
+			return login.User, err
+		},
+		Accepting: func() error {
+			select {
+			case <-c.Draining:
+				return fault.Unavailable.Errorf("the server is shutting down")
+			default:
+				return nil
+			}
+		},
+	})
 }
 
 // New returns a server that has yet to be given its listener.
@@ -45,6 +73,9 @@ func New(config Config) *http.Server {
 	guarded.Handle("GET /metrics", door.require(func(w http.ResponseWriter, r *http.Request, _ engine.User) { metrics.ServeHTTP(w, r) }))
 	guarded.Handle("/v1/", door.require(config.Engine.ServeCatalog))
 	guarded.HandleFunc("POST /v1/oauth/tokens", door.issueToken)
+	guarded.Handle("/console/", config.console(door))
+	guarded.Handle("GET /{$}", console.Page())
+	guarded.Handle("GET /assets/", console.Page())
 
 	// Probes come under any name, and learn nothing else.
 	mux := http.NewServeMux()
@@ -89,11 +120,11 @@ func (c Config) sameSite(next http.Handler) http.Handler {
 		switch {
 		case net.ParseIP(host) == nil && !slices.ContainsFunc(known, func(name string) bool { return strings.EqualFold(name, host) }):
 			http.Error(w, "this server does not know itself by that name; add it to the setting http_host", http.StatusMisdirectedRequest)
-		case crossSite(r):
+		case crossSite(r) && r.URL.Path != "/": // A link may lead to the page, which is the same for all.
 			http.Error(w, "a request from another site is refused", http.StatusForbidden)
 		default:
 			w.Header().Set("X-Content-Type-Options", "nosniff")
-			w.Header().Set("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'")
+			w.Header().Set("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'")
 			next.ServeHTTP(w, r)
 		}
 	})

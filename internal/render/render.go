@@ -1,4 +1,4 @@
-// Package render prints Arrow results as text.
+// Package render prints Arrow results as text, and as spreadsheets.
 package render
 
 import (
@@ -8,33 +8,36 @@ import (
 	"io"
 	"iter"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/rivo/uniseg"
 )
 
-// alignedRows is how many rows of a table decide the widths of its columns. The rest stream.
-const alignedRows = 1000
+// Formats are those that Write takes.
+var Formats = []string{"table", "csv", "tsv", "json", "jsonl", "markdown", "line"}
 
-// Write prints rows as a table, csv, json or markdown. A result without columns prints nothing.
+// Write prints all rows in a format. A result without columns prints nothing.
 func Write(to io.Writer, format string, rows array.RecordReader) error {
 	if rows.Schema().NumFields() == 0 {
 		return rows.Err()
 	}
-	out := bufio.NewWriter(to) // It keeps the first error for Flush.
+	out := bufio.NewWriter(to)
+	var err error
 	switch format {
 	case "csv":
-		writeCSV(out, rows)
-	case "json":
-		writeJSON(out, rows)
+		err = writeSeparated(out, rows, ",", false)
+	case "tsv":
+		err = writeSeparated(out, rows, "\t", false)
+	case "json", "jsonl":
+		err = writeJSON(out, rows, format == "jsonl")
+	case "line":
+		err = writeLines(out, rows)
 	default:
-		writeTable(out, rows, format == "markdown")
+		err = writeTable(out, rows, format == "markdown")
 	}
-	return cmp.Or(rows.Err(), out.Flush())
+	return cmp.Or(rows.Err(), err, out.Flush())
 }
 
 // each yields the cells of every row. The slice is the caller's to keep.
@@ -43,16 +46,20 @@ func each(rows array.RecordReader, spell func(arrow.Array, int) string) iter.Seq
 		for rows.Next() {
 			batch := rows.RecordBatch()
 			for row := range int(batch.NumRows()) {
-				cells := make([]string, batch.NumCols())
-				for i, column := range batch.Columns() {
-					cells[i] = spell(column, row)
-				}
-				if !yield(cells) {
+				if !yield(cellsOf(batch, row, spell)) {
 					return
 				}
 			}
 		}
 	}
+}
+
+func cellsOf(batch arrow.RecordBatch, row int, spell func(arrow.Array, int) string) []string {
+	cells := make([]string, batch.NumCols())
+	for i, column := range batch.Columns() {
+		cells[i] = spell(column, row)
+	}
+	return cells
 }
 
 // Cells returns all the rows as text.
@@ -61,119 +68,73 @@ func Cells(rows array.RecordReader) ([][]string, error) {
 	return cells, rows.Err()
 }
 
-func header(rows array.RecordReader, spell func(string) string) (names []string) {
-	for _, field := range rows.Schema().Fields() {
+func header(schema *arrow.Schema, spell func(string) string) (names []string) {
+	for _, field := range schema.Fields() {
 		names = append(names, spell(field.Name))
 	}
 	return names
 }
 
-// writeCSV leaves NULL empty and quotes an empty string, as PostgreSQL does. encoding/csv cannot.
-func writeCSV(out *bufio.Writer, rows array.RecordReader) {
-	field := func(text string) string {
-		if text == "" || strings.ContainsAny(text, "\",\r\n") {
+// writeSeparated leaves NULL empty and quotes an empty string, as PostgreSQL does. encoding/csv cannot.
+func writeSeparated(out *bufio.Writer, rows array.RecordReader, separator string, forSpreadsheet bool) error {
+	field := func(text string, isNumber bool) string {
+		if forSpreadsheet && !isNumber && startsFormula(text) {
+			text = "'" + text
+		}
+		// Some spreadsheets also split at semicolons and tabs, after which a formula could start.
+		if text == "" || strings.ContainsAny(text, "\"\r\n"+separator) || forSpreadsheet && strings.ContainsAny(text, ";\t") {
 			return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
 		}
 		return text
 	}
-	fmt.Fprintln(out, strings.Join(header(rows, field), ","))
+	fmt.Fprintln(out, strings.Join(header(rows.Schema(), func(name string) string { return field(name, false) }), separator))
 	for cells := range each(rows, func(column arrow.Array, row int) string {
-		if isNull(column, row) {
+		if IsNull(column, row) {
 			return ""
 		}
-		return field(Text(column, row))
+		return field(Text(column, row), IsNumber(column.DataType()))
 	}) {
-		fmt.Fprintln(out, strings.Join(cells, ","))
+		if _, err := fmt.Fprintln(out, strings.Join(cells, separator)); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
-func writeJSON(out *bufio.Writer, rows array.RecordReader) {
-	names, separator := header(rows, jsonString), ""
-	fmt.Fprint(out, "[")
-	for cells := range each(rows, jsonText) {
-		fmt.Fprint(out, separator, "{", join(0, len(cells), func(i int) string { return names[i] + ": " + cells[i] }), "}")
-		separator = ",\n "
+func writeJSON(out *bufio.Writer, rows array.RecordReader, lines bool) error {
+	names, before, after := header(rows.Schema(), jsonString), "", "\n"
+	if !lines {
+		fmt.Fprint(out, "[")
+		after = ""
 	}
-	if rows.Err() == nil { // A cut result should not parse.
+	for cells := range each(rows, jsonText) {
+		if _, err := fmt.Fprint(out, before, "{", join(0, len(cells), func(i int) string { return names[i] + ": " + cells[i] }), "}", after); err != nil {
+			return err
+		}
+		if !lines {
+			before = ",\n "
+		}
+	}
+	if !lines && rows.Err() == nil { // A cut result should not parse.
 		fmt.Fprintln(out, "]")
 	}
+	return nil
 }
 
-func writeTable(out *bufio.Writer, rows array.RecordReader, markdown bool) {
-	printable := func(text string) string {
-		if strings.ContainsFunc(text, unicode.IsControl) { // They would break the layout, or steer the terminal.
-			text = strings.Trim(strconv.Quote(text), `"`)
+// writeLines gives each value a line of its own, which suits wide rows.
+func writeLines(out *bufio.Writer, rows array.RecordReader) error {
+	names, width, gap := header(rows.Schema(), Printable), 0, ""
+	for _, name := range names {
+		width = max(width, uniseg.StringWidth(name))
+	}
+	for cells := range each(rows, Text) {
+		if _, err := fmt.Fprint(out, gap); err != nil {
+			return err
 		}
-		if markdown {
-			return strings.ReplaceAll(text, "|", `\|`)
-		}
-		return text
-	}
-	t := table{out: out, markdown: markdown, fields: rows.Schema().Fields(), held: [][]string{header(rows, printable)}}
-	for cells := range each(rows, func(column arrow.Array, row int) string { return printable(Text(column, row)) }) {
-		if t.held = append(t.held, cells); len(t.held) > alignedRows {
-			t.flush()
-		}
-	}
-	if t.flush(); !markdown {
-		t.rule("└─", "─", "─┴─", "─┘")
-	}
-}
-
-type table struct {
-	out      *bufio.Writer
-	markdown bool
-	fields   []arrow.Field
-	held     [][]string
-	widths   []int
-}
-
-func (t *table) flush() {
-	if t.widths == nil {
-		t.begin()
-	}
-	for _, cells := range t.held {
-		t.row(cells)
-	}
-	t.held = nil
-}
-
-func (t *table) begin() {
-	t.widths = make([]int, len(t.fields))
-	for _, cells := range t.held {
 		for i, cell := range cells {
-			t.widths[i] = max(t.widths[i], uniseg.StringWidth(cell), 1)
+			fmt.Fprintf(out, "%s = %s\n", pad(names[i], width, true), strings.Join(printableLines(cell), "\n"+strings.Repeat(" ", width+3)))
 		}
+		gap = "\n"
 	}
-	if t.markdown {
-		t.row(t.held[0])
-		t.rule("| ", "-", " | ", " |")
-	} else {
-		t.rule("┌─", "─", "─┬─", "─┐")
-		t.row(t.held[0])
-		t.rule("├─", "─", "─┼─", "─┤")
-	}
-	t.held = t.held[1:]
-}
-
-func (t *table) rule(left, line, middle, right string) {
-	parts := make([]string, len(t.widths))
-	for i, width := range t.widths {
-		parts[i] = strings.Repeat(line, width)
-	}
-	fmt.Fprintln(t.out, left+strings.Join(parts, middle)+right)
-}
-
-func (t *table) row(cells []string) {
-	bar := "│"
-	if t.markdown {
-		bar = "|"
-	}
-	for i, cell := range cells {
-		padding := strings.Repeat(" ", max(t.widths[i]-uniseg.StringWidth(cell), 0))
-		if cells[i] = cell + padding; isNumber(t.fields[i].Type) {
-			cells[i] = padding + cell
-		}
-	}
-	fmt.Fprintln(t.out, bar, strings.Join(cells, " "+bar+" "), bar)
+	return nil
 }

@@ -20,7 +20,7 @@ const Null = "NULL"
 
 // Text spells a value much as DuckDB would.
 func Text(column arrow.Array, row int) string {
-	if isNull(column, row) {
+	if IsNull(column, row) {
 		return Null
 	}
 	switch column := column.(type) {
@@ -59,7 +59,8 @@ func Text(column arrow.Array, row int) string {
 	return strings.Clone(column.ValueStr(row))
 }
 
-func isNull(column arrow.Array, row int) bool {
+// IsNull is column.IsNull, but right about the null type too.
+func IsNull(column arrow.Array, row int) bool {
 	return column.IsNull(row) || column.DataType().ID() == arrow.NULL
 }
 
@@ -124,7 +125,7 @@ func timestampText(value arrow.Timestamp, t *arrow.TimestampType) string {
 
 // jsonText spells a value as JSON. Numbers keep all their digits.
 func jsonText(column arrow.Array, row int) string {
-	if isNull(column, row) {
+	if IsNull(column, row) {
 		return "null"
 	}
 	switch column := column.(type) {
@@ -138,7 +139,7 @@ func jsonText(column arrow.Array, row int) string {
 		return "[" + joinItems(column, row, func(i int) string { return jsonText(column.ListValues(), i) }) + "]"
 	}
 	text := Text(column, row)
-	if (isNumber(column.DataType()) || column.DataType().ID() == arrow.BOOL) && json.Valid([]byte(text)) { // NaN is not.
+	if (IsNumber(column.DataType()) || column.DataType().ID() == arrow.BOOL) && json.Valid([]byte(text)) { // NaN is not.
 		return text
 	}
 	return jsonString(text)
@@ -147,8 +148,4 @@ func jsonText(column arrow.Array, row int) string {
 func jsonString(text string) string {
 	quoted, _ := json.Marshal(text) // A string cannot fail.
 	return string(quoted)
-}
-
-func isNumber(t arrow.DataType) bool {
-	return arrow.IsInteger(t.ID()) || arrow.IsFloating(t.ID()) || arrow.IsDecimal(t.ID())
 }

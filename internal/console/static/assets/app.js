@@ -1,0 +1,39 @@
+// Ties the views together.
+
+import { $ } from "./dom.js";
+import { runInEditor, startEditor } from "./editor.js";
+import { watchQueries } from "./queries.js";
+import { close, notify } from "./session.js";
+import { showTable } from "./table.js";
+import { loadTree, startTree } from "./tree.js";
+
+function show(view) {
+  for (const button of document.querySelectorAll("nav button")) {
+    button.setAttribute("aria-current", button.dataset.view === view);
+    $(button.dataset.view).hidden = button.dataset.view !== view;
+  }
+  watchQueries(view === "queries");
+}
+
+function query(sql) {
+  show("editor");
+  runInEditor(sql);
+}
+
+for (const button of document.querySelectorAll("nav button")) button.onclick = () => show(button.dataset.view);
+$("notice").onclick = () => notify("");
+$("logout").onclick = () => {
+  close();
+  sessionStorage.clear();
+  location.reload();
+};
+addEventListener("pagehide", close);
+addEventListener("unhandledrejection", (event) => notify(event.reason.message));
+
+startEditor(loadTree);
+startTree((table) => {
+  Object.assign($("table-tab"), { hidden: false, textContent: table.table });
+  show("table");
+  showTable(table, query);
+});
+show("editor");

@@ -1,0 +1,130 @@
+// The SQL editor and its result.
+
+import { $, duration, el, plural, problem, table } from "./dom.js";
+import { profile, totalTime } from "./profile.js";
+import { call, showState } from "./session.js";
+
+let running = null;
+let downloadable = "";
+let afterRun;
+
+function grid({ columns, rows }) {
+  const align = (i) => (columns[i].numeric ? "number" : "");
+  const cell = (value, i) =>
+    value === null ? el("td", { class: `null ${align(i)}` }, "NULL") : el("td", { class: align(i) }, el("div", {}, value));
+  return table(
+    columns.map((column, i) => el("th", { class: align(i) }, column.name, el("small", {}, column.type))),
+    rows.map((row) => el("tr", {}, row.map(cell))),
+    { class: "data" },
+  );
+}
+
+function showError(error, script, offset, done) {
+  const before = script.slice(0, error.start);
+  const line = $("sql").value.slice(0, offset).concat(before).split("\n").length;
+  const shown = problem(error.message);
+  if (error.end > error.start) {
+    shown.append(
+      `\n\nLine ${line}: ${before.split("\n").at(-1).slice(-80)}`,
+      el("mark", {}, script.slice(error.start, error.end)),
+      script.slice(error.end).split("\n")[0].slice(0, 80),
+    );
+    // The cursor only moves there, since Run would take a selection for the whole statement.
+    $("sql").focus();
+    $("sql").setSelectionRange(offset + error.start, offset + error.start);
+  }
+  $("status").textContent = done ? `Stopped after ${plural(done, "statement")}` : "Stopped";
+  $("result").replaceChildren(shown);
+}
+
+function showResult({ result, stats }) {
+  const rows = result?.columns.length ? `${result.more ? "The first " : ""}${plural(result.rows.length, "row")}` : "Done";
+  $("status").textContent = stats ? `${rows} in ${duration(totalTime(stats))}` : rows;
+  $("result").replaceChildren(result?.columns.length ? grid(result) : "");
+}
+
+// watch shows the statement's progress. It repeats a cancellation, which could come between two statements of a script.
+async function watch(run) {
+  const start = performance.now();
+  while ((await new Promise((wake) => setTimeout(wake, 300)), running === run)) {
+    if (run.cancelled) await call("interrupt");
+    const own = (await call("queries").catch(() => [])).find((query) => query.own && query.running);
+    if (running === run && own) {
+      const share = own.progress > 0 ? `, ${Math.floor(own.progress * 100)}%` : "";
+      $("status").textContent = `${own.state} for ${duration(performance.now() - start)}${share}`;
+    }
+  }
+}
+
+async function run() {
+  if (running) return;
+  const { value, selectionStart, selectionEnd, placeholder } = $("sql");
+  const offset = selectionEnd > selectionStart ? selectionStart : 0;
+  const sql = value.slice(selectionStart, selectionEnd) || value || placeholder;
+  setRunning({ cancelled: false });
+  watch(running);
+  try {
+    const outcome = await call("run", { sql });
+    showState(outcome.schema, outcome.inTransaction);
+    if (outcome.error) showError(outcome.error, sql, offset, outcome.done);
+    else showResult(outcome);
+    if (outcome.stats && !outcome.error) $("profile").append(profile(outcome.stats));
+    downloadable = outcome.query;
+    if (!outcome.query || outcome.done > 1) afterRun();
+  } catch (error) {
+    showError(error, sql, offset, 0);
+  } finally {
+    setRunning(null);
+  }
+}
+
+function setRunning(state) {
+  running = state;
+  if (state) {
+    downloadable = "";
+    $("status").textContent = "running";
+    $("profile").replaceChildren();
+  }
+  $("run").disabled = Boolean(state);
+  $("cancel").disabled = !state;
+  $("downloads").hidden = !downloadable;
+  $("result").setAttribute("aria-busy", Boolean(state));
+}
+
+function cancel() {
+  if (!running) return;
+  running.cancelled = true;
+  call("interrupt");
+}
+
+async function download(format) {
+  const { link } = await call("download", { sql: downloadable, format });
+  el("a", { href: link, download: `result.${format}` }).click();
+}
+
+// runInEditor adds a query below what the user has typed, and runs only that.
+export function runInEditor(sql) {
+  const editor = $("sql");
+  const typed = editor.value.trimEnd();
+  editor.value = typed ? `${typed}\n\n${sql};` : `${sql};`;
+  editor.focus();
+  editor.setSelectionRange(editor.value.length - sql.length - 1, editor.value.length);
+  editor.scrollTop = editor.scrollHeight;
+  run();
+}
+
+export function startEditor(onChange) {
+  afterRun = onChange;
+  $("sql").value = sessionStorage.getItem("sql") ?? "";
+  $("sql").oninput = () => sessionStorage.setItem("sql", $("sql").value.slice(0, 1 << 20));
+  $("sql").onkeydown = (event) => {
+    if (event.key === "Escape") cancel();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+      event.preventDefault();
+      run();
+    }
+  };
+  $("run").onclick = run;
+  $("cancel").onclick = cancel;
+  for (const button of $("downloads").querySelectorAll("button")) button.onclick = () => download(button.dataset.format);
+}

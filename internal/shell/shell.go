@@ -1,0 +1,184 @@
+// Package shell runs SQL for a person or a script, and prints the results.
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/flightlake/flightlake/internal/client"
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/progress"
+	"github.com/flightlake/flightlake/internal/query"
+	"github.com/flightlake/flightlake/internal/render"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+// Shell is one session. Set its exported fields, and Close it when done.
+type Shell struct {
+	// Connect is called for the first statement, and again if a person's session has ended.
+	Connect func(context.Context) (client.Client, error)
+	// Parser is a DuckDB that has no data.
+	Parser   *duckdb.Conn
+	Out, Err io.Writer
+	Format   string
+	// MaxRows is how many rows of a table a terminal shows. With 0 it shows all, and all their columns.
+	MaxRows int
+	// Timing adds each statement's time to Err.
+	Timing bool
+
+	client        client.Client
+	inTransaction bool
+	// schemaKnown is false after whatever may have changed the current schema.
+	schemaKnown bool
+}
+
+// Close ends the session, and so rolls back an open transaction.
+func (s *Shell) Close() error {
+	if s.client == nil {
+		return nil
+	}
+	defer func() { s.client, s.inTransaction, s.schemaKnown = nil, false, false }()
+	return s.client.Close()
+}
+
+func (s *Shell) connect(ctx context.Context) (err error) {
+	if s.client != nil {
+		return nil
+	}
+	if s.client, err = s.Connect(ctx); err == nil && progress.Shows(s.Err) {
+		_, _ = client.Texts(ctx, s.client, "SET track_progress = true") // An older server shows less.
+	}
+	return err
+}
+
+// RunScript runs statements up to the first that fails. Errors give its name, if it has one, with the line.
+func (s *Shell) RunScript(ctx context.Context, name string, content []byte) error {
+	err := s.runFile(ctx, name, content)
+	if err == nil && s.inTransaction {
+		return errors.New("the script ended inside a transaction, which was rolled back; add COMMIT")
+	}
+	return err
+}
+
+func (s *Shell) runFile(ctx context.Context, name string, content []byte) error {
+	// A file saved as UTF-16 says so in its first bytes.
+	content, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	if err != nil {
+		return err
+	}
+	return s.run(ctx, script{name, string(content)})
+}
+
+// run parses all statements first, so that a slip in the last does not leave the others done.
+func (s *Shell) run(ctx context.Context, text script) error {
+	spans, err := syntax.Split(s.Parser, text.sql)
+	if err != nil {
+		return s.point(ctx, err, text, syntax.Span{End: len(text.sql)}, false)
+	}
+	parsed := make([][]syntax.Statement, len(spans)) // Odd spaces can make none of a span.
+	for i, span := range spans {
+		if parsed[i], err = syntax.Parse(s.Parser, text.sql[span.Start:span.End]); err != nil {
+			return s.point(ctx, err, text, span, len(spans) > 1)
+		}
+	}
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	for i, span := range spans {
+		for _, statement := range parsed[i] {
+			if err := s.execute(ctx, statement); err != nil {
+				return s.point(ctx, err, text, span, len(spans) > 1)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Shell) execute(ctx context.Context, statement syntax.Statement) (err error) {
+	start, stop := time.Now(), progress.Show(ctx, s.Err, s.progress)
+	defer stop()
+	out, caption := s.Out, ""
+	if progress.Width(out) > 0 {
+		out = afterWiping{out, stop}
+	}
+	run := func(ctx context.Context) error {
+		rows, err := s.client.Query(ctx, statement.SQL)
+		if err != nil {
+			return err
+		}
+		defer rows.Release()
+		caption, err = s.print(out, rows)
+		return err
+	}
+	if query.Handles(statement.Node) {
+		if err = run(ctx); err != nil && ctx.Err() != nil {
+			return errCancelled
+		}
+	} else {
+		err = client.Write(ctx, s.client, run)
+	}
+	switch node := statement.Node.(type) {
+	case *syntax.Transaction: // A COMMIT that fails ends it too.
+		s.inTransaction = node.Action == syntax.Begin && (err == nil || s.inTransaction)
+	case *syntax.Use, *syntax.Set:
+		s.schemaKnown = false
+	}
+	if stop(); err == nil {
+		s.report(caption, time.Since(start))
+	}
+	return err
+}
+
+func (s *Shell) print(out io.Writer, rows array.RecordReader) (caption string, err error) {
+	if width := progress.Width(s.Out); width > 0 && s.Format == "table" && s.MaxRows > 0 {
+		return render.Fit(out, rows, width, s.MaxRows)
+	}
+	return "", render.Write(out, s.Format, rows)
+}
+
+func (s *Shell) report(caption string, took time.Duration) {
+	switch {
+	case s.Timing && caption != "":
+		fmt.Fprintln(s.Err, caption, "in", progress.Duration(took))
+	case s.Timing:
+		fmt.Fprintln(s.Err, "Done in", progress.Duration(took))
+	case caption != "":
+		fmt.Fprintln(s.Out, caption)
+	}
+}
+
+func (s *Shell) progress(ctx context.Context) (fraction float64, text string) {
+	running, _ := s.client.Progress(ctx) // Without it, the time still shows.
+	for _, p := range running {
+		parts := []string{p.State}
+		if p.FilesScanned > 0 {
+			parts = append(parts, english.Plural(int(p.FilesScanned), "file", ""))
+		}
+		if p.RowsReturned > 0 {
+			parts = append(parts, humanize.Comma(p.RowsReturned)+" rows")
+		}
+		fraction, text = p.Fraction, strings.Join(parts, ", ")
+	}
+	return fraction, text
+}
+
+// afterWiping is a terminal on which results take the place of the progress line.
+type afterWiping struct {
+	io.Writer
+	wipe func()
+}
+
+func (w afterWiping) Write(data []byte) (int, error) {
+	w.wipe()
+	return w.Writer.Write(data)
+}

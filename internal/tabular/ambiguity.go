@@ -1,0 +1,73 @@
+package tabular
+
+import (
+	"slices"
+	"strings"
+)
+
+// settle returns the way in which a file spells a column, or -1. It asks the column's own values, then the
+// file's other columns of the kind, and then the same column in the other files.
+func (p planner) settle(file int, found []*evidence, k kind, of func(*evidence) *either) int {
+	if own := of(found[file]).shown(); own >= 0 {
+		return own
+	}
+	neighbours := slices.DeleteFunc(slices.Clone(p.files[file].found.parts), func(e *evidence) bool { return e.counts[k] < e.values || e.codes > 0 })
+	for _, witnesses := range [][]*evidence{neighbours, found} {
+		var all either
+		for _, e := range witnesses {
+			all.merge(*of(e))
+		}
+		if all.mixed() {
+			break
+		}
+		if way := all.shown(); way >= 0 {
+			return way
+		}
+	}
+	return -1
+}
+
+func (p planner) chooseMarks(c *column, path string, found []*evidence) error {
+	for i, t := range p.files {
+		way, doubt := slices.Index([]string{"point", "comma"}, p.options.Decimal), found[i].marks.doubt
+		if way < 0 {
+			way = p.settle(i, found, numberKind, func(e *evidence) *either { return &e.marks })
+		}
+		// Where commas are decimal marks, files have semicolons.
+		if way < 0 && doubt.line > 0 && !strings.Contains(doubt.text, ",") && (t.layout == nil || t.layout.separator != ';') {
+			way = 0
+		}
+		switch {
+		case way >= 0:
+			c.styles[i].mark = marks[way]
+		case doubt.line > 0:
+			return p.orLookFurther(t.errorAt(doubt.line, "%q in column %s could have thousands or a fraction; say which mark is the decimal one with --decimal point or --decimal comma", doubt.text, path), true)
+		}
+	}
+	return nil
+}
+
+func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
+	for i, t := range p.files {
+		e := found[i]
+		if e.shortYear {
+			p.note("column %s has years of two digits, which are taken as 1969 to 2068", path)
+		}
+		if c.styles[i].order = p.options.DateOrder; p.options.DateOrder != "" {
+			continue
+		}
+		way, doubt := p.settle(i, found, momentKind, func(e *evidence) *either { return &e.orders }), e.orders.doubt
+		if way < 0 && doubt.line > 0 && e.dotted && p.sawAll() { // No country writes the month first with dots.
+			way = 0
+		}
+		switch {
+		case way >= 0:
+			if c.styles[i].order = orders[way]; e.orders.shown() < 0 && doubt.line > 0 {
+				p.note("dates in column %s are read as %s, as their form or the other dates suggest; --date-order says otherwise", path, orders[way])
+			}
+		case doubt.line > 0:
+			return p.orLookFurther(t.errorAt(doubt.line, "%q in column %s could have the day or the month first; say which with --date-order dmy or --date-order mdy", doubt.text, path), true)
+		}
+	}
+	return nil
+}

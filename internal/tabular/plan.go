@@ -1,0 +1,315 @@
+package tabular
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// column is how the values of a column, or of a part of one, become Arrow.
+type column struct {
+	name string
+	// sql has no Fields: see parts.
+	sql     types.SQL
+	notNull bool
+	// guessed says that the type comes from a survey, and so takes only values that would have led to it.
+	guessed bool
+	// unseen says that the survey found no value to guess from, and did not read all.
+	unseen bool
+	// styles has one for each file.
+	styles []style
+	// parts are a struct's fields, or a list's or map's one item.
+	parts []*column
+	// keys lead from a struct's keys, in lower case, to its parts. A column that is left out has -1.
+	keys map[string]int
+}
+
+// style is how a file spells a column. What is not known is zero.
+type style struct {
+	mark  byte
+	order string
+}
+
+// planner turns evidence into columns. Slices of evidence have one for each file, which is never nil.
+type planner struct {
+	*Files
+	files []*textFile
+}
+
+func (p planner) plan() (*column, error) {
+	roots := make([]*evidence, len(p.files))
+	for i, t := range p.files {
+		if roots[i] = t.found; len(t.found.parts) > maxColumns {
+			return nil, fault.Invalid.Errorf("%s has more than %d different keys", t.name, maxColumns)
+		}
+	}
+	root := &column{keys: map[string]int{}}
+	given := slices.Clone(p.options.Types)
+	var names [][]string
+	for _, group := range p.groupColumns(roots) {
+		index := len(root.parts)
+		if group.name == "" {
+			index = -1
+		} else {
+			declared := findColumn(p.options.Table, group.name)
+			if typed := findColumn(p.options.Types, group.name); typed != nil {
+				given = slices.DeleteFunc(given, func(c types.Column) bool { return c.Name == typed.Name })
+				declared = &types.Column{Type: typed.Type, NotNull: declared != nil && declared.NotNull}
+				if !converts(typed.Type) {
+					return nil, fault.Unsupported.Errorf("--type %s: a file cannot be read as %s; load into a table that has that type", typed.Name, typed.Type.Text)
+				}
+			}
+			c, err := p.column(group.name, group.name, declared, group.found)
+			if err != nil {
+				return nil, err
+			}
+			root.parts = append(root.parts, c)
+		}
+		for i, key := range group.keys {
+			if names = append(names, make([][]string, max(i+1-len(names), 0))...); key != "" {
+				if root.keys[key] = index; index >= 0 {
+					names[i] = append(names[i], group.name)
+				}
+			}
+		}
+	}
+	return root, p.check(root, names, given)
+}
+
+func (p planner) check(root *column, names [][]string, unusedTypes []types.Column) error {
+	if root.parts == nil {
+		return p.orLookFurther(fault.Invalid.Errorf("%s has no columns", p.files[0].name), true)
+	}
+	if len(unusedTypes) > 0 {
+		name := unusedTypes[0].Name
+		return p.orLookFurther(fault.Invalid.Errorf("--type %s: the files have no such column%s", name, fault.Suggest(name, slices.Concat(names...))), p.files[0].layout == nil)
+	}
+	first := slices.IndexFunc(p.files, func(t *textFile) bool { return t.layout != nil })
+	for i, t := range p.files {
+		if t.layout != nil { // In JSON, a key that is left out means NULL.
+			if err := sameColumns(p.files[first].input, t.input, names[first], names[i]); err != nil {
+				return err
+			}
+		} else if lists := slices.DeleteFunc(slices.Clone(t.found.parts), func(e *evidence) bool { return e.item == nil || e.item.parts == nil }); t.found.values == 1 && len(lists) == 1 {
+			p.note("%s is one row; to load its list %q as rows, add --rows-at %[2]s", t.name, lists[0].name)
+		}
+	}
+	return nil
+}
+
+// orLookFurther has all rows surveyed, if that could make an error go away.
+func (p planner) orLookFurther(err error, could bool) error {
+	if could && !p.sawAll() {
+		return misfit{err}
+	}
+	return err
+}
+
+func (p planner) sawAll() bool {
+	return !slices.ContainsFunc(p.files, func(t *textFile) bool { return !t.whole })
+}
+
+// group is a column of the result, with its key and its evidence in each file. One that is left out has no name.
+type group struct {
+	name  string
+	keys  []string
+	found []*evidence
+}
+
+func (p planner) groupColumns(roots []*evidence) (groups []*group) {
+	byName := map[string]*group{}
+	for i, root := range roots {
+		for _, e := range root.parts {
+			name := p.nameOf(e, p.files[i], root)
+			g := byName[strings.ToLower(name)]
+			if g == nil || name == "" || g.keys[i] != "" {
+				g = &group{name: name, keys: make([]string, len(roots)), found: slices.Repeat([]*evidence{{}}, len(roots))}
+				groups, byName[strings.ToLower(name)] = append(groups, g), g
+			}
+			g.keys[i], g.found[i] = strings.ToLower(e.name), e
+		}
+	}
+	return groups
+}
+
+// nameOf returns the table's name for a file's column, or else a new one.
+func (p planner) nameOf(e *evidence, t *textFile, root *evidence) string {
+	if position, nameless := strings.CutPrefix(e.name, "\x00"); nameless && e.marked {
+		return "column" + position
+	} else if nameless {
+		return ""
+	}
+	if known := findColumn(p.options.Table, e.name); known != nil && cmp.Or(root.byName[strings.ToLower(known.Name)], e) == e {
+		return known.Name
+	}
+	if t.layout == nil || p.options.KeepNames || p.options.Columns != nil {
+		return e.name
+	}
+	return plainName(e.name)
+}
+
+// findColumn tries a name as it is, then in any case, and then loosely.
+func findColumn(columns []types.Column, name string) *types.Column {
+	for _, spell := range []func(string) string{strings.Clone, strings.ToLower, plainName, looseName} {
+		wanted := spell(name)
+		same := func(c types.Column) bool { return spell(c.Name) == wanted }
+		if i := slices.IndexFunc(columns, same); i >= 0 && !slices.ContainsFunc(columns[i+1:], same) {
+			return &columns[i]
+		}
+	}
+	return nil
+}
+
+// column plans a column, or the part of one at a path.
+func (p planner) column(name, path string, declared *types.Column, found []*evidence) (c *column, err error) {
+	var all evidence
+	for _, e := range found {
+		all.merge(e)
+	}
+	c = &column{name: name, guessed: declared == nil, styles: make([]style, len(found))}
+	if declared != nil {
+		c.sql, c.notNull = declared.Type, declared.NotNull
+	} else {
+		c.sql, c.unseen = p.guess(path, &all, found), all.values == 0 && !p.sawAll()
+	}
+	switch kind := c.sql.Kind; {
+	case kind == types.Varchar && all.padded.line > 0:
+		p.note("column %s keeps the spaces around values such as %.40q; --trim drops them", path, all.padded.text)
+	case kind == types.Struct:
+		err = p.planFields(c, path, &all, found)
+	case kind == types.List || kind == types.Map:
+		err = p.planItem(c, path, found)
+	case kind.IsInteger() || kind.IsFloat() || kind == types.Decimal:
+		if err = p.chooseMarks(c, path, found); err == nil && c.guessed {
+			c.sql = numericType(c.styles, found)
+		}
+	case kind == types.Date || kind.IsTimestamp():
+		err = p.chooseOrders(c, path, found)
+	}
+	c.sql.Fields = nil
+	return c, err
+}
+
+func (p planner) planFields(c *column, path string, all *evidence, found []*evidence) error {
+	fields := c.sql.Fields
+	for _, part := range all.parts {
+		if c.guessed {
+			fields = append(fields, types.Column{Name: part.name})
+		}
+	}
+	c.keys = map[string]int{}
+	for i, field := range fields {
+		key, declared := strings.ToLower(field.Name), &fields[i]
+		if c.keys[key] = i; c.guessed {
+			declared = nil
+		}
+		part, err := p.column(field.Name, path+"."+field.Name, declared, within(found, func(e *evidence) *evidence { return e.byName[key] }))
+		if err != nil {
+			return err
+		}
+		c.parts = append(c.parts, part)
+	}
+	return nil
+}
+
+func (p planner) planItem(c *column, path string, found []*evidence) error {
+	var declared *types.Column
+	if !c.guessed {
+		declared = &c.sql.Fields[len(c.sql.Fields)-1]
+	}
+	item, err := p.column("item", path+"[]", declared, within(found, func(e *evidence) *evidence {
+		values := cmp.Or(e.item, &evidence{})
+		if c.sql.Kind == types.Map {
+			values = &evidence{}
+			for _, part := range e.parts {
+				values.merge(part)
+			}
+		}
+		return values
+	}))
+	c.parts = []*column{item}
+	return err
+}
+
+func within(found []*evidence, part func(*evidence) *evidence) (parts []*evidence) {
+	for _, e := range found {
+		parts = append(parts, cmp.Or(part(e), &evidence{}))
+	}
+	return parts
+}
+
+var kindNames = map[kind]string{booleanKind: "true or false", numberKind: "a number", momentKind: "a date", clockKind: "a time", structKind: "an object", listKind: "an array"}
+
+var withUnit = regexp.MustCompile(`^-?\p{Sc} ?-?[\d.,]+$|^-?\d[\d.,]*( ?[%\p{Sc}]| \pL{1,3})$`)
+
+// guess returns the type that holds every value as it is. That of numbers is yet to be narrowed.
+func (p planner) guess(path string, all *evidence, found []*evidence) types.SQL {
+	text := types.SQL{Kind: types.Varchar}
+	most := kind(slices.Index(all.counts[:], slices.Max(all.counts[:])))
+	keepText := func(why func(*evidence) place, reason string) types.SQL {
+		for i, e := range found {
+			if at := why(e); at.line > 0 {
+				p.note("%s, line %d: %.40q %s, so column %s is text", p.files[i].name, at.line, at.text, reason, path)
+				break
+			}
+		}
+		return text
+	}
+	mixed := func(of func(*evidence) *either) func(*evidence) place {
+		return func(e *evidence) (later place) {
+			if ways := of(e); ways.mixed() {
+				later = ways.only[1-ways.shown()]
+			}
+			return later
+		}
+	}
+	mixedMarks, mixedOrders := mixed(func(e *evidence) *either { return &e.marks }), mixed(func(e *evidence) *either { return &e.orders })
+	anywhere := func(why func(*evidence) place) bool {
+		return slices.ContainsFunc(found, func(e *evidence) bool { return why(e).line > 0 })
+	}
+	switch count := all.counts[most]; {
+	case count == 0 && withUnit.MatchString(all.strays[numberKind].text):
+		return keepText(func(e *evidence) place { return e.strays[numberKind] }, "has a unit")
+	case count == 0, 2*count < all.values, most == numberKind && (all.codes > 0 || all.specials == count):
+		return text
+	case count < all.values:
+		return keepText(func(e *evidence) place { return e.strays[most] }, "is not "+kindNames[most])
+	case most == numberKind && anywhere(mixedMarks):
+		return keepText(mixedMarks, "has another decimal mark than the numbers before it")
+	case most == momentKind && anywhere(mixedOrders):
+		return keepText(mixedOrders, "has its day and month the other way round than the dates before it")
+	case most == momentKind && all.zoned && all.naive:
+		p.note("column %s has times with and without a zone, so it is text; --type %[1]s=TIMESTAMPTZ takes the latter as UTC", path)
+		return text
+	case most == momentKind && all.zoned:
+		return types.SQL{Kind: types.TimestampTZ}
+	case most == momentKind && all.hasTime:
+		return types.SQL{Kind: types.Timestamp}
+	case all.formless, most == structKind && (all.parts == nil || len(all.parts) > maxFields):
+		return text
+	}
+	return types.SQL{Kind: [...]types.Kind{types.Boolean, types.Double, types.Date, types.Time, types.Struct, types.List}[most]}
+}
+
+const maxPrecision = 38
+
+func numericType(styles []style, found []*evidence) types.SQL {
+	var s sizes
+	for i, e := range found {
+		s.merge(e.sizes[max(slices.Index(marks[:], styles[i].mark), 0)])
+	}
+	switch {
+	case !s.fraction && !s.large:
+		return types.SQL{Kind: types.BigInt}
+	case s.fraction && !s.inexact:
+		return types.SQL{Kind: types.Double}
+	case !s.exponent && s.whole+s.scale <= maxPrecision:
+		return types.SQL{Kind: types.Decimal, Precision: maxPrecision, Scale: s.scale, Text: fmt.Sprintf("DECIMAL(%d,%d)", maxPrecision, s.scale)}
+	}
+	return types.SQL{Kind: types.Varchar}
+}

@@ -1,0 +1,139 @@
+// Package tabular reads users' files as Arrow rows.
+//
+// Parquet and Arrow carry their types. CSV and JSON are first surveyed, which finds each column's type and the way
+// that each file spells its numbers and dates. The first survey reads only the start of each file. The rows then
+// stream, and a value that the start did not foresee stops them: the whole is surveyed, and they stream again. So the
+// result is always that of a whole survey, and most loads read their files once.
+//
+// DuckDB's reader is not used for text. Its casts round 1.5 and drop the zeros of 007 once they lie past its
+// sample.
+package tabular
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// Options settle what a file's content leaves open. The zero value tells everything from the content.
+type Options struct {
+	// Format is csv, tsv, json, jsonl, parquet or arrow.
+	Format, Encoding, Separator string
+	NoQuotes                    bool
+	// Skip counts the lines above the header, and SkipFooter the rows below the data.
+	Skip       *uint
+	SkipFooter *uint8
+	Header     *bool
+	Columns    []string
+	// KeepNames keeps a header's capitals and spaces.
+	KeepNames, PadShortRows, Trim bool
+	Null                          *string
+	// Decimal is point or comma, and DateOrder dmy, mdy or ymd.
+	Decimal, DateOrder string
+	// RowsAt is the key of a JSON document that holds the rows.
+	RowsAt string
+	// Table has the columns that the rows are meant for. Types come before those, and each must be in the files.
+	Table, Types []types.Column
+}
+
+// Files are open for reading.
+type Files struct {
+	options Options
+	meter   *Meter
+	inputs  []*input
+	// spool is a directory for what can be read only once, or only from its start.
+	spool string
+	notes []string
+}
+
+// Open finds the files that paths name. None, or a dash, means stdin.
+func Open(ctx context.Context, paths []string, stdin io.Reader, options Options, meter *Meter) (*Files, error) {
+	f := &Files{options: options, meter: meter}
+	err := f.find(ctx, paths, stdin)
+	for _, in := range f.inputs {
+		if first := f.inputs[0]; err == nil && in.format != first.format && !(in.isText() && first.isText()) {
+			err = fault.Invalid.Errorf("%s is %s and %s is %s; load them apart", first.name, first.format, in.name, in.format)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+// Close removes any temporary copies.
+func (f *Files) Close() error { return os.RemoveAll(f.spool) }
+
+// Count returns the number of files.
+func (f *Files) Count() int { return len(f.inputs) }
+
+// Notes say what the last reading assumed.
+func (f *Files) Notes() []string {
+	const most = 20
+	if len(f.notes) > most {
+		return append(slices.Clone(f.notes[:most]), fmt.Sprintf("and %d more", len(f.notes)-most))
+	}
+	return f.notes
+}
+
+func (f *Files) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(f.notes[:min(len(f.notes), 100)], note) {
+		f.notes = append(f.notes, note)
+	}
+}
+
+// Read hands the rows to consume. If they fail, it must drop those so far and return their error, and may get them anew.
+func (f *Files) Read(ctx context.Context, consume func(*Rows) error) error {
+	if f.inputs[0].isText() {
+		return f.readText(ctx, consume)
+	}
+	if f.options.Types != nil || f.options.Columns != nil {
+		return fault.Invalid.Errorf("--type and --columns are for text, and %s has its own names and types", f.inputs[0].name)
+	}
+	if f.inputs[0].format == parquetFormat {
+		return f.readParquet(ctx, consume)
+	}
+	return f.readArrow(ctx, consume)
+}
+
+// Meter says how far a reading has come. It is safe for concurrent use.
+type Meter struct {
+	done, rows atomic.Int64
+
+	mu    sync.Mutex
+	phase string
+	total int64
+}
+
+func (m *Meter) start(phase string, total int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.phase, m.total = phase, total
+	m.done.Store(0)
+	m.rows.Store(0)
+}
+
+// Read returns the share of the current phase that is done, or 0 if that is not known.
+func (m *Meter) Read() (phase string, fraction float64, rows int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.total > 0 {
+		fraction = min(float64(m.done.Load())/float64(m.total), 1)
+	}
+	return m.phase, fraction, m.rows.Load()
+}
+
+func (m *Meter) finish() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.total = max(m.total, 1)
+	m.done.Store(m.total)
+}

@@ -1,0 +1,214 @@
+package tabular_test
+
+import (
+	"bytes"
+	"encoding/csv"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/render"
+	"github.com/flightlake/flightlake/internal/tabular"
+)
+
+// read returns a line with the columns and their types, and then one for each row.
+func read(t *testing.T, content string, options tabular.Options) (lines []string, notes string, err error) {
+	files, err := tabular.Open(t.Context(), nil, strings.NewReader(content), options, &tabular.Meter{})
+	if err != nil {
+		return nil, "", err
+	}
+	defer func() { require.NoError(t, files.Close()) }()
+	err = files.Read(t.Context(), func(rows *tabular.Rows) error {
+		var cells []string
+		for _, field := range rows.Schema().Fields() {
+			cells = append(cells, field.Name+" "+render.TypeName(field.Type))
+		}
+		for lines = []string{strings.Join(cells, "|")}; rows.Next(); {
+			for row := range int(rows.RecordBatch().NumRows()) {
+				for i, column := range rows.RecordBatch().Columns() {
+					if cells[i] = "∅"; !render.IsNull(column, row) {
+						cells[i] = render.Text(column, row)
+					}
+				}
+				lines = append(lines, strings.Join(cells, "|"))
+			}
+		}
+		return rows.Err()
+	})
+	return lines, strings.Join(files.Notes(), "\n"), err
+}
+
+func TestFilesAsPeopleSaveThemGiveTheSameTable(t *testing.T) {
+	const clean = "zip,full_name,price,born\n007,Zoë,1234.5,2025-01-31\n010,\"Doe, J\",0.25,2025-02-01\n"
+	want := []string{"zip varchar|full_name varchar|price double|born date", "007|Zoë|1234.5|2025-01-31", "010|Doe, J|0.25|2025-02-01"}
+	utf16 := "\xff\xfe"
+	for _, r := range clean {
+		utf16 += string([]byte{byte(r), byte(r >> 8)})
+	}
+	replaced := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+	for name, content := range map[string]string{
+		"clean":            clean,
+		"BOM":              "\ufeff" + clean,
+		"UTF-16":           utf16,
+		"Windows-1252":     replaced("ë", "\xeb", "\n", "\r\n"),
+		"old Mac":          replaced("\n", "\r"),
+		"no last line end": strings.TrimSpace(clean),
+		"tabs":             replaced(`"Doe, J"`, "Doe, J", ",", "\t"),
+		"bars":             replaced(", ", ", ", ",", "|"),
+		"German":           "zip;full_name;price;born\n007;Zoë;1.234,50;31.01.2025\n010;Doe, J;0,25;01.02.2025\n",
+		"American":         replaced("1234.5", `"1,234.50"`, "2025-01-31", "1/31/2025", "2025-02-01", "2/1/2025"),
+		"named months":     replaced("2025-01-31", "31 Jan 2025", "2025-02-01", `"February 1, 2025"`),
+		"titles":           "Customers\nExported today,,,\n\n" + clean,
+		"blank rows":       replaced("\n0", "\n\n,,,\n0") + "\n\n",
+		"header spelling":  replaced("zip,full_name,price", " ZIP ,Full Name,Price"),
+		"stated separator": "sep=,\n" + clean,
+		"joined":           replaced("\n010", "\nzip,full_name,price,born\n010"),
+		"last separator":   replaced("\n", ",\n"),
+		"JSON Lines": `{"zip": "007", "full_name": "Zo\u00eb", "price": 1234.5, "born": "2025-01-31"}` + "\n\n" +
+			`{"born": "2025-02-01", "zip": "010", "full_name": "Doe, J", "price": 25e-2}`,
+		"JSON": "\ufeff[\n" + `{"zip": "007", "full_name": "Zoë", "price": 1234.5, "born": "2025-01-31"},` +
+			`{"zip": "010", "full_name": "Doe, J", "price": 0.25, "born": "2025-02-01"}]`,
+	} {
+		got, _, err := read(t, content, tabular.Options{})
+		require.NoError(t, err, name)
+		require.Equal(t, want, got, name)
+	}
+}
+
+func TestAColumnGetsATypeThatLosesNothing(t *testing.T) {
+	for cells, want := range map[string]string{
+		"1 -9223372036854775808":   "bigint 1 -9223372036854775808",
+		"1 9223372036854775808":    "decimal(38,0) 1 9223372036854775808",
+		"0.1 9007199254740993":     "decimal(38,1) 0.1 9007199254740993.0",
+		"1 NA":                     "bigint 1 ∅",
+		"NO NA":                    "varchar NO NA",
+		"1 +4712345678":            "varchar 1 +4712345678",
+		"1 12E3":                   "varchar 1 12E3",
+		"1 1.5e3":                  "double 1.0 1500.0",
+		"TRUE false":               "boolean true false",
+		"1.2.10 1.2.11":            "varchar 1.2.10 1.2.11",
+		"2025-02-30 2025-02-01":    "varchar 2025-02-30 2025-02-01",
+		"13/01/2025 01/13/2025":    "varchar 13/01/2025 01/13/2025",
+		"2025-01-01T01:00:00+02":   "timestamptz 2024-12-31 23:00:00+00",
+		"2025-01-01T01:00:00.5":    "timestamp 2025-01-01 01:00:00.5",
+		"01:02:03":                 "time 01:02:03",
+		"10.100.200.123 1.100.2.3": "varchar 10.100.200.123 1.100.2.3",
+	} {
+		got, _, err := read(t, "v\n"+strings.ReplaceAll(cells, " ", "\n"), tabular.Options{})
+		require.NoError(t, err, cells)
+		require.Equal(t, "v "+want, strings.Join(got, " "))
+	}
+}
+
+func TestADoubtNamesTheFlagThatSettlesIt(t *testing.T) {
+	for _, c := range []struct {
+		content, doubt string
+		settled        tabular.Options
+		want           string
+	}{
+		{"id,d\n1,01/02/2025\n", "line 2.*--date-order", tabular.Options{DateOrder: "mdy"}, "1|2025-01-02"},
+		{"id;n\n1;1,234\n", "line 2.*--decimal", tabular.Options{Decimal: "comma"}, "1|1.234"},
+		{"1,a\n2,b\n", "line 1.*--no-header", tabular.Options{Header: new(false)}, "1|a 2|b"},
+		{"k,n\na,1\nTotal,1\n", "line 3.*--skip-footer", tabular.Options{SkipFooter: new(uint8(1))}, "a|1"},
+		{"a,b,c\n1,2,3\n4,5\n", "line 3.*--pad-short-rows", tabular.Options{PadShortRows: true}, "1|2|3 4|5|∅"},
+		{"a,b\n1,x\n2,\"y\n3,z\n", "line 3.*--no-quotes", tabular.Options{NoQuotes: true}, `1|x 2|"y 3|z`},
+		{"a,A\nx,y\n", "line 1.*--columns", tabular.Options{Columns: []string{"a", "b"}, Header: new(true)}, "x|y"},
+	} {
+		_, _, err := read(t, c.content, tabular.Options{})
+		require.ErrorIs(t, err, fault.Invalid, c.content)
+		require.Regexp(t, c.doubt, err.Error())
+		got, _, err := read(t, c.content, c.settled)
+		require.NoError(t, err)
+		require.Equal(t, c.want, strings.Join(got[1:], " "))
+	}
+}
+
+// The rows before the last fill more than the blocks from which types are first guessed.
+func TestTheLastRowCountsAsMuchAsTheFirst(t *testing.T) {
+	const count = 30_000
+	padding := strings.Repeat("x", 120)
+	file := func(usual, last string) string {
+		return "v,w\n" + strings.Repeat(usual+",\""+padding+"\n\"\n", count) + last + "\n"
+	}
+	for _, c := range [][3]string{
+		{"1", "007,x", "v varchar|w varchar 1 007"},
+		{"1", "1.5,x", "v double|w varchar 1.0 1.5"},
+		{"", "5,x", "v bigint|w varchar ∅ 5"},
+		{"01/02/2025", "01/13/2025,x", "v date|w varchar 2025-01-02 2025-01-13"},
+		{"a", "\xe9,x", "v varchar|w varchar a é"},
+	} {
+		got, _, err := read(t, file(c[0], c[1]), tabular.Options{})
+		require.NoError(t, err, c)
+		require.Len(t, got, count+2)
+		require.Equal(t, c[2], got[0]+" "+strings.Split(got[1], "|")[0]+" "+strings.Split(got[count+1], "|")[0])
+	}
+	_, _, err := read(t, file("1", "1,x,y"), tabular.Options{})
+	require.ErrorContains(t, err, fmt.Sprintf("line %d: the row has 3 cells", 2*count+2))
+}
+
+func TestNestedJSON(t *testing.T) {
+	got, notes, err := read(t, `{"a": {"b": [1, null]}, "m": 1} {"a": {"c": true}, "m": "x", "late": 9007199254740993}`, tabular.Options{})
+	require.NoError(t, err)
+	require.Equal(t, []string{"{'b': [1, NULL], 'c': NULL}|1|∅", "{'b': NULL, 'c': true}|x|9007199254740993"}, got[1:], notes)
+
+	const document = `{"page": 1, "data": [{"n": 1}, {"n": 2}]}`
+	_, notes, err = read(t, document, tabular.Options{})
+	require.NoError(t, err)
+	require.Contains(t, notes, "--rows-at data")
+	got, _, err = read(t, document, tabular.Options{RowsAt: "data"})
+	require.NoError(t, err)
+	require.Equal(t, []string{"n bigint", "1", "2"}, got)
+
+	_, _, err = read(t, "{\"n\": 1}\n{\"n\": 2}\n{\"n\": }\n", tabular.Options{})
+	require.ErrorContains(t, err, "line 3")
+}
+
+func TestWhatEncodingCSVWritesComesBack(t *testing.T) {
+	for seed := range uint64(12) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var file bytes.Buffer
+		writer, want := csv.NewWriter(&file), []string{"id bigint|note varchar|x double"}
+		writer.Comma = rune(",;\t|"[seed%4])
+		require.NoError(t, writer.Write([]string{"id", "note", "x"}))
+		for range []int{3, 300, 60_000}[seed%3] { // The last has quotes across the ends of blocks.
+			note := "q"
+			for range random.IntN(20) {
+				note += []string{`"`, ",", ";", "\t", "|", "\n", "\r\n", " ", "é", "'", `\`, "word"}[random.IntN(12)]
+			}
+			row := []string{strconv.FormatInt(int64(random.Uint64()), 10), note, strconv.FormatFloat(1+random.Float64(), 'f', -1, 64)}
+			require.NoError(t, writer.Write(row))
+			want = append(want, strings.Join(row, "|"))
+		}
+		writer.Flush()
+		got, _, err := read(t, file.String(), tabular.Options{})
+		require.NoError(t, err, seed)
+		require.Len(t, got, len(want), seed)
+		for i := range want {
+			require.Equal(t, want[i], got[i], seed)
+		}
+	}
+}
+
+func FuzzLoadedFiles(f *testing.F) {
+	for _, content := range []string{
+		"Title\n\na;b;c\n1.234,5;\"x\"\"\n\";31.01.25 1:02 PM\n(5);é;Jan 2, 2025\n", "sep=|\na|b\n-1e5|2025-01-01T00:00:00Z\n",
+		`[{"a": {"b": [1, 2.5]}, "c": "01:02:03"}, {"A": null}]`, "\xff\xfea\x00\n\x001\x00", "\x1f\x8b\x08",
+	} {
+		f.Add(content, uint8(0))
+	}
+	choices := []tabular.Options{{}, {Header: new(false), PadShortRows: true}, {RowsAt: "a"}, {Decimal: "comma", DateOrder: "ymd", Skip: new(uint(1))}, {NoQuotes: true, Trim: true}}
+	f.Fuzz(func(t *testing.T, content string, choice uint8) {
+		lines, _, err := read(t, content, choices[int(choice)%len(choices)])
+		if err == nil {
+			require.NotEmpty(t, lines[0])
+		} else {
+			require.NotContains(t, err.Error(), "internal error")
+			require.Regexp(t, "stdin|--", err.Error())
+		}
+	})
+}
