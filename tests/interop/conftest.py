@@ -20,7 +20,8 @@ JDBC_DRIVERS = sorted(TOOLS.glob("jars/flight-sql-jdbc-driver-*.jar"))
 
 
 class Server:
-    def __init__(self, warehouse, *flags):
+    def __init__(self, warehouse, *flags, program=TOOLS / "flightlake"):
+        self.program = program
         self.warehouse = warehouse
         self.flags = flags
         self.connections = []
@@ -29,7 +30,7 @@ class Server:
 
     def start(self):
         command = [
-            TOOLS / "flightlake",
+            self.program,
             "serve",
             "--listen",
             "127.0.0.1:0",
@@ -81,6 +82,17 @@ def output_of(*command, **options):
     return done.stdout
 
 
+def follow(page, server):
+    """Types the commands in a page's console blocks, and compares what they print. An ellipsis stands for anything."""
+    environment = os.environ | {"PATH": f"{server.program.parent}:{os.environ['PATH']}", "FLIGHTLAKE_URL": server.url}
+    steps = "".join(re.findall(r"```console\n(.*?)```", page.read_text(), re.DOTALL))
+    for step in re.split(r"^\$ ", steps, flags=re.MULTILINE)[1:]:
+        command, expected = step.split("\n", 1)
+        printed = output_of("sh", "-c", f"exec 2>&1; {command}", cwd=server.warehouse.parent, env=environment)
+        assert re.fullmatch(".*".join(map(re.escape, expected.split("…"))), printed, re.DOTALL), f"{command}\n{printed}"
+    assert steps
+
+
 def java(source, *arguments, driver=None):
     driver = driver or JDBC_DRIVERS[-1]
     path = f"{driver}:{next(TOOLS.glob('jars/mybatis-*.jar'))}"
@@ -122,8 +134,8 @@ def start(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     servers = []
 
-    def start_server(*flags, warehouse=tmp_path / "warehouse"):
-        servers.append(Server(warehouse, *flags))
+    def start_server(*flags, warehouse=tmp_path / "warehouse", **options):
+        servers.append(Server(warehouse, *flags, **options))
         return servers[-1]
 
     yield start_server

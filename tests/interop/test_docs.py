@@ -1,16 +1,24 @@
-"""The Python in the manual, and the programs in examples/."""
+"""The Python and the commands in the manual, and the programs in examples/."""
 
 import re
 import subprocess
 import sys
 
 import pytest
-from conftest import ROOT, java, output_of
-
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+from conftest import ROOT, follow, java, output_of
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def pages_with(language):
+    pages = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if f"```{language}" in page.read_text()]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pages_with("console")
+def test_commands_print_what_is_shown(start, page):
+    follow(page, start("--demo"))
+
+
+@pages_with("python")
 def test_python_blocks_run(server, page):
     program = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     program = program.replace("grpc://127.0.0.1:32010", server.url).replace("http://127.0.0.1:8181", server.http)

@@ -1,0 +1,201 @@
+"""The console, in headless Chromium. With FLIGHTLAKE_SCREENSHOTS=DIR the tests also keep pictures of it."""
+
+import concurrent.futures
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import openpyxl
+import pytest
+from conftest import TOOLS
+from playwright.sync_api import expect, sync_playwright
+
+ENDLESS = "SELECT count(*) FROM range(1000000000000) WHERE hash(range) = 1"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert chromium, "install Chromium, or name it in CHROMIUM"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", "--disable-gpu"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's page. The test fails if that asks anyone else, breaks its policy, throws or opens a dialog."""
+    contexts, faults = [], []
+
+    def open_page(server, scheme="light"):
+        contexts.append(browser.new_context(color_scheme=scheme, viewport={"width": 1280, "height": 760}))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(20_000)
+        expect.set_options(timeout=20_000)
+        page.on("request", lambda request: request.url.startswith(server.http) or faults.append(request.url))
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
+        page.goto(server.http)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def run(page, sql):
+    page.get_by_role("button", name="SQL", exact=True).click()
+    page.fill("#sql", sql)
+    with page.expect_response("**/console/run"):
+        page.press("#sql", "Control+Enter")
+    expect(page.locator("#run")).to_be_enabled()
+    return [row.locator("td").all_text_contents() for row in page.locator("#result tbody tr").all()[:5]]
+
+
+def download(page, label, folder):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=label).click()
+    path = folder / started.value.suggested_filename
+    started.value.save_as(path)
+    return path
+
+
+def keep_picture(page, name):
+    if folder := os.environ.get("FLIGHTLAKE_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"))
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_tour(start, visit, scheme):
+    server = start("--demo")
+    server.run("""CREATE TABLE sales PARTITIONED BY (year(o_orderdate)) AS FROM tpch.orders WHERE o_orderkey % 3 = 0;
+        ALTER TABLE sales CREATE TAG opening; INSERT INTO sales FROM tpch.orders WHERE o_orderkey % 3 = 1;
+        ALTER TABLE sales CREATE BRANCH audit; DELETE FROM "sales$branch_audit" WHERE o_totalprice > 400000;
+        INSERT INTO sales FROM tpch.orders WHERE o_orderkey % 3 = 2; UPDATE "sales$branch_audit" SET o_comment = '' WHERE o_orderkey = 3;
+        CREATE VIEW big_sales AS FROM sales WHERE o_totalprice > 300000""")
+    page = visit(server, scheme)
+    sql = """SELECT l_shipmode, count(*) AS items, sum(l_extendedprice) AS revenue, max(l_shipdate) AS latest
+FROM tpch.lineitem
+WHERE l_shipdate >= '1997-01-01' AND l_shipdate < '1998-01-01'
+GROUP BY ALL
+ORDER BY revenue DESC;"""
+    assert run(page, sql) == [[str(value) for value in row] for row in server.run(sql)[:5]]
+    expect(page.locator("#result th").nth(2)).to_have_text("revenuedecimal(38,2)")
+    assert (page.locator("#profile .squares .read").count(), page.locator("#profile .squares i").count()) == (12, 83)
+    expect(page.locator("#profile .phases")).to_contain_text("planning")
+    keep_picture(page, f"query-{scheme}")
+
+    page.locator("#tree").get_by_role("button", name="sales", exact=True).click()
+    expect(page.locator(".columns tr").first).to_have_text("o_orderkeyBIGINT")
+    expect(page.locator(".timeline .ref")).to_have_text(["audit", "main", "opening"])
+    assert [page.locator(f".timeline circle.lane{lane}").count() for lane in (0, 1)] == [3, 2]
+    assert [page.locator(".partitions tbody tr").count(), page.locator(".partitions .bar i").count()] == [7, 21]
+    expect(page.locator(".partitions td").first).to_have_text("o_orderdate_year=1992")
+    keep_picture(page, f"table-{scheme}")
+    oldest = page.locator(".timeline li button").last
+    assert int(oldest.text_content()) == server.run("""SELECT snapshot_id FROM "sales$refs" WHERE name = 'opening'""")[0][0]
+    oldest.click()
+    expect(page.locator("#status")).to_contain_text("100 rows")
+
+    for name, title in [("big_sales", "CREATE VIEW"), ("nation", "not partitioned")]:
+        page.locator("#tree").get_by_role("button", name=name).click()
+        expect(page.locator("#table")).to_contain_text(title)
+    page.get_by_role("button", name="Queries").click()
+    page.locator("td.sql button", has_text="l_shipmode").first.click()
+    expect(page.locator("#query-detail")).to_contain_text("12 of 83 files read")
+    keep_picture(page, f"queries-{scheme}")
+
+
+def test_text_stays_text_and_numbers_exact(server, visit, tmp_path):
+    texts = [MARKUP, "=1+1", "+1", "-2+3", "@SUM(A1)", " =1", "a;=1", "007", "1-2", "é\x01_x0041_"]
+    server.run(f"""CREATE TABLE "{MARKUP}" ("={MARKUP}" VARCHAR, big BIGINT, small INT) PARTITIONED BY ("={MARKUP}");
+        INSERT INTO "{MARKUP}" SELECT unnest([{", ".join(f"'{text}'" for text in texts)}]), -9007199254740993, -5;
+        ALTER TABLE "{MARKUP}" CREATE BRANCH "{MARKUP}" """)
+    page = visit(server)
+    page.locator("#tree button").click()
+    expect(page.locator(".timeline .ref")).to_have_text(["main", MARKUP])
+    expect(page.locator(".partitions")).to_contain_text(MARKUP)
+    assert run(page, f"""FROM "{MARKUP}" WHERE "={MARKUP}" LIKE '<%'""") == [[MARKUP, "-9007199254740993", "-5"]]
+    run(page, f"SELECT error('{MARKUP}')")
+    expect(page.locator("#result .error")).to_contain_text(MARKUP)
+    page.get_by_role("button", name="Queries").click()
+    expect(page.locator("#query-list")).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 1  # The logo.
+
+    run(page, f'FROM "{MARKUP}" ORDER BY 1')
+    texts.sort()
+    rows = json.loads(download(page, "JSON", tmp_path).read_text())
+    assert [list(row.values()) for row in rows] == [[text, -9007199254740993, -5] for text in texts]
+    lines = download(page, "CSV", tmp_path).read_bytes().decode().splitlines()
+    assert lines[0] == f"\ufeff'={MARKUP},big,small"
+    assert [line.removesuffix(",-9007199254740993,-5") for line in lines[1:]] == (
+        ["' =1", "'+1", "'-2+3", "007", "1-2", MARKUP, "'=1+1", "'@SUM(A1)", '"a;=1"', texts[-1]]
+    )
+    cells = list(openpyxl.load_workbook(download(page, "Excel", tmp_path)).active)[1:]
+    assert [openpyxl.utils.escape.unescape(row[0].value) for row in cells] == texts
+    assert {(row[0].data_type, row[1].value, row[2].value) for row in cells} == {("s", "-9007199254740993", -5)}
+
+
+def test_long_results_errors_and_the_session(server, visit, tmp_path):
+    page = visit(server)
+    run(page, "CREATE SCHEMA s; USE s; CREATE TEMP TABLE t AS FROM range(5000)")
+    expect(page.locator("#downloads")).to_be_hidden()
+    page.locator("#tree").get_by_role("button", name="t", exact=True).click()
+    expect(page.locator("#table")).to_contain_text("5,000")
+    run(page, "BEGIN; FROM t")
+    expect(page.locator("#status")).to_contain_text("The first 1,000 rows")
+    expect(page.locator("#who")).to_contain_text("lake.s · in a transaction")
+    assert len(download(page, "CSV", tmp_path).read_text().splitlines()) == 5001
+
+    run(page, "ROLLBACK; SELECT '😀 nope';\nSELECT range, nope FROM t")
+    expect(page.locator("#result .error")).to_contain_text("Line 2: SELECT range, nope FROM t")
+    expect(page.locator("#result mark")).to_have_text("nope")
+    expect(page.locator("#status")).to_have_text("Stopped after 2 statements")
+
+
+def test_cancel_and_kill(server, visit):
+    page = visit(server)
+    page.fill("#sql", f"CREATE TABLE t AS {ENDLESS}")
+    page.click("#run")
+    expect(page.locator("#status")).to_contain_text("running for")
+    page.click("#cancel")
+    expect(page.locator("#result .error")).to_contain_text("cancelled")
+    assert server.run("SHOW TABLES") == []
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        other = pool.submit(server.run, ENDLESS)
+        page.get_by_role("button", name="Queries").click()
+        page.get_by_role("button", name="Kill", exact=True).click()
+        assert "killed by user admin" in str(other.exception(timeout=30))
+    expect(page.get_by_role("button", name="Kill", exact=True)).to_have_count(0)
+
+
+def test_login_and_roles(start, visit, tmp_path):
+    hashed = subprocess.run([TOOLS / "flightlake", "passwd"], input="pw\n", capture_output=True, text=True).stdout.strip()
+    users = [{"name": "ana", "hash": hashed, "role": "reader", "schemas": ["open"]}]
+    (tmp_path / "settings.yaml").write_text(json.dumps({"password": "secret", "users": users}))
+    server = start("--config", tmp_path / "settings.yaml")
+    server.login = {"username": "admin", "password": "secret"}
+    server.run("CREATE SCHEMA open; CREATE TABLE open.shown AS SELECT 1 AS n; CREATE TABLE hidden AS SELECT 2 AS n")
+    page = visit(server)
+    for password in ["wrong", "pw"]:
+        page.get_by_label("User").fill("ana")
+        page.get_by_label("Password").fill(password)
+        page.get_by_role("button", name="Log in").click()
+        if password == "wrong":
+            expect(page.locator("#login .error")).to_have_text("wrong user name or password")
+            keep_picture(page, "login")
+    expect(page.locator("#tree button")).to_have_text(["shown"])
+    assert run(page, "FROM shown") == [["1"]]
+    for refused in ["DELETE FROM shown", "FROM main.hidden"]:
+        assert run(page, refused) == []
+        expect(page.locator("#result .error")).to_be_visible()
+    page.get_by_role("button", name="Queries").click()
+    expect(page.locator("#query-list")).to_contain_text("FROM shown")
+    expect(page.locator("#query-list")).not_to_contain_text("admin")
+    page.click("#logout")
+    expect(page.locator("#login")).to_be_visible()
