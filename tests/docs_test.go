@@ -3,6 +3,7 @@ package tests
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,6 +13,8 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/laketest"
+	"github.com/flightlake/flightlake/internal/maintain"
+	"github.com/flightlake/flightlake/scd"
 )
 
 var (
@@ -43,5 +46,26 @@ func TestTheManual(t *testing.T) {
 				require.NoError(t, err)
 			}
 		})
+	}
+}
+
+func TestTheManualNamesEveryProcedureOptionAndSessionSetting(t *testing.T) {
+	requireIn := func(name string, pages ...string) {
+		var text []byte
+		for _, page := range pages {
+			content, err := os.ReadFile("../docs/" + page + ".md")
+			require.NoError(t, err)
+			text = append(text, content...)
+		}
+		require.True(t, regexp.MustCompile("(?i)(`|CALL )"+name+`\b`).Match(text), "%s is not in %v", name, pages)
+	}
+	for _, name := range maintain.Procedures() {
+		requireIn(name, "maintenance", "history", "import", "operations")
+	}
+	for field := range reflect.TypeFor[scd.Options]().Fields() {
+		requireIn(field.Tag.Get("option"), "apply", "python")
+	}
+	for name := range laketest.Open(t, engine.Config{}).NewSession().Settings() {
+		requireIn(name, "sql")
 	}
 }
