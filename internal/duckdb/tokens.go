@@ -3,7 +3,15 @@ package duckdb
 // #include "api.h"
 import "C"
 
-import "github.com/flightlake/flightlake/internal/fault"
+import (
+	"errors"
+	"slices"
+
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+// ErrUnclosed is the one error of Tokenize that more text could mend.
+var ErrUnclosed = errors.New("a quote or comment is not closed")
 
 // TokenKind is a lexical class. A name that is also a keyword counts as a keyword.
 type TokenKind int
@@ -50,7 +58,13 @@ func (conn *Conn) Tokenize(sql string) ([]Token, error) {
 	var unterminated C.bool
 	c.check(C.duckdb_v2_token_iterator_ends_unterminated(iterator, &unterminated, c.slot()))
 	if lineComment := last.Kind == comment && last.Text[0] == '-'; bool(unterminated) && !lineComment {
-		c.fail(fault.Invalid.Errorf("syntax error: a quote or comment is not closed, near %.40q", last.Text))
+		c.fail(fault.Invalid.Errorf("syntax error: %w, near %.40q", ErrUnclosed, last.Text))
+	}
+	// After a $ that starts no parameter the library loses a character, which may be a bracket.
+	for i, token := range tokens {
+		if token.Text == "$" && (i+1 == len(tokens) || tokens[i+1].Start != token.End() || !slices.Contains([]TokenKind{Keyword, Identifier, Number}, tokens[i+1].Kind)) {
+			c.fail(fault.Invalid.Errorf(`syntax error at or near "$": expected the name or number of a parameter`))
+		}
 	}
 	return tokens, c.done()
 }

@@ -59,10 +59,24 @@ func ReadCopy(path, original string) (_ *Footer, err error) {
 		return nil, err
 	}
 	meta, err := metadata.NewFileMetaData(data, nil)
-	if err == nil && meta.IsSetEncryptionAlgorithm() {
+	if err != nil {
+		return nil, err
+	}
+	if meta.IsSetEncryptionAlgorithm() {
 		return nil, fault.Unsupported.Errorf("it is encrypted")
 	}
-	return &Footer{Bytes: info.Size(), length: length + trailerSize, meta: meta}, err
+	for _, group := range meta.RowGroups {
+		described := 0
+		for _, chunk := range group.Columns {
+			if chunk.IsSetMetaData() {
+				described++
+			}
+		}
+		if described == 0 || described != len(group.Columns) || described != meta.Schema.NumColumns() {
+			return nil, errors.New("its footer is damaged: a row group does not describe each column")
+		}
+	}
+	return &Footer{Bytes: info.Size(), length: length + trailerSize, meta: meta}, nil
 }
 
 // Rows returns the number of rows.

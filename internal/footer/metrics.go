@@ -133,9 +133,7 @@ func (f *Footer) total(index int, kind types.Kind) columnTotal {
 		total.nansUnknown = total.nansUnknown || !stats.IsSetNanCount() && stats.GetNullCount() < chunk.NumValues
 		switch {
 		case stats.GetNullCount()+stats.GetNanCount() == chunk.NumValues:
-		case !usable, kind.IsFloat() && stats.MinValue != nil && stats.MaxValue != nil && (math.IsNaN(float(stats.MinValue)) || math.IsNaN(float(stats.MaxValue))):
-			total.boundsUnknown = true
-		case stats.MinValue == nil || stats.MaxValue == nil:
+		case !usable, !isValue(column, kind, stats.MinValue), !isValue(column, kind, stats.MaxValue):
 			// DuckDB gives none for a group with a NaN. Those of the other groups would hide its rows.
 			total.boundsUnknown = true
 		case kind == types.Decimal:
@@ -145,6 +143,25 @@ func (f *Footer) total(index int, kind types.Kind) columnTotal {
 		}
 	}
 	return total
+}
+
+// isValue is false for a bound that is missing, NaN, or of a length that its type cannot have.
+func isValue(column *schema.Column, kind types.Kind, bound []byte) bool {
+	switch physical := column.PhysicalType(); {
+	case bound == nil, physical == parquet.Types.FixedLenByteArray && kind == types.Decimal && len(bound) != column.TypeLength():
+		return false
+	case physical == parquet.Types.ByteArray, physical == parquet.Types.FixedLenByteArray:
+		return !kind.IsFloat() && !countsUnits(kind) && (kind != types.Decimal || len(bound) > 0)
+	case len(bound) != physical.ByteSize():
+		return false
+	case len(bound) != 4 && len(bound) != 8:
+		return kind == types.Boolean
+	}
+	return !kind.IsFloat() || !math.IsNaN(float(bound))
+}
+
+func countsUnits(kind types.Kind) bool {
+	return kind.IsInteger() || kind.IsTimestamp() || kind == types.Date || kind == types.Time
 }
 
 func (t *columnTotal) extend(lower, upper []byte) {
@@ -199,7 +216,7 @@ func compare(kind types.Kind, a, b []byte) int {
 		return cmp.Compare(float(a), float(b))
 	case kind == types.Decimal:
 		return signed(a).Cmp(signed(b))
-	case kind.IsInteger() || kind.IsTimestamp() || kind == types.Date || kind == types.Time:
+	case countsUnits(kind):
 		return cmp.Compare(integer(a), integer(b))
 	}
 	return bytes.Compare(a, b)

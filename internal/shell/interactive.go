@@ -100,12 +100,12 @@ func (c *conversation) answer(ctx context.Context, line string) error {
 		}
 	} else {
 		sql := c.typed + line + "\n"
-		tokens, open := c.Parser.Tokenize(sql)
-		if open != nil || len(tokens) > 0 && tokens[len(tokens)-1].Kind != duckdb.Semicolon {
+		tokens, slip := c.Parser.Tokenize(sql)
+		if errors.Is(slip, duckdb.ErrUnclosed) || slip == nil && len(tokens) > 0 && tokens[len(tokens)-1].Kind != duckdb.Semicolon {
 			c.typed = sql
 			return nil
 		}
-		if c.typed = ""; len(tokens) == 0 {
+		if c.typed = ""; len(tokens) == 0 && slip == nil {
 			return nil
 		}
 		c.history.add(oneLine(sql, tokens))

@@ -96,8 +96,13 @@ func FuzzCatalogRequests(f *testing.F) {
 	session, changed := lake.NewSession(), true
 	f.Fuzz(func(t *testing.T, route uint8, body string) {
 		if changed {
-			_, err := session.Exec(t.Context(), `DROP TABLE IF EXISTS t; DROP TABLE IF EXISTS u; DROP TABLE IF EXISTS r; DROP VIEW IF EXISTS v; DROP VIEW IF EXISTS w;
-				CREATE TABLE t (id INT); CREATE VIEW v AS SELECT 1 AS id`)
+			for _, name := range []string{"t", "u", "r", "v", "w"} { // A request may have made either kind.
+				if _, err := session.Exec(t.Context(), "DROP TABLE IF EXISTS "+name); err != nil {
+					_, err = session.Exec(t.Context(), "DROP VIEW "+name)
+					require.NoError(t, err)
+				}
+			}
+			_, err := session.Exec(t.Context(), "CREATE TABLE t (id INT); CREATE VIEW v AS SELECT 1 AS id")
 			require.NoError(t, err)
 		}
 		reply := httptest.NewRecorder()

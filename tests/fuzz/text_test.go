@@ -62,6 +62,8 @@ func FuzzStatements(f *testing.F) {
 	for _, statement := range scriptStatements(f) {
 		f.Add(statement)
 	}
+	f.Add("SELECT $#0")
+	f.Add("SELECT 0$ ")
 	conn := connect(f)
 	f.Fuzz(func(t *testing.T, sql string) {
 		statements, err := syntax.Parse(conn, sql)
@@ -96,7 +98,7 @@ func FuzzQueryTrees(f *testing.F) {
 }
 
 func FuzzNamesAndConditions(f *testing.F) {
-	for _, text := range []string{`db."my ""t"""`, "a.b.c", "id = 1) OR (true", "x IN ('a', $$b$$) -- c", ""} {
+	for _, text := range []string{`db."my ""t"""`, "a.b.c", "id = 1) OR (true", "x IN ('a', $$b$$) -- c", "", "$", "$ "} {
 		f.Add(text)
 	}
 	conn := connect(f)
