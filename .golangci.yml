@@ -40,6 +40,12 @@ linters:
         doors:
           files: ["!$test", "**/{engine,writer,scd,scanplan,s3io,cache}/*.go", "**/internal/{params,restcatalog,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/flightsrv}, {pkg: github.com/flightlake/flightlake/internal/httpsrv}]
+        commands:
+          files: ["!$test", "!**/cmd/**", "!**/internal/{shell,load}/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/shell}, {pkg: github.com/flightlake/flightlake/internal/load}, {pkg: github.com/flightlake/flightlake/internal/client}, {pkg: github.com/flightlake/flightlake/internal/tabular}, {pkg: github.com/flightlake/flightlake/internal/progress}]
+        console:
+          files: ["!$test", "!**/internal/httpsrv/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/console}]
         engine:
           files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{params,restcatalog,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/engine}, {pkg: github.com/flightlake/flightlake/writer}]

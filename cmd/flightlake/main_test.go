@@ -58,7 +58,7 @@ func TestEverySettingIsDocumented(t *testing.T) {
 			if len(flag.Envs) > 0 && flag.Envs[0] != "-" {
 				require.Equal(t, []string{"FLIGHTLAKE_" + strings.ToUpper(settingName(flag))}, flag.Envs)
 			}
-			if child.Name == "load" && slices.Contains(flag.Envs, "-") { // Such a flag describes one load, and is no setting.
+			if child.Name == "load" && flag.Group != nil && slices.Contains([]string{"Table", "Files"}, flag.Group.Key) { // Such a flag describes one load, and is no setting.
 				require.Contains(t, string(loading), "`--"+flag.Name+"`")
 			} else {
 				require.True(t, strings.Contains(string(reference), "`"+settingName(flag)+"`"), settingName(flag))

@@ -89,7 +89,7 @@ func TestAColumnGetsATypeThatLosesNothing(t *testing.T) {
 		"NO NA":                    "varchar NO NA",
 		"1 +4712345678":            "varchar 1 +4712345678",
 		"1 12E3":                   "varchar 1 12E3",
-		"1 1.5e3":                  "double 1.0 1500.0",
+		"1 1.5e3":                  "double 1 1500",
 		"TRUE false":               "boolean true false",
 		"1.2.10 1.2.11":            "varchar 1.2.10 1.2.11",
 		"2025-02-30 2025-02-01":    "varchar 2025-02-30 2025-02-01",
@@ -137,7 +137,7 @@ func TestTheLastRowCountsAsMuchAsTheFirst(t *testing.T) {
 	}
 	for _, c := range [][3]string{
 		{"1", "007,x", "v varchar|w varchar 1 007"},
-		{"1", "1.5,x", "v double|w varchar 1.0 1.5"},
+		{"1", "1.5,x", "v double|w varchar 1 1.5"},
 		{"", "5,x", "v bigint|w varchar ∅ 5"},
 		{"01/02/2025", "01/13/2025,x", "v date|w varchar 2025-01-02 2025-01-13"},
 		{"a", "\xe9,x", "v varchar|w varchar a é"},
@@ -154,7 +154,7 @@ func TestTheLastRowCountsAsMuchAsTheFirst(t *testing.T) {
 func TestNestedJSON(t *testing.T) {
 	got, notes, err := read(t, `{"a": {"b": [1, null]}, "m": 1} {"a": {"c": true}, "m": "x", "late": 9007199254740993}`, tabular.Options{})
 	require.NoError(t, err)
-	require.Equal(t, []string{"{'b': [1, NULL], 'c': NULL}|1|∅", "{'b': NULL, 'c': true}|x|9007199254740993"}, got[1:], notes)
+	require.Equal(t, []string{"{b: [1, NULL], c: NULL}|1|∅", "{b: NULL, c: true}|x|9007199254740993"}, got[1:], notes)
 
 	const document = `{"page": 1, "data": [{"n": 1}, {"n": 2}]}`
 	_, notes, err = read(t, document, tabular.Options{})
