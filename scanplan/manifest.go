@@ -107,10 +107,7 @@ func decodeManifest(scan Scan, file iceberg.ManifestFile, partition []partitionF
 		return nil, 0, fmt.Errorf("it has %d live entries, but should have %d", len(entries), listed)
 	}
 	manifest = &decoded{stats: newStatistics(len(entries))}
-	leaves := map[int]types.SQL{}
-	for _, path := range types.Leaves(scan.Schema.Fields()) {
-		leaves[path.Field().ID] = types.Of(path.Field().Type)
-	}
+	metrics := newMetrics(scan.Schema)
 	for i, entry := range entries {
 		content, err := newContent(entry, file, partition)
 		if err != nil {
@@ -121,7 +118,7 @@ func decodeManifest(scan Scan, file iceberg.ManifestFile, partition []partitionF
 			manifest.deletes = append(manifest.deletes, newDeleteFile(content, entry.DataFile()))
 		} else {
 			manifest.files = append(manifest.files, File{Content: content, FirstRowID: entry.DataFile().FirstRowID()})
-			manifest.stats.addColumns(i, entry.DataFile(), leaves)
+			manifest.stats.addColumns(i, content.Rows, metrics.read(entry.DataFile()))
 		}
 		size += int64(unsafe.Sizeof(DeleteFile{})) + int64(len(content.Path)+32*len(partition))
 	}
@@ -184,25 +181,22 @@ func (s *statistics) addPartition(i int, values map[int]any, partition []partiti
 	}
 }
 
-func (s *statistics) addColumns(i int, file iceberg.DataFile, leaves map[int]types.SQL) {
-	values, nulls, nans := file.ValueCounts(), file.NullValueCounts(), file.NaNValueCounts()
-	lower, upper := file.LowerBoundValues(), file.UpperBoundValues()
-	for id, t := range leaves {
-		nullCount, nullsKnown := nulls[id]
-		if !nullsKnown && lower[id] == nil && upper[id] == nil {
+func (s *statistics) addColumns(i int, rows int64, leaves []leafMetrics) {
+	for _, leaf := range leaves {
+		if leaf.nulls < 0 && leaf.lower == nil && leaf.upper == nil {
 			continue
 		}
-		c := s.column(columnID{field: id}, t)
-		c.setBounds(i, lower[id], upper[id])
-		valueCount, valuesKnown := values[id]
+		c := s.column(columnID{field: leaf.id}, leaf.t)
+		c.setBounds(i, leaf.lower, leaf.upper)
 		// Some writers do not count the rows in which a struct around the field is NULL.
-		if nullsKnown && nullCount == 0 && valueCount == file.Count() {
+		if leaf.nulls == 0 && leaf.values == rows {
 			c.facts[i] |= noNulls
 		}
-		if nullsKnown && valuesKnown && nullCount+nans[id] == valueCount {
+		counted := leaf.nulls >= 0 && leaf.values >= 0
+		if counted && leaf.nulls+max(leaf.nans, 0) == leaf.values {
 			c.facts[i] |= noValues
 		}
-		if nanCount, known := nans[id]; known && nanCount == 0 || nullsKnown && valuesKnown && nullCount == valueCount {
+		if leaf.nans == 0 || counted && leaf.nulls == leaf.values {
 			c.facts[i] |= noNaNs
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"syscall"
 
@@ -58,10 +59,17 @@ const (
 	exitInterrupted    = 130
 )
 
+// heapFloorBytes are never touched, and so take no memory. They keep the collector from running every few
+// megabytes, as it would on a heap that holds little but the Arrow batches passing through.
+const heapFloorBytes = 32 << 20
+
 func main() {
+	floor := make([]byte, heapFloorBytes)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	os.Exit(run(ctx, os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr}))
+	status := run(ctx, os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr})
+	runtime.KeepAlive(floor)
+	os.Exit(status)
 }
 
 func run(ctx context.Context, args []string, std streams) int {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -86,14 +85,9 @@ func (p *ports) reachFurther() bool {
 	return !p.flight.Addr().(*net.TCPAddr).IP.IsLoopback() || !p.http.Addr().(*net.TCPAddr).IP.IsLoopback()
 }
 
-// heapFloorBytes are never touched, and so take no memory. They keep the collector from running every few
-// megabytes, as it would on a heap that holds little but the Arrow messages passing through.
-const heapFloorBytes = 32 << 20
-
 const trimInterval = 10 * time.Second
 
 func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
-	defer runtime.KeepAlive(make([]byte, heapFloorBytes))
 	config, encryption, err := c.Server.resolve(std.err)
 	if err != nil {
 		return err

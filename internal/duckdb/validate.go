@@ -1,6 +1,7 @@
 package duckdb
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"strings"
@@ -34,6 +35,9 @@ func Validate(batch arrow.RecordBatch, schema *arrow.Schema) error {
 
 func validateColumn(column arrow.Array) (err error) {
 	defer fault.Recover(&err) // Some bad offsets make the validation itself panic.
+	if isASCII(column) {
+		return nil
+	}
 	data := withNullBuffers(column.Data())
 	defer data.Release()
 	checked := array.MakeFromData(data)
@@ -42,6 +46,30 @@ func validateColumn(column arrow.Array) (err error) {
 		return err
 	}
 	return checkRanges(checked)
+}
+
+// isASCII reports whether a column is sound text that needs no look at each value, which costs more than its bytes do.
+func isASCII(column arrow.Array) bool {
+	text, ok := column.(*array.String)
+	if !ok || text.Len() == 0 {
+		return false
+	}
+	data := array.NewData(arrow.BinaryTypes.Binary, text.Len(), text.Data().Buffers(), nil, text.NullN(), text.Data().Offset())
+	defer data.Release()
+	bytes := array.NewBinaryData(data)
+	defer bytes.Release()
+	if array.ValidateFull(bytes) != nil {
+		return false
+	}
+	var seen uint64
+	rest := text.ValueBytes()
+	for ; len(rest) >= 8; rest = rest[8:] {
+		seen |= binary.LittleEndian.Uint64(rest)
+	}
+	for _, b := range rest {
+		seen |= uint64(b)
+	}
+	return seen&0x8080808080808080 == 0
 }
 
 // withNullBuffers returns data that the caller releases. arrow-go reads a column of the null type

@@ -61,6 +61,7 @@ type appender func(value) error
 type converter struct {
 	plan      *column
 	appenders []appender
+	plain     []func(text string) bool
 	// positions lead from cells to appenders, or have -1.
 	positions []int
 	filled    []bool
@@ -69,7 +70,7 @@ type converter struct {
 func newConverter(plan *column, builder func(int) array.Builder, file int) *converter {
 	c := &converter{plan: plan, filled: make([]bool, len(plan.parts))}
 	for i, part := range plan.parts {
-		c.appenders = append(c.appenders, part.appender(builder(i), file))
+		c.appenders, c.plain = append(c.appenders, part.appender(builder(i), file)), append(c.plain, part.plainAppender(builder(i), file))
 	}
 	return c
 }
@@ -92,7 +93,9 @@ func convert(b block, schema *arrow.Schema, plan *column, t *textFile, file int)
 
 func (c *converter) cells(_ int, cells []value) error {
 	for i, cell := range cells {
-		if to := c.positions[i]; to >= 0 {
+		if to := c.positions[i]; to >= 0 && cell.kind != null && c.plain[to] != nil && c.plain[to](cell.text) {
+			c.filled[to] = true
+		} else if to >= 0 {
 			if err := c.put(to, cell); err != nil {
 				return err
 			}

@@ -1,9 +1,11 @@
 package tabular
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"regexp"
 	"slices"
 	"strings"
@@ -57,26 +59,43 @@ func (s *scanner) record(cells []value) ([]value, error) {
 				at++
 			}
 		} else {
-			for at < len(text) && text[at] != separator && (text[at] > '\r' || text[at] != '\n' && text[at] != '\r') {
-				at++
-			}
+			at = cellEnd(text, at, separator)
 			cells = append(cells, value{text[start:at], bareCell})
 		}
 		switch {
 		case at == len(text):
+		case text[at] == separator && separator != '\n':
+			at++
+			continue
 		case strings.HasPrefix(text[at:], "\r\n"):
 			at += 2
 		case text[at] == '\n', text[at] == '\r':
 			at++
-		case text[at] == separator:
-			at++
-			continue
 		default:
 			return cells, errAfterQuote
 		}
 		s.at, s.line = at, s.line+1
 		return cells, nil
 	}
+}
+
+// cellEnd finds the next separator or line end. It skips eight bytes at a time that have neither a separator nor a control character.
+func cellEnd(text string, at int, separator byte) int {
+	const ones, highBits = 0x0101010101010101, 0x8080808080808080
+	for ; at < len(text); at++ {
+		for at+8 < len(text) {
+			word := binary.LittleEndian.Uint64([]byte(text[at : at+8]))
+			same := word ^ ones*uint64(separator)
+			found := ((same-ones)&^same | (word-ones*('\r'+1))&^word) & highBits
+			if at += bits.TrailingZeros64(found) / 8; found != 0 {
+				break
+			}
+		}
+		if c := text[at]; c == separator || c == '\n' || c == '\r' {
+			break
+		}
+	}
+	return at
 }
 
 // closingQuote returns where the quote at open is closed, or -1.

@@ -6,7 +6,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,28 +24,55 @@ func BenchmarkLoadCSV(b *testing.B) {
 	s := serve(b)
 	file, out := filepath.Join(s.shared, "lineitem.csv"), quote.Text(filepath.Join(s.shared, "out.parquet"))
 	db := embedded(b, fmt.Sprintf("COPY (%s UNION ALL %[1]s LIMIT %d) TO %s", tpchRows(b, "lineitem"), rows, quote.Text(file)))
-	var clientKiB int64
+	var clientMiB float64
 	ours := contender{run: func(int) (time.Duration, answer) {
 		s.Rows("DROP TABLE IF EXISTS lineitem PURGE")
 		command := exec.Command(laketest.Binary(b), "load", "--url", s.Address, "lineitem", file)
 		took := timed(func() {
-			output, err := command.CombinedOutput()
-			require.NoError(b, err, "%s", output)
+			require.NoError(b, command.Start())
+			defer watchPeak(command.Process.Pid, &clientMiB)()
+			require.NoError(b, command.Wait())
 		})
-		clientKiB = max(clientKiB, command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 		return took, s.contents("lineitem")
 	}}
 	copying := func(name, options string, goal target) contender {
 		return contender{name: name, target: goal, run: func(int) (time.Duration, answer) {
-			return timed(func() { execute(b, db, fmt.Sprintf("COPY (FROM read_csv(%s)) TO %s (%s)", quote.Text(file), out, options)) }), s.contents(out)
+			return timed(func() {
+				execute(b, db, fmt.Sprintf("COPY (FROM read_csv(%s)) TO %s (%s)", quote.Text(file), out, options))
+			}), s.contents(out)
 		}}
 	}
 	race(b, "Load CSV", 3, ours, copying("zstd", plainCopy, target{atMost: 1.3}), copying("Snappy", "FORMAT parquet", target{atMost: 1.3}))
 	info, err := os.Stat(file)
 	require.NoError(b, err)
 	b.ReportMetric(float64(info.Size())/1e9, "file-GB")
-	b.ReportMetric(float64(clientKiB)/1024, "client-peak-MiB")
+	b.ReportMetric(clientMiB, "client-peak-MiB")
 	b.ReportMetric(s.MiB("VmHWM"), "server-peak-MiB")
+}
+
+// watchPeak raises a figure to a process's peak memory, until stop. The usage at its exit would include its parent's.
+func watchPeak(pid int, mib *float64) (stop func()) {
+	done := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for {
+			status, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/status")) // It may just have ended.
+			var kib float64
+			if _, rest, found := strings.Cut(string(status), "VmHWM:"); found {
+				_, _ = fmt.Sscan(rest, &kib)
+			}
+			select {
+			case <-done:
+				return
+			case <-time.After(100 * time.Millisecond):
+				*mib = max(*mib, kib/1024)
+			}
+		}
+	})
+	return func() {
+		close(done)
+		watching.Wait()
+	}
 }
 
 // BenchmarkStart is the time from starting the binary on a new warehouse to the answer of a first query.

@@ -97,7 +97,10 @@ ORDER BY revenue DESC;"""
     expect(page.locator(".partitions td").first).to_have_text("o_orderdate_year=1992")
     keep_picture(page, f"table-{scheme}")
     oldest = page.locator(".timeline li button").last
-    assert int(oldest.text_content()) == server.run("""SELECT snapshot_id FROM "sales$refs" WHERE name = 'opening'""")[0][0]
+    assert (
+        int(oldest.text_content())
+        == server.run("""SELECT snapshot_id FROM "sales$refs" WHERE name = 'opening'""")[0][0]
+    )
     oldest.click()
     expect(page.locator("#status")).to_contain_text("100 rows")
 
@@ -175,7 +178,9 @@ def test_cancel_and_kill(server, visit):
 
 
 def test_login_and_roles(start, visit, tmp_path):
-    hashed = subprocess.run([TOOLS / "flightlake", "passwd"], input="pw\n", capture_output=True, text=True).stdout.strip()
+    hashed = subprocess.run(
+        [TOOLS / "flightlake", "passwd"], input="pw\n", capture_output=True, text=True
+    ).stdout.strip()
     users = [{"name": "ana", "hash": hashed, "role": "reader", "schemas": ["open"]}]
     (tmp_path / "settings.yaml").write_text(json.dumps({"password": "secret", "users": users}))
     server = start("--config", tmp_path / "settings.yaml")

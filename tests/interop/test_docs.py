@@ -9,7 +9,9 @@ from conftest import ROOT, follow, java, output_of
 
 
 def pages_with(language):
-    pages = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if f"```{language}" in page.read_text()]
+    pages = [
+        page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if f"```{language}" in page.read_text()
+    ]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 

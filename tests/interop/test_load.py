@@ -109,7 +109,9 @@ def test_flights_read_as_pandas_reads_them(server):
 @pytest.mark.parametrize("name", ["rows.csv.gz", "rows.parquet", "rows.arrow"])
 def test_a_file_that_is_cut_short_loads_nothing(server, tmp_path, name):
     frame, path = pd.DataFrame({"n": range(600_000)}), tmp_path / name
-    {".gz": lambda to: frame.to_csv(to, index=False), ".parquet": frame.to_parquet, ".arrow": frame.to_feather}[path.suffix](path)
+    {".gz": lambda to: frame.to_csv(to, index=False), ".parquet": frame.to_parquet, ".arrow": frame.to_feather}[
+        path.suffix
+    ](path)
     path.write_bytes(path.read_bytes()[:-2000])
     code, errors = load(server, "t", path)
     assert code == 1 and name in errors and server.run("SHOW TABLES") == []

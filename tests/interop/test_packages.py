@@ -52,7 +52,9 @@ def build_image(context, folder):
     """Carries out a Dockerfile with the host for its first stage. Returns the last stage's files and its settings."""
     first, last = re.split(r"^FROM .*\n", (context / "Dockerfile").read_text(), flags=re.MULTILINE)[1:]
     for command in re.findall(r"^RUN (.*)", first, re.MULTILINE):
-        output_of("sh", "-c", command.replace("/out/", f"{folder}/out/"), cwd=context, env=os.environ | {"VERSION": "v1"})
+        output_of(
+            "sh", "-c", command.replace("/out/", f"{folder}/out/"), cwd=context, env=os.environ | {"VERSION": "v1"}
+        )
     root, settings = folder / "root", dict(re.findall(r"^([A-Z]+) (.*)", last, re.MULTILINE))
 
     def add(source, target):
@@ -62,7 +64,9 @@ def build_image(context, folder):
     for source, target in re.findall(r"^COPY .* (\S+) (\S+)$", last, re.MULTILINE):
         add(source.replace("/out/", f"{folder}/out/"), target + Path(source).name * target.endswith("/"))
     for library in re.findall(r"(/\S+) \(", output_of("ldd", root / "usr/local/bin/flightlake")):
-        assert re.match(r"ld-linux|lib(c|m|dl|pthread|resolv|gcc_s|stdc\+\+)\.so", Path(library).name), "not in the base image"
+        assert re.match(r"ld-linux|lib(c|m|dl|pthread|resolv|gcc_s|stdc\+\+)\.so", Path(library).name), (
+            "not in the base image"
+        )
         add(library, library)
     for name in ["proc", "dev"]:
         (root / name).mkdir()
@@ -74,13 +78,21 @@ def test_the_dockerfile(clone, tmp_path):
     root, settings = build_image(clone, tmp_path)
     user, volume = settings["USER"].split(":")[0], settings["VOLUME"]
     variables = dict(pair.split("=") for pair in settings["ENV"].split())
-    assert user != "0" and sorted(re.findall(r"0\.0\.0\.0:(\d+)", settings["ENV"])) == sorted(settings["EXPOSE"].split())
+    assert user != "0" and sorted(re.findall(r"0\.0\.0\.0:(\d+)", settings["ENV"])) == sorted(
+        settings["EXPOSE"].split()
+    )
     variables |= {name: f"127.0.0.1:{free_port()}" for name, value in variables.items() if value.startswith("0.0.0.0")}
 
     def inside(*command):
         mounts = [f"mount --rbind /{name} {root}/{name}" for name in ["proc", "dev"]]
         enter = ["exec", "env", "-i", "PATH=/usr/local/bin", *map("=".join, variables.items()), shutil.which("unshare")]
-        enter += [f"--map-user={user}", f"--map-group={user}", f"--root={root}", f"--wd={settings['WORKDIR']}", *command]
+        enter += [
+            f"--map-user={user}",
+            f"--map-group={user}",
+            f"--root={root}",
+            f"--wd={settings['WORKDIR']}",
+            *command,
+        ]
         return ["unshare", "--map-root-user", "--mount", "sh", "-c", " && ".join([*mounts, shlex.join(enter)])]
 
     health = inside(*json.loads(settings["HEALTHCHECK"].split("CMD")[1]))
@@ -110,8 +122,20 @@ def test_the_compose_file(seaweed, postgres, tmp_path):
         name: value.replace("http://s3:8333", seaweed["s3.endpoint"]).replace("postgres:5432", postgres)
         for name, value in services["flightlake"]["environment"].items()
     }
-    variables |= {"AWS_ACCESS_KEY_ID": seaweed["s3.access-key-id"], "HOME": str(tmp_path), "AWS_EC2_METADATA_DISABLED": "true"}
-    script = "CREATE TABLE t AS SELECT 42 AS n; FROM t; SELECT file_path FROM \"t$files\""
+    variables |= {
+        "AWS_ACCESS_KEY_ID": seaweed["s3.access-key-id"],
+        "HOME": str(tmp_path),
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    script = 'CREATE TABLE t AS SELECT 42 AS n; FROM t; SELECT file_path FROM "t$files"'
     printed = output_of(TOOLS / "flightlake", "sql", "--format", "csv", "-c", script, env=variables, cwd=tmp_path)
     assert "n\n42\nfile_path\ns3://lake/warehouse/main/t-" in printed
-    assert output_of(TOOLS / "servers/bin/psql", f"postgres://lake@{postgres}/lake", "-Atc", "SELECT table_name FROM iceberg_tables") == "t\n"
+    assert (
+        output_of(
+            TOOLS / "servers/bin/psql",
+            f"postgres://lake@{postgres}/lake",
+            "-Atc",
+            "SELECT table_name FROM iceberg_tables",
+        )
+        == "t\n"
+    )

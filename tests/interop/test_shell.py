@@ -18,7 +18,9 @@ class Terminal:
         self.screen = pyte.Screen(80, 200)
         self.stream = pyte.ByteStream(self.screen)
         environment = os.environ | {"TERM": "xterm", "XDG_STATE_HOME": str(state)}
-        self.child = pexpect.spawn(str(TOOLS / "flightlake"), [*map(str, arguments)], env=environment, dimensions=(200, 80))
+        self.child = pexpect.spawn(
+            str(TOOLS / "flightlake"), [*map(str, arguments)], env=environment, dimensions=(200, 80)
+        )
 
     def text(self):
         return "\n".join(line.rstrip() for line in self.screen.display).strip()
