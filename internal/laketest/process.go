@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,9 +20,19 @@ import (
 
 // Tools returns a path in the checkout's directory for built programs and generated data.
 func Tools(name ...string) string {
-	_, source, _, _ := runtime.Caller(0)
-	return filepath.Join(append([]string{filepath.Dir(source), "..", "..", ".tools"}, name...)...)
+	return filepath.Join(append([]string{root, ".tools"}, name...)...)
 }
+
+// root is the checkout's, found before any test can leave it. A build with -trimpath does not know its sources' place.
+var root = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 var build = sync.OnceValue(func() error {
 	output, err := exec.Command("go", "build", "-o", Tools("flightlake"), "github.com/flightlake/flightlake/cmd/flightlake").CombinedOutput()
