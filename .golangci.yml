@@ -38,7 +38,7 @@ linters:
     depguard:
       rules:
         doors:
-          files: ["!$test", "**/{engine,writer,scd,scanplan,s3io,cache}/*.go", "**/internal/{params,restcatalog,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{engine,writer,scd,scanplan,s3io,cache}/*.go", "**/internal/{params,restcatalog,pgsync,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/flightsrv}, {pkg: github.com/flightlake/flightlake/internal/httpsrv}]
         commands:
           files: ["!$test", "!**/cmd/**", "!**/internal/{shell,load}/*.go"]
@@ -47,11 +47,14 @@ linters:
           files: ["!$test", "!**/internal/httpsrv/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/console}]
         engine:
-          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{params,restcatalog,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{params,restcatalog,pgsync,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/engine}, {pkg: github.com/flightlake/flightlake/writer}]
         params:
           files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/params}, {pkg: github.com/flightlake/flightlake/internal/restcatalog}]
+        pgsync:
+          files: ["!$test", "!**/engine/*.go"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/pgsync}]
         statements:
           files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{change,bind,inspect,cleanup,gate,syntax,commit,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/query}, {pkg: github.com/flightlake/flightlake/internal/dml}, {pkg: github.com/flightlake/flightlake/internal/ddl}, {pkg: github.com/flightlake/flightlake/internal/maintain}, {pkg: github.com/flightlake/flightlake/internal/warehouse}]

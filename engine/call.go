@@ -28,6 +28,8 @@ type call struct {
 	cancel context.CancelCauseFunc
 	conn   *duckdb.Conn
 	params duckdb.Params
+	// unguarded lifts the limits on scans.
+	unguarded bool
 	// query is nil unless the call runs a statement.
 	query *activity.Query
 	// undo has what end must do, in reverse order.
@@ -105,6 +107,7 @@ const (
 	// kindControl changes only a session or another statement, and so never waits for a slot.
 	kindControl = "control"
 	kindUpkeep  = "upkeep"
+	kindSync    = "sync"
 	// kindCatalog is another engine's change through the REST catalog.
 	kindCatalog = "catalog"
 )
@@ -146,7 +149,7 @@ func (e *Engine) Crowded() bool { return e.slots.Waiting() > 0 }
 func (e *Engine) record(stats QueryStats) {
 	e.metrics.observe(stats)
 	level := slog.LevelInfo
-	if stats.Kind == kindUpkeep {
+	if stats.Kind == kindUpkeep || stats.Kind == kindSync {
 		level = slog.LevelDebug
 	}
 	if log, ctx := e.config.Logger, context.Background(); log.Enabled(ctx, level) {
@@ -185,7 +188,7 @@ func (c *call) startSQL() error {
 func (c *call) scope(txn *commit.Txn) *bind.Scope {
 	return &bind.Scope{
 		Shared: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: c.user, Activity: c.query, System: c.systemTable,
-		Schema: c.settings.schema, TimeZone: c.settings.timeZone, NoPruning: !c.settings.pruning,
+		Schema: c.settings.schema, TimeZone: c.settings.timeZone, NoPruning: !c.settings.pruning, Unguarded: c.unguarded,
 		Defer: func(run func()) { c.undo = append(c.undo, run) },
 	}
 }

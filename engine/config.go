@@ -28,6 +28,7 @@ const (
 	DefaultRangedReadThreshold     = 256 << 10
 	DefaultCatalogCacheExpiry      = time.Minute
 	DefaultQueueTimeout            = 10 * time.Minute
+	DefaultSyncInterval            = 5 * time.Second
 	// DefaultMaxQueries applies unless twice the threads is more.
 	DefaultMaxQueries = 16
 )
@@ -54,6 +55,8 @@ type Config struct {
 	ExportPaths []string
 	// UpkeepInterval is the time between two rounds over the tables that have the property flightlake.upkeep.
 	UpkeepInterval time.Duration
+	// Sync, unless nil, has the engine follow the PostgreSQL tables of the warehouse's sync groups.
+	Sync *Sync
 
 	// MemoryLimit bounds DuckDB's memory, in bytes. By default it is DefaultMemoryPercent of the machine's.
 	MemoryLimit int64
@@ -102,6 +105,16 @@ type Config struct {
 	DebugUploadPath string
 	// DebugUploadTags are recorded with each copy.
 	DebugUploadTags map[string]string
+}
+
+// Sync says how tables follow PostgreSQL's. The zero value is ready to use.
+type Sync struct {
+	// Dir keeps the groups, with their passwords. By default it is .sync in the LocalDir.
+	Dir string
+	// Conninfo is that of the group default.
+	Conninfo string
+	// Interval is the least time between two commits of a source that has few changes.
+	Interval time.Duration
 }
 
 // Extensions says which of DuckDB's extensions to load, and from where they may come.

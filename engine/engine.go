@@ -23,6 +23,7 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/gate"
 	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/pgsync"
 	"github.com/flightlake/flightlake/internal/restcatalog"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
@@ -61,6 +62,7 @@ type Engine struct {
 	appends   change.Appends
 	shared    *bind.Shared
 	upkeep    *upkeep
+	sync      *pgsync.Service // Nil unless it is to run.
 	logins    *auth.Authenticator
 	queries   activity.Registry
 	slots     *activity.Limit
@@ -95,7 +97,9 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		return nil, errors.Join(err, e.Close())
 	}
 	if !config.ReadOnly {
-		e.upkeep = startUpkeep(e)
+		if e.upkeep = startUpkeep(e); config.Sync != nil {
+			e.sync = e.startSync()
+		}
 	}
 	return e, nil
 }
@@ -164,6 +168,7 @@ func (e *Engine) Ready(ctx context.Context) error {
 
 // Close closes every session, and then the warehouse.
 func (e *Engine) Close() error {
+	errs := []error{e.sync.Close()}
 	e.mu.Lock()
 	sessions := e.sessions
 	e.sessions = nil
@@ -171,7 +176,6 @@ func (e *Engine) Close() error {
 	if sessions == nil {
 		return nil
 	}
-	var errs []error
 	for session := range sessions {
 		errs = append(errs, session.Close())
 	}

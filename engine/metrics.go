@@ -11,6 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/activity"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/pgsync"
 )
 
 // Metrics returns the engine's Prometheus metrics, to be added to a registry.
@@ -107,6 +108,15 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		send(counter, "cache_hits_total", "Lookups that a cache answered.", c.Hits, label)
 		send(counter, "cache_misses_total", "Lookups that had to load.", c.Misses, label)
 		send(counter, "cache_evictions_total", "Entries dropped for size or age.", c.Evictions, label)
+	}
+	for _, source := range e.sync.Statuses() {
+		labels := prometheus.Labels{"source": source.Label, "target": source.Target}
+		send(gauge, "sync_lag_bytes", "PostgreSQL's log beyond what a target has of a source.", source.LagBytes, labels)
+		send(gauge, "sync_lag_seconds", "Age of the oldest change that has arrived and is not applied.", int64(source.Lag.Seconds()), labels)
+		send(counter, "sync_rows_total", "Rows of a source's last copy, and changes since.", source.Rows, labels)
+		for _, labels["state"] = range pgsync.States() {
+			send(gauge, "sync_state", "1 for the state that a source is in.", map[string]int64{source.State: 1}[labels["state"]], labels)
+		}
 	}
 	send(gauge, "duckdb_memory_limit_bytes", "The setting memory_limit.", e.config.MemoryLimit, nil)
 	send(gauge, "native_heap_bytes", "Memory in use on the C heap.", duckdb.HeapBytes(), nil)

@@ -14,6 +14,8 @@ import (
 	"github.com/flightlake/flightlake/s3io"
 )
 
+const syncDir = ".sync"
+
 // resolvePlaces fills in the paths, and makes each absolute and free of links.
 func (c *Config) resolvePlaces() (err error) {
 	if kind := c.catalogKind(); c.Warehouse == "" && (kind == glueCatalog || kind == hiveCatalog) {
@@ -39,6 +41,9 @@ func (c *Config) resolvePlaces() (err error) {
 			return err
 		}
 	}
+	if err := c.resolveSync(local); err != nil {
+		return err
+	}
 	if strings.Contains(c.DataDir, `\`) {
 		return fault.Invalid.Errorf("data_dir: DuckDB cannot write under %s, since it takes a backslash for a slash; name another directory", c.DataDir)
 	}
@@ -49,6 +54,17 @@ func (c *Config) resolvePlaces() (err error) {
 		return fmt.Errorf("export_path: %w", err)
 	}
 	return nil
+}
+
+func (c *Config) resolveSync(local string) (err error) {
+	if c.Sync == nil {
+		return nil
+	} else if c.Sync.Interval < 0 {
+		return fault.Invalid.Errorf("sync_interval cannot be negative")
+	}
+	c.Sync = &Sync{Dir: cmp.Or(c.Sync.Dir, filepath.Join(cmp.Or(local, c.DataDir), syncDir)), Conninfo: c.Sync.Conninfo, Interval: cmp.Or(c.Sync.Interval, DefaultSyncInterval)}
+	c.Sync.Dir, err = resolvePath(c.Sync.Dir)
+	return err
 }
 
 func (c *Config) resolveCatalog(local string) error {
@@ -93,6 +109,9 @@ func (c *Config) resolveLocation(location string) (string, error) {
 // privatePaths hold what no query and no table may touch directly.
 func (c *Config) privatePaths() []string {
 	paths := []string{c.DataDir, c.FileCacheDir, c.DebugUploadPath}
+	if c.Sync != nil {
+		paths = append(paths, c.Sync.Dir)
+	}
 	if file := c.catalogFile(); file != "" {
 		paths = append(paths, file, file+"-wal", file+"-shm")
 	}

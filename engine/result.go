@@ -10,6 +10,7 @@ import (
 	"github.com/flightlake/flightlake/internal/ddl"
 	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/maintain"
+	"github.com/flightlake/flightlake/internal/pgsync"
 	"github.com/flightlake/flightlake/internal/syntax"
 )
 
@@ -114,7 +115,11 @@ func (o outcome) listing(node any) (listing inspect.Listing, err error) {
 	case *syntax.DropTable, *syntax.DropSchema:
 		listing.Columns = inspect.Texts(ddl.DroppedColumns...)
 	case *syntax.Procedure:
-		listing.Columns, err = maintain.Report(node)
+		if pgsync.Handles(node) {
+			listing.Columns, err = pgsync.Report(node)
+		} else {
+			listing.Columns, err = maintain.Report(node)
+		}
 	case *syntax.Export:
 		listing.Columns = inspect.Numbers("rows_written")
 	case *syntax.Insert, *syntax.Merge, *syntax.Apply, *syntax.CreateTable:

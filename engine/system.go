@@ -13,6 +13,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/activity"
 	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/syntax"
@@ -38,7 +39,15 @@ var systemTables = map[string]struct {
 	"caches": {slices.Concat(inspect.Texts("name"), inspect.Numbers("entries", "bytes", "hits", "misses", "evictions")), (*Session).listCaches},
 }
 
-func (s *Session) systemTable(name string) (*inspect.Table, error) {
+func (s *Session) systemTable(ident catalog.Ident) (*inspect.Table, error) {
+	name := ident.Name
+	if ident.Schema == inspect.SyncSchema {
+		service, err := s.syncService()
+		if err != nil {
+			return nil, err
+		}
+		return service.Table(name)
+	}
 	table, known := systemTables[name]
 	if !known {
 		return nil, fault.NotFound.Errorf("no table sys.%s; the schema has %s", name, strings.Join(slices.Sorted(maps.Keys(systemTables)), ", "))

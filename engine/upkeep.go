@@ -84,22 +84,31 @@ func (u *upkeep) round(ctx context.Context) error {
 	return err
 }
 
-// tend makes one attempt at each job. After a conflict the table's writers have the right of way.
+// tend makes one attempt at each job. After a conflict the table's writers have the right of way,
+// except for sync, which never pauses and whose changes can wait.
 func (u *upkeep) tend(ctx context.Context, ident catalog.Ident) {
 	u.mu.Lock()
 	delete(u.commits, ident)
 	u.mu.Unlock()
 	for _, expire := range []bool{false, true} {
-		u.report(ctx, ident.String(), u.session.with(ctx, func(c *call) error {
-			c.track(kindUpkeep, "upkeep of "+ident.String())
-			w := &write{call: c, node: &maintain.Upkeep{Table: ident, Expire: expire}, sets: []duckdb.Params{nil}}
-			if err := c.startSQL(); err != nil {
-				return err
-			}
-			_, _, err := w.autocommit(nil)
-			return err
-		}))
+		job := &maintain.Upkeep{Table: ident, Expire: expire}
+		err := u.attempt(ctx, job, nil)
+		if errors.Is(err, fault.Conflict) && u.session.engine.sync.Writes(ident) {
+			err = u.attempt(ctx, job, []catalog.Ident{ident})
+		}
+		u.report(ctx, ident.String(), err)
 	}
+}
+
+func (u *upkeep) attempt(ctx context.Context, job *maintain.Upkeep, exclusive []catalog.Ident) error {
+	return u.session.with(ctx, func(c *call) error {
+		c.track(kindUpkeep, "upkeep of "+job.Table.String())
+		if err := c.startSQL(); err != nil {
+			return err
+		}
+		_, _, err := (&write{call: c, node: job, sets: []duckdb.Params{nil}}).autocommit(exclusive)
+		return err
+	})
 }
 
 func (u *upkeep) report(ctx context.Context, table string, err error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/maintain"
+	"github.com/flightlake/flightlake/internal/pgsync"
 	"github.com/flightlake/flightlake/internal/query"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/scd"
@@ -79,6 +80,8 @@ type write struct {
 	input *bind.Input
 	sets  []duckdb.Params
 	debug *change.Debug
+	// streaming reads the input as it arrives, even for a statement that could meet a conflict.
+	streaming bool
 }
 
 func (c *call) writeStatement(statement syntax.Statement, rows array.RecordReader) (outcome, error) {
@@ -187,7 +190,7 @@ func (w *write) run(txn *commit.Txn, mayShare bool) (total outcome, err error) {
 			Scope: w.scope(txn), Files: w.engine.files,
 			Options: change.Options{Isolation: defaults.IsolationLevel, Unsorted: defaults.SkipDataSorting, Debug: w.debug},
 		}}
-		if runner.Input = w.input; mayShare {
+		if runner.Input, runner.Streaming = w.input, w.streaming; mayShare {
 			runner.Appends, runner.Commit = &w.engine.appends, func() error { return w.commitTxn(txn) }
 		}
 		result, listed, err := w.dispatch(runner)
@@ -227,7 +230,11 @@ func (w *write) dispatch(r *dml.Runner) (result change.Result, listed [][]any, e
 	case *syntax.Alter:
 		err = ddl.Alter(ctx, r.Scope, node)
 	case *syntax.Procedure:
-		listed, err = maintainer.Call(ctx, node)
+		if pgsync.Handles(node) {
+			listed, err = w.callSync(r.Scope, node)
+		} else {
+			listed, err = maintainer.Call(ctx, node)
+		}
 	case *maintain.Upkeep:
 		err = maintainer.Upkeep(ctx, node)
 	case *syntax.Export:

@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/laketest"
 	"github.com/flightlake/flightlake/internal/maintain"
+	"github.com/flightlake/flightlake/internal/pgsync"
 	"github.com/flightlake/flightlake/scd"
 )
 
@@ -59,7 +60,7 @@ func TestTheManualNamesEveryProcedureOptionAndSessionSetting(t *testing.T) {
 		}
 		require.True(t, regexp.MustCompile("(?i)(`|CALL )"+name+`\b`).Match(text), "%s is not in %v", name, pages)
 	}
-	for _, name := range maintain.Procedures() {
+	for _, name := range append(maintain.Procedures(), pgsync.Procedures()...) {
 		requireIn(name, "maintenance", "history", "import", "operations")
 	}
 	for field := range reflect.TypeFor[scd.Options]().Fields() {

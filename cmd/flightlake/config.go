@@ -42,7 +42,7 @@ func (c *configCommand) Run(std streams, command *kong.Context) error {
 		value := flag.Target.Interface()
 		if text, ok := value.(fmt.Stringer); ok {
 			value = text.String()
-		} else if flag.Name == "password" && value != "" {
+		} else if (flag.Name == "password" || flag.Name == "sync-conninfo") && value != "" {
 			value = hidden
 		}
 		key, node := &yaml.Node{Kind: yaml.ScalarNode, Value: settingName(flag)}, &yaml.Node{}

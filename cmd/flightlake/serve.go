@@ -28,6 +28,9 @@ type serverSettings struct {
 	StallTimeout  time.Duration `group:"Guards" default:"${stall}" help:"Cancel a statement whose client neither reads nor sends for this long."`
 	TokenLifetime time.Duration `group:"Access" default:"${token}" help:"End a login this long after its start."`
 
+	SyncConninfo string        `group:"Sync" placeholder:"CONNINFO" help:"The PostgreSQL database of the sync group default."`
+	SyncInterval time.Duration `group:"Sync" default:"${sync}" help:"Least time between two commits of a source that has few changes."`
+
 	Access accessSettings `embed:""`
 	TLS    serverTLS      `embed:""`
 	Engine engineSettings `embed:""`
@@ -35,6 +38,7 @@ type serverSettings struct {
 
 func (s *serverSettings) resolve(logs io.Writer) (config engine.Config, encryption *tls.Config, err error) {
 	config = s.Engine.config(logs)
+	config.Sync = &engine.Sync{Conninfo: s.SyncConninfo, Interval: s.SyncInterval}
 	if err = s.Access.addTo(&config); err == nil {
 		config, err = config.Resolved()
 	}

@@ -42,6 +42,7 @@ var defaults = kong.Vars{
 	"multipart":      humanize.IBytes(s3io.DefaultMultipartThreshold),
 	"buffers":        humanize.IBytes(s3io.DefaultBufferMemory),
 	"upkeep":         engine.DefaultUpkeepInterval.String(),
+	"sync":           engine.DefaultSyncInterval.String(),
 	"http":           defaultHTTPAddress,
 	"log":            "info",
 	"queries":        strconv.Itoa(engine.DefaultMaxQueries),

@@ -72,3 +72,12 @@ func (in *Input) named(ctx context.Context, onePass bool) (query string, err err
 	}
 	return "SELECT " + strings.Join(columns, ", ") + " " + query, err
 }
+
+// Discard frees the staged copy, so that the connection can take another Input. There may be no Input.
+func (in *Input) Discard(ctx context.Context) (err error) {
+	if in != nil && in.staged {
+		in.staged, in.consumed = false, true
+		_, err = in.conn.Exec(ctx, "DROP TABLE "+quote.Name(inputTable), nil)
+	}
+	return err
+}

@@ -60,8 +60,8 @@ type Scope struct {
 	Activity *activity.Query
 	// Defer has a function called at the statement's end, once DuckDB has stopped.
 	Defer func(func())
-	// System returns a table of the schema sys.
-	System func(name string) (*inspect.Table, error)
+	// System returns a table of the schema sys or sync.
+	System func(catalog.Ident) (*inspect.Table, error)
 	// Schema is the current schema.
 	Schema   string
 	TimeZone string

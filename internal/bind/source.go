@@ -44,8 +44,13 @@ func (s *Scope) Source(ctx context.Context, name syntax.Name) (source Source, er
 			source.Listing, err = inspect.Information(s.Txn, s.Visible, source.Name.Name)
 			return source, err
 		case inspect.SystemSchema:
-			source.Listing, err = s.System(source.Name.Name)
+			source.Listing, err = s.System(source.Name)
 			return source, err
+		case inspect.SyncSchema: // A schema of that name, which another engine may have made, goes first.
+			if stored, _ := s.FindSchema(ctx, syntax.Name{schema}); stored == "" {
+				source.Listing, err = s.System(source.Name)
+				return source, err
+			}
 		}
 	}
 	if source.Table, err = s.Resolve(ctx, name); err == nil {

@@ -54,7 +54,7 @@ func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Resu
 
 func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query string) (change.Result, error) {
 	replaces := insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil
-	r.Streaming = !replaces // Only a plain append is sure not to have to run again.
+	r.Streaming = r.Streaming || !replaces // Only a plain append is sure not to have to run again.
 	if insert.ReplaceWhere != "" {
 		with, err := r.stageWith(ctx, insert.With)
 		if err != nil {

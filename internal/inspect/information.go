@@ -20,6 +20,8 @@ const (
 	InformationSchema = "information_schema"
 	// SystemSchema describes the server.
 	SystemSchema = "sys"
+	// SyncSchema has the procedures and tables for following PostgreSQL.
+	SyncSchema = "sync"
 )
 
 var tableName = Texts("table_catalog", "table_schema", "table_name")

@@ -23,7 +23,7 @@ func NewScratch(parent string) (*Scratch, error) {
 		return nil, err
 	}
 	// Held so that nobody takes our directory for abandoned before we have locked it.
-	parentLock, err := lock(parent, syscall.LOCK_EX)
+	parentLock, err := Lock(parent, syscall.LOCK_EX)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func NewScratch(parent string) (*Scratch, error) {
 	if err != nil {
 		return nil, err
 	}
-	held, err := lock(dir, syscall.LOCK_EX)
+	held, err := Lock(dir, syscall.LOCK_EX)
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
@@ -55,7 +55,7 @@ func reclaim(parent string) error {
 			continue
 		}
 		dir := filepath.Join(parent, entry.Name())
-		held, err := lock(dir, syscall.LOCK_EX|syscall.LOCK_NB)
+		held, err := Lock(dir, syscall.LOCK_EX|syscall.LOCK_NB)
 		if err != nil {
 			continue // Its process is alive.
 		}
@@ -66,7 +66,8 @@ func reclaim(parent string) error {
 	return nil
 }
 
-func lock(dir string, how int) (*os.File, error) {
+// Lock takes a directory's flock, which lasts until the file is closed.
+func Lock(dir string, how int) (*os.File, error) {
 	file, err := os.Open(dir)
 	if err != nil {
 		return nil, err

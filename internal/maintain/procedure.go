@@ -136,36 +136,8 @@ func (a arguments) instant(name string, fallback time.Time) time.Time {
 }
 
 func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Option) (args arguments, err error) {
-	parameters := slices.Concat(texts("table"), p.parameters)
-	names := types.Names(parameters)
-	args.values = map[string]string{}
-	for i, argument := range given {
-		if argument.Name != "" {
-			i = slices.Index(names, argument.Name)
-		}
-		if i < 0 || i >= len(names) {
-			return args, fault.Invalid.Errorf("it has no parameter %s; it takes %s", cmp.Or(argument.Name, fmt.Sprint("number ", i+1)), strings.Join(names, ", "))
-		}
-		if _, repeated := args.values[names[i]]; repeated {
-			return args, fault.Invalid.Errorf("%s is given twice", names[i])
-		}
-		expr := types.Cast("("+argument.Value+")", parameters[i].Type)
-		if parameters[i].Type.Text == "TIMESTAMPTZ" {
-			expr = "epoch_us(" + expr + ")"
-		}
-		values, err := r.Values(ctx, expr)
-		if err != nil {
-			return args, fmt.Errorf("%s must be a %s (a text needs single quotes): %w", names[i], parameters[i].Type.Text, err)
-		}
-		if !values[0].Valid {
-			return args, fault.Invalid.Errorf("%s cannot be NULL or infinite", names[i])
-		}
-		args.values[names[i]] = values[0].String
-	}
-	for _, name := range names[:1+p.required] {
-		if args.values[name] == "" {
-			return args, fault.Invalid.Errorf("it needs %s", strings.Join(names[:1+p.required], ", "))
-		}
+	if args.values, err = r.Arguments(ctx, slices.Concat(texts("table"), p.parameters), 1+p.required, given); err != nil {
+		return args, err
 	}
 	args.table, err = syntax.ParseName(r.Conn, args.values["table"])
 	return args, err

@@ -115,6 +115,8 @@ func (c *completer) tables(ctx context.Context, schema, typed string) []string {
 	switch {
 	case strings.EqualFold(schema, "sys"):
 		return withPrefix([]string{"caches", "queries", "sessions"}, typed)
+	case strings.EqualFold(schema, "sync"):
+		return withPrefix([]string{"groups", "status", "tables"}, typed)
 	case schema != "":
 		return c.spell(c.ask(ctx, tables+"lower(table_schema) = lower("+quote.Text(schema)+")"), typed, "")
 	}

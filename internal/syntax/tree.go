@@ -181,6 +181,9 @@ func (w *walker) walk(value any, ctes []string, from int) {
 	case kind == "BASE_TABLE":
 		w.table(n, ctes, from)
 	case kind == "TABLE_FUNCTION":
+		if w.tableInBrackets(n, from) {
+			return
+		}
 		w.call(n)
 	case kind == "SHOW_REF" && n["query"] == nil:
 		w.text.unsupported("SHOW cannot be part of a query")
@@ -246,6 +249,17 @@ func (w *walker) table(n node, ctes []string, from int) {
 	if !w.locate(ref, at.tokens) {
 		w.text.unsupported("cannot read the table name %s; write it in double quotes", name)
 	}
+}
+
+// tableInBrackets takes sync.status() and its kin for the tables that they are.
+func (w *walker) tableInBrackets(n node, from int) bool {
+	at := w.at(n)
+	if at == nil || len(at.tokens) < 5 || !at.at("sync .") || !is(at.tokens[3], "(") || !is(at.tokens[4], ")") || n["sample"] != nil {
+		return false
+	}
+	name := Name{"sync", str(child(n, "function")["function_name"])}
+	w.tree.Tables = append(w.tree.Tables, TableRef{Name: name, Aliased: str(n["alias"]) != "", From: from, Start: at.tokens[0].Start, End: at.tokens[4].End()})
+	return true
 }
 
 // atClause finds the clause among the tokens that start with a table's name.

@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/pgsync"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+func (e *Engine) startSync() *pgsync.Service {
+	c := e.config
+	return pgsync.Start(pgsync.Config{
+		Lake: syncLake{e.internalSession()}, Dir: c.Sync.Dir, Scratch: e.scratch.Dir, Conninfo: c.Sync.Conninfo, Interval: c.Sync.Interval, Logger: c.Logger,
+	})
+}
+
+// syncService is for those who may see and manage it.
+func (s *Session) syncService() (*pgsync.Service, error) {
+	switch e := s.engine; {
+	case !s.user.RunsServer():
+		return nil, fault.Denied.Errorf("sync is for admins of all schemas, which user %s is not", s.user.Name)
+	case e.config.ReadOnly:
+		return nil, fault.Denied.Errorf("the server is read_only, and runs no sync")
+	case e.sync == nil:
+		return nil, fault.Unsupported.Errorf("sync runs only in a server; start flightlake serve, and connect with --url")
+	default:
+		return e.sync, nil
+	}
+}
+
+func (w *write) callSync(scope *bind.Scope, call *syntax.Procedure) ([][]any, error) {
+	service, err := w.syncService()
+	if err != nil {
+		return nil, err
+	}
+	// ADBC opens a transaction unasked, so only one that would seem to include the call is refused.
+	if scope.Txn.Changed() {
+		return nil, fault.Invalid.Errorf("%s takes effect at once, and cannot be part of a transaction; COMMIT first", call.Name)
+	}
+	return service.Call(w.ctx, scope, call)
+}
+
+// syncLake runs sync's transactions, which never queue behind users' statements.
+type syncLake struct{ session *Session }
+
+func (l syncLake) Transact(ctx context.Context, shown string, exclusive []catalog.Ident, run func(context.Context, pgsync.Tx) error) error {
+	return l.session.with(ctx, func(c *call) error {
+		if c.unguarded, c.settings.write.OnEmptySource = true, "apply"; shown != "" {
+			c.track(kindSync, shown)
+		}
+		if err := c.startSQL(); err != nil {
+			return err
+		}
+		txn, err := c.engine.committer.Begin(c.ctx, c.catalog, exclusive...)
+		if err != nil {
+			return err
+		}
+		defer txn.Rollback()
+		if err := run(c.ctx, syncTx{&write{call: c, sets: []duckdb.Params{nil}}, txn}); err != nil {
+			return err
+		}
+		return c.commitTxn(txn)
+	})
+}
+
+type syncTx struct {
+	w   *write
+	txn *commit.Txn
+}
+
+func (t syncTx) Scope() *bind.Scope { return t.w.scope(t.txn) }
+
+func (t syncTx) Receive(rows array.RecordReader, stage bool) (err error) {
+	w := t.w
+	if err := w.input.Discard(w.ctx); err != nil {
+		return err
+	}
+	// A sort would hold all of a copy, which mostly comes in the order of its key anyway.
+	w.streaming, w.settings.write.SkipDataSorting = !stage, !stage
+	if w.input, err = bind.NewInput(w.conn, w.conn.NewStream(w.ctx, rows)); err == nil && stage {
+		_, err = w.input.Stage(w.ctx)
+	}
+	return err
+}
+
+func (t syncTx) Exec(sql string) error {
+	w := t.w
+	script, err := syntax.Parse(w.conn, sql)
+	if err != nil {
+		return err
+	}
+	w.node = script[0].Node
+	result, err := w.run(t.txn, false)
+	w.query.Update(func(stats *QueryStats) { stats.RowsChanged += result.RowsAffected() })
+	return err
+}

@@ -1,0 +1,48 @@
+package bind
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// Arguments evaluates those of a procedure, whose first few parameters are required. It returns the
+// values by name, as text. An instant is in microseconds.
+func (s *Scope) Arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Option) (map[string]string, error) {
+	names, args := types.Names(parameters), map[string]string{}
+	for i, argument := range given {
+		if argument.Name != "" {
+			i = slices.Index(names, argument.Name)
+		}
+		if i < 0 || i >= len(names) {
+			return nil, fault.Invalid.Errorf("it has no parameter %s; it takes %s", cmp.Or(argument.Name, fmt.Sprint("number ", i+1)), strings.Join(names, ", "))
+		}
+		if _, repeated := args[names[i]]; repeated {
+			return nil, fault.Invalid.Errorf("%s is given twice", names[i])
+		}
+		expr := types.Cast("("+argument.Value+")", parameters[i].Type)
+		if parameters[i].Type.Text == "TIMESTAMPTZ" {
+			expr = "epoch_us(" + expr + ")"
+		}
+		values, err := s.Values(ctx, expr)
+		if err != nil {
+			return nil, fmt.Errorf("%s must be a %s (a text needs single quotes): %w", names[i], parameters[i].Type.Text, err)
+		}
+		if !values[0].Valid {
+			return nil, fault.Invalid.Errorf("%s cannot be NULL or infinite", names[i])
+		}
+		args[names[i]] = values[0].String
+	}
+	for _, name := range names[:required] {
+		if args[name] == "" {
+			return nil, fault.Invalid.Errorf("it needs %s", strings.Join(names[:required], ", "))
+		}
+	}
+	return args, nil
+}

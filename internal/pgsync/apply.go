@@ -1,0 +1,111 @@
+package pgsync
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/quote"
+)
+
+// applyParcels merges the changes that the record lacks, and moves it on.
+func applyParcels(tx Tx, s source, r *record, parcels []*parcel) error {
+	var files []io.Reader
+	for _, p := range parcels {
+		file, err := os.Open(p.file.Name())
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		files = append(files, file)
+	}
+	e := newEvents(r, io.MultiReader(files...))
+	for more := true; more; more = e.truncated {
+		e.segment = segment{incomplete: map[int]bool{}}
+		rows, err := e.reader(e.next)
+		if err == nil {
+			err = tx.Receive(rows, true)
+		}
+		// Without versions, what goes before a TRUNCATE leaves no trace.
+		if err == nil && e.count > 0 && (s.SCD2 || !e.truncated) {
+			err = tx.Exec(s.merge(r.Columns, slices.Sorted(maps.Keys(e.incomplete))))
+		}
+		if err == nil && e.truncated {
+			err = tx.Exec(s.truncate(r))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	r.LSN = parcels[len(parcels)-1].to
+	return nil
+}
+
+func (s source) truncate(r *record) string {
+	if !s.SCD2 {
+		return "DELETE FROM " + s.targetSQL() + " WHERE " + s.ownRows()
+	}
+	r.Instant += 2 // The versions before it and after it may be of the same transaction.
+	return s.apply("SNAPSHOT", r.Columns, "SELECT "+converted(s, r.Columns)+" FROM input() WHERE false", effectiveAt(r.Instant-1))
+}
+
+func keyCells(columns []column) (cells []string) {
+	for i, c := range columns {
+		if c.Key {
+			cells = append(cells, cell(i))
+		}
+	}
+	return cells
+}
+
+// merge returns the statement that applies each key's last event, or for versions its last in each transaction.
+func (s source) merge(columns []column, incomplete []int) string {
+	identity, items, options := keyCells(columns), "", []string{"operation_column = " + quote.Text(operationColumn), fmt.Sprintf("delete_value = '%d'", deletion)}
+	if s.SCD2 {
+		identity, items = append(identity, "instant"), ", make_timestamptz(instant) AS "+instantColumn
+		options = append(options, "effective_column = "+quote.Text(instantColumn))
+	}
+	with, from, values := "", "input()", converted(s, columns)
+	if incomplete != nil {
+		with, from, values = s.completed(columns, incomplete)
+	}
+	return s.apply("CHANGES", columns, fmt.Sprintf("%sSELECT %s, operation AS %s%s FROM %s WHERE sequence IN (SELECT max(sequence) FROM input() GROUP BY %s)",
+		with, values, operationColumn, items, from, strings.Join(identity, ", ")), options...)
+}
+
+// completed gives each unchanged value the one that its row last had, among the events or else in the target.
+//
+// A stay is the time that a row spends under one key. It is named by the event that starts it, or by 0 if that is
+// before all events. Following the moves back from a stay leads to the first, which identifies the row.
+func (s source) completed(columns []column, incomplete []int) (with, from, values string) {
+	keys := keyCells(columns)
+	var packed, same, filled, stored, items []string
+	for i, c := range columns {
+		value := convert(cell(i), c.Type)
+		if c.Key {
+			packed = append(packed, cell(i)+" := "+cell(i))
+			same = append(same, fmt.Sprintf("t.%s = %s", quote.Name(c.Name), convert("o.origin."+cell(i), c.Type)))
+		}
+		if slices.Contains(incomplete, i) {
+			filled = append(filled, fmt.Sprintf("CASE WHEN %s = %s THEN coalesce(last_value(nullif(%[1]s, %[2]s) IGNORE NULLS) OVER life, %[1]s) ELSE %[1]s END AS %[1]s", cell(i), unchangedSQL))
+			stored = append(stored, fmt.Sprintf("t.%s AS stored_%s", quote.Name(c.Name), cell(i)))
+			value = fmt.Sprintf("CASE WHEN %s = %s THEN stored_%[1]s ELSE %[3]s END", cell(i), unchangedSQL, convert("nullif("+cell(i)+", "+unchangedSQL+")", c.Type))
+		}
+		items = append(items, value+" AS "+quote.Name(c.Name))
+	}
+	open := map[bool]string{true: " AND " + endColumn + " IS NULL"}[s.SCD2]
+	with = fmt.Sprintf(`WITH RECURSIVE
+		stays AS MATERIALIZED (SELECT sequence, operation, struct_pack(%s) AS key,
+			coalesce(max(sequence) FILTER (operation IN (%d, %d)) OVER (PARTITION BY %s ORDER BY sequence), 0) AS stay FROM input()),
+		moves AS MATERIALIZED (SELECT m.stay, d.key AS origin, d.stay AS first FROM stays m JOIN stays d ON d.sequence = m.sequence - 1 WHERE m.operation = %[3]d),
+		roots AS (FROM moves WHERE first NOT IN (SELECT stay FROM moves) UNION ALL SELECT m.stay, r.origin, r.first FROM moves m JOIN roots r ON m.first = r.stay),
+		lives AS MATERIALIZED (SELECT sequence, coalesce(r.origin, s.key) AS origin, coalesce(r.first, s.stay) AS first FROM stays s LEFT JOIN roots r USING (stay)),
+		filled AS (SELECT * REPLACE (%[5]s) FROM input() JOIN lives USING (sequence) WINDOW life AS (PARTITION BY origin, first ORDER BY sequence)),
+		stored AS (SELECT o.origin, %s FROM (SELECT DISTINCT origin FROM lives WHERE first = 0) o JOIN (FROM %s WHERE %s%s) t ON %s) `,
+		strings.Join(packed, ", "), insertion, move, strings.Join(keys, ", "), strings.Join(filled, ", "),
+		strings.Join(stored, ", "), s.targetSQL(), s.ownRows(), open, strings.Join(same, " AND "))
+	return with, "filled LEFT JOIN stored USING (origin)", strings.Join(items, ", ") + ", " + quote.Text(s.label()) + " AS " + sourceColumn
+}

@@ -1,0 +1,181 @@
+package pgsync
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/flightlake/flightlake/internal/quote"
+)
+
+// copy replaces the source's rows in one commit.
+func (f *follower) copy() error {
+	s, r := f.source, f.run
+	t, err := describe(f.ctx, r.pg, r.pg.slot, s.OID)
+	if err != nil {
+		return err
+	}
+	if err := s.checkIdentity(t); err != nil {
+		return err
+	}
+	if err := t.check(r.pg.user()); err != nil {
+		return err
+	}
+	if err := r.pg.publish(f.ctx, t); err != nil {
+		return err
+	}
+	conn, lsn, err := r.pg.openSnapshot(f.ctx)
+	if err != nil {
+		return err
+	}
+	defer hangUp(conn)
+	f.set(func() { f.trouble.err = nil })
+	var copied record
+	err = r.Lake.Transact(f.ctx, "copy of "+s.label(), nil, func(ctx context.Context, tx Tx) (err error) {
+		copied, err = copySnapshot(ctx, tx, conn, r.pg.slot, s, lsn)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	goal, _ := r.pg.logEnd(f.ctx) // Without it, the source shows as streaming a little early.
+	if err := r.updateSource(s, func(s *source) { s.Copied = true }); err != nil {
+		return err
+	}
+	r.noteRecord(s, copied, true)
+	f.set(func() { f.copied, f.goal = true, goal })
+	return nil
+}
+
+// openSnapshot returns a connection that sees just the transactions which commit before a position.
+func (pg *server) openSnapshot(ctx context.Context) (*pgx.Conn, pglogrepl.LSN, error) {
+	exporter, err := pg.dial(ctx, true)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer hangUp(exporter)
+	lsn, snapshot, err := pg.createSlot(ctx, exporter, "flightlake_copy_"+strings.ToLower(rand.Text()), true)
+	if err != nil {
+		return nil, 0, err
+	}
+	conn, err := pg.dial(ctx, false)
+	if err != nil {
+		return nil, 0, err
+	}
+	if _, err := conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+quote.Text(snapshot)); err != nil {
+		hangUp(conn)
+		return nil, 0, err
+	}
+	return conn, lsn, nil
+}
+
+func copySnapshot(ctx context.Context, tx Tx, conn *pgx.Conn, publication string, s source, lsn pglogrepl.LSN) (r record, err error) {
+	t, err := describe(ctx, conn, publication, s.OID)
+	if err != nil {
+		return r, err
+	}
+	if err := s.checkIdentity(t); err != nil {
+		return r, err
+	}
+	var now time.Time
+	if err := conn.QueryRow(ctx, "SELECT now()").Scan(&now); err != nil {
+		return r, err
+	}
+	target, err := tx.Scope().Txn.Load(ctx, s.target())
+	if err = cmp.Or(err, stopIfInvalid(conform(ctx, tx, s, t.columns))); err != nil {
+		return r, err
+	}
+	old := readRecord(target, s)
+	r = record{Copy: s.Copy, LSN: lsn, Instant: max(now.UnixMicro(), old.Instant+1), Membership: t.membership, Columns: t.columns, stored: old.stored}
+
+	only := map[bool]string{true: "ONLY "}[t.kind == "rp"] // Children by inheritance are not published.
+	frontend, socket := conn.PgConn().Frontend(), conn.PgConn().Conn()
+	context.AfterFunc(ctx, func() { _ = socket.Close() }) // That ends a read.
+	frontend.Send(&pgproto3.Query{String: fmt.Sprintf("COPY (SELECT %s FROM %s%s) TO STDOUT", quote.Names(namesOf(t.columns)), only, t.sql())})
+	if err := frontend.Flush(); err != nil {
+		return r, err
+	}
+	lines := &copyLines{texts: newTexts(t.columns), from: frontend}
+	rows, err := lines.reader(lines.next)
+	if err == nil {
+		err = tx.Receive(rows, false)
+	}
+	if err != nil {
+		return r, err
+	}
+	query := "SELECT " + converted(s, t.columns) + " FROM input()"
+	statement := fmt.Sprintf("INSERT INTO %s BY NAME REPLACE WHERE %s %s", s.targetSQL(), s.ownRows(), query)
+	if s.SCD2 {
+		statement = s.apply("SNAPSHOT", t.columns, query, effectiveAt(r.Instant))
+	}
+	if err := tx.Exec(statement); err != nil {
+		return r, err
+	}
+	r.Rows = lines.count
+	r.write(tx, s)
+	return r, nil
+}
+
+func effectiveAt(instant int64) string {
+	return "effective_at = " + quote.Text(time.UnixMicro(instant).UTC().Format("2006-01-02 15:04:05.999999+00"))
+}
+
+// copyLines reads COPY's text format, which has a row in each message.
+type copyLines struct {
+	*texts
+	from  *pgproto3.Frontend
+	count int64
+}
+
+func (c *copyLines) next() (bool, error) {
+	line, err := nextData(c.from)
+	if errors.Is(err, io.EOF) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	c.count++
+	line, escaped := line[:len(line)-1], bytes.IndexByte(line, '\\') >= 0
+	for i := range c.columns {
+		value := line
+		if end := bytes.IndexByte(line, '\t'); end >= 0 {
+			value, line = line[:end], line[end+1:]
+		}
+		if escaped {
+			value = unescape(value)
+		}
+		if err := c.add(i, value); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// unescape works in place, and returns nil for NULL.
+func unescape(value []byte) []byte {
+	if string(value) == `\N` {
+		return nil
+	}
+	plain := value[:0]
+	for {
+		i := bytes.IndexByte(value, '\\')
+		if i < 0 {
+			return append(plain, value...)
+		}
+		meant := value[i+1]
+		if k := strings.IndexByte("bfnrtv", meant); k >= 0 {
+			meant = "\b\f\n\r\t\v"[k]
+		}
+		plain, value = append(append(plain, value[:i]...), meant), value[i+2:]
+	}
+}

@@ -1,0 +1,238 @@
+package pgsync
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+const longestSourceWait = 5 * time.Minute
+
+// errNeedsCopy is for a change to the rows that is not in the log.
+var errNeedsCopy = errors.New("a column was added with a default")
+
+// follower brings one source's changes into its target.
+type follower struct {
+	run    *run
+	source source
+	feed   *feed
+	ctx    context.Context
+	end    context.CancelFunc
+	done   chan struct{}
+
+	mu sync.Mutex
+	// copied is false until the target is known to have the copy, and goal is where catching up ends.
+	copied  bool
+	goal    pglogrepl.LSN
+	trouble trouble
+}
+
+func (r *run) newFollower(s source) *follower {
+	f := &follower{run: r, source: s, feed: newFeed(r.Scratch), done: make(chan struct{}), copied: s.Copied, goal: pglogrepl.LSN(r.logEnd.Load())}
+	f.ctx, f.end = context.WithCancel(r.ctx)
+	return f
+}
+
+func (f *follower) start() {
+	f.run.running.Go(func() {
+		again := f.work()
+		if close(f.done); again {
+			f.run.refresh()
+		}
+	})
+}
+
+func (f *follower) set(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+}
+
+// work reports whether the source has a new state, and so needs a new follower.
+func (f *follower) work() bool {
+	r, log := f.run, f.run.Logger.With("source", f.source.label())
+	for {
+		err := f.follow()
+		f.feed.setFlowing(false)
+		reason, stopped := errors.AsType[stop](err)
+		switch {
+		case f.ctx.Err() != nil:
+			return false
+		case stopped:
+			log.Error("a source has stopped, and needs sync.resync_table", "error", reason)
+			return f.retire(func(s *source) { s.Stopped = reason.Error() })
+		case errors.Is(err, errNeedsCopy):
+			log.Info("a source is copied again", "reason", err)
+			return f.retire(func(s *source) { s.Copy, s.Copied = rand.Text(), false })
+		}
+		f.set(func() { f.trouble = f.trouble.again(err, longestSourceWait) })
+		log.Warn("a source failed, and will be tried again", "error", err, "retry_at", f.trouble.retryAt)
+		if !sleep(f.ctx, time.Until(f.trouble.retryAt)) || r.ctx.Err() != nil {
+			return false
+		}
+	}
+}
+
+// retire stores that the source no longer needs its changes, and only then lets them go.
+func (f *follower) retire(edit func(*source)) bool {
+	if err := f.run.updateSource(f.source, edit); err != nil {
+		f.run.fail(err)
+		return false
+	}
+	f.feed.close()
+	return true
+}
+
+// follow ends only with an error.
+func (f *follower) follow() (err error) {
+	defer fault.Recover(&err)
+	r := f.run
+	if !f.copied {
+		if err := r.copies.take(f.ctx, f.copy); err != nil {
+			return err
+		}
+	}
+	flushed, checked := time.Now().Add(-r.Interval), time.Time{}
+	for {
+		if time.Since(checked) >= r.checkInterval() {
+			if err := f.flush(nil); err != nil {
+				return err
+			}
+			checked = time.Now()
+		}
+		next := checked.Add(r.checkInterval())
+		if due := f.feed.due(flushed.Add(r.Interval), r.Interval); !due.IsZero() && !due.After(time.Now()) {
+			parcels, err := f.feed.take()
+			if err != nil {
+				r.fail(err)
+				return err
+			}
+			if len(parcels) > 0 {
+				if err := r.flushes.take(f.ctx, func() error { return f.flush(parcels) }); err != nil {
+					return err
+				}
+				if f.feed.release(parcels); parcels[len(parcels)-1].bytes < fullBytes {
+					flushed = time.Now()
+				}
+			}
+			next = time.Now()
+		} else if !due.IsZero() && due.Before(next) {
+			next = due
+		}
+		f.feed.setFlowing(true)
+		f.set(func() { f.trouble = trouble{} })
+		select {
+		case <-f.feed.wake:
+		case <-time.After(time.Until(next)):
+		case <-f.ctx.Done():
+			return context.Cause(f.ctx)
+		}
+	}
+}
+
+// flush commits parcels. With none, it only looks for what the stream does not tell.
+func (f *follower) flush(parcels []*parcel) error {
+	s, shown, exclusive := f.source, "", []catalog.Ident(nil)
+	if parcels != nil { // With its turn at the table, it cannot lose to upkeep.
+		shown, exclusive = "sync of "+s.label(), []catalog.Ident{s.target()}
+	}
+	var r record
+	err := f.run.Lake.Transact(f.ctx, shown, exclusive, func(ctx context.Context, tx Tx) (err error) {
+		if r, err = standing(ctx, tx, s); err != nil {
+			return err
+		}
+		changed := false
+		if parcels == nil || !r.fits(parcels) {
+			if changed, err = f.reconcile(ctx, tx, &r); err != nil {
+				return err
+			}
+		}
+		if !r.fits(parcels) {
+			return stopf("the columns of %s were changed, and then changed back", s.name())
+		}
+		if n := len(parcels); n > 0 && parcels[n-1].to > r.LSN {
+			changed, err = true, applyParcels(tx, s, &r, parcels)
+		}
+		if changed && err == nil {
+			r.write(tx, s)
+		}
+		return err
+	})
+	if err == nil {
+		f.run.noteRecord(s, r, parcels != nil)
+	}
+	return err
+}
+
+// fits reports whether the changes that are yet to be applied have the recorded columns, or the first few of them.
+func (r record) fits(parcels []*parcel) bool {
+	same := func(sent *pglogrepl.RelationMessageColumn, c column) bool {
+		return sent.Name == c.Name && sent.DataType == c.OID && sent.TypeModifier == c.Modifier
+	}
+	for _, p := range parcels {
+		for _, s := range p.shapes {
+			if s.commit >= r.LSN && !slices.EqualFunc(s.Columns, r.Columns[:min(len(s.Columns), len(r.Columns))], same) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// reconcile compares the record with PostgreSQL's catalog, and reports whether it has added columns.
+func (f *follower) reconcile(ctx context.Context, tx Tx, r *record) (bool, error) {
+	s, pg := f.source, f.run.pg
+	t, err := describe(ctx, pg, pg.slot, s.OID)
+	if err != nil {
+		return false, err
+	}
+	if err := s.checkIdentity(t); err != nil {
+		return false, err
+	}
+	known := len(r.Columns)
+	switch {
+	case t.membership != r.Membership:
+		return false, stopf("%s was taken out of the publication %s", t, pg.slot)
+	case t.anonymous != "":
+		return false, stop{t.check(pg.user())}
+	case slices.Equal(t.columns, r.Columns):
+		return false, nil
+	}
+	changes := difference(r.Columns, t.columns, "in the lake", "in PostgreSQL")
+	switch {
+	case changes == "":
+		return false, stopf("a column of %s was dropped, and added again", t)
+	case len(t.columns) < known || !slices.Equal(t.columns[:known], r.Columns) || len(keysOf(t.columns[known:])) > 0:
+		return false, stopf("the columns of %s have changed: %s", t, changes)
+	case len(f.run.current().into(s.target())) > 1:
+		return false, stopf("the columns of %s have changed, and its target has other sources: %s", t, changes)
+	case slices.ContainsFunc(t.columns[known:], func(c column) bool { return slices.Contains(t.defaulted, c.Number) }):
+		return false, errNeedsCopy
+	}
+	r.Columns = t.columns
+	return true, stopIfInvalid(conform(ctx, tx, s, t.columns))
+}
+
+func (s source) checkIdentity(t *relation) error {
+	if t == nil {
+		return stopf("%s was dropped in PostgreSQL", s.name())
+	} else if t.schema != s.Schema || t.name != s.Table {
+		return stopf("%s was renamed to %s in PostgreSQL", s.name(), t)
+	}
+	return nil
+}
+
+func stopIfInvalid(err error) error {
+	if errors.Is(err, fault.Invalid) {
+		return stop{err}
+	}
+	return err
+}

@@ -1,0 +1,187 @@
+// Package pgsync keeps lake tables in step with PostgreSQL's, by logical replication.
+//
+// A group reads one slot, and appends each source's changes to that source's feed on the disk. A follower for each
+// source takes whole transactions off its feed, and commits them together with a record of how far they reach. That
+// record alone says what is applied, so anything can be sent twice. The slot is confirmed up to the oldest change that
+// is still in a feed.
+//
+// A source joins the stream before its snapshot is taken. So no copy and no failure holds up the other sources.
+package pgsync
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/localio"
+)
+
+// Lake is all that sync needs of the engine.
+type Lake interface {
+	// Transact commits what run does, which keeps other writers of this process off the tables in exclusive.
+	// Unless shown is empty, it is listed in sys.queries.
+	Transact(ctx context.Context, shown string, exclusive []catalog.Ident, run func(context.Context, Tx) error) error
+}
+
+// Tx is a transaction of an admin to whom no guard applies.
+type Tx interface {
+	Scope() *bind.Scope
+	// Receive makes rows what input() reads. Unless it stages them, they are read once, by the next statement.
+	Receive(rows array.RecordReader, stage bool) error
+	Exec(sql string) error
+}
+
+// Config is fixed when a Service starts.
+type Config struct {
+	Lake Lake
+	// Dir keeps the groups, and Scratch the feeds.
+	Dir, Scratch string
+	// Conninfo is that of groups which have none of their own.
+	Conninfo string
+	// Interval is the least time between two commits of a source that has few changes.
+	Interval time.Duration
+	Logger   *slog.Logger
+}
+
+// How many sources may be at each kind of work. A copy takes a connection, and for a moment a slot.
+const maxCopies, maxFlushes = 4, 4
+
+// Service runs the groups of a warehouse, unless another process does.
+type Service struct {
+	Config
+	alive   context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+
+	// calls lets one procedure run at a time.
+	calls, copies, flushes turns
+
+	// progress has that of each source, by its label.
+	progress sync.Map
+
+	mu     sync.Mutex
+	lock   *os.File // Nil until this process has the groups.
+	state  state
+	groups map[string]*group
+}
+
+// Start resumes the groups. If another process has them, it takes over when that ends.
+func Start(config Config) *Service {
+	s := &Service{Config: config, calls: make(turns, 1), copies: make(turns, maxCopies), flushes: make(turns, maxFlushes), groups: map[string]*group{}}
+	s.alive, s.end = context.WithCancel(context.Background())
+	if err := s.takeCharge(false); err != nil {
+		s.Logger.Warn("sync is not running", "error", err)
+	}
+	s.running.Go(func() {
+		for sleep(s.alive, time.Second) && !s.inCharge() {
+			_ = s.takeCharge(false) // Each procedure and table reports it.
+		}
+	})
+	return s
+}
+
+func (s *Service) inCharge() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lock != nil
+}
+
+// takeCharge leaves no trace in a warehouse that has never had a group, unless it is to create one.
+func (s *Service) takeCharge(create bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, err := os.Stat(s.Dir); s.lock != nil || s.alive.Err() != nil || !create && errors.Is(err, os.ErrNotExist) {
+		return s.alive.Err()
+	}
+	if err := errors.Join(localio.FS{}.MakeDir(s.Dir), os.Chmod(s.Dir, 0o700)); err != nil {
+		return err
+	}
+	lock, err := localio.Lock(s.Dir, syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return fault.Unavailable.Errorf("another server runs the sync of this warehouse; connect to that one")
+	} else if err != nil {
+		return err
+	}
+	if s.state, err = readState(s.stateFile()); err != nil {
+		return errors.Join(err, lock.Close())
+	}
+	s.lock = lock
+	for name, g := range s.state.Groups {
+		if g.Enabled {
+			s.groups[name] = s.startGroup(name)
+		}
+	}
+	return nil
+}
+
+func (s *Service) stateFile() string { return filepath.Join(s.Dir, "groups.json") }
+
+// Close stops all work. What was not committed is sent again after the next start. The Service may be nil.
+func (s *Service) Close() (err error) {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	s.end()
+	s.mu.Unlock()
+	s.running.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lock != nil {
+		err, s.lock = s.lock.Close(), nil
+	}
+	return err
+}
+
+// turns is a semaphore.
+type turns chan struct{}
+
+func (t turns) take(ctx context.Context, run func() error) error {
+	select {
+	case t <- struct{}{}:
+		defer func() { <-t }()
+		return run()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// signal wakes one goroutine, now or when it next waits.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether the context is still alive.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// trouble is a failure that is tried again.
+type trouble struct {
+	err      error
+	failures int
+	retryAt  time.Time
+}
+
+func (t trouble) again(err error, longest time.Duration) trouble {
+	return trouble{err, t.failures + 1, time.Now().Add(min(time.Second<<min(t.failures, 20), longest))}
+}

@@ -1,0 +1,210 @@
+package pgsync
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// The states of a source.
+const (
+	snapshot  = "SNAPSHOT"
+	catchup   = "CATCHUP"
+	streaming = "STREAMING"
+	errored   = "ERRORED"
+	disabled  = "DISABLED"
+)
+
+// States lists those that a source can be in.
+func States() []string { return []string{snapshot, catchup, streaming, errored, disabled} }
+
+// Status is a row of sync.status.
+type Status struct {
+	Label, Target, State string
+	// LagBytes of PostgreSQL's log lie beyond what the target has. Pending changes have arrived, the oldest committed Lag ago.
+	LagBytes, Pending int64
+	Lag               time.Duration
+	// Rows counts those of the last copy, and the changes since.
+	Rows int64
+
+	source    source
+	connected bool
+	progress  progress
+	trouble   trouble
+}
+
+// progress is what was last seen of a source's record.
+type progress struct {
+	lsn       pglogrepl.LSN
+	rows      int64
+	committed time.Time
+}
+
+func (s *Service) progressOf(source source) progress {
+	stored, _ := s.progress.Load(source.label())
+	p, _ := stored.(progress)
+	return p
+}
+
+func (s *Service) noteRecord(source source, r record, committed bool) {
+	p := s.progressOf(source)
+	if p.lsn, p.rows = r.LSN, r.Rows; committed {
+		p.committed = time.Now()
+	}
+	s.progress.Store(source.label(), p)
+}
+
+// Statuses returns those of all sources. The Service may be nil.
+func (s *Service) Statuses() (all []Status) {
+	if s == nil {
+		return nil
+	}
+	for _, source := range s.current().Sources {
+		all = append(all, s.statusOf(source))
+	}
+	slices.SortFunc(all, func(a, b Status) int { return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Label, b.Label)) })
+	return all
+}
+
+func (s *Service) statusOf(source source) Status {
+	st := Status{Label: source.label(), Target: source.target().String(), State: snapshot, source: source, progress: s.progressOf(source)}
+	if st.Rows = st.progress.rows; source.Copied {
+		st.State = catchup
+	}
+	switch g := s.active(source.Group); {
+	case source.Stopped != "":
+		st.trouble.err = stopf("%s; once that is settled, call sync.resync_table", source.Stopped)
+	case g == nil && !s.current().Groups[source.Group].Enabled:
+		st.State = disabled
+	case g != nil:
+		g.observe(&st)
+	}
+	if st.trouble.err != nil {
+		st.State = errored
+	}
+	return st
+}
+
+func (g *group) observe(st *Status) {
+	g.status.Lock()
+	defer g.status.Unlock()
+	if st.trouble = g.trouble; g.run == nil {
+		return
+	}
+	f := g.run.followers[st.Label]
+	if f == nil || f.source.Copy != st.source.Copy {
+		return
+	}
+	received := g.run.position()
+	waiting := f.feed.waiting()
+	reached := cmp.Or(waiting.from, received)
+	st.connected, st.Pending, st.LagBytes = true, waiting.changes, int64(max(pglogrepl.LSN(g.logEnd.Load()), received)-min(reached, received))
+	if waiting.from != 0 {
+		st.Lag = max(time.Since(waiting.committed), 0)
+	}
+	f.set(func() {
+		if st.trouble = f.trouble; f.copied && reached >= f.goal {
+			st.State = streaming
+		}
+	})
+}
+
+var sourceColumns = slices.Concat(sourceReport, inspect.Numbers("source_count"))
+
+var tables = map[string]struct {
+	columns []types.Column
+	rows    func(*Service) [][]any
+}{
+	"groups": {slices.Concat(inspect.Texts("sync_group"), flags("enabled"), inspect.Texts("host", "database_name", "user_name", "slot_name", "confirmed_lsn"),
+		inspect.Numbers("table_count"), inspect.Texts("error"), inspect.Columns("TIMESTAMPTZ", "retry_at")), (*Service).listGroups},
+	"tables": {slices.Concat(sourceColumns, inspect.Texts("keep")), (*Service).listTables},
+	"status": {slices.Concat(sourceColumns, inspect.Texts("state"), inspect.Columns("DOUBLE", "lag_seconds"), inspect.Numbers("lag_bytes", "pending_changes", "rows_synced"),
+		inspect.Texts("applied_lsn"), inspect.Columns("TIMESTAMPTZ", "committed_at"), inspect.Texts("error"), inspect.Columns("TIMESTAMPTZ", "retry_at")), (*Service).listStatus},
+}
+
+// Table returns one of the schema sync.
+func (s *Service) Table(name string) (*inspect.Table, error) {
+	table, known := tables[name]
+	if !known {
+		return nil, fault.NotFound.Errorf("no table sync.%s; the schema has %s", name, strings.Join(slices.Sorted(maps.Keys(tables)), ", "))
+	}
+	return &inspect.Table{Columns: table.columns, Rows: func(context.Context) ([][]any, error) {
+		if err := s.takeCharge(false); err != nil {
+			return nil, err
+		}
+		return table.rows(s), nil
+	}}, nil
+}
+
+func instantOrNull(t time.Time) any {
+	if t.IsZero() {
+		return nil
+	}
+	return inspect.Instant(t.UnixMilli())
+}
+
+func lsnOrNull(lsn pglogrepl.LSN) any {
+	if lsn == 0 {
+		return nil
+	}
+	return lsn.String()
+}
+
+func (t trouble) cells() []any {
+	if t.err == nil {
+		return []any{nil, nil}
+	}
+	return []any{t.err.Error(), instantOrNull(t.retryAt)}
+}
+
+func (s *Service) listGroups() (rows [][]any) {
+	st := s.current()
+	for _, name := range slices.Sorted(maps.Keys(st.Groups)) {
+		stored, server, t := st.Groups[name], make([]any, 3), trouble{}
+		if config, err := s.parseConninfo(stored); err == nil { // The group's error says why not.
+			c := config.ConnConfig
+			server = []any{hostOf(c), cmp.Or(c.Database, c.User), c.User}
+		}
+		if g := s.active(name); g != nil {
+			g.status.Lock()
+			t = g.trouble
+			g.status.Unlock()
+		}
+		rows = append(rows, slices.Concat([]any{name, stored.Enabled}, server, []any{stored.Slot, lsnOrNull(stored.Confirmed), len(st.inGroup(name))}, t.cells()))
+	}
+	return rows
+}
+
+func (s *Service) listSources(further func(Status) []any) (rows [][]any) {
+	all, counts := s.Statuses(), map[string]int{}
+	for _, st := range all {
+		counts[st.Target]++
+	}
+	for _, st := range all {
+		rows = append(rows, slices.Concat(st.source.report(), []any{counts[st.Target]}, further(st)))
+	}
+	return rows
+}
+
+func (s *Service) listTables() [][]any {
+	return s.listSources(func(st Status) []any { return []any{strings.ToLower(st.source.kind())} })
+}
+
+func (s *Service) listStatus() [][]any {
+	return s.listSources(func(st Status) []any {
+		lag := make([]any, 3)
+		if st.connected {
+			lag = []any{st.Lag.Round(time.Millisecond).Seconds(), st.LagBytes, st.Pending}
+		}
+		return slices.Concat([]any{st.State}, lag, []any{st.Rows, lsnOrNull(st.progress.lsn), instantOrNull(st.progress.committed)}, st.trouble.cells())
+	})
+}

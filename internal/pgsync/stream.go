@@ -1,0 +1,209 @@
+package pgsync
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+)
+
+// stream reads a slot, and sorts its changes into feeds.
+type stream struct {
+	// feeds are by the table's oid. A new map applies from the next transaction on.
+	feeds atomic.Pointer[map[uint32]*feed]
+	// received says that each transaction which commits before it is in the feeds, or has been.
+	received atomic.Uint64
+	// asked tells of PostgreSQL's wish for a reply.
+	asked signal
+
+	relations map[uint32]*pglogrepl.RelationMessage
+	current   transaction
+}
+
+type transaction struct {
+	pglogrepl.BeginMessage
+	// message is empty between transactions.
+	message []byte
+	feeds   map[uint32]*feed
+	touched map[*feed]bool
+}
+
+func (s *stream) position() pglogrepl.LSN { return pglogrepl.LSN(s.received.Load()) }
+
+func (s *stream) advance(to pglogrepl.LSN) { s.received.Store(uint64(max(to, s.position()))) }
+
+// patient lets data gather after a short read. PostgreSQL sends each change by itself, and waking for each costs both sides more than the change.
+type patient struct {
+	io.Reader
+	starved bool
+}
+
+func (p *patient) Read(into []byte) (int, error) {
+	if p.starved {
+		time.Sleep(time.Millisecond)
+	}
+	n, err := p.Reader.Read(into)
+	p.starved = n < min(len(into), 8<<10)
+	return n, err
+}
+
+func bulkFrontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
+	return pgproto3.NewFrontend(bufio.NewReaderSize(&patient{Reader: r}, 256<<10), w)
+}
+
+// nextData returns the next message of a COPY, which lasts until the next call. After the last it returns io.EOF.
+func nextData(from *pgproto3.Frontend) ([]byte, error) {
+	for {
+		message, err := from.Receive()
+		if err != nil {
+			return nil, fmt.Errorf("the connection to PostgreSQL broke: %s", err.Error())
+		}
+		switch message := message.(type) {
+		case *pgproto3.CopyData:
+			return message.Data, nil
+		case *pgproto3.ErrorResponse:
+			return nil, pgconn.ErrorResponseToPgError(message)
+		case *pgproto3.CommandComplete:
+			return nil, io.EOF
+		}
+	}
+}
+
+// read ends only with an error.
+func (s *stream) read(ctx context.Context, from *pgproto3.Frontend) error {
+	s.relations, s.current.touched = map[uint32]*pglogrepl.RelationMessage{}, map[*feed]bool{}
+	defer func() {
+		for f := range s.current.touched {
+			f.abandon()
+		}
+	}()
+	for {
+		data, err := nextData(from)
+		switch {
+		case errors.Is(err, io.EOF):
+			return errors.New("PostgreSQL is shutting down")
+		case err != nil:
+		case data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
+			err = s.keepalive(data[1:])
+		case data[0] == pglogrepl.XLogDataByteID:
+			var log pglogrepl.XLogData
+			if log, err = pglogrepl.ParseXLogData(data[1:]); err == nil {
+				err = s.take(ctx, log.WALData)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// keepalive moves on past the log of other tables and databases.
+func (s *stream) keepalive(data []byte) error {
+	message, err := pglogrepl.ParsePrimaryKeepaliveMessage(data)
+	if err == nil && len(s.current.message) == 0 {
+		s.advance(message.ServerWALEnd)
+		for _, f := range *s.feeds.Load() {
+			f.hush()
+		}
+	}
+	if message.ReplyRequested {
+		s.asked.raise()
+	}
+	return err
+}
+
+func (s *stream) take(ctx context.Context, message []byte) (err error) {
+	t := &s.current
+	switch pglogrepl.MessageType(message[0]) {
+	case pglogrepl.MessageTypeBegin:
+		t.message, t.feeds = append(t.message[:0], message...), *s.feeds.Load()
+		return t.Decode(message[1:])
+	case pglogrepl.MessageTypeInsert, pglogrepl.MessageTypeUpdate, pglogrepl.MessageTypeDelete:
+		return s.route(binary.BigEndian.Uint32(message[1:]), message)
+	case pglogrepl.MessageTypeRelation:
+		relation := &pglogrepl.RelationMessage{}
+		err = relation.Decode(slices.Clone(message[1:]))
+		s.relations[relation.RelationID] = relation
+	case pglogrepl.MessageTypeTruncate:
+		var truncate pglogrepl.TruncateMessage
+		err = truncate.Decode(message[1:])
+		for _, oid := range truncate.RelationIDs {
+			err = errors.Join(err, s.route(oid, message[:1]))
+		}
+	case pglogrepl.MessageTypeCommit:
+		var commit pglogrepl.CommitMessage
+		if err = commit.Decode(message[1:]); err == nil {
+			err = s.commit(ctx, commit.TransactionEndLSN)
+		}
+	}
+	return err
+}
+
+func (s *stream) route(oid uint32, message []byte) error {
+	t := &s.current
+	f := t.feeds[oid]
+	if f == nil {
+		return nil
+	}
+	if !t.touched[f] {
+		if taken, err := f.begin(t, s.position()); !taken {
+			return err
+		}
+		t.touched[f] = true
+	}
+	f.add(t, s.relations[oid], message)
+	return nil
+}
+
+func (s *stream) commit(ctx context.Context, end pglogrepl.LSN) (err error) {
+	var fuller []*feed
+	for f := range s.current.touched {
+		sealed, failure := f.commit(end)
+		if err = errors.Join(err, failure); sealed {
+			fuller = append(fuller, f)
+		}
+	}
+	clear(s.current.touched)
+	s.current.message = s.current.message[:0]
+	s.advance(end)
+	for _, f := range fuller {
+		for err == nil && f.backlogged() {
+			select {
+			case <-f.room:
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
+	}
+	return err
+}
+
+// safe returns the position before which the lake has every change.
+func (s *stream) safe() pglogrepl.LSN {
+	safe := s.position() // First, since a feed learns of a transaction before the position passes it.
+	for _, f := range *s.feeds.Load() {
+		if from := f.waiting().from; from != 0 {
+			safe = min(safe, from)
+		}
+	}
+	return safe
+}
+
+// statusMessage confirms nothing if flushed is zero, for which pglogrepl would send the received position.
+func statusMessage(received, flushed pglogrepl.LSN) ([]byte, error) {
+	const epoch = 946_684_800_000_000 // PostgreSQL counts microseconds from the year 2000.
+	data := []byte{pglogrepl.StandbyStatusUpdateByteID}
+	for _, field := range []uint64{uint64(received), uint64(flushed), uint64(flushed), uint64(time.Now().UnixMicro() - epoch)} {
+		data = binary.BigEndian.AppendUint64(data, field)
+	}
+	return (&pgproto3.CopyData{Data: append(data, 0)}).Encode(nil)
+}

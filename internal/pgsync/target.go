@@ -1,0 +1,148 @@
+package pgsync
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/scd"
+)
+
+const (
+	sourceColumn, endColumn = "_source", "effective_end"
+	// The columns that steer a merge.
+	operationColumn, sequenceColumn, instantColumn = "_sync_operation", "_sync_sequence", "_sync_instant"
+)
+
+// targetProperties apply where a table has no others. An hour keeps the metadata of a table that is always written small.
+var targetProperties = map[string]string{
+	"write.merge.mode": "merge-on-read", "write.update.mode": "merge-on-read", "write.delete.mode": "merge-on-read",
+	"flightlake.upkeep": "full", "history.expire.max-snapshot-age-ms": "3600000",
+}
+
+func (s source) targetSQL() string {
+	return catalog.Name + "." + quote.Name(s.TargetSchema) + "." + quote.Name(s.TargetTable)
+}
+
+func (s source) ownRows() string { return sourceColumn + " = " + quote.Text(s.label()) }
+
+// managed returns the columns that a target has beside its source's.
+func (s source) managed() []iceberg.NestedField {
+	fields := []iceberg.NestedField{{Name: sourceColumn, Type: iceberg.StringType{}, Required: true}}
+	if s.SCD2 {
+		fields = append(fields, scd.Options{Apply: scd.Changes, As: scd.SCD2}.Managed()...)
+	}
+	return fields
+}
+
+// apply returns the statement that merges a query into the source's rows.
+func (s source) apply(mode string, columns []column, query string, options ...string) string {
+	texts := func(names []string) string {
+		data, _ := json.Marshal(names) // Strings always can be.
+		return quote.Text(string(data))
+	}
+	options = append(options, "keys = "+texts(namesOf(keysOf(columns))), "columns = "+texts(append(namesOf(columns), sourceColumn)))
+	return fmt.Sprintf("APPLY %s AS %s INTO %s WHERE %s USING (%s) WITH (%s)", mode, s.kind(), s.targetSQL(), s.ownRows(), query, strings.Join(options, ", "))
+}
+
+// conform makes the target, or gives it the columns that it lacks. It never drops one, which may have other sources' values or old versions'.
+func conform(ctx context.Context, tx Tx, s source, columns []column) error {
+	taken := append(types.FieldNames(s.managed()), operationColumn, sequenceColumn, instantColumn, scd.ChangeTypeColumn)
+	for _, c := range columns {
+		if quote.Match(c.Name, taken) >= 0 {
+			return fault.Invalid.Errorf("the column %s of %s has a name that the target needs for another, in whatever case; rename it", c.Name, s.name())
+		}
+		taken = append(taken, c.Name)
+	}
+	t, err := tx.Scope().Txn.Load(ctx, s.target())
+	if err != nil {
+		return err
+	}
+	if t == nil {
+		err := tx.Exec(definition(s, columns))
+		return err
+	}
+	if err := checkUsable(t, s, columns); err != nil {
+		return err
+	}
+	alter, place := "ALTER TABLE "+s.targetSQL(), "FIRST"
+	for _, c := range columns {
+		wanted, err := tx.Scope().Conn.ParseType(c.Type)
+		i := quote.Match(c.Name, types.FieldNames(t.Schema.Fields()))
+		switch {
+		case err != nil:
+		case i < 0:
+			err = tx.Exec(fmt.Sprintf("%s ADD COLUMN %s %s %s", alter, quote.Name(c.Name), c.Type, place))
+		case !types.Same(wanted, types.Of(t.Schema.Field(i).Type)):
+			if err = tx.Exec(fmt.Sprintf("%s ALTER COLUMN %s TYPE %s", alter, quote.Name(c.Name), c.Type)); err != nil {
+				err = fault.Invalid.Errorf("column %s is %s in %s, and %s needs %s; rename or drop it there first", c.Name, types.Of(t.Schema.Field(i).Type).Text, t.Ident, s.name(), c.Type)
+			}
+		}
+		if place = "AFTER " + quote.Name(c.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkUsable(t *catalog.Table, s source, columns []column) error {
+	if t.View != nil || t.Metadata.Version() < 2 {
+		return fault.Invalid.Errorf("%s is a view, or a table of format version 1", t.Ident)
+	}
+	names := types.FieldNames(t.Schema.Fields())
+	if !s.SCD2 && quote.Match(endColumn, names) >= 0 && quote.Match(endColumn, namesOf(columns)) < 0 {
+		return fault.Invalid.Errorf("the table %s keeps versions, which a copy of the current rows would replace; add keep => 'scd2'", t.Ident)
+	}
+	for _, field := range s.managed() {
+		if quote.Match(field.Name, names) < 0 {
+			return fault.Invalid.Errorf("the table %s exists, and lacks the column %s %s; choose a new table, or add that", t.Ident, field.Name, types.Of(field.Type).Text)
+		}
+	}
+	return nil
+}
+
+func definition(s source, columns []column) string {
+	var items []string
+	for _, c := range columns {
+		items = append(items, quote.Name(c.Name)+" "+c.Type)
+	}
+	for _, field := range s.managed() {
+		items = append(items, field.Name+" "+types.Of(field.Type).Text)
+	}
+	var order []string
+	for _, c := range keysOf(columns) {
+		if !strings.HasSuffix(c.Type, list) {
+			order = append(order, quote.Name(c.Name))
+		}
+	}
+	sorted := ""
+	if order != nil {
+		sorted = "SORTED BY (" + strings.Join(order, ", ") + ")"
+	}
+	return fmt.Sprintf("CREATE TABLE %s (%s) PARTITIONED BY (%s) %s WITH (%s)", s.targetSQL(), strings.Join(items, ", "), sourceColumn, sorted, missingProperties(nil, columns))
+}
+
+// missingProperties lists those that a table, which may be nil, lacks.
+func missingProperties(t *catalog.Table, columns []column) string {
+	keys, _ := json.Marshal(append(namesOf(keysOf(columns)), sourceColumn)) // Strings always can be.
+	wanted := maps.Clone(targetProperties)
+	wanted[change.KeysProperty] = string(keys)
+	var items []string
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		// A table that was there before keeps its history as it did.
+		if t == nil || t.Properties()[key] == "" && !strings.HasPrefix(key, "history.") {
+			items = append(items, quote.Text(key)+" = "+quote.Text(wanted[key]))
+		}
+	}
+	return strings.Join(items, ", ")
+}
