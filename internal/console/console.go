@@ -70,7 +70,7 @@ func Calls(config Config) http.Handler {
 	mux := http.NewServeMux()
 	for name, handle := range map[string]func(call) (any, error){
 		"close": c.close, "tables": listTables, "table": describeTable, "run": c.run, "interrupt": interrupt,
-		"queries": listQueries, "kill": kill, "download": c.offerDownload,
+		"queries": listQueries, "kill": kill, "download": c.offerDownload, "sync": listSync,
 	} {
 		mux.HandleFunc("POST /console/"+name, c.serve(func(in call) (any, error) {
 			session, leave, err := c.tabs.enter(in.Session, in.user)

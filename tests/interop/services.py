@@ -96,24 +96,39 @@ def seaweed(tmp_path_factory):
         }
 
 
+class Postgres:
+    """A server whose superuser lake needs no password."""
+
+    def __init__(self, *settings):
+        self.folder, self.port, self.owner = tempfile.mkdtemp(), free_port(), {}
+        self.address = f"127.0.0.1:{self.port}"
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            self.owner = {"user": "nobody"}
+            shutil.chown(self.folder, "nobody")
+        self.run("initdb", "-U", "lake", "-A", "trust", "-E", "UTF8", "--no-sync", "data")
+        settings = [f"port={self.port}", "listen_addresses=127.0.0.1", "unix_socket_directories=", *settings]
+        self.options = " ".join(f"-c {setting}" for setting in settings)
+        self.start()
+
+    def run(self, program, *arguments):
+        command = [TOOLS / "servers/bin" / program, *arguments]
+        subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.owner)
+
+    def start(self):
+        self.run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", self.options)
+
+    def stop(self, mode="immediate"):
+        self.run("pg_ctl", "stop", "-D", "data", "-m", mode)
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
 @pytest.fixture(scope="session")
 def postgres():
-    folder, port, programs = tempfile.mkdtemp(), free_port(), TOOLS / "servers/bin"
-    owner = {}
-    if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-        owner = {"user": "nobody"}
-        shutil.chown(folder, "nobody")
-    subprocess.run(
-        [programs / "initdb", "-U", "lake", "-A", "trust", "data"], cwd=folder, check=True, capture_output=True, **owner
-    )
-    with running(
-        [programs / "postgres", "-D", "data", "-p", port, "-h", "127.0.0.1", "-k", ""], port, folder, **owner
-    ) as address:
-        until_it_works(
-            lambda: subprocess.run([programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)], check=True)
-        )
-        yield address
-    shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.closing(Postgres()) as server:
+        yield server.address
 
 
 @pytest.fixture(scope="session")

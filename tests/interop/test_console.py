@@ -204,3 +204,15 @@ def test_login_and_roles(start, visit, tmp_path):
     expect(page.locator("#query-list")).not_to_contain_text("admin")
     page.click("#logout")
     expect(page.locator("#login")).to_be_visible()
+
+
+def test_sync_shows_states_and_errors(lake, pg, visit):
+    pg.run("CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    page = visit(lake)
+    page.get_by_role("button", name="Sync").click()
+    expect(page.locator("#sync")).to_contain_text("No table follows")
+    lake.run("CALL sync.add_table('t')")
+    expect(page.locator("#sync .state")).to_have_text("STREAMING")
+    pg.run(f'ALTER TABLE t RENAME id TO "{MARKUP}"')
+    expect(page.locator("#sync .error")).to_contain_text(MARKUP)
+    keep_picture(page, "sync")

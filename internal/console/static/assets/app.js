@@ -2,17 +2,29 @@
 
 import { $ } from "./dom.js";
 import { runInEditor, startEditor } from "./editor.js";
-import { watchQueries } from "./queries.js";
+import { refreshQueries } from "./queries.js";
 import { close, notify } from "./session.js";
+import { refreshSync } from "./sync.js";
 import { showTable } from "./table.js";
 import { loadTree, startTree } from "./tree.js";
+
+let watching = null;
+
+// Refreshes a view each second, until another is shown.
+async function watch(refresh) {
+  const turn = (watching = {});
+  while (refresh && watching === turn) {
+    if (!document.hidden) await refresh();
+    await new Promise((wake) => setTimeout(wake, 1000));
+  }
+}
 
 function show(view) {
   for (const button of document.querySelectorAll("nav button")) {
     button.setAttribute("aria-current", button.dataset.view === view);
     $(button.dataset.view).hidden = button.dataset.view !== view;
   }
-  watchQueries(view === "queries");
+  watch({ queries: refreshQueries, sync: refreshSync }[view]);
 }
 
 function query(sql) {

@@ -4,7 +4,6 @@ import { $, count, duration, el, problem, table } from "./dom.js";
 import { profile, totalTime } from "./profile.js";
 import { call } from "./session.js";
 
-let watching = null;
 let chosen = null;
 // Rows are kept between two refreshes, so that a button does not change under a click.
 let rows = new Map();
@@ -40,10 +39,4 @@ async function refresh() {
   $("query-list").replaceChildren(table(headings, [...rows.values()].map(({ element }) => element)));
 }
 
-export async function watchQueries(on) {
-  const turn = (watching = on ? {} : null);
-  while (turn && watching === turn) {
-    if (!document.hidden) await refresh().catch((error) => $("query-detail").replaceChildren(problem(error.message)));
-    await new Promise((wake) => setTimeout(wake, 1000));
-  }
-}
+export const refreshQueries = () => refresh().catch((error) => $("query-detail").replaceChildren(problem(error.message)));
