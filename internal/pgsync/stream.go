@@ -26,7 +26,7 @@ type stream struct {
 	asked signal
 
 	relations map[uint32]*pglogrepl.RelationMessage
-	current   transaction
+	underway  transaction
 }
 
 type transaction struct {
@@ -80,9 +80,9 @@ func nextData(from *pgproto3.Frontend) ([]byte, error) {
 
 // read ends only with an error.
 func (s *stream) read(ctx context.Context, from *pgproto3.Frontend) error {
-	s.relations, s.current.touched = map[uint32]*pglogrepl.RelationMessage{}, map[*feed]bool{}
+	s.relations, s.underway.touched = map[uint32]*pglogrepl.RelationMessage{}, map[*feed]bool{}
 	defer func() {
-		for f := range s.current.touched {
+		for f := range s.underway.touched {
 			f.abandon()
 		}
 	}()
@@ -109,7 +109,7 @@ func (s *stream) read(ctx context.Context, from *pgproto3.Frontend) error {
 // keepalive moves on past the log of other tables and databases.
 func (s *stream) keepalive(data []byte) error {
 	message, err := pglogrepl.ParsePrimaryKeepaliveMessage(data)
-	if err == nil && len(s.current.message) == 0 {
+	if err == nil && len(s.underway.message) == 0 {
 		s.advance(message.ServerWALEnd)
 		for _, f := range *s.feeds.Load() {
 			f.hush()
@@ -122,7 +122,7 @@ func (s *stream) keepalive(data []byte) error {
 }
 
 func (s *stream) take(ctx context.Context, message []byte) (err error) {
-	t := &s.current
+	t := &s.underway
 	switch pglogrepl.MessageType(message[0]) {
 	case pglogrepl.MessageTypeBegin:
 		t.message, t.feeds = append(t.message[:0], message...), *s.feeds.Load()
@@ -149,7 +149,7 @@ func (s *stream) take(ctx context.Context, message []byte) (err error) {
 }
 
 func (s *stream) route(oid uint32, message []byte) error {
-	t := &s.current
+	t := &s.underway
 	f := t.feeds[oid]
 	if f == nil {
 		return nil
@@ -166,14 +166,14 @@ func (s *stream) route(oid uint32, message []byte) error {
 
 func (s *stream) commit(ctx context.Context, end pglogrepl.LSN) (err error) {
 	var fuller []*feed
-	for f := range s.current.touched {
+	for f := range s.underway.touched {
 		sealed, failure := f.commit(end)
 		if err = errors.Join(err, failure); sealed {
 			fuller = append(fuller, f)
 		}
 	}
-	clear(s.current.touched)
-	s.current.message = s.current.message[:0]
+	clear(s.underway.touched)
+	s.underway.message = s.underway.message[:0]
 	s.advance(end)
 	for _, f := range fuller {
 		for err == nil && f.backlogged() {
