@@ -97,9 +97,10 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		return nil, errors.Join(err, e.Close())
 	}
 	if !config.ReadOnly {
-		if e.upkeep = startUpkeep(e); config.Sync != nil {
+		if e.upkeep = newUpkeep(e); config.Sync != nil {
 			e.sync = e.startSync()
 		}
+		e.upkeep.running.Go(e.upkeep.run)
 	}
 	return e, nil
 }

@@ -26,10 +26,10 @@ type upkeep struct {
 	commits map[catalog.Ident]int
 }
 
-func startUpkeep(e *Engine) *upkeep {
+// newUpkeep notes commits at once, and acts on them when it is run.
+func newUpkeep(e *Engine) *upkeep {
 	u := &upkeep{session: e.internalSession(), due: make(chan catalog.Ident, 64), commits: map[catalog.Ident]int{}}
 	e.committer.Committed = u.noteCommit
-	u.running.Go(u.run)
 	return u
 }
 

@@ -46,11 +46,13 @@ func (s *server) upserting(mode, change string) contender {
 func BenchmarkPeersUpsert(b *testing.B) {
 	s, orders := serve(b), tpchFile(b, "orders", 1)
 	changes, from, to := s.saved(scatteredOrders(b, newPrice)), quote.Text(filepath.Join(s.shared, "from.parquet")), quote.Text(filepath.Join(s.shared, "to.parquet"))
-	db := embedded(b, fmt.Sprintf("COPY (FROM %s ANTI JOIN %s USING (o_orderkey) UNION ALL FROM %[2]s) TO %s (%s)", quote.Text(orders), quote.Text(changes), from, plainCopy),
-		"SET preserve_insertion_order = false")
-	rewrite := contender{name: limit, target: target{atMost: 1.15}, run: func(int) (time.Duration, answer) {
-		return timed(func() { execute(b, db, "COPY (FROM "+from+") TO "+to+" ("+plainCopy+")") }), s.contents(to)
-	}}
+	db := embedded(b, "SET preserve_insertion_order = false")
+	rewriting := func(changes string) contender {
+		execute(b, db, fmt.Sprintf("COPY (FROM %s ANTI JOIN %s USING (o_orderkey) UNION ALL FROM %[2]s) TO %s (%s)", quote.Text(orders), quote.Text(changes), from, plainCopy))
+		return contender{name: limit, target: target{atMost: 1.15}, run: func(int) (time.Duration, answer) {
+			return timed(func() { execute(b, db, "COPY (FROM "+from+") TO "+to+" ("+plainCopy+")") }), s.contents(to)
+		}}
+	}
 	py, jvm := startPeer(b, pyIceberg, s.shared), startPeer(b, spark, s.shared)
 	inPython := func(goal target, changes string) contender {
 		return py.writing(s, goal, 3, "upsert", orders, changes, "o_orderkey")
@@ -58,9 +60,11 @@ func BenchmarkPeersUpsert(b *testing.B) {
 	inSpark := func(mode string) contender {
 		return jvm.writing(s, target{}, 2, "upsert", orders, changes, "o_orderkey", mode)
 	}
-	publish(b, race(b, "Upsert, copy-on-write", 7, s.upserting("copy-on-write", newPrice), rewrite, inPython(target{}, changes), inSpark("copy-on-write")))
+	publish(b, race(b, "Upsert, copy-on-write", 7, s.upserting("copy-on-write", newPrice), rewriting(changes), inPython(target{}, changes), inSpark("copy-on-write")))
 	publish(b, race(b, "Upsert, merge-on-read", 3, s.upserting("merge-on-read", newPrice), inPython(target{timesFaster: 25}, changes), inSpark("merge-on-read")))
-	publish(b, race(b, "The same, of a text alone", 3, s.upserting("merge-on-read", newComment), inPython(target{timesFaster: 25}, s.saved(scatteredOrders(b, newComment)))))
+	texts := s.saved(scatteredOrders(b, newComment))
+	publish(b, race(b, "Upsert of texts, copy-on-write", 7, s.upserting("copy-on-write", newComment), rewriting(texts)))
+	publish(b, race(b, "Upsert of texts, merge-on-read", 3, s.upserting("merge-on-read", newComment), inPython(target{timesFaster: 25}, texts)))
 }
 
 // BenchmarkPeersSCD2 applies a snapshot of orders in which one row in a hundred has changed.

@@ -57,7 +57,9 @@ func raceTPCH(b *testing.B, scale, rounds, slowRounds int, warm bool) {
 		s.reading(spark, tables...).asking(target{timesFaster: 5}, slowRounds, "query", always(queries)),
 	}
 	for i := range all {
-		all[i].cold = !warm
+		if all[i].cold = !warm; !warm && all[i].name == spark {
+			all[i].name = firstInSpark
+		}
 	}
 	publish(b, race(b, fmt.Sprint("TPC-H, SF", scale), rounds, all[0], all[1:]...))
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -19,6 +21,14 @@ type contender struct {
 	rounds int
 	// cold leaves it out of the round that warms up.
 	cold bool
+	// leads has flightlake go first in each round, for a baseline that needs what it leaves.
+	leads bool
+}
+
+// turn first flushes what others wrote without a sync, for which this one's syncs would pay.
+func (c contender) turn(round int) (time.Duration, answer) {
+	syscall.Sync()
+	return c.run(round)
 }
 
 // target is what flightlake's time should be beside another's. At most one field is set.
@@ -54,12 +64,19 @@ func race(b *testing.B, work string, rounds int, ours contender, others ...conte
 		if round == 0 && ours.cold {
 			continue
 		}
-		ourTime, want := ours.run(round)
+		// flightlake goes first, but in every other round after the first of the others, whose time is the nearest.
+		var ourTime time.Duration
+		var want answer
+		ourTurn := sync.OnceFunc(func() { ourTime, want = ours.turn(round) })
+		if round%2 == 0 || ours.leads {
+			ourTurn()
+		}
 		for i, other := range others {
 			if round == 0 && other.cold || other.rounds > 0 && round > other.rounds {
 				continue
 			}
-			theirTime, got := other.run(round)
+			theirTime, got := other.turn(round)
+			ourTurn()
 			want.require(b, got, "%s: %s", work, other.name)
 			if r := &results[i]; round > 0 {
 				*r = result{work, other.name, append(r.ours, ourTime.Seconds()), append(r.theirs, theirTime.Seconds()), other.target}
@@ -77,7 +94,7 @@ func race(b *testing.B, work string, rounds int, ours contender, others ...conte
 func compare(b *testing.B, rounds int, ours, baseline func() time.Duration) {
 	b.Helper()
 	unanswered := func(run func() time.Duration) contender {
-		return contender{name: "baseline", run: func(int) (time.Duration, answer) { return run(), nil }}
+		return contender{name: "baseline", leads: true, run: func(int) (time.Duration, answer) { return run(), nil }}
 	}
 	race(b, b.Name(), rounds, unanswered(ours), unanswered(baseline))
 }
