@@ -92,7 +92,9 @@ func (s source) completed(columns []column, incomplete []int) (with, from, value
 		if slices.Contains(incomplete, i) {
 			filled = append(filled, fmt.Sprintf("CASE WHEN %s = %s THEN coalesce(last_value(nullif(%[1]s, %[2]s) IGNORE NULLS) OVER life, %[1]s) ELSE %[1]s END AS %[1]s", cell(i), unchangedSQL))
 			stored = append(stored, fmt.Sprintf("t.%s AS stored_%s", quote.Name(c.Name), cell(i)))
-			value = fmt.Sprintf("CASE WHEN %s = %s THEN stored_%[1]s ELSE %[3]s END", cell(i), unchangedSQL, convert("nullif("+cell(i)+", "+unchangedSQL+")", c.Type))
+			lost := quote.Text("an update left out the large value of column " + c.Name + ", and the target lacks that row; without a copy, the table needs REPLICA IDENTITY FULL")
+			value = fmt.Sprintf("CASE WHEN %s IS DISTINCT FROM %s THEN %s WHEN found THEN stored_%[1]s ELSE error(%[4]s) END",
+				cell(i), unchangedSQL, convert("nullif("+cell(i)+", "+unchangedSQL+")", c.Type), lost)
 		}
 		items = append(items, value+" AS "+quote.Name(c.Name))
 	}
@@ -104,7 +106,7 @@ func (s source) completed(columns []column, incomplete []int) (with, from, value
 		roots AS (FROM moves WHERE first NOT IN (SELECT stay FROM moves) UNION ALL SELECT m.stay, r.origin, r.first FROM moves m JOIN roots r ON m.first = r.stay),
 		lives AS MATERIALIZED (SELECT sequence, coalesce(r.origin, s.key) AS origin, coalesce(r.first, s.stay) AS first FROM stays s LEFT JOIN roots r USING (stay)),
 		filled AS (SELECT * REPLACE (%[5]s) FROM input() JOIN lives USING (sequence) WINDOW life AS (PARTITION BY origin, first ORDER BY sequence)),
-		stored AS (SELECT o.origin, %s FROM (SELECT DISTINCT origin FROM lives WHERE first = 0) o JOIN (FROM %s WHERE %s%s) t ON %s) `,
+		stored AS (SELECT o.origin, true AS found, %s FROM (SELECT DISTINCT origin FROM lives WHERE first = 0) o JOIN (FROM %s WHERE %s%s) t ON %s) `,
 		strings.Join(packed, ", "), insertion, move, strings.Join(keys, ", "), strings.Join(filled, ", "),
 		strings.Join(stored, ", "), s.targetSQL(), s.ownRows(), open, strings.Join(same, " AND "))
 	return with, "filled LEFT JOIN stored USING (origin)", strings.Join(items, ", ") + ", " + quote.Text(s.label()) + " AS " + sourceColumn

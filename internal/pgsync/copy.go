@@ -39,11 +39,16 @@ func (f *follower) copy() error {
 		return err
 	}
 	defer hangUp(conn)
+	if err := holdStill(f.ctx, conn, t); err != nil {
+		return err
+	}
 	f.set(func() { f.trouble.err = nil })
 	var copied record
-	err = r.Lake.Transact(f.ctx, "copy of "+s.label(), nil, func(ctx context.Context, tx Tx) (err error) {
-		copied, err = copySnapshot(ctx, tx, conn, r.pg.slot, s, lsn)
-		return err
+	err = r.copies.take(f.ctx, func() error {
+		return r.Lake.Transact(f.ctx, "copy of "+s.label(), nil, func(ctx context.Context, tx Tx) (err error) {
+			copied, err = copySnapshot(ctx, tx, conn, r.pg.slot, s, lsn)
+			return err
+		})
 	})
 	if err != nil {
 		return err
@@ -72,12 +77,32 @@ func (pg *server) openSnapshot(ctx context.Context) (*pgx.Conn, pglogrepl.LSN, e
 	if err != nil {
 		return nil, 0, err
 	}
-	if _, err := conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+quote.Text(snapshot)); err != nil {
+	_, err = conn.Exec(ctx, "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'") // Since version 17.
+	if err == nil {
+		_, err = conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+quote.Text(snapshot))
+	}
+	if err != nil {
 		hangUp(conn)
 		return nil, 0, err
 	}
 	return conn, lsn, nil
 }
+
+// holdStill locks a table, and refuses one that was rewritten after the snapshot, in which it would then look empty.
+func holdStill(ctx context.Context, conn *pgx.Conn, t *relation) error {
+	if _, err := conn.Exec(ctx, "LOCK TABLE "+t.ownRows()+" IN ACCESS SHARE MODE"); err != nil {
+		return err
+	}
+	var same bool
+	err := conn.QueryRow(ctx, treeSQL+" SELECT coalesce(bool_and(relfilenode = coalesce(pg_relation_filenode(oid), 0)), false) FROM tree JOIN pg_class USING (oid)", t.oid).Scan(&same)
+	if err == nil && !same {
+		err = fmt.Errorf("%s was rewritten or truncated as its copy began", t)
+	}
+	return err
+}
+
+// ownRows leaves out children by inheritance, which are not published.
+func (t *relation) ownRows() string { return map[bool]string{true: "ONLY "}[t.kind == "rp"] + t.sql() }
 
 func copySnapshot(ctx context.Context, tx Tx, conn *pgx.Conn, publication string, s source, lsn pglogrepl.LSN) (r record, err error) {
 	t, err := describe(ctx, conn, publication, s.OID)
@@ -96,12 +121,11 @@ func copySnapshot(ctx context.Context, tx Tx, conn *pgx.Conn, publication string
 		return r, err
 	}
 	old := readRecord(target, s)
-	r = record{Copy: s.Copy, LSN: lsn, Instant: max(now.UnixMicro(), old.Instant+1), Membership: t.membership, Columns: t.columns, stored: old.stored}
+	r = record{Copy: s.Copy, LSN: lsn, Instant: max(now.UnixMicro(), old.Instant+1), Membership: t.membership, Columns: t.columns, traits: t.traits, stored: old.stored}
 
-	only := map[bool]string{true: "ONLY "}[t.kind == "rp"] // Children by inheritance are not published.
 	frontend, socket := conn.PgConn().Frontend(), conn.PgConn().Conn()
 	context.AfterFunc(ctx, func() { _ = socket.Close() }) // That ends a read.
-	frontend.Send(&pgproto3.Query{String: fmt.Sprintf("COPY (SELECT %s FROM %s%s) TO STDOUT", quote.Names(namesOf(t.columns)), only, t.sql())})
+	frontend.Send(&pgproto3.Query{String: fmt.Sprintf("COPY (SELECT %s FROM %s) TO STDOUT", quote.Names(namesOf(t.columns)), t.ownRows())})
 	if err := frontend.Flush(); err != nil {
 		return r, err
 	}
@@ -119,7 +143,7 @@ func copySnapshot(ctx context.Context, tx Tx, conn *pgx.Conn, publication string
 		statement = s.apply("SNAPSHOT", t.columns, query, effectiveAt(r.Instant))
 	}
 	if err := tx.Exec(statement); err != nil {
-		return r, err
+		return r, stopIfInvalid(err)
 	}
 	r.Rows = lines.count
 	r.write(tx, s)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,9 +14,6 @@ import (
 )
 
 const longestSourceWait = 5 * time.Minute
-
-// errNeedsCopy is for a change to the rows that is not in the log.
-var errNeedsCopy = errors.New("a column was added with a default")
 
 // follower brings one source's changes into its target.
 type follower struct {
@@ -96,7 +92,7 @@ func (f *follower) follow() (err error) {
 	defer fault.Recover(&err)
 	r := f.run
 	if !f.copied {
-		if err := r.copies.take(f.ctx, f.copy); err != nil {
+		if err := r.snapshots.take(f.ctx, f.copy); err != nil {
 			return err
 		}
 	}
@@ -159,7 +155,10 @@ func (f *follower) flush(parcels []*parcel) error {
 			return stopf("the columns of %s were changed, and then changed back", s.name())
 		}
 		if n := len(parcels); n > 0 && parcels[n-1].to > r.LSN {
-			changed, err = true, applyParcels(tx, s, &r, parcels)
+			if err := checkColumns(ctx, tx, s, r.Columns); err != nil {
+				return err
+			}
+			changed, err = true, stopIfInvalid(applyParcels(tx, s, &r, parcels)) // The same changes would fail again.
 		}
 		if changed && err == nil {
 			r.write(tx, s)
@@ -172,67 +171,9 @@ func (f *follower) flush(parcels []*parcel) error {
 	return err
 }
 
-// fits reports whether the changes that are yet to be applied have the recorded columns, or the first few of them.
-func (r record) fits(parcels []*parcel) bool {
-	same := func(sent *pglogrepl.RelationMessageColumn, c column) bool {
-		return sent.Name == c.Name && sent.DataType == c.OID && sent.TypeModifier == c.Modifier
-	}
-	for _, p := range parcels {
-		for _, s := range p.shapes {
-			if s.commit >= r.LSN && !slices.EqualFunc(s.Columns, r.Columns[:min(len(s.Columns), len(r.Columns))], same) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-// reconcile compares the record with PostgreSQL's catalog, and reports whether it has added columns.
-func (f *follower) reconcile(ctx context.Context, tx Tx, r *record) (bool, error) {
-	s, pg := f.source, f.run.pg
-	t, err := describe(ctx, pg, pg.slot, s.OID)
-	if err != nil {
-		return false, err
-	}
-	if err := s.checkIdentity(t); err != nil {
-		return false, err
-	}
-	known := len(r.Columns)
-	switch {
-	case t.membership != r.Membership:
-		return false, stopf("%s was taken out of the publication %s", t, pg.slot)
-	case t.anonymous != "":
-		return false, stop{t.check(pg.user())}
-	case slices.Equal(t.columns, r.Columns):
-		return false, nil
-	}
-	changes := difference(r.Columns, t.columns, "in the lake", "in PostgreSQL")
-	switch {
-	case changes == "":
-		return false, stopf("a column of %s was dropped, and added again", t)
-	case len(t.columns) < known || !slices.Equal(t.columns[:known], r.Columns) || len(keysOf(t.columns[known:])) > 0:
-		return false, stopf("the columns of %s have changed: %s", t, changes)
-	case len(f.run.current().into(s.target())) > 1:
-		return false, stopf("the columns of %s have changed, and its target has other sources: %s", t, changes)
-	case slices.ContainsFunc(t.columns[known:], func(c column) bool { return slices.Contains(t.defaulted, c.Number) }):
-		return false, errNeedsCopy
-	}
-	r.Columns = t.columns
-	return true, stopIfInvalid(conform(ctx, tx, s, t.columns))
-}
-
-func (s source) checkIdentity(t *relation) error {
-	if t == nil {
-		return stopf("%s was dropped in PostgreSQL", s.name())
-	} else if t.schema != s.Schema || t.name != s.Table {
-		return stopf("%s was renamed to %s in PostgreSQL", s.name(), t)
-	}
-	return nil
-}
-
 func stopIfInvalid(err error) error {
 	if errors.Is(err, fault.Invalid) {
-		return stop{err}
+		return stopf("%s", err.Error())
 	}
 	return err
 }

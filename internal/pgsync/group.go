@@ -33,6 +33,8 @@ type group struct {
 	// logEnd is the latest position that the server is known to have.
 	logEnd atomic.Uint64
 
+	snapshots turns
+
 	// members is held while followers start and stop.
 	members sync.Mutex
 
@@ -86,7 +88,7 @@ func (s *Service) suspend(name string) {
 
 func (s *Service) startGroup(name string) *group {
 	ctx, end := context.WithCancel(s.alive)
-	g := &group{Service: s, name: name, end: end, done: make(chan struct{}), changed: make(signal, 1)}
+	g := &group{Service: s, name: name, end: end, done: make(chan struct{}), changed: make(signal, 1), snapshots: make(turns, maxCopies)}
 	s.running.Go(func() {
 		defer close(g.done)
 		for ctx.Err() == nil {

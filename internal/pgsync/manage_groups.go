@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,9 +15,6 @@ import (
 
 // tidyTimeout bounds what is undone in PostgreSQL for a call that has failed, perhaps by being cancelled.
 const tidyTimeout = 15 * time.Second
-
-// validGroup leaves room in a slot's name, and keeps a label's slash unambiguous.
-var validGroup = regexp.MustCompile(`^[\w-]{1,40}$`)
 
 func (s *Service) findGroup(name string) (groupState, error) {
 	groups := s.current().Groups
@@ -33,8 +29,6 @@ func (s *Service) createGroup(ctx context.Context, r request) ([]any, error) {
 	name := r.args["name"]
 	if _, err := s.findGroup(name); err == nil {
 		return nil, fault.AlreadyExists.Errorf("the sync group %s already exists", name)
-	} else if !validGroup.MatchString(name) {
-		return nil, fault.Invalid.Errorf("a group's name has up to 40 ASCII letters, digits, _ and -")
 	}
 	// The random part keeps two warehouses with the same group off each other's slots.
 	slot := strings.ToLower("flightlake_" + strings.ReplaceAll(name, "-", "_") + "_" + rand.Text()[:8])

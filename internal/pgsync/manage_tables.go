@@ -37,10 +37,11 @@ func (s *Service) addTable(ctx context.Context, r request) ([]any, error) {
 		return nil, err
 	}
 	added.TargetSchema, added.TargetTable = target.Schema, target.Name
-	if err := s.current().admit(added, t, r.args["fan_in"] == "true"); err != nil {
+	fanIn := r.args["fan_in"] == "true"
+	if err := s.current().admit(added, t, fanIn); err != nil {
 		return nil, err
 	}
-	if err := s.join(ctx, pg, added, t); err != nil {
+	if err := s.join(ctx, pg, added, t, fanIn); err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 		defer cancel()
 		s.unpublish(ctx, pg, added)
@@ -110,7 +111,7 @@ func (st state) admit(added source, t *relation, fanIn bool) error {
 }
 
 // join publishes a table, readies its target, and stores the source.
-func (s *Service) join(ctx context.Context, pg *server, added source, t *relation) error {
+func (s *Service) join(ctx context.Context, pg *server, added source, t *relation, fanIn bool) error {
 	start, err := pg.logEnd(ctx)
 	if err == nil {
 		err = pg.publish(ctx, t)
@@ -121,20 +122,25 @@ func (s *Service) join(ctx context.Context, pg *server, added source, t *relatio
 	if err != nil {
 		return err
 	}
-	err = s.Lake.Transact(ctx, "", []catalog.Ident{added.target()}, func(ctx context.Context, tx Tx) error {
-		target, err := s.prepare(ctx, tx, added, t.columns)
-		old := readRecord(target, added)
-		first := record{LSN: start, Instant: old.Instant, Membership: t.membership, Columns: t.columns, stored: old.stored}
-		if added.Copied {
-			first.Copy = added.Copy
+	return s.targets.take(ctx, func() error {
+		if err := s.current().admit(added, t, fanIn); err != nil { // Another group may have taken the target since.
+			return err
 		}
-		first.write(tx, added)
-		return err
+		err := s.Lake.Transact(ctx, "", []catalog.Ident{added.target()}, func(ctx context.Context, tx Tx) error {
+			target, err := s.prepare(ctx, tx, added, t.columns)
+			old := readRecord(target, added)
+			first := record{LSN: start, Instant: old.Instant, Membership: t.membership, Columns: t.columns, traits: t.traits, stored: old.stored}
+			if added.Copied {
+				first.Copy = added.Copy
+			}
+			first.write(tx, added)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return s.update(func(st *state) { st.Sources = append(st.Sources, added) })
 	})
-	if err != nil {
-		return err
-	}
-	return s.update(func(st *state) { st.Sources = append(st.Sources, added) })
 }
 
 // prepare checks a source's columns against those of the others that go on, and readies the target. It returns that as it was, or nil.
@@ -224,22 +230,25 @@ func (s *Service) removeTable(ctx context.Context, r request) ([]any, error) {
 		return nil, err
 	}
 	drop := r.args["drop_target"] == "true"
-	if count := len(s.current().into(old.target())); drop && count > 1 {
-		return nil, fault.Invalid.Errorf("%s has %d sources, and can be dropped only with its last", old.target(), count)
-	}
-	if err := s.update(func(st *state) { st.Sources = slices.DeleteFunc(st.Sources, old.is) }); err != nil {
+	err = s.targets.take(ctx, func() error {
+		if count := len(s.current().into(old.target())); drop && count > 1 {
+			return fault.Invalid.Errorf("%s has %d sources, and can be dropped only with its last", old.target(), count)
+		}
+		if err := s.update(func(st *state) { st.Sources = slices.DeleteFunc(st.Sources, old.is) }); err != nil {
+			return err
+		}
+		s.resume(old.Group)
+		if s.forget(ctx, old); !drop {
+			return nil
+		}
+		return s.Lake.Transact(ctx, "", nil, func(_ context.Context, tx Tx) error { return tx.Exec("DROP TABLE IF EXISTS " + old.targetSQL()) })
+	})
+	if slices.ContainsFunc(s.current().Sources, old.is) {
 		return nil, err
 	}
-	s.resume(old.Group)
 	if pg, err := s.connect(s.current().Groups[old.Group]); err == nil {
 		defer pg.Close()
 		s.unpublish(ctx, pg, old)
-	}
-	if s.forget(ctx, old); drop {
-		err = s.Lake.Transact(ctx, "", nil, func(_ context.Context, tx Tx) error {
-			err := tx.Exec("DROP TABLE IF EXISTS " + old.targetSQL())
-			return err
-		})
 	}
 	return old.report(), err
 }

@@ -21,7 +21,7 @@ import (
 // sessionSettings fix how values are spelled, and keep a server's defaults from cutting a copy short or hiding rows.
 var sessionSettings = map[string]string{
 	"client_encoding": "UTF8", "DateStyle": "ISO", "TimeZone": "UTC", "IntervalStyle": "iso_8601", "bytea_output": "hex", "extra_float_digits": "3",
-	"statement_timeout": "0", "idle_in_transaction_session_timeout": "0", "row_security": "off",
+	"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0", "row_security": "off",
 }
 
 // The SQLSTATEs that get an answer of their own.
@@ -49,7 +49,7 @@ func (s *Service) parseConninfo(g groupState) (*pgxpool.Config, error) {
 	conn := config.ConnConfig
 	maps.Copy(conn.RuntimeParams, sessionSettings)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "flightlake")
-	conn.ConnectTimeout, config.MaxConns = cmp.Or(conn.ConnectTimeout, 10*time.Second), 2
+	conn.ConnectTimeout, config.MaxConns = cmp.Or(conn.ConnectTimeout, 10*time.Second), maxCopies+1 // Each copy may wait to publish its table.
 	return config, nil
 }
 
@@ -136,8 +136,11 @@ func (pg *server) establish(ctx context.Context) (publication uint32, start pglo
 		return 0, 0, err
 	}
 	defer hangUp(conn)
-	if publication, err = pg.publication(ctx); err == nil && publication == 0 {
-		if _, err = pg.Exec(ctx, "CREATE PUBLICATION "+pg.slot+" WITH (publish_via_partition_root = true)"); err == nil {
+	const options = "(publish = 'insert, update, delete, truncate', publish_via_partition_root = true)"
+	if publication, err = pg.publication(ctx); publication != 0 {
+		_, err = pg.Exec(ctx, "ALTER PUBLICATION "+pg.slot+" SET "+options)
+	} else if err == nil {
+		if _, err = pg.Exec(ctx, "CREATE PUBLICATION "+pg.slot+" WITH "+options); err == nil {
 			publication, err = pg.publication(ctx)
 		} else if hasCode(err, insufficientPrivilege) {
 			database := cmp.Or(pg.Config().ConnConfig.Database, pg.Config().ConnConfig.User)
@@ -183,13 +186,14 @@ func (pg *server) inspect(ctx context.Context, state func() groupState) (end pgl
 	var status string
 	var publication uint32
 	err = pg.QueryRow(ctx, `SELECT pg_current_wal_flush_lsn()::text, coalesce(max(confirmed_flush_lsn::text), '0/0'), coalesce(max(wal_status), 'lost'),
-		(SELECT coalesce(max(oid), 0) FROM pg_publication WHERE pubname = $1) FROM pg_replication_slots WHERE slot_name = $1`, pg.slot).Scan(&end, &confirmed, &status, &publication)
+		(SELECT coalesce(max(oid), 0) FROM pg_publication WHERE pubname = $1 AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot)
+		FROM pg_replication_slots WHERE slot_name = $1`, pg.slot).Scan(&end, &confirmed, &status, &publication)
 	switch {
 	case err != nil:
 	case status == "lost" || g.Confirmed == 0:
 		loss = fmt.Sprintf("the replication slot %s is lost: it was dropped, or passed max_slot_wal_keep_size", pg.slot)
 	case publication != g.Publication:
-		loss = fmt.Sprintf("the publication %s was dropped", pg.slot)
+		loss = fmt.Sprintf("the publication %s was dropped or altered", pg.slot)
 	case confirmed > state().Confirmed: // The stream may have confirmed more meanwhile.
 		loss = fmt.Sprintf("the replication slot %s has been read beyond what this warehouse has", pg.slot)
 	case end < g.Confirmed:

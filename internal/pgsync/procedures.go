@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -34,7 +35,10 @@ type request struct {
 	args  map[string]string
 }
 
-func (r request) group() string { return cmp.Or(r.args["sync_group"], defaultGroup) }
+func (r request) group() string { return cmp.Or(r.args["name"], r.args["sync_group"], defaultGroup) }
+
+// validGroup leaves room in a slot's name, and keeps a label's slash unambiguous.
+var validGroup = regexp.MustCompile(`^[\w-]{1,40}$`)
 
 func flags(names ...string) []types.Column { return inspect.Columns("BOOLEAN", names...) }
 
@@ -87,12 +91,17 @@ func (s *Service) Call(ctx context.Context, scope *bind.Scope, call *syntax.Proc
 		return nil, err
 	}
 	args, err := scope.Arguments(ctx, p.parameters, p.required, call.Arguments)
+	r := request{scope, args}
+	if err == nil && !validGroup.MatchString(r.group()) {
+		err = fault.Invalid.Errorf("a group's name has up to 40 ASCII letters, digits, _ and -")
+	}
 	if err == nil {
 		err = s.takeCharge(true)
 	}
 	if err == nil {
-		err = s.calls.take(ctx, func() error {
-			row, err := p.run(s, ctx, request{scope, args})
+		calls, _ := s.calls.LoadOrStore(r.group(), make(turns, 1))
+		err = calls.(turns).take(ctx, func() error {
+			row, err := p.run(s, ctx, r)
 			rows = [][]any{row}
 			return err
 		})

@@ -30,6 +30,7 @@ type record struct {
 	// Membership identifies the table's place in the publication.
 	Membership uint32   `json:"membership"`
 	Columns    []column `json:"columns"`
+	traits
 
 	// stored is the property as it was read.
 	stored string

@@ -23,12 +23,25 @@ type relation struct {
 	membership uint32
 	// kin are the partitioned tables above it and the partitions below.
 	kin []uint32
-	// anonymous is a table or a partition whose changes do not carry the primary key, or "".
-	anonymous string
-	keyCount  int
-	columns   []column
+	// These name the table or a partition, or are "". An anonymous one's changes lack the primary key, an unlogged one has
+	// none in the log, and PostgreSQL refuses to update an overwide one once it is published.
+	anonymous, unlogged, overwide string
+	keyCount                      int
+	traits
+	columns []column
 	// defaulted has the numbers of the columns in which a row can get a value without a change in the log.
 	defaulted []int16
+}
+
+// traits show changes to a table that its columns do not.
+type traits struct {
+	// Storage changes when the rows are rewritten, and Key when the primary key is made anew.
+	Storage string `json:"storage"`
+	Key     uint32 `json:"key"`
+	// LastColumn is the highest number that any has had, also a generated one.
+	LastColumn int16 `json:"last_column"`
+	// Labels are the values of its enums, each after its oid.
+	Labels []string `json:"labels,omitempty"`
 }
 
 type column struct {
@@ -52,14 +65,28 @@ func (c column) String() string {
 func (t *relation) sql() string    { return quote.Name(t.schema) + "." + quote.Name(t.name) }
 func (t *relation) String() string { return t.schema + "." + t.name }
 
-const relationSQL = `
-	WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid::regclass))
+// treeSQL has a table and its partitions. pg_partition_tree would wait for their locks.
+const treeSQL = `
+	WITH RECURSIVE tree AS (SELECT $1::oid AS oid UNION
+		SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class l ON l.oid = inhrelid WHERE l.relispartition)`
+
+const relationSQL = treeSQL + `,
+	above AS (SELECT $1::oid AS oid UNION
+		SELECT inhparent FROM above JOIN pg_inherits ON inhrelid = above.oid JOIN pg_class l ON l.oid = inhrelid WHERE l.relispartition),
+	used AS (SELECT atttypid AS oid FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 UNION
+		SELECT unnest(ARRAY[typbasetype, typelem]) FROM used JOIN pg_type USING (oid))
 	SELECT n.nspname, c.relname, pg_get_userbyid(c.relowner), c.relkind::text || c.relpersistence::text,
 		has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'), row_security_active(c.oid),
 		coalesce((SELECT r.oid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid WHERE r.prrelid = c.oid AND p.pubname = $2), 0),
-		ARRAY(SELECT oid FROM tree UNION SELECT relid::oid FROM pg_partition_ancestors(c.oid::regclass)),
+		ARRAY(SELECT oid FROM tree UNION SELECT oid FROM above),
 		coalesce((SELECT min(l.oid::regclass::text) FROM tree JOIN pg_class l USING (oid) WHERE l.relreplident NOT IN ('d', 'f')
 			AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = l.oid AND indisprimary AND indisreplident)), ''),
+		coalesce((SELECT min(l.oid::regclass::text) FROM tree JOIN pg_class l USING (oid) WHERE l.relpersistence <> 'p' OR l.relkind NOT IN ('r', 'p')), ''),
+		coalesce((SELECT min(l.oid::regclass::text) FROM tree JOIN pg_class l USING (oid) JOIN pg_attribute ON attrelid = l.oid
+			WHERE l.relreplident = 'f' AND attgenerated <> '' AND NOT attisdropped AND current_setting('server_version_num')::int >= 180000), ''),
+		(SELECT md5(string_agg(l.relfilenode::text, ' ' ORDER BY l.oid)) FROM tree JOIN pg_class l USING (oid)),
+		coalesce((SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), 0), c.relnatts,
+		ARRAY(SELECT e.oid || ' ' || enumlabel FROM pg_enum e JOIN used ON used.oid = enumtypid ORDER BY e.oid),
 		coalesce((SELECT indnkeyatts FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate), 0),
 		ARRAY(SELECT a.attnum FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid WHERE a.attrelid = c.oid AND (a.atthasdef OR a.attidentity <> ''
 			OR t.typdefault IS NOT NULL OR EXISTS (SELECT FROM tree JOIN pg_attribute b ON b.attrelid = tree.oid WHERE b.attname = a.attname AND b.atthasmissing)))
@@ -89,7 +116,8 @@ type querier interface {
 func describe(ctx context.Context, db querier, publication string, oid uint32) (*relation, error) {
 	t := &relation{oid: oid}
 	err := db.QueryRow(ctx, relationSQL, oid, publication).Scan(
-		&t.schema, &t.name, &t.owner, &t.kind, &t.readable, &t.filtered, &t.membership, &t.kin, &t.anonymous, &t.keyCount, &t.defaulted)
+		&t.schema, &t.name, &t.owner, &t.kind, &t.readable, &t.filtered, &t.membership, &t.kin, &t.anonymous, &t.unlogged, &t.overwide,
+		&t.Storage, &t.Key, &t.LastColumn, &t.Labels, &t.keyCount, &t.defaulted)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	} else if err != nil {
@@ -127,8 +155,8 @@ func (pg *server) find(ctx context.Context, name string) (*relation, error) {
 // check goes before publishing, since PostgreSQL refuses updates of a published table that has no identity.
 func (t *relation) check(user string) error {
 	switch {
-	case t.kind != "rp" && t.kind != "pp":
-		return fault.Invalid.Errorf("%s is a view, or a table that is unlogged or foreign, and so has no changes in the log", t)
+	case t.unlogged != "":
+		return fault.Invalid.Errorf("%s is a view, or a table that is unlogged or foreign, and so has no changes in the log", t.unlogged)
 	case !t.readable:
 		return fault.Denied.Errorf("the user may not read %s; in PostgreSQL, run GRANT SELECT ON %s TO %s", t, t.sql(), user)
 	case t.filtered:
@@ -137,6 +165,8 @@ func (t *relation) check(user string) error {
 		return fault.Invalid.Errorf("%s needs a primary key that is neither deferrable nor generated; in PostgreSQL, run ALTER TABLE %s ADD PRIMARY KEY (…)", t, t.sql())
 	case t.anonymous != "":
 		return fault.Invalid.Errorf("the changes of %s do not carry its primary key; in PostgreSQL, run ALTER TABLE %[1]s REPLICA IDENTITY DEFAULT", t.anonymous)
+	case t.overwide != "":
+		return fault.Invalid.Errorf("once it is published, PostgreSQL refuses updates of %s, whose replica identity has a generated column; run ALTER TABLE %[1]s REPLICA IDENTITY DEFAULT", t.overwide)
 	}
 	return nil
 }

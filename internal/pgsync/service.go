@@ -53,7 +53,7 @@ type Config struct {
 	Logger   *slog.Logger
 }
 
-// How many sources may be at each kind of work. A copy takes a connection, and for a moment a slot.
+// How many sources may be at each kind of work. A copy takes a connection, and for a moment a slot, so as many may wait in each group.
 const maxCopies, maxFlushes = 4, 4
 
 // Service runs the groups of a warehouse, unless another process does.
@@ -63,8 +63,9 @@ type Service struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 
-	// calls lets one procedure run at a time.
-	calls, copies, flushes turns
+	// calls has turns that let one procedure run at a time for each group, and targets one at a time decide about those.
+	calls                    sync.Map
+	targets, copies, flushes turns
 
 	// progress has that of each source, by its label.
 	progress sync.Map
@@ -77,7 +78,7 @@ type Service struct {
 
 // Start resumes the groups. If another process has them, it takes over when that ends.
 func Start(config Config) *Service {
-	s := &Service{Config: config, calls: make(turns, 1), copies: make(turns, maxCopies), flushes: make(turns, maxFlushes), groups: map[string]*group{}}
+	s := &Service{Config: config, targets: make(turns, 1), copies: make(turns, maxCopies), flushes: make(turns, maxFlushes), groups: map[string]*group{}}
 	s.alive, s.end = context.WithCancel(context.Background())
 	if err := s.takeCharge(false); err != nil {
 		s.Logger.Warn("sync is not running", "error", err)

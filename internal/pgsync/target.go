@@ -95,6 +95,21 @@ func conform(ctx context.Context, tx Tx, s source, columns []column) error {
 	return nil
 }
 
+// checkColumns finds a change to the target that can be undone, and so is worth waiting for.
+func checkColumns(ctx context.Context, tx Tx, s source, columns []column) error {
+	t, err := tx.Scope().Txn.Load(ctx, s.target())
+	if err != nil {
+		return err
+	}
+	names := types.FieldNames(t.Schema.Fields())
+	for _, name := range append(namesOf(columns), types.FieldNames(s.managed())...) {
+		if quote.Match(name, names) < 0 {
+			return fmt.Errorf("the target %s has lost its column %s; rename that back, or call sync.resync_table", t.Ident, name)
+		}
+	}
+	return nil
+}
+
 func checkUsable(t *catalog.Table, s source, columns []column) error {
 	if t.View != nil || t.Metadata.Version() < 2 {
 		return fault.Invalid.Errorf("%s is a view, or a table of format version 1", t.Ident)

@@ -27,8 +27,12 @@ func (p *parser) shown() string {
 	var out strings.Builder
 	done := p.tokens[0].Start
 	for i, token := range p.tokens {
+		// After a slip in its quotes, a password can be in any token.
+		if i > 5 && is(p.tokens[i-1], ",") && p.at("CALL sync .") && strings.HasSuffix(strings.ToLower(p.tokens[3].Text), "_group") {
+			return out.String() + " " + Hidden + ")"
+		}
 		text := token.Text
-		if token.Kind == duckdb.String {
+		if token.Kind == duckdb.String || text[0] == '"' {
 			named := i > 1 && is(p.tokens[i-1], "=", "=>", ":=", ":") && secretName.MatchString(p.tokens[i-2].Text)
 			if named || secretText.MatchString(text[:min(len(text), maxShownBytes)]) {
 				text = Hidden

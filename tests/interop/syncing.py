@@ -6,6 +6,7 @@ import time
 
 import psycopg2
 import pytest
+from adbc_driver_manager import ProgrammingError
 from services import Postgres
 
 QUICKLY = ("--sync-interval", "100ms", "--log-level", "error")
@@ -58,7 +59,7 @@ def eventually(check, seconds=60):
     while True:
         try:
             return check()
-        except AssertionError:
+        except (AssertionError, ProgrammingError):  # The second is for a column that has yet to arrive.
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.1)

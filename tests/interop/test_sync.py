@@ -89,7 +89,12 @@ TYPES = [
     ("date", "2024-02-29", "DATE", dt.date(2024, 2, 29)),
     ("timestamp", "-infinity", "TIMESTAMP", dt.datetime.min),
     ("timestamptz", "infinity", "TIMESTAMP WITH TIME ZONE", dt.datetime.max.replace(tzinfo=UTC)),
-    ("timestamptz", "2025-01-01 02:00:00.5+02", "TIMESTAMP WITH TIME ZONE", dt.datetime(2025, 1, 1, 0, 0, 0, 500000, UTC)),
+    (
+        "timestamptz",
+        "2025-01-01 02:00:00.5+02",
+        "TIMESTAMP WITH TIME ZONE",
+        dt.datetime(2025, 1, 1, 0, 0, 0, 500000, UTC),
+    ),
     ("time", "24:00", "TIME", dt.time.max),
     ("interval", "1 month 2 hours", "VARCHAR", "P1MT2H"),
     ("int4range", "[1,5]", "VARCHAR", "[1,6)"),
@@ -121,17 +126,27 @@ def test_types_when_copied_and_when_streamed(lake, pg):
 
 
 def test_sources_touch_only_their_own_rows(lake, pg):
-    pg.run(TABLE, "CREATE TABLE u (LIKE t INCLUDING ALL)", *(f"INSERT INTO {t} VALUES (1, '{t}'), (2, '{t}')" for t in "tu"))
+    pg.run(
+        TABLE,
+        "CREATE TABLE u (LIKE t INCLUDING ALL)",
+        *(f"INSERT INTO {t} VALUES (1, '{t}'), (2, '{t}')" for t in "tu"),
+    )
     lake.run("CALL sync.add_table('t'); CALL sync.add_table('u', 't', fan_in => true)")
-    for change in ["SELECT", "UPDATE u SET v = 'x'", "DELETE FROM t WHERE id = 1", "TRUNCATE t", "INSERT INTO t TABLE u"]:
+    for change in [
+        "SELECT",
+        "UPDATE u SET v = 'x'",
+        "DELETE FROM t WHERE id = 1",
+        "TRUNCATE t",
+        "INSERT INTO t TABLE u",
+    ]:
         pg.run(change)
         follows(lake, pg)
         follows(lake, pg, "u", "t")
     lake.run("UPDATE t SET v = 'spoiled'")
-    [(snapshots,)] = lake.run('SELECT count(*) FROM "t$snapshots" WHERE operation <> \'replace\'')
+    [(snapshots,)] = lake.run("SELECT count(*) FROM \"t$snapshots\" WHERE operation <> 'replace'")
     lake.run("CALL sync.resync_table('public.u')")
     follows(lake, pg, "u", "t")
-    assert lake.run('SELECT count(*) FROM "t$snapshots" WHERE operation <> \'replace\'') == [(snapshots + 1,)]
+    assert lake.run("SELECT count(*) FROM \"t$snapshots\" WHERE operation <> 'replace'") == [(snapshots + 1,)]
     lake.run("CALL sync.remove_table('t')")
     pg.run("TRUNCATE t, u")
     becomes(lake, "SELECT DISTINCT _source, v FROM t", [("default/public.t", "spoiled")])

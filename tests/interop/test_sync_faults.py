@@ -50,11 +50,17 @@ def test_refusals_change_nothing(lake, pg):
     pg.run(
         "CREATE TABLE keyless (id int); CREATE TABLE wide (id bigint PRIMARY KEY, v text); CREATE VIEW v AS TABLE t",
         "CREATE TABLE third (LIKE t INCLUDING ALL); CREATE TABLE odd (id int PRIMARY KEY, _source text)",
+        "CREATE TABLE gen (id int PRIMARY KEY, g int GENERATED ALWAYS AS (1) STORED)",
+        "ALTER TABLE gen REPLICA IDENTITY FULL; CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY LIST (id)",
+        "CREATE UNLOGGED TABLE part PARTITION OF parts DEFAULT",
     )
     lake.run("CREATE TABLE mine AS SELECT 1 AS id")
     for call, message in {
         "add_table('keyless')": "ADD PRIMARY KEY",
         "add_table('v')": "is a view",
+        "add_table('gen')": "gen REPLICA IDENTITY DEFAULT",
+        "add_table('parts')": "part is a view, or a table that is unlogged",
+        f"enable_group('{pg.url}')": "letters",
         "add_table('nothing')": "PostgreSQL has no table nothing",
         "add_table('t', 'other')": "already syncs public.t",
         "add_table('odd')": "column _source",
@@ -80,6 +86,9 @@ def test_a_password_is_in_one_private_file(lake, pg):
     pg.run(TABLE)
     lake.run(f"CALL sync.create_group('g', conninfo => '{pg.url}'); CALL sync.add_table('t', sync_group => 'g')")
     streams(lake)
+    for slip in [f'conninfo => "{pg.url}"', pg.url, "host=x password=hunter2"]:
+        with pytest.raises(Error):
+            lake.run(f"CALL sync.create_group('h', {slip})")
     assert "hunter2" not in str([lake.run(f"FROM {table}") for table in ["sync.groups", "sync.status", "sys.queries"]])
     [holder] = [path for path in lake.files() if b"hunter2" in path.read_bytes()]
     assert holder.name == "groups.json" and holder.parent.stat().st_mode & 0o077 == 0
@@ -103,6 +112,102 @@ def test_another_change_of_schema_stops_one_source(lake, pg, change, reason, col
     lake.run("CALL sync.resync_table('t')")
     streams(lake)
     follows(lake, pg, columns=columns)
+
+
+@pytest.mark.parametrize(
+    ("change", "columns"),
+    [
+        ("ALTER TABLE t ADD r text NOT NULL DEFAULT random(); ALTER TABLE t ALTER r DROP DEFAULT", "id, r"),
+        ("ALTER TABLE t ALTER g DROP EXPRESSION", "id, g"),
+        ("ALTER TYPE e RENAME VALUE 'a' TO 'z'; UPDATE t SET v = 5", "id, v"),
+        (
+            """ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, v); INSERT INTO t VALUES ('a', 2);
+            DELETE FROM t WHERE v = 1; ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id)""",
+            "id, v",
+        ),
+    ],
+    ids=["volatile default", "expression", "enum", "key"],
+)
+def test_what_is_not_in_the_log_is_copied_again(lake, pg, change, columns):
+    pg.run(
+        "CREATE TYPE e AS ENUM ('a'); CREATE TABLE t (id e PRIMARY KEY, v int, g int GENERATED ALWAYS AS (7) STORED)",
+        "INSERT INTO t VALUES ('a', 1)",
+    )
+    lake.run("CALL sync.add_table('t')")
+    streams(lake)
+    pg.run(change)
+    follows(lake, pg, columns=columns)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("UPDATE t SET due = NULL", "left out the large value of column big"),
+        ("INSERT INTO t VALUES (2, '294276-01-01')", "294276"),
+        ("ALTER PUBLICATION {} SET (publish = 'insert')", "dropped or altered"),
+    ],
+)
+def test_what_cannot_be_applied_stops_the_source(lake, pg, change, reason):
+    pg.run("CREATE TABLE t (id int PRIMARY KEY, due timestamp, big text)", f"INSERT INTO t VALUES (1, now(), {LARGE})")
+    lake.run("CALL sync.add_table('t', copy_data => false)")
+    pg.run(change.format(*lake.run("SELECT slot_name FROM sync.groups")[0]))
+    stops(lake, reason)
+    pg.run("DELETE FROM t WHERE id = 2")
+    lake.run("CALL sync.resync_table('t')")
+    streams(lake)
+    pg.run("UPDATE t SET big = 'small'")
+    follows(lake, pg, columns="id, big")
+
+
+def waits_for(pg, lock):
+    def check():
+        assert pg.run(f"SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND {lock}") == [(True,)]
+
+    eventually(check)
+
+
+@pytest.mark.usefixtures("two")
+def test_a_table_that_is_rewritten_as_its_copy_begins(lake, pg):
+    with pg.connect() as first, pg.connect() as second, pg.connect() as rewriter:
+        # A new slot waits twice for the open transactions, and its snapshot lacks those that began later.
+        first.cursor().execute("BEGIN; SELECT txid_current()")
+        lake.run("CALL sync.resync_table('t')")
+        waits_for(pg, "locktype = 'transactionid'")
+        cursor = second.cursor()
+        cursor.execute("BEGIN; SELECT txid_current()")
+        first.cursor().execute("COMMIT")
+        waits_for(pg, f"transactionid::text = '{cursor.fetchone()[0]}'")
+        rewriter.cursor().execute("BEGIN; ALTER TABLE t ADD g int GENERATED ALWAYS AS (1) STORED")
+        cursor.execute("COMMIT")
+        waits_for(pg, "locktype = 'relation'")
+        rewriter.cursor().execute("COMMIT")
+    streams(lake)
+    assert lake.run("SELECT id FROM t") == [(1,)]
+
+
+def test_locks_and_open_transactions_hold_up_no_others(lake, pg, primaries):
+    other, names = new_database(primaries[1]), [f"p{n}" for n in range(6)]
+    for name in names:
+        pg.run(
+            f"CREATE TABLE {name} (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE {name}_ PARTITION OF {name} DEFAULT"
+        )
+        lake.run(f"CALL sync.add_table('{name}')")
+    pg.run(TABLE)
+    other.run(TABLE, "INSERT INTO t VALUES (1, 'far')")
+    lake.run("CALL sync.add_table('t')")
+    streams(lake)
+    with concurrent.futures.ThreadPoolExecutor(1) as pool, pg.connect() as holder:
+        holder.cursor().execute(f"BEGIN; SELECT txid_current(); LOCK {'_, '.join(names)}_")
+        time.sleep(1.5)
+        pg.run("INSERT INTO t VALUES (1, 'near')")
+        follows(lake, pg)
+        for name in names:
+            lake.run(f"CALL sync.resync_table('{name}')")
+        waiting = pool.submit(lake.run, f"CALL sync.create_group('near', '{pg.url}')")
+        lake.run(f"CALL sync.create_group('far', '{other.url}'); CALL sync.add_table('t', 'far', 'far')")
+        follows(lake, other, target="far", group="far")
+        assert not waiting.done()
+    streams(lake)
 
 
 @pytest.mark.usefixtures("two")
@@ -146,7 +251,9 @@ def test_a_failing_source_loses_nothing_and_holds_up_no_other(lake, pg):
     lake.run("ALTER TABLE t RENAME COLUMN v TO hidden")
     pg.run("INSERT INTO t VALUES (2, 'waits'); INSERT INTO u VALUES (1, 'goes on')")
     follows(lake, pg, "u")
-    becomes(lake, "SELECT source_table FROM sync.status WHERE state = 'ERRORED' AND retry_at IS NOT NULL", [("public.t",)])
+    becomes(
+        lake, "SELECT source_table FROM sync.status WHERE state = 'ERRORED' AND retry_at IS NOT NULL", [("public.t",)]
+    )
     lake.restart(signal.SIGKILL)
     lake.run("ALTER TABLE t RENAME COLUMN hidden TO v")
     follows(lake, pg)
@@ -210,7 +317,12 @@ def test_three_sources_on_two_servers_through_crashes(start, primaries):
                 lake.run(f"CALL sync.add_table('{table}', 'every', sync_group => '{group}', fan_in => true)")
             for _ in range(int(os.environ.get("FLIGHTLAKE_SYNC_CRASHES", "20"))):
                 time.sleep(dice.uniform(0.1, 2.5))
-                assert lake.run("SELECT _source FROM every GROUP BY ALL HAVING sum(amount) <> 0 OR count(*) > count(DISTINCT id)") == []
+                assert (
+                    lake.run(
+                        "SELECT _source FROM every GROUP BY ALL HAVING sum(amount) <> 0 OR count(*) > count(DISTINCT id)"
+                    )
+                    == []
+                )
                 assert lake.run("SELECT error FROM sync.status WHERE error IS NOT NULL AND retry_at IS NULL") == []
                 group, pg, table = dice.choice(sources)
                 match dice.choice(["kill", "kill", "kill", "fast", "immediate", "resync"]):

@@ -1,0 +1,98 @@
+package pgsync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pglogrepl"
+)
+
+// errNeedsCopy is for a change to the rows that is not in the log.
+var errNeedsCopy = errors.New("rows may have changed outside the log")
+
+// fits reports whether the changes that are yet to be applied have the recorded columns, or the first few of them.
+func (r record) fits(parcels []*parcel) bool {
+	same := func(sent *pglogrepl.RelationMessageColumn, c column) bool {
+		return sent.Name == c.Name && sent.DataType == c.OID && sent.TypeModifier == c.Modifier
+	}
+	for _, p := range parcels {
+		for _, s := range p.shapes {
+			if s.commit >= r.LSN && !slices.EqualFunc(s.Columns, r.Columns[:min(len(s.Columns), len(r.Columns))], same) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// reconcile compares the record with PostgreSQL's catalog, and reports whether it has changed the record.
+func (f *follower) reconcile(ctx context.Context, tx Tx, r *record) (bool, error) {
+	s, pg, st := f.source, f.run.pg, f.run.current()
+	t, err := describe(ctx, pg, pg.slot, s.OID)
+	if err != nil {
+		return false, err
+	}
+	if err := s.checkIdentity(t); err != nil {
+		return false, err
+	}
+	switch {
+	case t.membership != r.Membership:
+		return false, stopf("%s was taken out of the publication %s", t, pg.slot)
+	case t.anonymous+t.unlogged+t.overwide != "":
+		return false, stop{t.check(pg.user())}
+	case slices.ContainsFunc(st.inGroup(s.Group), func(other source) bool { return other.OID != s.OID && slices.Contains(t.kin, other.OID) }):
+		return false, stopf("%s now shares rows with another source of its group, since one is a partition of the other; remove one", t)
+	}
+	added, err := r.addedColumns(t, len(st.into(s.target())) > 1)
+	if err == nil {
+		err = r.checkLogged(t, added)
+	}
+	if err != nil || added == nil && slices.Equal(t.Labels, r.Labels) {
+		return false, err
+	}
+	r.Columns, r.Labels, r.LastColumn = t.columns, t.Labels, t.LastColumn
+	return true, stopIfInvalid(conform(ctx, tx, s, t.columns))
+}
+
+// addedColumns refuses any other change.
+func (r record) addedColumns(t *relation, fanIn bool) ([]column, error) {
+	known, changes := len(r.Columns), difference(r.Columns, t.columns, "in the lake", "in PostgreSQL")
+	switch {
+	case slices.Equal(t.columns, r.Columns):
+		return nil, nil
+	case changes == "":
+		return nil, stopf("a column of %s was dropped, and added again", t)
+	case len(t.columns) < known || !slices.Equal(t.columns[:known], r.Columns) || len(keysOf(t.columns[known:])) > 0:
+		return nil, stopf("the columns of %s have changed: %s", t, changes)
+	case fanIn:
+		return nil, stopf("the columns of %s have changed, and its target has other sources: %s", t, changes)
+	}
+	return t.columns[known:], nil
+}
+
+// checkLogged looks for what gives rows new values, or a new identity, without a change in the log.
+func (r record) checkLogged(t *relation, added []column) error {
+	filled := func(c column) bool {
+		return slices.Contains(t.defaulted, c.Number) || t.Storage != r.Storage || c.Number <= r.LastColumn
+	}
+	switch {
+	case slices.ContainsFunc(added, filled):
+		return fmt.Errorf("%w: an added column may have values", errNeedsCopy)
+	case t.Key != r.Key:
+		return fmt.Errorf("%w: the primary key was made anew", errNeedsCopy)
+	case slices.ContainsFunc(r.Labels, func(label string) bool { return !slices.Contains(t.Labels, label) }):
+		return fmt.Errorf("%w: an enum's value was renamed", errNeedsCopy)
+	}
+	return nil
+}
+
+func (s source) checkIdentity(t *relation) error {
+	if t == nil {
+		return stopf("%s was dropped in PostgreSQL", s.name())
+	} else if t.schema != s.Schema || t.name != s.Table {
+		return stopf("%s was renamed to %s in PostgreSQL", s.name(), t)
+	}
+	return nil
+}
