@@ -41,6 +41,7 @@ type loadCommand struct {
 	Encoding     string            `group:"Files" env:"-" placeholder:"NAME" help:"Such as utf-16le, windows-1250 or shift_jis."`
 	Separator    string            `group:"Files" env:"-" aliases:"delimiter" placeholder:"CHAR" help:"What stands between cells: one character, or tab."`
 	NoQuotes     bool              `group:"Files" env:"-" help:"Take quotes for ordinary characters."`
+	Backslashes  bool              `group:"Files" env:"-" help:"Within quotes, a backslash escapes a quote or a backslash."`
 	Skip         *uint             `group:"Files" env:"-" placeholder:"N" help:"Lines above the header."`
 	SkipFooter   *uint8            `group:"Files" env:"-" placeholder:"N" help:"Rows at the end that are no data, such as totals."`
 	Header       *bool             `group:"Files" env:"-" negatable:"" help:"Whether the first row names the columns."`
@@ -52,7 +53,7 @@ type loadCommand struct {
 	Decimal      string            `group:"Files" env:"-" default:"auto" enum:"auto,point,comma" help:"point or comma: the mark before a fraction."`
 	DateOrder    string            `group:"Files" env:"-" default:"auto" enum:"auto,dmy,mdy,ymd" help:"dmy, mdy or ymd: how to read 01/02/03."`
 	Type         map[string]string `group:"Files" env:"-" mapsep:"none" placeholder:"COLUMN=TYPE" help:"Read a column as this type. Repeatable."`
-	RowsAt       string            `group:"Files" env:"-" placeholder:"KEY" help:"The key of a JSON document under which its rows are."`
+	RowsAt       string            `group:"Files" env:"-" placeholder:"KEY" help:"The key of a JSON document under which its rows are, such as data.items."`
 
 	Connection connection `embed:""`
 }
@@ -106,7 +107,7 @@ func (c *loadCommand) job(std streams) *load.Job {
 		Table: c.Table, Paths: c.Files, Stdin: std.in, Options: options,
 		Mode: map[string]engine.IngestMode{"append": engine.CreateOrAppend, "create": engine.Create, "replace": engine.Replace}[c.Mode],
 		Reading: tabular.Options{
-			Format: given(c.InputFormat), Encoding: c.Encoding, Separator: c.Separator, NoQuotes: c.NoQuotes, Skip: c.Skip, SkipFooter: c.SkipFooter,
+			Format: given(c.InputFormat), Encoding: c.Encoding, Separator: c.Separator, NoQuotes: c.NoQuotes, Backslashes: c.Backslashes, Skip: c.Skip, SkipFooter: c.SkipFooter,
 			Header: c.Header, Columns: c.Columns, KeepNames: c.KeepNames, PadShortRows: c.PadShortRows, Trim: c.Trim, Null: c.Null,
 			Decimal: given(c.Decimal), DateOrder: given(c.DateOrder), RowsAt: c.RowsAt,
 		},
@@ -133,11 +134,7 @@ func (c *loadCommand) summary(outcome load.Outcome, options map[string]string, t
 		verb = "A dry run, which wrote nothing: " + strings.ToLower(verb)
 	}
 	if text = verb + " " + text; outcome.Created {
-		var columns []string
-		for _, field := range outcome.Schema.Fields() {
-			columns = append(columns, field.Name+" "+render.TypeName(field.Type))
-		}
-		text += "\nColumns: " + render.Cut(strings.Join(columns, ", "), 2000)
+		text += "\nColumns: " + render.Cut(strings.Join(outcome.Columns, ", "), 2000)
 	}
 	return text
 }

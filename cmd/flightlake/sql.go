@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -18,12 +19,12 @@ import (
 )
 
 type sqlCommand struct {
-	Command     string `short:"c" env:"-" xor:"script" placeholder:"SQL" help:"Run this SQL."`
-	File        string `short:"f" env:"-" xor:"script" placeholder:"FILE" help:"Run the SQL in this file."`
-	Format      string `default:"table" enum:"${formats}" help:"One of ${formats}."`
-	MaxRows     uint16 `default:"40" placeholder:"N" help:"Rows of a table that a terminal shows; 0 shows all, at their full width (default: 40)."`
-	Timing      *bool  `negatable:"" help:"Print each statement's time (default: on a terminal)."`
-	HistoryFile string `placeholder:"FILE" help:"Where the shell keeps its history (default: ~/.local/state/flightlake/history)."`
+	Command     []string `short:"c" env:"-" sep:"none" xor:"script" placeholder:"SQL" help:"Run this SQL. Repeatable."`
+	File        string   `short:"f" env:"-" xor:"script" placeholder:"FILE" help:"Run the SQL in this file."`
+	Format      string   `default:"table" enum:"${formats}" help:"One of ${formats}."`
+	MaxRows     uint16   `default:"40" placeholder:"N" help:"Rows of a table that a terminal shows; 0 shows all, at their full width (default: 40)."`
+	Timing      *bool    `negatable:"" help:"Print each statement's time (default: on a terminal)."`
+	HistoryFile string   `placeholder:"FILE" help:"Where the shell keeps its history (default: ~/.local/state/flightlake/history)."`
 
 	Connection connection `embed:""`
 }
@@ -48,9 +49,9 @@ func (c *sqlCommand) Run(ctx context.Context, std streams, command *kong.Context
 			Timing: *cmp.Or(c.Timing, new(progress.Width(std.out) > 0 && progress.Width(std.err) > 0)),
 		}
 		defer func() { err = cmp.Or(err, s.Close()) }()
-		name, script := c.File, []byte(c.Command)
+		name, script := c.File, []byte(strings.Join(c.Command, "\n;\n"))
 		switch {
-		case c.Command != "" || typed(command, "command"):
+		case c.Command != nil || typed(command, "command"):
 		case c.File != "" && c.File != "-":
 			script, err = os.ReadFile(c.File)
 		case std.interactive() && progress.Width(std.out) > 0:

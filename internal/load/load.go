@@ -20,6 +20,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/render"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/tabular"
 	"github.com/flightlake/flightlake/internal/types"
@@ -47,7 +48,8 @@ type Outcome struct {
 	Files                 int
 	RowsRead, RowsChanged int64
 	Created               bool
-	Schema                *arrow.Schema
+	// Columns are a new table's, each with its type.
+	Columns []string
 	// Notes say what was assumed about the files.
 	Notes []string
 }
@@ -65,7 +67,10 @@ func (j *Job) Run(ctx context.Context, lake client.Client) (outcome Outcome, err
 	defer files.Close()
 	err = files.Read(ctx, func(rows *tabular.Rows) error {
 		changed, err := to.send(ctx, lake, rows)
-		outcome = Outcome{Files: files.Count(), RowsRead: rows.Count(), RowsChanged: changed, Created: !to.exists, Schema: rows.Schema()}
+		outcome = Outcome{Files: files.Count(), RowsRead: rows.Count(), RowsChanged: changed, Created: !to.exists}
+		if err == nil && !to.exists {
+			outcome.Columns = j.columns(ctx, lake, rows.Schema())
+		}
 		return err
 	})
 	outcome.Notes = files.Notes()
@@ -76,6 +81,18 @@ func (j *Job) Run(ctx context.Context, lake client.Client) (outcome Outcome, err
 		err = fault.Cancelled.Errorf("it was cancelled")
 	}
 	return outcome, fmt.Errorf("nothing was loaded: %w", err)
+}
+
+// columns asks the lake, which widens some types. After a dry run it has no table, and the files' types must do.
+func (j *Job) columns(ctx context.Context, lake client.Client, sent *arrow.Schema) (columns []string) {
+	described, err := client.Texts(ctx, lake, "DESCRIBE "+j.Table)
+	for _, row := range described {
+		columns = append(columns, row[0]+" "+strings.ToLower(row[1]))
+	}
+	for i := 0; err != nil && i < sent.NumFields(); i++ {
+		columns = append(columns, sent.Field(i).Name+" "+render.TypeName(sent.Field(i).Type))
+	}
+	return columns
 }
 
 // Progress may be asked while Run runs.

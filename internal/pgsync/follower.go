@@ -105,7 +105,11 @@ func (f *follower) follow() (err error) {
 			checked = time.Now()
 		}
 		next := checked.Add(r.checkInterval())
-		if due := f.feed.due(flushed.Add(r.Interval), r.Interval); !due.IsZero() && !due.After(time.Now()) {
+		earliest := flushed.Add(r.Interval)
+		if f.feed.waiting().from < f.goal { // The interval is for a trickle, and not for the end of a backlog.
+			earliest = flushed
+		}
+		if due := f.feed.due(earliest, r.Interval); !due.IsZero() && !due.After(time.Now()) {
 			parcels, err := f.feed.take()
 			if err != nil {
 				r.fail(err)

@@ -37,26 +37,58 @@ func Text(column arrow.Array, row int) string {
 			return infinity(days)
 		}
 	case *array.Time64:
-		return column.Value(row).ToTime(column.DataType().(*arrow.Time64Type).Unit).Format("15:04:05.999999999")
+		return clockText(time.Duration(column.Value(row)) * column.DataType().(*arrow.Time64Type).Unit.Multiplier())
 	case *array.Timestamp:
 		return timestampText(column.Value(row), column.DataType().(*arrow.TimestampType))
 	case *array.MonthDayNanoInterval:
-		v := column.Value(row)
-		return fmt.Sprintf("%d months %d days %s", v.Months, v.Days, time.Duration(v.Nanoseconds))
+		return intervalText(column.Value(row))
 	case *array.Dictionary:
 		return Text(column.Dictionary(), column.GetValueIndex(row))
 	case array.ExtensionArray:
 		return Text(column.Storage(), row)
 	case *array.Struct:
 		return "{" + join(0, column.NumField(), func(i int) string {
-			return column.DataType().(*arrow.StructType).Field(i).Name + ": " + Text(column.Field(i), row)
+			return column.DataType().(*arrow.StructType).Field(i).Name + ": " + itemText(column.Field(i), row)
 		}) + "}"
 	case *array.Map:
-		return "{" + joinItems(column, row, func(i int) string { return Text(column.Keys(), i) + "=" + Text(column.Items(), i) }) + "}"
+		return "{" + joinItems(column, row, func(i int) string { return itemText(column.Keys(), i) + "=" + itemText(column.Items(), i) }) + "}"
 	case array.ListLike:
-		return "[" + joinItems(column, row, func(i int) string { return Text(column.ListValues(), i) }) + "]"
+		return "[" + joinItems(column, row, func(i int) string { return itemText(column.ListValues(), i) }) + "]"
 	}
 	return strings.Clone(column.ValueStr(row))
+}
+
+// itemText quotes a text that could be taken for NULL, or for the marks around it.
+func itemText(column arrow.Array, row int) string {
+	text := Text(column, row)
+	if _, isText := column.(*array.String); isText && !column.IsNull(row) &&
+		(text == "" || strings.EqualFold(text, Null) || text != strings.TrimSpace(text) || strings.ContainsAny(text, `,='"[]{}`)) {
+		return "'" + strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text) + "'"
+	}
+	return text
+}
+
+// clockText can have 24 hours or more.
+func clockText(d time.Duration) string {
+	if d < 0 {
+		return "-" + clockText(-max(d, -math.MaxInt64))
+	}
+	return fmt.Sprintf("%02d", int64(d/time.Hour)) + time.Time{}.Add(d%time.Hour).Format(":04:05.999999999")
+}
+
+func intervalText(v arrow.MonthDayNanoInterval) string {
+	var parts []string
+	for i, count := range []int32{v.Months / 12, v.Months % 12, v.Days} {
+		if unit := []string{"year", "month", "day"}[i]; count == 1 || count == -1 {
+			parts = append(parts, fmt.Sprint(count, " ", unit))
+		} else if count != 0 {
+			parts = append(parts, fmt.Sprint(count, " ", unit, "s"))
+		}
+	}
+	if v.Nanoseconds != 0 || parts == nil {
+		parts = append(parts, clockText(time.Duration(v.Nanoseconds)))
+	}
+	return strings.Join(parts, " ")
 }
 
 // IsNull is column.IsNull, but right about the null type too.

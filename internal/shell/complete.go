@@ -94,7 +94,9 @@ func (c *completer) complete(ctx context.Context, earlier, line string, at int) 
 			choices = append(choices, c.words(word)...)
 		}
 	}
-	slices.Sort(choices)
+	if slices.Sort(choices); word != "" && !slices.ContainsFunc(choices, func(choice string) bool { return !strings.EqualFold(choice, word) }) {
+		return head, []string{" "}, tail // With nothing to add, the tab may be a pasted one.
+	}
 	return strings.TrimSuffix(head, word), slices.Compact(choices), tail
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"time"
 
@@ -88,6 +89,9 @@ func (s *Shell) run(ctx context.Context, text script) error {
 	parsed := make([][]syntax.Statement, len(spans)) // Odd spaces can make none of a span.
 	for i, span := range spans {
 		if parsed[i], err = syntax.Parse(s.Parser, text.sql[span.Start:span.End]); err != nil {
+			if strings.HasPrefix(text.sql[span.Start:], ".") {
+				err = fmt.Errorf("%w; commands with a dot are for a terminal, and a script has flags such as --format", err)
+			}
 			return s.point(ctx, err, text, span, len(spans) > 1)
 		}
 	}
@@ -142,6 +146,10 @@ func (s *Shell) execute(ctx context.Context, statement syntax.Statement) (err er
 func (s *Shell) print(out io.Writer, rows array.RecordReader) (caption string, err error) {
 	if width := progress.Width(s.Out); width > 0 && s.Format == "table" && s.MaxRows > 0 {
 		return render.Fit(out, rows, width, s.MaxRows)
+	}
+	if s.Format == "table" && rows.Schema().HasField("explain_value") { // A plan is a drawing of many lines.
+		_, err := render.Fit(out, rows, math.MaxInt16, math.MaxInt16)
+		return "", err
 	}
 	return "", render.Write(out, s.Format, rows)
 }

@@ -1,6 +1,8 @@
 package tabular
 
 import (
+	"cmp"
+	"math/bits"
 	"slices"
 	"strings"
 )
@@ -70,4 +72,38 @@ func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
 		}
 	}
 	return nil
+}
+
+// doubtNumbers tells of values that may be lists, telephone numbers or versions.
+func (p planner) doubtNumbers(path string, all *evidence) {
+	commasSeparate := slices.ContainsFunc(p.files, func(t *textFile) bool { return t.layout == nil || t.layout.separator == ',' })
+	example := all.grouped.text
+	if !commasSeparate && !strings.Contains(example, " ") {
+		example = ""
+	}
+	if bits.OnesCount64(all.scales) > 1 {
+		example = cmp.Or(example, all.zeroEnded.text)
+	}
+	if example != "" {
+		p.note("column %s has values such as %.40q, which are read as numbers; --type %[1]s=VARCHAR keeps them as they are spelled", path, example)
+	}
+}
+
+// doubtOneRow is for a JSON document, which may well hold many.
+func (p planner) doubtOneRow(t *textFile) {
+	if lists := listsOfObjects(t.found, ""); len(lists) == 1 {
+		p.note("%s is one row; to load its list %q as rows, add --rows-at %[2]s", t.name, lists[0])
+	} else if !slices.ContainsFunc(t.found.parts, func(e *evidence) bool { return e.parts == nil && e.item == nil }) {
+		p.note("%s is one row of nested values; for many, write an object for each, as pandas does with orient='records'", t.name)
+	}
+}
+
+func listsOfObjects(within *evidence, prefix string) (paths []string) {
+	for _, e := range within.parts {
+		if e.item != nil && e.item.parts != nil {
+			paths = append(paths, prefix+e.name)
+		}
+		paths = append(paths, listsOfObjects(e, prefix+e.name+".")...)
+	}
+	return paths
 }

@@ -17,6 +17,8 @@ type dialect struct {
 	// separator is a line feed in a file of one column.
 	separator byte
 	noQuotes  bool
+	// backslashes escape quotes, and themselves, within quotes.
+	backslashes bool
 	// spaced says that spaces follow the separators.
 	spaced bool
 }
@@ -31,7 +33,7 @@ type scanner struct {
 
 var (
 	errOpenQuote  = errors.New("a quote opens here and is never closed; if quotes are ordinary characters in this file, add --no-quotes")
-	errAfterQuote = errors.New(`text follows the quote that closes a cell; write a quote within quotes as "", or add --no-quotes`)
+	errAfterQuote = errors.New(`text follows the quote that closes a cell; write a quote within quotes as "", or add --no-quotes, or for \" add --backslashes`)
 )
 
 func (s *scanner) done() bool { return s.at >= len(s.text) }
@@ -48,13 +50,13 @@ func (s *scanner) record(cells []value) ([]value, error) {
 			start = first
 		}
 		if at = first; at < len(text) && text[at] == '"' && !s.noQuotes {
-			end := closingQuote(text, at)
+			end := s.closingQuote(text, at)
 			if end < 0 {
 				return cells, errOpenQuote
 			}
 			inside := text[at+1 : end]
 			s.line += countLines(inside)
-			cells = append(cells, value{strings.ReplaceAll(inside, `""`, `"`), quotedCell})
+			cells = append(cells, value{s.unquote(inside), quotedCell})
 			for at = end + 1; at < len(text) && text[at] == ' ' && separator != ' '; {
 				at++
 			}
@@ -99,16 +101,32 @@ func cellEnd(text string, at int, separator byte) int {
 }
 
 // closingQuote returns where the quote at open is closed, or -1.
-func closingQuote(text string, open int) int {
-	for at := open + 1; ; at += 2 {
+func (d dialect) closingQuote(text string, open int) int {
+	for at := open + 1; at < len(text); at += 2 {
 		next := strings.IndexByte(text[at:], '"')
 		if next < 0 {
-			return -1
+			break
+		}
+		if d.backslashes {
+			if escape := strings.IndexByte(text[at:at+next], '\\'); escape >= 0 {
+				at += escape
+				continue
+			}
 		}
 		if at += next; at+1 == len(text) || text[at+1] != '"' {
 			return at
 		}
 	}
+	return -1
+}
+
+var unescaper = strings.NewReplacer(`""`, `"`, `\"`, `"`, `\\`, `\`)
+
+func (d dialect) unquote(inside string) string {
+	if d.backslashes {
+		return unescaper.Replace(inside)
+	}
+	return strings.ReplaceAll(inside, `""`, `"`)
 }
 
 // wholeRecords returns the length of the records that surely end within a text. It looks only at quotes and line
@@ -132,7 +150,7 @@ func (d dialect) wholeRecords(text string) (length int) {
 		if quote == len(text) {
 			return length
 		}
-		if outside = closingQuote(text, quote) + 1; outside == 0 {
+		if outside = d.closingQuote(text, quote) + 1; outside == 0 {
 			return length
 		}
 		at = outside
@@ -195,7 +213,7 @@ func (t *textFile) csvBlock(text string, line int, last bool) block {
 		var cells []value
 		for !s.done() {
 			line, err := s.line, error(nil)
-			if cells, err = s.record(cells[:0]); err == nil && !isBlank(cells) && !t.layout.repeatsHeader(cells) {
+			if cells, err = s.record(cells[:0]); err == nil && t.layout.isRow(cells) {
 				if cells, err = t.fit(cells); err == nil {
 					err = to.cells(line, cells)
 				}
@@ -206,6 +224,11 @@ func (t *textFile) csvBlock(text string, line int, last bool) block {
 		}
 		return nil
 	}}
+}
+
+// isRow keeps "" in a file of one column, which is how writers tell an empty value from a blank line.
+func (l *layout) isRow(cells []value) bool {
+	return (!isBlank(cells) || len(l.names) == 1 && len(cells) == 1 && cells[0].kind == quotedCell) && !l.repeatsHeader(cells)
 }
 
 func isBlank(cells []value) bool {

@@ -34,7 +34,9 @@ func (f *Files) find(ctx context.Context, patterns []string, stdin io.Reader) er
 			return err
 		}
 	}
-	if f.inputs == nil {
+	if f.inputs == nil && f.empty != nil {
+		return fault.Invalid.Errorf("%s is empty", f.empty[0])
+	} else if f.inputs == nil {
 		return fault.Invalid.Errorf("%s holds no files", patterns[0])
 	}
 	return nil
@@ -54,7 +56,11 @@ func expand(pattern string) (paths []string, err error) {
 		}
 	case errors.Is(err, fs.ErrNotExist):
 		paths, err = doublestar.FilepathGlob(pattern, doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
-		paths = slices.DeleteFunc(paths, func(path string) bool { return filepath.Base(path)[0] == '.' })
+		base, wild := doublestar.SplitPattern(filepath.Clean(pattern))
+		paths = slices.DeleteFunc(paths, func(path string) bool {
+			below, _ := filepath.Rel(base, filepath.Dir(path)) // Each match is within the base.
+			return filepath.Base(path)[0] == '.' || below != "." && isHidden(below) && !isHidden(wild)
+		})
 	}
 	if len(paths) == 0 && (err == nil || errors.Is(err, doublestar.ErrBadPattern)) {
 		return nil, fault.NotFound.Errorf("no file matches %s", pattern)

@@ -57,7 +57,8 @@ func (f *Files) identify(ctx context.Context, in *input) error {
 	}
 	switch given := f.options.Format; {
 	case len(start) == 0:
-		return fault.Invalid.Errorf("%s is empty", in.name)
+		f.empty = append(f.empty, in.name)
+		return nil
 	case given == "parquet", given == "" && bytes.HasPrefix(start, []byte("PAR1")):
 		in.format = parquetFormat
 	case given == "arrow", given == "" && (bytes.HasPrefix(start, []byte(arrowMagic)) || bytes.HasPrefix(start, []byte("\xff\xff\xff\xff"))):

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/text/transform"
 
 	"github.com/flightlake/flightlake/internal/fault"
 )
@@ -75,10 +76,40 @@ func (r *jsonReader) failure(err error) error {
 	return r.file.errorAt(r.line, "this is not valid JSON: %w", err)
 }
 
+// nanAsNull mends what Python writes for a missing number. Outside its strings, JSON has no capital N.
+type nanAsNull struct {
+	transform.NopResetter
+	inString, escaped bool
+}
+
+func (n *nanAsNull) Transform(to, from []byte, atEnd bool) (written, read int, err error) {
+	for ; read < len(from); read++ {
+		c := from[read]
+		switch {
+		case len(to)-written < len("null"):
+			return written, read, transform.ErrShortDst
+		case n.escaped:
+			n.escaped = false
+		case c == '"':
+			n.inString = !n.inString
+		case n.inString:
+			n.escaped = c == '\\'
+		case c == 'N' && len(from)-read < len("NaN") && !atEnd:
+			return written, read, transform.ErrShortSrc
+		case c == 'N' && bytes.HasPrefix(from[read:], []byte("NaN")):
+			written, read = written+copy(to[written:], "null"), read+len("NaN")-1
+			continue
+		}
+		to[written] = c
+		written++
+	}
+	return written, read, nil
+}
+
 // splitJSON takes objects one after another, arrays of them, or documents with such an array under a key.
 func (t *textFile) splitJSON(from *content, take func(block) error) error {
 	r := &jsonReader{file: t, line: 1}
-	r.Decoder = json.NewDecoder(io.TeeReader(from, r))
+	r.Decoder = json.NewDecoder(io.TeeReader(transform.NewReader(from, &nanAsNull{}), r))
 	var rows []string
 	var lines []int
 	size := 0
@@ -153,6 +184,9 @@ func (r *jsonReader) under(key string, row func() error) error {
 		if keys = append(keys, fmt.Sprint(name)); name == key {
 			found = true
 			return r.within('[', row)
+		} else if rest, inside := strings.CutPrefix(key, fmt.Sprint(name, ".")); inside {
+			found = true
+			return r.under(rest, row)
 		}
 		_, _, err = r.value()
 		return err

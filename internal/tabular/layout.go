@@ -90,7 +90,7 @@ var separatorLine = regexp.MustCompile(`^"?sep=([ -~\t])"?[\r\n]`)
 
 func (t *textFile) findLayout(start string, whole bool) (*layout, error) {
 	options := t.options
-	s := scanner{dialect{noQuotes: options.NoQuotes}, start, 0, 1}
+	s := scanner{dialect{noQuotes: options.NoQuotes, backslashes: options.Backslashes}, start, 0, 1}
 	if !whole {
 		s.text = start[:strings.LastIndexAny(strings.TrimSuffix(start, "\r"), "\r\n")+1]
 	}
@@ -182,8 +182,13 @@ func findHeader(records []record) int {
 		}
 	}
 	header := slices.IndexFunc(records, func(r record) bool { return 2*r.filled() > full })
+	if header > 0 && looksLikeData(records[header:]) { // A header may leave many columns without a name.
+		if above := records[header-1]; above.filled() > 1 && len(above.cells) == width && above.isText() {
+			return header - 1
+		}
+	}
 	if header < 0 || records[header].filled() >= full && len(records[header].cells) == width {
-		return max(header, 0)
+		return pastDetails(records, max(header, 0))
 	}
 	// It may still be a long title. Only a row that is surely a header takes its place, or a row of data could be lost.
 	later := slices.IndexFunc(records, func(r record) bool { return r.filled() >= full && len(r.cells) == width })
@@ -192,6 +197,25 @@ func findHeader(records []record) int {
 		return later
 	}
 	return header
+}
+
+// pastDetails is for a table of two columns, which lines such as "Date,2025-01-31" fill. Its header is then the text after a
+// blank line, above numbers or dates that the lines before do not have.
+func pastDetails(records []record, first int) int {
+	gap := first + 1 + slices.IndexFunc(records[first+1:], func(r record) bool { return r.afterBlank })
+	if gap == first || len(records[gap].cells) != 2 || records[gap].filled() != 2 || !records[gap].isText() || len(records)-gap < 3 {
+		return first
+	}
+	for i, cell := range records[gap].cells {
+		below := records[gap+1].cells
+		k := kindOf(below[min(i, len(below)-1)].text)
+		differs := func(r record) bool { return i >= len(r.cells) || kindOf(r.cells[i].text) != k }
+		if k != textKind && !meansMissing(trimSpace(cell.text)) && !slices.ContainsFunc(records[gap+1:], differs) &&
+			(gap == first+1 || slices.ContainsFunc(records[first+1:gap], differs)) {
+			return gap
+		}
+	}
+	return first
 }
 
 func (t *textFile) readHeader(s scanner, records []record) (*layout, error) {
@@ -214,7 +238,10 @@ func (t *textFile) readHeader(s scanner, records []record) (*layout, error) {
 		for _, cell := range l.header {
 			l.names = append(l.names, strings.TrimSpace(cell.text))
 		}
-		for l.names[len(l.names)-1] == "" {
+		isFilled := func(r record) bool {
+			return len(r.cells) >= len(l.names) && trimSpace(r.cells[len(l.names)-1].text) != ""
+		}
+		for l.names[len(l.names)-1] == "" && !slices.ContainsFunc(records, isFilled) {
 			l.names = l.names[:len(l.names)-1]
 		}
 	case options.Table != nil:

@@ -67,9 +67,21 @@ func (c *cursor) datePart() (datePart, bool) {
 	return datePart{}, false
 }
 
+func isWeekday(word string) bool {
+	for day := time.Sunday; day <= time.Saturday; day++ {
+		if name := day.String(); strings.EqualFold(word, name) || strings.EqualFold(word, name[:3]) {
+			return true
+		}
+	}
+	return false
+}
+
 // parseMoment reads a date in an order. Without one, it refuses a date that needs it.
 func parseMoment(text, order string) (m moment, ok bool) {
 	c := cursor{text}
+	if day, _, found := strings.Cut(text[:min(len(text), len("Wednesday, "))], ", "); found && isWeekday(day) {
+		c.rest = text[len(day)+len(", "):]
+	}
 	var parts [3]datePart
 	var between [2]byte
 	for i := range parts {

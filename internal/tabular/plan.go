@@ -95,12 +95,17 @@ func (p planner) check(root *column, names [][]string, unusedTypes []types.Colum
 			if err := sameColumns(p.files[first].input, t.input, names[first], names[i]); err != nil {
 				return err
 			}
-		} else if lists := slices.DeleteFunc(slices.Clone(t.found.parts), func(e *evidence) bool { return e.item == nil || e.item.parts == nil }); t.found.values == 1 && len(lists) == 1 {
-			p.note("%s is one row; to load its list %q as rows, add --rows-at %[2]s", t.name, lists[0].name)
+			if folder := partitionFolder.FindStringSubmatch(t.name); folder != nil && !slices.Contains(names[i], plainName(folder[1])) {
+				p.note("only Parquet gains columns from directories' names, so %s is left out", folder[1])
+			}
+		} else if t.found.values == 1 {
+			p.doubtOneRow(t)
 		}
 	}
 	return nil
 }
+
+var partitionFolder = regexp.MustCompile(`([^/=]+)=[^/]*/`)
 
 // orLookFurther has all rows surveyed, if that could make an error go away.
 func (p planner) orLookFurther(err error, could bool) error {
@@ -187,6 +192,7 @@ func (p planner) column(name, path string, declared *types.Column, found []*evid
 	case kind.IsInteger() || kind.IsFloat() || kind == types.Decimal:
 		if err = p.chooseMarks(c, path, found); err == nil && c.guessed {
 			c.sql = numericType(c.styles, found)
+			p.doubtNumbers(path, &all)
 		}
 	case kind == types.Date || kind.IsTimestamp():
 		err = p.chooseOrders(c, path, found)

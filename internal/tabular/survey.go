@@ -106,6 +106,10 @@ type evidence struct {
 
 	// padded is the first cell with spaces around it.
 	padded place
+	// grouped is the first number with a comma or a space in it, and zeroEnded the first with a needless zero at its end.
+	grouped, zeroEnded place
+	// scales has a bit for each count of digits after a point.
+	scales uint64
 
 	marks, orders either
 	sizes         [2]sizes
@@ -137,7 +141,7 @@ func (e *evidence) merge(later *evidence) {
 	for k := range e.counts {
 		e.counts[k], e.strays[k] = e.counts[k]+later.counts[k], cmp.Or(e.strays[k], later.strays[k])
 	}
-	e.padded = cmp.Or(e.padded, later.padded)
+	e.padded, e.grouped, e.zeroEnded, e.scales = cmp.Or(e.padded, later.padded), cmp.Or(e.grouped, later.grouped), cmp.Or(e.zeroEnded, later.zeroEnded), e.scales|later.scales
 	e.marks.merge(later.marks)
 	e.orders.merge(later.orders)
 	e.sizes[0].merge(later.sizes[0])
@@ -268,6 +272,13 @@ func (s surveyor) addNumber(e *evidence, v value, line int) bool {
 		if fits[i] {
 			e.sizes[i].merge(sizesOf(&read[i]))
 			code, special = code || read[i].code && v.kind != jsonNumber, read[i].special
+		}
+	}
+	if strings.ContainsAny(v.text, ", ") {
+		e.grouped.keepFirst(line, v.text)
+	} else if scale := read[0].scale; fits[0] && scale > 0 && v.kind != jsonNumber {
+		if e.scales |= 1 << scale; scale > 1 && strings.HasSuffix(v.text, "0") {
+			e.zeroEnded.keepFirst(line, v.text)
 		}
 	}
 	if code {

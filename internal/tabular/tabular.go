@@ -16,6 +16,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -27,7 +28,7 @@ import (
 type Options struct {
 	// Format is csv, tsv, json, jsonl, parquet or arrow.
 	Format, Encoding, Separator string
-	NoQuotes                    bool
+	NoQuotes, Backslashes       bool
 	// Skip counts the lines above the header, and SkipFooter the rows below the data.
 	Skip       *uint
 	SkipFooter *uint8
@@ -52,6 +53,8 @@ type Files struct {
 	// spool is a directory for what can be read only once, or only from its start.
 	spool string
 	notes []string
+	// empty has the names of files that are left out.
+	empty []string
 }
 
 // Open finds the files that paths name. None, or a dash, means stdin.
@@ -78,6 +81,9 @@ func (f *Files) Count() int { return len(f.inputs) }
 // Notes say what the last reading assumed.
 func (f *Files) Notes() []string {
 	const most = 20
+	if f.empty != nil {
+		f.note("empty files are left out: %.200s", strings.Join(f.empty, ", "))
+	}
 	if len(f.notes) > most {
 		return append(slices.Clone(f.notes[:most]), fmt.Sprintf("and %d more", len(f.notes)-most))
 	}

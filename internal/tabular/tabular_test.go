@@ -5,9 +5,12 @@ import (
 	"encoding/csv"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
 
@@ -63,6 +66,7 @@ func TestFilesAsPeopleSaveThemGiveTheSameTable(t *testing.T) {
 		"German":           "zip;full_name;price;born\n007;Zoë;1.234,50;31.01.2025\n010;Doe, J;0,25;01.02.2025\n",
 		"American":         replaced("1234.5", `"1,234.50"`, "2025-01-31", "1/31/2025", "2025-02-01", "2/1/2025"),
 		"named months":     replaced("2025-01-31", "31 Jan 2025", "2025-02-01", `"February 1, 2025"`),
+		"weekdays":         replaced("2025-01-31", `"Fri, 31 Jan 2025"`, "2025-02-01", `"Saturday, February 1, 2025"`),
 		"titles":           "Customers\nExported today,,,\n\n" + clean,
 		"blank rows":       replaced("\n0", "\n\n,,,\n0") + "\n\n",
 		"header spelling":  replaced("zip,full_name,price", " ZIP ,Full Name,Price"),
@@ -117,6 +121,7 @@ func TestADoubtNamesTheFlagThatSettlesIt(t *testing.T) {
 		{"k,n\na,1\nTotal,1\n", "line 3.*--skip-footer", tabular.Options{SkipFooter: new(uint8(1))}, "a|1"},
 		{"a,b,c\n1,2,3\n4,5\n", "line 3.*--pad-short-rows", tabular.Options{PadShortRows: true}, "1|2|3 4|5|∅"},
 		{"a,b\n1,x\n2,\"y\n3,z\n", "line 3.*--no-quotes", tabular.Options{NoQuotes: true}, `1|x 2|"y 3|z`},
+		{"a,b\n1,\"say \\\"hi\\\", \\\\\"\n", "line 2.*--backslashes", tabular.Options{Backslashes: true}, `1|say "hi", \`},
 		{"a,A\nx,y\n", "line 1.*--columns", tabular.Options{Columns: []string{"a", "b"}, Header: new(true)}, "x|y"},
 	} {
 		_, _, err := read(t, c.content, tabular.Options{})
@@ -125,6 +130,40 @@ func TestADoubtNamesTheFlagThatSettlesIt(t *testing.T) {
 		got, _, err := read(t, c.content, c.settled)
 		require.NoError(t, err)
 		require.Equal(t, c.want, strings.Join(got[1:], " "))
+	}
+}
+
+func TestAGuessThatCouldBeWrongIsTold(t *testing.T) {
+	for content, want := range map[string][2]string{
+		"id,ids\n1,\"1,2\"\n2,\"3,10\"\n":                         {"id bigint|ids double 1|1.2 2|3.1", "--type ids=VARCHAR"},
+		"phone\n912 345 678\n":                                    {"phone bigint 912345678", "--type phone=VARCHAR"},
+		"version\n1.10\n1.1\n":                                    {"version double 1.1 1.1", "--type version=VARCHAR"},
+		"price\n1.10\n2.25\n":                                     {"price double 1.1 2.25", "^$"},
+		"Report,Sales\nDate,2025-01-31\n\nname,n\nAna,1\nBen,2\n": {"name varchar|n bigint Ana|1 Ben|2", "header is line 4"},
+		"name,n\nAna,1\n\nBen,none\nCy,2\nDi,3\n":                 {"name varchar|n varchar Ana|1 Ben|none Cy|2 Di|3", "not a number"},
+		"id,name,,\n1,Ana,a,b\n2,Ben,c,d\n":                       {"id bigint|name varchar|column3 varchar|column4 varchar 1|Ana|a|b 2|Ben|c|d", "^$"},
+		"x\na\n\n\"\"\nb\n":                                       {"x varchar a  b", "^$"},
+		`{"id": {"0": 1, "1": 2}}`:                                {"id struct(0 bigint, 1 bigint) {0: 1, 1: 2}", "orient='records'"},
+		`{"data": {"items": [{"n": 1}]}}`:                         {"data struct(items struct(n bigint)[]) {items: [{n: 1}]}", "--rows-at data.items"},
+		`{"n": NaN, "s": "\"NaN"} {"n": 1.5, "s": "NaN"}`:         {`n double|s varchar ∅|"NaN 1.5|NaN`, "^$"},
+	} {
+		got, notes, err := read(t, content, tabular.Options{})
+		require.NoError(t, err, content)
+		require.Equal(t, want[0], strings.Join(got, " "))
+		require.Regexp(t, want[1], notes, content)
+	}
+	got, _, err := read(t, `{"data": {"n": 0, "items": [{"n": 1}]}}`, tabular.Options{RowsAt: "data.items"})
+	require.NoError(t, err)
+	require.Equal(t, []string{"n bigint", "1"}, got)
+}
+
+func TestAGlobLeavesOutWorkFiles(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "_out")
+	require.NoError(t, os.CopyFS(dir, fstest.MapFS{"a.csv": {Data: []byte("n\n1\n")}, "_temporary/0/b.csv": {Data: []byte("n\n2\n")}, "_SUCCESS": {}}))
+	for _, pattern := range []string{"", "*", "**/*.csv", "_temp*/**/*.csv"} {
+		files, err := tabular.Open(t.Context(), []string{filepath.Join(dir, pattern)}, nil, tabular.Options{}, &tabular.Meter{})
+		require.NoError(t, err)
+		require.Equal(t, 1, files.Count(), pattern)
 	}
 }
 

@@ -230,8 +230,11 @@ func (t *textFile) learnLayout() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", t.name, err)
 	}
+	if bytes.HasPrefix(start[min(len(start), 257):], []byte("ustar")) {
+		return fault.Unsupported.Errorf("%s is a tar archive; unpack it, and load its directory", t.name)
+	}
 	if bytes.Count(start[:min(len(start), 64)], []byte{0}) > 1 {
-		return fault.Invalid.Errorf("%s is not text, Parquet or Arrow; if it is UTF-16 without a byte-order mark, add --encoding utf-16le", t.name)
+		return fault.Invalid.Errorf("%s is not text, Parquet or Arrow, the formats that can be loaded; only if it is UTF-16 without a byte-order mark, add --encoding utf-16le", t.name)
 	}
 	t.notes = nil
 	if format := t.options.Format; strings.HasPrefix(format, "json") || format == "" && (jsonStart.Match(start) || strings.Contains(strings.ToLower(filepath.Base(t.name)), ".json")) {
