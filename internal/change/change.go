@@ -37,6 +37,8 @@ type Set struct {
 	Append string
 	// Small says that Append is known to yield few rows.
 	Small bool
+	// Sample, unless empty, is a query for one row with the partition of all that Append yields.
+	Sample string
 	// Whole are files whose rows are all deleted. They are not opened.
 	Whole []scanplan.File
 	// Compact are files whose live rows are written again, unchanged. Only Erase goes with it.
@@ -239,6 +241,8 @@ func (w *write) add(ctx context.Context) error {
 	}
 	if request.Query == "" {
 		return nil
+	} else if len(w.parts) == 0 {
+		request.Sample = w.Sample
 	}
 	if w.keepsLineage() {
 		request.Extra = []iceberg.NestedField{iceberg.RowID(), iceberg.LastUpdatedSequenceNumber()}

@@ -99,6 +99,10 @@ func (p *plan) copySQL(dir string) string {
 	results := []string{"filename"}
 	var keys []string
 	for i, expr := range p.partition {
+		if p.Sample != "" {
+			results = append(results, "(SELECT CAST("+expr+" AS VARCHAR) FROM ("+p.Sample+"))")
+			continue
+		}
 		key := fmt.Sprint(types.Hidden, "partition", i)
 		keys, columns = append(keys, key), append(columns, expr+" AS "+quote.Name(key))
 		results = append(results, "partition_keys["+quote.Text(key)+"]")

@@ -54,6 +54,8 @@ type Request struct {
 	Params duckdb.Params
 	// Extra are metadata columns to store.
 	Extra []iceberg.NestedField
+	// Sample, unless empty, is a query for one row whose partition all rows are known to share. They are then written as they come.
+	Sample string
 	// Unsorted ignores the table's sort order.
 	Unsorted bool
 	// Small says that the rows are known to be few, so the write need not queue for memory.
@@ -66,7 +68,7 @@ func (w *Writer) Write(ctx context.Context, conn *duckdb.Conn, request Request) 
 	if err != nil {
 		return nil, err
 	}
-	if !request.Small && len(p.partition)+len(p.order) > 0 {
+	if !request.Small && (p.partition != nil && request.Sample == "" || p.order != nil) {
 		if err := w.sorts.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -47,6 +48,7 @@ func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *cata
 		return change.Result{}, err
 	}
 	set.Kind, set.Append, set.Small = change.Insert, rows, s.small
+	set.Sample = onlyPartition(table, insert.ReplaceWhere)
 	savepoint := r.Txn.Savepoint()
 	result, err := r.Write(ctx, set)
 	if err != nil || insert.ReplaceUsing != nil {
@@ -58,6 +60,21 @@ func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *cata
 		return change.Result{}, err
 	}
 	return result, nil
+}
+
+var equalsText = regexp.MustCompile(`^(\w+) *= *('(?:[^']|'')*')$`)
+
+// onlyPartition returns a query for a row that meets a condition, if that leaves one value to the text by which a table is partitioned.
+func onlyPartition(table *catalog.Table, condition string) string {
+	spec, parts := table.Metadata.PartitionSpec(), equalsText.FindStringSubmatch(condition)
+	if parts == nil || spec.NumFields() != 1 {
+		return ""
+	}
+	fields, err := findFields(table, parts[1:2])
+	if err != nil || fields[0].ID != spec.Field(0).SourceID() || types.Of(fields[0].Type).Kind != types.Varchar {
+		return ""
+	}
+	return "SELECT " + parts[2] + " AS " + quote.Name(fields[0].Name)
 }
 
 // requireWithin guards rows by the condition of REPLACE WHERE. Without that, running the statement
