@@ -68,9 +68,9 @@ var restart = step{"start", func(s *server, _ int) {
 	s.Client = laketest.Dial(s.b, s.Address)
 }}
 
-func getTables(name string, options flightsql.GetTablesOpts) step {
+func getTables(name string, options *flightsql.GetTablesOpts) step {
 	return step{name, func(s *server, _ int) {
-		info, err := s.GetTables(s.b.Context(), &options)
+		info, err := s.GetTables(s.b.Context(), options)
 		tables, err := laketest.Lines(s.Fetch(s.b.Context(), info, err))
 		require.NoError(s.b, err)
 		require.NotEmpty(s.b, tables)
@@ -93,7 +93,7 @@ func BenchmarkGrowthColumns(b *testing.B) {
 		statement("compact", "CALL rewrite_data_files('t', strategy => 'all')"),
 		statement("files", `FROM "t$files"`),
 		statement("describe", "DESCRIBE t; SHOW CREATE TABLE t; FROM information_schema.columns"),
-		getTables("GetTables", flightsql.GetTablesOpts{IncludeSchema: true}),
+		getTables("GetTables", &flightsql.GetTablesOpts{IncludeSchema: true}),
 	)
 }
 
@@ -138,8 +138,8 @@ func BenchmarkGrowthTables(b *testing.B) {
 		statement("write and read", "INSERT INTO t7 VALUES (1, 'a'); FROM T7"),
 		statement("show", "SHOW ALL TABLES; FROM information_schema.tables"),
 		statement("columns", "FROM information_schema.columns"),
-		getTables("GetTables", flightsql.GetTablesOpts{}),
-		getTables("with schemas", flightsql.GetTablesOpts{IncludeSchema: true}),
+		getTables("GetTables", &flightsql.GetTablesOpts{}),
+		getTables("with schemas", &flightsql.GetTablesOpts{IncludeSchema: true}),
 		step{"REST", func(s *server, _ int) {
 			request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, s.HTTP+"/v1/namespaces/main/tables", nil)
 			require.NoError(b, err)
