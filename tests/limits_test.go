@@ -123,7 +123,7 @@ var statedLimits = []struct {
 	{"listtype", []int{sized(16, 24), 25, 990, 5_000_000}, "nests deeper than the limit of", nested("CREATE OR REPLACE TABLE l (c INT«[]»); INSERT INTO l VALUES (NULL); SELECT count(c) FROM l")},
 	{"casttype", []int{60, 1001, 49_000, 5_000_000}, tooDeep, nested("SELECT NULL::INT«[]» IS NULL")},
 	{"arrowtype", []int{60, 65, 990, 20_000}, "nests deeper than the limit of 64", func(c capped, n int) error {
-		var t arrow.DataType = arrow.PrimitiveTypes.Int32
+		t := arrow.PrimitiveTypes.Int32
 		for range n {
 			t = arrow.StructOf(arrow.Field{Name: "a", Type: t, Nullable: true})
 		}

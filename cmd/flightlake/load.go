@@ -117,11 +117,12 @@ func (c *loadCommand) job(std streams) *load.Job {
 
 func (c *loadCommand) summary(outcome load.Outcome, options map[string]string, took time.Duration) string {
 	rows := func(n int64) string { return humanize.Comma(n) + " " + english.PluralWord(int(min(n, 2)), "row", "") }
-	verb, table, text := "Loaded", c.Table, ""
+	verb, table := "Loaded", c.Table
 	if outcome.Created {
 		table = "the new table " + table
 	}
 	dry, _ := strconv.ParseBool(options["dry_run"]) // The lake has checked it.
+	var text string
 	switch read := rows(outcome.RowsRead) + " from " + english.Plural(outcome.Files, "file", ""); {
 	case options["idempotency_key"] != "" && outcome.RowsChanged == 0:
 		return "Nothing changed in " + table + ": the idempotency key was used before, or the files have nothing new."

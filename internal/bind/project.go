@@ -52,7 +52,7 @@ func (g *group) adapt(expr string, stored footer.Column, field iceberg.NestedFie
 		return types.Cast(expr, sql), nil
 	case stored.Kind != sql.Kind || sql.Kind != types.Struct && len(stored.Parts) != len(parts):
 		return "", fmt.Errorf("its column %q cannot be read as %s", stored.Name, field.Type)
-	case sameShape(stored, field) && !(g.rebuildsTimes && sql.Kind == types.Struct && types.Contains(field.Type, isInstant)):
+	case sameShape(stored, field) && (!g.rebuildsTimes || sql.Kind != types.Struct || !types.Contains(field.Type, isInstant)):
 		return types.Cast(expr, sql), nil
 	}
 	rebuilt, err := types.Rebuild(expr, field.Type, depth, func(i int, input string) (string, error) {

@@ -79,8 +79,9 @@ func (c *conversation) command(ctx context.Context, line string) error {
 		}
 		return c.runFile(ctx, argument, content)
 	case slices.Contains(commands, name):
-		usage, _, _ := strings.Cut(help[strings.Index(help, name):], "  ")
-		return fmt.Errorf("write %s", usage)
+		_, described, _ := strings.Cut(help, name)
+		arguments, _, _ := strings.Cut(described, "  ")
+		return fmt.Errorf("write %s%s", name, arguments)
 	default:
 		return fmt.Errorf("no command %s%s", name, cmp.Or(fault.Suggest(name, commands), "; .help lists them"))
 	}

@@ -212,7 +212,8 @@ func (t *textFile) csvBlock(text string, line int, last bool) block {
 		}
 		var cells []value
 		for !s.done() {
-			line, err := s.line, error(nil)
+			var err error
+			line := s.line
 			if cells, err = s.record(cells[:0]); err == nil && t.layout.isRow(cells) {
 				if cells, err = t.fit(cells); err == nil {
 					err = to.cells(line, cells)
@@ -272,7 +273,8 @@ func (t *textFile) cutFooter(s *scanner) error {
 	var label string
 	var labelLine, labels int
 	for probe := *s; !probe.done(); {
-		start, line, err := probe.at, probe.line, error(nil)
+		var err error
+		start, line := probe.at, probe.line
 		if cells, err = probe.record(cells[:0]); err != nil {
 			return nil //nolint:nilerr // Reading the rows reports it.
 		}

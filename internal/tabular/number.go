@@ -62,6 +62,8 @@ func parseNumber(text string, mark byte) (n number, ok bool) {
 	return n, ok
 }
 
+const thousandsSeparators = ".,'’ \u00a0\u202f"
+
 // ungroup drops the separators of thousands, if they stand where they should. India's groups have two digits.
 func ungroup(whole string) (string, bool) {
 	i := strings.IndexFunc(whole, func(r rune) bool { return r < '0' || r > '9' })
@@ -69,7 +71,7 @@ func ungroup(whole string) (string, bool) {
 		return whole, true
 	}
 	separator := string([]rune(whole[i:min(i+4, len(whole))])[0])
-	if !strings.Contains(".,'’ \u00a0\u202f", separator) || i == 0 || i > 3 || whole[0] == '0' {
+	if !strings.Contains(thousandsSeparators, separator) || i == 0 || i > 3 || whole[0] == '0' {
 		return "", false
 	}
 	groups := strings.Split(whole, separator)

@@ -110,7 +110,8 @@ func (r result) pairs(combine func(ours, theirs float64) float64) []float64 {
 // verdict spells the target, and whether the median pair meets it.
 func (r result) verdict() string {
 	var text string
-	met, ratio := false, median(r.pairs(func(ours, theirs float64) float64 { return ours / theirs }))
+	var met bool
+	ratio := median(r.pairs(func(ours, theirs float64) float64 { return ours / theirs }))
 	switch t := r.target; {
 	case t.atMost > 0:
 		text, met = fmt.Sprintf("at most %v", t.atMost), ratio <= t.atMost
