@@ -210,8 +210,10 @@ def test_other_file_formats_are_refused_by_name(server, spark, name, file_format
     spark(
         f"CREATE TABLE {name} USING iceberg TBLPROPERTIES ('write.format.default' = '{file_format}') AS SELECT id FROM range(2)"
     )
+    agree(server, spark, f"SELECT count(*) FROM {name}", [(2,)])  # The manifests know this.
     for statement in [
-        f"SELECT count(*) FROM {name}",
+        f"FROM {name}",
+        f"SELECT count(*) FROM {name} WHERE id % 2 = 0",
         f"UPDATE {name} SET id = 0",
         f"CALL rewrite_data_files('{name}', strategy => 'all')",
     ]:
