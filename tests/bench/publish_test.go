@@ -76,7 +76,7 @@ func chart(t testing.TB, rows []string) string {
 		if speedup < 1 {
 			color, label = "#c2410c", figure(1/speedup)+"× slower"
 		}
-		fmt.Fprintf(&body, "<text x=\"%d\" y=\"%d\" text-anchor=\"end\">%s</text>", even-50, y+12, html.EscapeString(cells[2]))
+		fmt.Fprintf(&body, "<text x=\"%d\" y=\"%d\" text-anchor=\"end\">%s</text>", even-perDecade, y+12, html.EscapeString(cells[2]))
 		fmt.Fprintf(&body, "<rect x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"14\" fill=\"%s\"/>", even+min(length, 0), y+1, max(math.Abs(length), 1), color)
 		fmt.Fprintf(&body, "<text x=\"%.1f\" y=\"%d\">%s</text>\n", even+max(length, 0)+5, y+12, label)
 		y += line
