@@ -14,6 +14,7 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/laketest"
+	"github.com/flightlake/flightlake/internal/warehouse"
 )
 
 // fingerprint returns the content of each file under a directory.
@@ -37,7 +38,7 @@ func TestABackupIsOneMomentOfABusyWarehouse(t *testing.T) {
 	defer stop()
 	writer.Go(func() {
 		for ctx.Err() == nil {
-			_, err := s.Exec(t.Context(), "BEGIN; UPDATE t SET n = n + 1; UPDATE u SET n = n - 1; COMMIT; CALL expire_snapshots('t', older_than => now(), retain_last => 3)")
+			_, err := s.Exec(t.Context(), "BEGIN; UPDATE t SET n = n + 1; UPDATE u SET n = n - 1; COMMIT; CALL expire_snapshots('t', older_than => now(), retain_last => 1)")
 			assert.NoError(t, err)
 		}
 	})
@@ -50,6 +51,18 @@ func TestABackupIsOneMomentOfABusyWarehouse(t *testing.T) {
 		require.Equal(t, 2, count)
 		require.Equal(t, []string{"0"}, sessionOf(t, laketest.Open(t, restored)).rows("SELECT t.n + u.n FROM t, u"))
 	}
+}
+
+func TestDeletionsWaitForABackupToEnd(t *testing.T) {
+	lake := laketest.Open(t, engine.Config{})
+	s := sessionOf(t, lake)
+	s.rows("CREATE TABLE t AS SELECT 0 AS n; CREATE TABLE u AS SELECT 0 AS n; UPDATE t SET n = 1")
+	release := warehouse.Protect(lake.Warehouse())
+	s.rows("CALL expire_snapshots('t', older_than => now()); DROP TABLE u PURGE")
+	require.Len(t, laketest.Files(t, lake.Warehouse(), ".parquet"), 3)
+	release()
+	require.NoError(t, lake.Close())
+	require.Len(t, laketest.Files(t, lake.Warehouse(), ".parquet"), 1)
 }
 
 func TestACopyNeverTouchesTheOriginal(t *testing.T) {

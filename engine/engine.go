@@ -62,6 +62,7 @@ type Engine struct {
 	appends   change.Appends
 	shared    *bind.Shared
 	upkeep    *upkeep
+	backups   *backupWatch
 	sync      *pgsync.Service // Nil unless it is to run.
 	logins    *auth.Authenticator
 	queries   activity.Registry
@@ -92,6 +93,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 			ReadOnly: config.ReadOnly, DenyFullScan: config.DenyFullScan, MaxScanBytes: config.MaxScanBytes,
 		}),
 	}
+	e.backups = watchBackups(e)
 	e.metrics, e.rest = newMetrics(e), restcatalog.New(config.sharedProperties())
 	if err := e.open(ctx); err != nil {
 		return nil, errors.Join(err, e.Close())
@@ -183,6 +185,7 @@ func (e *Engine) Close() error {
 	if e.upkeep != nil {
 		e.upkeep.running.Wait()
 	}
+	e.backups.close()
 	if e.db != nil {
 		e.db.Close()
 	}

@@ -14,7 +14,7 @@ import (
 type Hold struct {
 	all   *holds
 	start time.Time
-	// catalog tells whose temporary tables are in reach.
+	// catalog tells whose temporary tables are in reach. An outsider has none, and writes nothing.
 	catalog catalog.Catalog
 	// tables are those that a query reads. For a transaction, which may yet read any, it is nil.
 	tables  map[uuid.UUID]bool
@@ -63,6 +63,9 @@ func (t *Txn) HoldForQuery() *Hold {
 	return h
 }
 
+// HoldForOutsider protects every table of the lake, for a reader in another process.
+func (c *Committer) HoldForOutsider() *Hold { return c.holds.add(nil) }
+
 // Release ends the hold, and runs what was waiting only for it. It may be called again.
 func (h *Hold) Release() {
 	if h == nil {
@@ -88,6 +91,9 @@ func (h *Hold) Release() {
 // that it will delete, with their sizes.
 func (t *Txn) AfterReaders(table *catalog.Table, files map[string]int64, run func() error) error {
 	w := &waiter{table: table.UUID(), files: files, run: func() { _ = run() }} // At worst some orphans stay.
+	if t.BeforeDeleting != nil {
+		t.BeforeDeleting()
+	}
 	t.holds.mu.Lock()
 	for h := range t.holds.open {
 		if (h.tables == nil || h.tables[table.UUID()]) && (table.Ident.Schema != catalog.TempSchema || h.catalog == t.catalog) {
@@ -122,7 +128,7 @@ func (t *Txn) OldestStart() (oldest time.Time, found bool) {
 	t.holds.mu.Lock()
 	defer t.holds.mu.Unlock()
 	for h := range t.holds.open {
-		if h.tables == nil && (h != t.hold || t.Changed()) && (!found || h.start.Before(oldest)) {
+		if h.tables == nil && h.catalog != nil && (h != t.hold || t.Changed()) && (!found || h.start.Before(oldest)) {
 			oldest, found = h.start, true
 		}
 	}

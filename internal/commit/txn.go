@@ -25,6 +25,8 @@ type Committer struct {
 	holds   holds
 	// Committed, if set before first use, is told of each table that a commit leaves changed.
 	Committed func(*catalog.Table)
+	// BeforeDeleting, if set before first use, may take a HoldForOutsider that the deletion then waits for.
+	BeforeDeleting func()
 }
 
 // NewCommitter returns a committer that reads manifests through planner.

@@ -27,7 +27,7 @@ const (
 	catalogFile = "catalog.db"
 	// outsideDir holds, under their full paths, the files of tables that lie outside the warehouse.
 	outsideDir = ".external"
-	// maxAttempts bounds the starts of a backup from which an expiry keeps taking files.
+	// maxAttempts bounds the starts of a backup from which others keep taking files.
 	maxAttempts = 10
 )
 
@@ -71,12 +71,13 @@ func (p Place) Backup(ctx context.Context, dir string) (tables int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	defer Protect(p.Dir)()
 	partial, copied := filepath.Join(dir, catalogFile+".partial"), map[string]bool{}
 	for attempt := 1; ; attempt++ {
 		if err := errors.Join(os.RemoveAll(partial), catalog.CopyFile(ctx, p.Catalog, partial)); err != nil {
 			return 0, err
 		}
-		// An expiry may have deleted a file since. A later state does not need that one.
+		// An erasure or another engine may have deleted a file since. A later state does not need that one.
 		if tables, err = p.copyTables(ctx, partial, dir, copied); err == nil {
 			return tables, disk.Move(partial, filepath.Join(dir, catalogFile))
 		}
