@@ -15,6 +15,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/footer"
+	"github.com/flightlake/flightlake/internal/joins"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
@@ -120,6 +121,29 @@ func FuzzNamesAndConditions(f *testing.F) {
 				depth += map[string]int{"(": 1, ")": -1}[token.Text]
 				require.Equal(t, i == len(tokens)-1, depth == 0, "the condition leaves its parentheses")
 			}
+		}
+	})
+}
+
+func FuzzJoins(f *testing.F) {
+	f.Add(`(a % db."b".id(x) %% ~c) / (a, (max(x)) -> m) | (m > 1)`)
+	f.Add(`(a + a.alias(b).on(x -> id, (a.x < 1)) - c & d).select(a -> '', x) -- e`)
+	f.Add(`a | (x IN (')', E'\')', $q$)$q$) /* ) /* ( */ */ OR ")")`)
+	conn := connect(f)
+	table := joins.Table{SQL: "t", Columns: []types.Column{{Name: "id"}, {Name: "a_id"}, {Name: "x"}}}
+	f.Fuzz(func(t *testing.T, text string) {
+		sql, err := joins.Compile(text, func([]string) (joins.Table, error) { return table, nil })
+		if refused(t, err) {
+			return
+		}
+		tokens, err := conn.Tokenize("(" + sql + ")")
+		if refused(t, err) {
+			return
+		}
+		depth := 0
+		for i, token := range tokens {
+			depth += map[string]int{"(": 1, ")": -1}[token.Text]
+			require.Equal(t, i == len(tokens)-1, depth == 0, "a predicate leaves its parentheses in %s", sql)
 		}
 	})
 }
