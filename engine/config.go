@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/internal/address"
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
@@ -29,6 +30,7 @@ const (
 	DefaultCatalogCacheExpiry      = time.Minute
 	DefaultQueueTimeout            = 10 * time.Minute
 	DefaultSyncInterval            = 5 * time.Second
+	DefaultAddressRate             = address.DefaultRate
 	// DefaultMaxQueries applies unless twice the threads is more.
 	DefaultMaxQueries = 16
 )
@@ -57,6 +59,8 @@ type Config struct {
 	UpkeepInterval time.Duration
 	// Sync, unless nil, has the engine follow the PostgreSQL tables of the warehouse's sync groups.
 	Sync *Sync
+	// AddressService validates postal addresses for flows.
+	AddressService AddressService
 
 	// MemoryLimit bounds DuckDB's memory, in bytes. By default it is DefaultMemoryPercent of the machine's.
 	MemoryLimit int64
@@ -117,6 +121,20 @@ type Sync struct {
 	Interval time.Duration
 }
 
+// AddressService is an HTTP service that validates postal addresses. With no Provider, URL or Key, there is none.
+type AddressService struct {
+	// Provider is google, for Google's Address Validation API, which is also the default.
+	Provider string
+	// URL takes the place of the provider's own.
+	URL string
+	// Key is the API key. It appears in no error or log.
+	Key string
+	// Rate is the most requests in a second, over all sessions. By default it is DefaultAddressRate.
+	Rate float64
+}
+
+func (a AddressService) isSet() bool { return a.Provider != "" || a.URL != "" || a.Key != "" }
+
 // Extensions says which of DuckDB's extensions to load, and from where they may come.
 type Extensions = duckdb.Extensions
 
@@ -137,6 +155,13 @@ func (c Config) resolve() (_ Config, err error) {
 	}
 	if err := c.s3Config().Check(); err != nil {
 		return c, err
+	}
+	if c.AddressService.isSet() {
+		resolved, err := address.Config(c.AddressService).Resolved()
+		if err != nil {
+			return c, err
+		}
+		c.AddressService = AddressService(resolved)
 	}
 	c.UpkeepInterval = cmp.Or(c.UpkeepInterval, DefaultUpkeepInterval)
 	if c.MemoryLimit == 0 {

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/flightlake/flightlake/internal/activity"
+	"github.com/flightlake/flightlake/internal/address"
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
@@ -63,7 +64,8 @@ type Engine struct {
 	shared    *bind.Shared
 	upkeep    *upkeep
 	backups   *backupWatch
-	sync      *pgsync.Service // Nil unless it is to run.
+	sync      *pgsync.Service  // Nil unless it is to run.
+	addresses *address.Service // Nil unless it is configured.
 	logins    *auth.Authenticator
 	queries   activity.Registry
 	slots     *activity.Limit
@@ -109,6 +111,11 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 
 func (e *Engine) open(ctx context.Context) (err error) {
 	c := e.config
+	if c.AddressService.isSet() {
+		if e.addresses, err = address.New(address.Config(c.AddressService)); err != nil {
+			return err
+		}
+	}
 	if !storage.IsRemote(c.Warehouse) && !c.ReadOnly {
 		if err := (localio.FS{}).MakeDir(c.Warehouse); err != nil {
 			return err
@@ -186,6 +193,7 @@ func (e *Engine) Close() error {
 		e.upkeep.running.Wait()
 	}
 	e.backups.close()
+	e.addresses.Close()
 	if e.db != nil {
 		e.db.Close()
 	}

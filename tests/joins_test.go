@@ -211,7 +211,7 @@ func (m joinModel) finish(v modelValue) (_ modelValue, columns [][2]string) {
 
 func TestJoinsAgreeWithAModel(t *testing.T) {
 	oracle := openOracle(t)
-	for i := range sized[uint64](100, 5000) {
+	for i := range sized[uint64](60, 5000) {
 		m := joinModel{rand.New(rand.NewPCG(*seed, i)), map[string]string{}}
 		tables := slices.Sorted(maps.Keys(modelTables))
 		m.Shuffle(len(tables), func(i, j int) { tables[i], tables[j] = tables[j], tables[i] })

@@ -15,6 +15,7 @@ const hidden = "(hidden)"
 
 var (
 	addressPassword = regexp.MustCompile(`(://[^:/@]*:).*(@)|(password=)[^&]*`)
+	secretSettings  = []string{"password", "sync-conninfo", "address-key"}
 	secretProperty  = regexp.MustCompile(`(?i)secret|passw|token$|credential|sse\.key|^header\.`)
 )
 
@@ -32,6 +33,7 @@ func (c *configCommand) Run(std streams, command *kong.Context) error {
 	s.Place, s.DataDir, s.AllowPath, s.ExportPath = place{config.Warehouse, config.Catalog}, config.DataDir, config.AllowPaths, config.ExportPaths
 	s.Threads, s.WriterThreads, s.MaxQueries = config.Threads, config.WriterThreads, config.MaxQueries
 	s.FileCacheDir, s.Place.Catalog = config.FileCacheDir, addressPassword.ReplaceAllString(config.Catalog, "${1}${3}"+hidden+"${2}")
+	s.AddressProvider, s.AddressURL = config.AddressService.Provider, config.AddressService.URL
 	for key := range s.CatalogProperty {
 		if secretProperty.MatchString(key) {
 			s.CatalogProperty[key] = hidden
@@ -42,7 +44,7 @@ func (c *configCommand) Run(std streams, command *kong.Context) error {
 		value := flag.Target.Interface()
 		if text, ok := value.(fmt.Stringer); ok {
 			value = text.String()
-		} else if (flag.Name == "password" || flag.Name == "sync-conninfo") && value != "" {
+		} else if slices.Contains(secretSettings, flag.Name) && value != "" {
 			value = hidden
 		}
 		key, node := &yaml.Node{Kind: yaml.ScalarNode, Value: settingName(flag)}, &yaml.Node{}

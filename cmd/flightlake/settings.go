@@ -43,6 +43,7 @@ var defaults = kong.Vars{
 	"buffers":        humanize.IBytes(s3io.DefaultBufferMemory),
 	"upkeep":         engine.DefaultUpkeepInterval.String(),
 	"sync":           engine.DefaultSyncInterval.String(),
+	"address_rate":   strconv.Itoa(engine.DefaultAddressRate),
 	"http":           defaultHTTPAddress,
 	"log":            "info",
 	"queries":        strconv.Itoa(engine.DefaultMaxQueries),
@@ -94,6 +95,11 @@ type engineSettings struct {
 	AllowUnsignedExtensions  bool     `group:"Extensions" help:"Accept those without a signature."`
 	AllowCommunityExtensions bool     `group:"Extensions" help:"Accept those of DuckDB's community."`
 
+	AddressProvider string  `group:"Address validation" placeholder:"NAME" help:"The service that validates postal addresses in flows (default: google, once there is a key)."`
+	AddressURL      string  `group:"Address validation" placeholder:"URL" help:"Where it is (default: the provider's own)."`
+	AddressKey      string  `group:"Address validation" placeholder:"KEY" help:"Its API key. Other users of the machine can see a flag, so prefer the variable."`
+	AddressRate     float64 `group:"Address validation" default:"${address_rate}" help:"Requests to it in a second, at most."`
+
 	ReadOnly      bool          `group:"Guards" help:"Refuse every change to the lake."`
 	AllowFullScan bool          `group:"Guards" default:"true" negatable:"" help:"Let a statement read a table with no condition that could prune it."`
 	MaxScanBytes  size          `group:"Guards" placeholder:"SIZE" help:"Refuse a statement that would read more than this, after pruning."`
@@ -128,7 +134,8 @@ func (s engineSettings) config(logs io.Writer) engine.Config {
 			Load: s.Extensions, Directory: s.ExtensionDir, AutoInstall: s.AutoInstallExtensions,
 			AllowUnsigned: s.AllowUnsignedExtensions, AllowCommunity: s.AllowCommunityExtensions,
 		},
-		ReadOnly: s.ReadOnly, DenyFullScan: !s.AllowFullScan, MaxScanBytes: int64(s.MaxScanBytes),
+		AddressService: engine.AddressService{Provider: s.AddressProvider, URL: s.AddressURL, Key: s.AddressKey, Rate: s.AddressRate},
+		ReadOnly:       s.ReadOnly, DenyFullScan: !s.AllowFullScan, MaxScanBytes: int64(s.MaxScanBytes),
 		QueryTimeout: s.QueryTimeout, MaxQueries: s.MaxQueries, QueueTimeout: s.QueueTimeout,
 		Logger: slog.New(handler), DebugUploadPath: s.DebugUploadPath, DebugUploadTags: s.DebugUploadTags,
 	}
