@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/mergerule"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -111,8 +111,7 @@ func (g generator) classify() string {
 	if c := g.storedSequence(); c != nil {
 		sql += fmt.Sprintf(" WHEN s.%s < t.%s THEN NULL", order, c.sql())
 	}
-	sql += fmt.Sprintf(" WHEN coalesce(s.%s, true) THEN CASE WHEN t.%s THEN 'D' END WHEN t.%[2]s IS NOT TRUE THEN 'I' WHEN %s THEN 'U'",
-		deletes, live, anyDiffers(g.withRole(tracked)))
+	sql += " " + mergerule.Classify("s."+deletes, "t."+live, anyDiffers(g.withRole(tracked)))
 	if g.options.UpdateUntracked {
 		sql += " WHEN " + anyDiffers(g.withRole(untracked)) + " THEN 'P'"
 	}
@@ -127,23 +126,7 @@ func (g generator) storedSequence() *column {
 }
 
 func anyDiffers(columns []*column) string {
-	return strings.Join(append(list(columns, differs), "false"), " OR ")
-}
-
-func differs(c *column) string {
-	s, t := "s."+c.sql(), "t."+c.sql()
-	if c.nullReplacement != nil {
-		replacement := c.value(*c.nullReplacement)
-		s, t = "coalesce("+s+", "+replacement+")", "coalesce("+t+", "+replacement+")"
-	}
-	if c.maxDelta == nil {
-		return s + " IS DISTINCT FROM " + t
-	}
-	wide := s
-	if types.Of(c.Type).Kind.IsInteger() {
-		wide = "CAST(" + s + " AS HUGEINT)"
-	}
-	return fmt.Sprintf("(%s IS DISTINCT FROM %s AND coalesce(abs(%s - %[2]s) > %[4]s, true))", s, t, wide, strconv.FormatFloat(*c.maxDelta, 'g', -1, 64))
+	return mergerule.Any(list(columns, func(c *column) string { return c.Differs("s."+c.sql(), "t."+c.sql(), types.Of(c.Type)) }))
 }
 
 // after returns a column's value once a step is taken.

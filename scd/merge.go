@@ -21,6 +21,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/mergerule"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -42,11 +43,10 @@ const (
 
 type column struct {
 	iceberg.NestedField
-	role            role
-	source          string // The source's name for it.
-	limits          bool   // It is one of the filter columns.
-	maxDelta        *float64
-	nullReplacement *string
+	role   role
+	source string // The source's name for it.
+	limits bool   // It is one of the filter columns.
+	mergerule.Tolerance
 }
 
 // Merge is options that have been checked against a table and a source.
@@ -125,10 +125,10 @@ func (o Options) managed() (columns []*column) {
 	}
 	add(o.SurrogateColumn, surrogate, iceberg.Int64Type{})
 	if o.kind() != SCD1 {
-		add(cmp.Or(o.StartColumn, "effective_start"), start, iceberg.TimestampTzType{})
+		add(cmp.Or(o.StartColumn, mergerule.StartColumn), start, iceberg.TimestampTzType{})
 	}
 	if o.kind() == SCD2 {
-		add(cmp.Or(o.EndColumn, "effective_end"), end, iceberg.TimestampTzType{})
+		add(cmp.Or(o.EndColumn, mergerule.EndColumn), end, iceberg.TimestampTzType{})
 	}
 	if o.kind() == History {
 		add(ChangeTypeColumn, changeType, iceberg.StringType{})
@@ -308,7 +308,7 @@ func (m *Merge) assignTracking() {
 	}
 	compared := func(option, name string) *column {
 		c := m.need(option, name)
-		if c.role != tracked || c.maxDelta != nil {
+		if c.role != tracked || c.MaxDelta != nil {
 			m.failf("%s: column %q is not tracked, or already has a max_delta", option, c.Name)
 		}
 		return c
@@ -316,11 +316,11 @@ func (m *Merge) assignTracking() {
 	for _, name := range slices.Sorted(maps.Keys(o.MaxDelta)) {
 		c, delta := compared("max_delta", name), o.MaxDelta[name]
 		kind := types.Of(c.Type).Kind
-		if c.maxDelta = &delta; !(0 <= delta && delta <= math.MaxFloat64) || !kind.IsInteger() && !kind.IsFloat() && kind != types.Decimal {
+		if c.MaxDelta = &delta; !(0 <= delta && delta <= math.MaxFloat64) || !kind.IsInteger() && !kind.IsFloat() && kind != types.Decimal {
 			m.failf("max_delta: column %q must be a number, and its delta at least 0, not %v", c.Name, delta)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.NullReplacement)) {
-		compared("null_replacement", name).nullReplacement = new(o.NullReplacement[name])
+		compared("null_replacement", name).NullReplacement = new(o.NullReplacement[name])
 	}
 }

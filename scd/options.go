@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/mergerule"
 )
 
 // Mode says how much of the truth a source is.
@@ -37,7 +38,7 @@ const (
 )
 
 // ChangeTypeColumn is the default operation column of a source, and a column of every History table.
-const ChangeTypeColumn = "__change_type"
+const ChangeTypeColumn = mergerule.ChangeTypeColumn
 
 // Options are the settings of a merge, the same in SQL, in an ingest's options and headers, and in
 // Go. Each field's tag is its name in the other three, and the zero value is its default. Values

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/mergerule"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -31,24 +32,7 @@ func list(columns []*column, each func(*column) string) []string {
 
 func commas(lists ...[]string) string { return strings.Join(slices.Concat(lists...), ", ") }
 
-// message joins texts and SQL values, in turn, into the SQL of one string.
-func message(parts ...string) string {
-	for i, part := range parts {
-		if parts[i] = quote.Text(part); i%2 == 1 {
-			parts[i] = "coalesce(left(CAST(" + part + " AS VARCHAR), 200), 'NULL')"
-		}
-	}
-	return strings.Join(parts, " || ")
-}
-
-// keyText is SQL that spells a row's key, as in (id = 1, region = eu).
-func (m *Merge) keyText() string {
-	var parts []string
-	for i, c := range m.withRole(key) {
-		parts = append(parts, []string{"(", ", "}[min(i, 1)]+c.Name+" = ", c.sql())
-	}
-	return message(append(parts, ")")...)
-}
+func (m *Merge) keyText() string { return mergerule.KeyText(m.Keys()) }
 
 // Decode returns the query that turns a source into events: its operations decoded, the filter
 // applied, and only the highest sequence kept. The source's supplied columns must already have the
@@ -71,7 +55,7 @@ func (m *Merge) Decode(source, alias string) string {
 	if m.effective != "" {
 		instant := required("effective_column", m.effective)
 		items = append(items, fmt.Sprintf("coalesce(TRY_CAST(%s AS %s), error(%s)) AS %s", instant, types.Of(m.only(start).Type).Text,
-			message("effective_column "+m.effective+" is ", instant, ", which is no time, for the key ", m.keyText(), ""), at))
+			mergerule.Message("effective_column "+m.effective+" is ", instant, ", which is no time, for the key ", m.keyText(), ""), at))
 	}
 	query := fmt.Sprintf("FROM (SELECT %s FROM (%s)) AS %s WHERE CASE WHEN %s IS NULL THEN false ELSE %s END",
 		commas(items), source, quote.Name(alias), deletes, m.withinFilter())
@@ -96,14 +80,12 @@ func (m *Merge) decodeOperation() string {
 	}
 	operation := "CAST(" + quote.Name(m.operation) + " AS VARCHAR)"
 	unknown := func(hint string) string {
-		return "error(" + message("operation_column "+m.operation+" is ", operation, " for the key ", m.keyText(), hint) + ")"
+		return "error(" + mergerule.Message("operation_column "+m.operation+" is ", operation, " for the key ", m.keyText(), hint) + ")"
 	}
 	if value := m.options.DeleteValue; value != nil {
 		return fmt.Sprintf("coalesce(coalesce(try(cast_to_type(%s, %s)) = %[2]s, %[3]s = %[1]s), %[4]s)", quote.Text(*value), quote.Name(m.operation), operation, unknown(""))
 	}
-	return fmt.Sprintf("CASE WHEN upper(%s) IN ('D', 'DELETE') THEN true "+
-		"WHEN upper(%[1]s) IN ('I', 'U', 'C', 'R', 'INSERT', 'UPDATE', 'UPSERT') THEN false WHEN upper(%[1]s) = 'B' THEN NULL ELSE %s END",
-		operation, unknown("; it must be I, U, D, C, R, B, INSERT, UPDATE, UPSERT or DELETE, unless delete_value is set"))
+	return mergerule.Deletes(operation, unknown("; it must be "+mergerule.Operations+", unless delete_value is set"))
 }
 
 func (m *Merge) withinFilter() string {
@@ -112,7 +94,7 @@ func (m *Merge) withinFilter() string {
 	}
 	outside := "false"
 	if m.options.OnOutsideFilter != "skip" {
-		outside = "error(" + message("the source row with the key ", m.keyText(),
+		outside = "error(" + mergerule.Message("the source row with the key ", m.keyText(),
 			" is outside the filter; to leave out such rows, set on_outside_filter = 'skip'") + ")"
 	}
 	// A delete often brings only its key. The filter on the target still holds it back.

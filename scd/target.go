@@ -2,11 +2,11 @@ package scd
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/flightlake/flightlake/internal/mergerule"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -50,8 +50,8 @@ func (m *Merge) Checks(r Relations) []string {
 	}
 	const repeated = "SELECT %s FROM %s GROUP BY %s HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
 	checks := append(m.checkValues(),
-		fmt.Sprintf(repeated, message("the source has the key ", m.keyText(), " ", "count(*)", " times"+hint), r.Events, m.identity()),
-		fmt.Sprintf(repeated, message("the key ", m.keyText(), " matches ", "count(*)", " live rows of the table"),
+		fmt.Sprintf(repeated, mergerule.Message("the source has the key ", m.keyText(), " ", "count(*)", " times"+hint), r.Events, m.identity()),
+		fmt.Sprintf(repeated, mergerule.Message("the key ", m.keyText(), " matches ", "count(*)", " live rows of the table"),
 			g.matching("("+g.states(r.Target)+")", m.withRole(key)), quote.Names(m.Keys())),
 	)
 	if m.options.OpenEnd != "" {
@@ -77,8 +77,8 @@ func (m *Merge) checkValues() (checks []string) {
 	}
 	for _, c := range m.columns {
 		switch typeName := types.Of(c.Type).Text; {
-		case c.nullReplacement != nil:
-			check("null_replacement", *c.nullReplacement, typeName)
+		case c.NullReplacement != nil:
+			check("null_replacement", *c.NullReplacement, typeName)
 		case c.role == end && m.options.OpenEnd != "":
 			check("open_end", m.options.OpenEnd, typeName)
 		}
@@ -94,10 +94,7 @@ func (m *Merge) LiveRows(r Relations) string {
 // sameKeys compares the keys of an event s and a state t.
 func (g generator) sameKeys(columns []*column) string {
 	return strings.Join(list(columns, func(c *column) string {
-		if g.NoNullKeys {
-			return "s." + c.sql() + " = t." + c.sql()
-		}
-		return "s." + c.sql() + " IS NOT DISTINCT FROM t." + c.sql()
+		return mergerule.SameKey("s."+c.sql(), "t."+c.sql(), !g.NoNullKeys)
 	}), " AND ")
 }
 
@@ -126,34 +123,20 @@ func (g generator) states(table string) string {
 			return "SELECT *, true AS " + live + " FROM " + g.within(table, g.isOpen())
 		}
 		// A deleted key's last version still holds off older rows.
-		return fmt.Sprintf("SELECT *, %s AS %s FROM %s QUALIFY rank() OVER (PARTITION BY %s ORDER BY CASE WHEN NOT %[1]s THEN %[5]s END DESC NULLS FIRST) = 1",
-			g.isOpen(), live, g.within(table, "true"), quote.Names(g.Keys()), g.only(start).sql())
+		return fmt.Sprintf("SELECT *, %s AS %s FROM %s %s", g.isOpen(), live, g.within(table, "true"),
+			mergerule.Latest(g.Keys(), fmt.Sprintf("CASE WHEN NOT %s THEN %s END DESC NULLS FIRST", g.isOpen(), g.only(start).sql())))
 	case History: // The filter comes second, or it could pass off an older row as the latest.
-		kind := g.only(changeType).sql()
-		latest := fmt.Sprintf("(SELECT *, %s IS DISTINCT FROM 'D' AS %s FROM %s WHERE %[1]s IS DISTINCT FROM 'B' QUALIFY rank() OVER (PARTITION BY %[4]s ORDER BY %[5]s DESC) = 1)",
-			kind, live, table, quote.Names(g.Keys()), g.only(start).sql())
-		return "FROM " + g.within(latest, "true")
+		return "FROM " + g.within("("+mergerule.LatestOfLog(table, g.Keys(), g.only(changeType).sql(), g.only(start).sql(), live)+")", "true")
 	}
 	return "SELECT *, true AS " + live + " FROM " + g.within(table, "true")
 }
 
 func (g generator) isOpen() string {
-	c := g.only(end)
-	if g.options.OpenEnd == "" {
-		return c.sql() + " IS NULL"
-	}
-	return fmt.Sprintf("(%s IS NULL OR %[1]s = %s)", c.sql(), g.openEnd())
+	return mergerule.IsOpen(g.only(end).sql(), types.Of(g.only(end).Type), g.options.OpenEnd)
 }
 
-var zoneless = regexp.MustCompile(`^\d+-\d+-\d+([ T][\d:.]+)?$`)
-
-// openEnd is in UTC unless it names a zone, for sessions in all zones must agree on which versions are open.
 func (g generator) openEnd() string {
-	c, text := g.only(end), g.options.OpenEnd
-	if types.Of(c.Type).Kind.IsZoned() && zoneless.MatchString(text) {
-		return types.Cast("timezone('UTC', CAST("+quote.Text(text)+" AS TIMESTAMP))", types.Of(c.Type))
-	}
-	return c.value(text)
+	return mergerule.OpenEnd(g.options.OpenEnd, types.Of(g.only(end).Type))
 }
 
 func (g generator) checkBeforeOpenEnd() string {
@@ -162,7 +145,7 @@ func (g generator) checkBeforeOpenEnd() string {
 		instant, from = "max("+at+")", " FROM "+g.Events
 	}
 	return fmt.Sprintf("SELECT %s FROM (SELECT %s AS instant%s) WHERE instant >= %s",
-		message("the effective time ", "instant", " is not before open_end, ", g.openEnd(), ""), instant, from, g.openEnd())
+		mergerule.Message("the effective time ", "instant", " is not before open_end, ", g.openEnd(), ""), instant, from, g.openEnd())
 }
 
 // instant returns the time of a batch, as a value of the start column's type.
@@ -183,7 +166,7 @@ func (g generator) lastInstant() string {
 }
 
 func (g generator) outOfOrder(instant string) string {
-	return message("the effective time ", instant, " is not later than ", g.lastInstant(), ", which the table has for the key ", g.keyText(), "")
+	return mergerule.Message("the effective time ", instant, " is not later than ", g.lastInstant(), ", which the table has for the key ", g.keyText(), "")
 }
 
 func (g generator) checkOrder() string {

@@ -23,6 +23,8 @@ type Query struct {
 	SQL   string
 	Tree  *syntax.Tree
 	Scans []*Scan
+	// Expanded is the user's text, with its transforms and the values of its PIVOTs written out.
+	Expanded string
 
 	scope     *Scope
 	originals []string // Pairs of a relation's name and the text that it replaced.
@@ -51,13 +53,7 @@ func (s *Scan) IsTarget() bool { return s.target != nil }
 // Bind gates a query and resolves its names.
 func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 	defer s.Activity.Enter(activity.Planning)()
-	tree, err := s.Trees.Parse(ctx, s.Conn, sql)
-	for errors.Is(err, syntax.ErrOpenPivot) {
-		if sql, err = s.listPivot(ctx, sql); err != nil {
-			return nil, err
-		}
-		tree, err = s.Trees.Parse(ctx, s.Conn, sql)
-	}
+	sql, tree, err := s.expand(ctx, sql)
 	if err == nil {
 		err = s.Gate.Check(ctx, s.Conn, s.User, tree)
 	}
@@ -67,7 +63,7 @@ func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &Query{scope: s, Tree: tree}
+	q := &Query{scope: s, Expanded: sql, Tree: tree}
 	edits, err := q.bindTables(ctx)
 	if err != nil {
 		return nil, err
@@ -79,7 +75,7 @@ func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 		if call.Name != "input" {
 			continue
 		}
-		if call.End == 0 {
+		if call.End == 0 || len(call.Arguments) > 0 {
 			return nil, fault.Invalid.Errorf("input() takes no arguments")
 		}
 		query, err := s.Input.named(ctx, onePass)

@@ -94,6 +94,8 @@ type Scope struct {
 	// internal maps the names that Stage and Define gave out to what DuckDB knows them by.
 	internal map[string]string
 	staged   []string
+	// keysOf has the keys of what transforms have become, by its SQL.
+	keysOf map[string][]string
 	// scanned has the size of each file that the statement has been allowed to read.
 	scanned map[string]int64
 	holds   *storage.Holds

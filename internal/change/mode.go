@@ -10,9 +10,6 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
-// KeysProperty is the table property that names APPLY's default keys.
-const KeysProperty = "flightlake.keys"
-
 // The isolation levels.
 const (
 	Serializable = "serializable"

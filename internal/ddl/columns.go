@@ -14,7 +14,6 @@ import (
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/change"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
@@ -199,14 +198,14 @@ func useOf(t *catalog.Table, field iceberg.NestedField) string {
 		return "it is in the primary key"
 	}
 	if column, _ := t.Schema.FindFieldByName(field.Name); column.ID == field.ID && quote.Match(field.Name, applyKeys(t)) >= 0 {
-		return "it is in the property " + change.KeysProperty
+		return "it is in the property " + bind.KeysProperty
 	}
 	return ""
 }
 
 func applyKeys(t *catalog.Table) []string {
 	var options scd.Options
-	_ = options.Set("keys", t.Properties()[change.KeysProperty]) // With none, or none that APPLY could use, it sets nothing.
+	_ = options.Set("keys", t.Properties()[bind.KeysProperty]) // With none, or none that APPLY could use, it sets nothing.
 	return options.Keys
 }
 
@@ -276,7 +275,7 @@ func followRename(t *catalog.Table, field iceberg.NestedField, name string) []ta
 	if i := quote.Match(old, keys); i >= 0 {
 		keys[i] = name
 		text, _ := json.Marshal(keys) // Strings always can be.
-		set[change.KeysProperty] = string(text)
+		set[bind.KeysProperty] = string(text)
 	}
 	return []table.Update{table.NewRemovePropertiesUpdate(remove), table.NewSetPropertiesUpdate(set)}
 }

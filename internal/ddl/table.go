@@ -14,7 +14,6 @@ import (
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/change"
 	"github.com/flightlake/flightlake/internal/datafile"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/syntax"
@@ -158,8 +157,8 @@ func (d *Definition) replacement(version int, schema *iceberg.Schema, spec *iceb
 		table.NewAddSortOrderUpdate(order), table.NewSetDefaultSortOrderUpdate(justAdded),
 		table.NewSetPropertiesUpdate(properties),
 	}
-	if _, stated := d.Properties[change.KeysProperty]; !stated { // The old keys named old columns.
-		updates = append(updates, table.NewRemovePropertiesUpdate([]string{change.KeysProperty}))
+	if _, stated := d.Properties[bind.KeysProperty]; !stated { // The old keys named old columns.
+		updates = append(updates, table.NewRemovePropertiesUpdate([]string{bind.KeysProperty}))
 	}
 	return updates
 }

@@ -226,7 +226,7 @@ func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.M
 // prepareTarget creates or evolves the table as the options say, and fills in their default keys.
 func (r *Runner) prepareTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, s *source, options *scd.Options) (_ *catalog.Table, err error) {
 	if options.Keys == nil && table != nil {
-		if err := DefaultKeys(table, options); err != nil {
+		if err := bind.DefaultKeys(table, options); err != nil {
 			return nil, err
 		}
 	}
@@ -251,21 +251,6 @@ func (r *Runner) prepareTarget(ctx context.Context, ident catalog.Ident, table *
 	if err != nil {
 		return nil, err
 	}
-	definition.Columns, definition.Properties = append(columns, managed...), map[string]string{change.KeysProperty: string(keys)}
+	definition.Columns, definition.Properties = append(columns, managed...), map[string]string{bind.KeysProperty: string(keys)}
 	return (&ddl.Definition{CreateTable: definition, Ident: ident, Inferred: true}).Define(ctx, r.Scope)
-}
-
-// DefaultKeys gives options the keys that a table declares, if it has any.
-func DefaultKeys(table *catalog.Table, options *scd.Options) error {
-	if keys, ok := table.Metadata.Properties()[change.KeysProperty]; ok {
-		return options.Set("keys", keys)
-	}
-	managed := types.FieldNames(options.Managed())
-	for _, id := range table.Schema.IdentifierFieldIDs {
-		// The primary key of a table of versions is the business key plus the start.
-		if name, _ := table.Schema.FindColumnName(id); quote.Match(name, managed) < 0 {
-			options.Keys = append(options.Keys, name)
-		}
-	}
-	return nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/transform"
 )
 
 var (
@@ -91,7 +92,7 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tre
 		case slices.Contains(pureTableFunctions, call.Name):
 		case !slices.Contains(fileFunctions, call.Name):
 			return fault.Denied.Errorf("the table function %s is unknown or not allowed%s",
-				call.Name, fault.Suggest(call.Name, slices.Concat(fileFunctions, pureTableFunctions)))
+				call.Name, fault.Suggest(call.Name, slices.Concat(fileFunctions, pureTableFunctions, transform.Names())))
 		case call.Paths == nil:
 			return fault.Denied.Errorf("%s needs its files as a string or a list of strings, written out, so that they can be checked", call.Name)
 		}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/deletes"
-	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
@@ -120,7 +119,7 @@ func (e *erasure) positions(ctx context.Context, from string, target *bind.Targe
 // withSameKeys returns the files that have the key of a matching row, if the table has a key.
 func (e *erasure) withSameKeys(ctx context.Context, matching string) (map[string]*deletes.Positions, error) {
 	var options scd.Options
-	if err := dml.DefaultKeys(e.table, &options); err != nil || options.Keys == nil || len(e.matches) == 0 {
+	if err := bind.DefaultKeys(e.table, &options); err != nil || options.Keys == nil || len(e.matches) == 0 {
 		return map[string]*deletes.Positions{}, err
 	}
 	parts := make([]string, len(options.Keys))

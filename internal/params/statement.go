@@ -28,6 +28,8 @@ func (in *inference) statement(ctx context.Context, statement any) {
 		in.query(ctx, node.SQL)
 	case *syntax.ExplainScan:
 		in.query(ctx, node.SQL)
+	case *syntax.ExplainSQL:
+		in.query(ctx, node.SQL)
 	case *syntax.Export:
 		in.query(ctx, node.Query)
 	case *syntax.CreateTable:

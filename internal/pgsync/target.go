@@ -11,7 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
@@ -151,7 +151,7 @@ func definition(s source, columns []column) string {
 func missingProperties(t *catalog.Table, columns []column) string {
 	keys, _ := json.Marshal(append(namesOf(keysOf(columns)), sourceColumn)) // Strings always can be.
 	wanted := maps.Clone(targetProperties)
-	wanted[change.KeysProperty] = string(keys)
+	wanted[bind.KeysProperty] = string(keys)
 	var items []string
 	for _, key := range slices.Sorted(maps.Keys(wanted)) {
 		// A table that was there before keeps its history as it did.

@@ -15,6 +15,12 @@ func list(ctx context.Context, scope *bind.Scope, statement any) (inspect.Listin
 	switch statement := statement.(type) {
 	case *syntax.ExplainScan:
 		return explainScan(ctx, scope, statement.SQL)
+	case *syntax.ExplainSQL:
+		q, err := scope.Bind(ctx, statement.SQL)
+		if err != nil {
+			return inspect.Listing{}, err
+		}
+		return inspect.Listing{Columns: inspect.Texts("sql"), Rows: [][]any{{q.Expanded}}}, nil
 	case *syntax.ShowTables:
 		return showTables(ctx, scope, statement)
 	case *syntax.DescribeTable:

@@ -1,4 +1,4 @@
-// Package query carries out the statements that only read: queries, EXPLAIN SCAN, SHOW and DESCRIBE.
+// Package query carries out the statements that only read: queries, EXPLAIN, SHOW and DESCRIBE.
 package query
 
 import (
@@ -17,7 +17,7 @@ import (
 // Handles reports whether a statement is one of this package's.
 func Handles(statement any) bool {
 	switch statement.(type) {
-	case *syntax.Query, *syntax.ExplainScan, *syntax.ShowSchemas, *syntax.ShowTables, *syntax.DescribeTable, *syntax.ShowCreate:
+	case *syntax.Query, *syntax.ExplainScan, *syntax.ExplainSQL, *syntax.ShowSchemas, *syntax.ShowTables, *syntax.DescribeTable, *syntax.ShowCreate:
 		return true
 	}
 	return false
@@ -80,6 +80,8 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 		}
 	case *syntax.ExplainScan:
 		sql = inspect.Listing{Columns: scanColumns}.SQL()
+	case *syntax.ExplainSQL:
+		sql = inspect.Listing{Columns: inspect.Texts("sql")}.SQL()
 	default:
 		listing, err := list(ctx, scope, statement)
 		if err != nil {

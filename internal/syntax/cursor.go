@@ -24,6 +24,9 @@ type source struct {
 
 func (p *parser) done() bool { return len(p.tokens) == 0 || p.err != nil }
 
+// trial returns a copy whose errors only mean that the text has another form.
+func (p *parser) trial() *parser { return &parser{&source{conn: p.conn, sql: p.sql}, p.tokens} }
+
 func (p *parser) fail(err error) {
 	if p.err == nil {
 		p.err = err

@@ -101,31 +101,14 @@ func (p *parser) value() string {
 
 // conjuncts splits a condition at its outermost ANDs, unless an OR stands beside them.
 func (p *parser) conjuncts() (conjuncts []Conjunct) {
-	if rest := *p; rest.at("(") && !is(rest.tokens[1], queryWords...) {
-		if inside := rest.parenthesized(); rest.done() {
-			*p = rest
-			return inside.conjuncts()
-		}
-	}
-	if rest := *p; len(rest.before("OR").tokens) < len(p.tokens) {
-		return []Conjunct{{SQL: p.expression("a condition")}}
-	}
-	for more := true; more; more = p.accept("AND") {
-		ranges := 0
-		conjuncts = append(conjuncts, p.until(func(i int) bool {
-			if is(p.tokens[i], "BETWEEN") {
-				ranges++
-			} else if is(p.tokens[i], "AND") {
-				ranges--
-			}
-			return ranges < 0
-		}).conjunct())
+	for _, term := range p.unwrapped().andTerms() {
+		conjuncts = append(conjuncts, term.conjunct())
 	}
 	return conjuncts
 }
 
 func (p *parser) conjunct() Conjunct {
-	trial := &parser{&source{sql: p.sql}, p.tokens} // Its errors only mean another form.
+	trial := p.trial()
 	conjunct := Conjunct{SQL: p.expression("a condition")}
 	parsed := conjunct
 	if parsed.Left = trial.name(); trial.expect("=", "==", "IS NOT DISTINCT FROM", "IN") == "IN" {

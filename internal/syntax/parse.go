@@ -46,7 +46,7 @@ func Parse(conn *duckdb.Conn, sql string) ([]Statement, error) {
 			return nil, err
 		}
 		statement := Statement{SQL: text, Params: paramNames(p), Inputs: p.count("input ( )"), Shown: shown, ReadsSystem: p.count("sys .") > 0}
-		statement.Pivots = p.count("PIVOT")+p.count("PIVOT_WIDER") > 0
+		statement.Pivots = p.count("PIVOT")+p.count("PIVOT_WIDER")+p.count("hierarchy_levels (") > 0
 		statement.Selects = slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, queryWords...) })
 		statement.Node = p.statement()
 		if p.expectEnd(); p.err != nil {
@@ -247,6 +247,8 @@ func (p *parser) statement() any {
 		return p.show()
 	case p.accept("EXPLAIN SCAN"):
 		return &ExplainScan{p.query()}
+	case p.accept("EXPLAIN SQL"):
+		return &ExplainSQL{p.query()}
 	case p.accept("EXPLAIN ANALYZE"):
 		return &Query{SQL: p.query(), Explain: "EXPLAIN ANALYZE"}
 	case p.accept("EXPLAIN"):

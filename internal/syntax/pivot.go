@@ -38,9 +38,7 @@ func FindOpenPivot(conn *duckdb.Conn, sql string) (*OpenPivot, error) {
 		}
 		if found := (&parser{p.source, p.tokens[i+1:]}).openPivot(); found != nil && (first == nil || found.end < first.end) {
 			first = found
-			for _, with := range p.withClausesAt(i) {
-				first.Values = with + " FROM (" + first.Values + ")"
-			}
+			first.Values = p.placeOf(i).Query(first.Values)
 		}
 	}
 	if first == nil || p.err != nil {
@@ -88,27 +86,4 @@ func (p *parser) openPivot() *OpenPivot {
 			"SELECT DISTINCT CAST(v AS VARCHAR) FROM (%s) AS listed(v) ORDER BY 1", values)}
 	})
 	return first
-}
-
-// withClausesAt returns the parts of WITH clauses that are in force at a token, the innermost first.
-func (p *parser) withClausesAt(at int) (clauses []string) {
-	depth := 0
-	for i := at - 1; i >= 0; i-- {
-		if depth = max(depth-nesting(p.tokens[i]), 0); depth > 0 || !is(p.tokens[i], "WITH") || i > 0 && !is(p.tokens[i-1], "(", "DESCRIBE", "SUMMARIZE") {
-			continue
-		}
-		end, level := 0, 0
-		for j := i; j < at; j++ {
-			if level += nesting(p.tokens[j]); level > 0 || !is(p.tokens[j], ")") || is(p.tokens[j+1], "AS", "USING") {
-				continue
-			}
-			if end = p.tokens[j].End(); !is(p.tokens[j+1], ",") {
-				break
-			}
-		}
-		if end > 0 {
-			clauses = append(clauses, p.sql[p.tokens[i].Start:end])
-		}
-	}
-	return clauses
 }

@@ -25,8 +25,10 @@ type Statement struct {
 	Shown string
 	// ReadsSystem reports whether it names a table of the schema sys.
 	ReadsSystem bool
-	// Pivots and Selects report whether it has a PIVOT, and any query.
-	Pivots, Selects bool
+	// Pivots reports whether its columns may depend on rows, as those of a PIVOT do.
+	Pivots bool
+	// Selects reports whether it has any query.
+	Selects bool
 }
 
 // Name is a dotted name, unquoted.
@@ -52,6 +54,9 @@ type Query struct {
 
 // ExplainScan shows which files a query would read.
 type ExplainScan struct{ SQL string }
+
+// ExplainSQL shows a query with its transforms written out.
+type ExplainSQL struct{ SQL string }
 
 // ShowSchemas lists the schemas.
 type ShowSchemas struct{}

@@ -64,10 +64,12 @@ type At struct {
 	Value      string
 }
 
-// Call is a table function in a query. The span is that of the call, if it has no arguments.
+// Call is a table function in a query. End is zero if the call could not be found in the text.
 type Call struct {
 	Name       string
 	Start, End int
+	Aliased    bool
+	Arguments  []Option
 	// Paths is the first argument, if that is a string or a list of strings.
 	Paths []string
 }
@@ -325,11 +327,19 @@ func (w *walker) sources(from node) {
 
 func (w *walker) call(n node) {
 	function := child(n, "function")
-	call := Call{Name: strings.ToLower(str(function["function_name"]))}
+	call := Call{Name: strings.ToLower(str(function["function_name"])), Aliased: str(n["alias"]) != ""}
 	if arguments := list(function["arguments"]); len(arguments) > 0 {
 		call.Paths = constantStrings(arguments[0])
-	} else if at := w.at(n); at != nil && at.at(call.Name+" ( )") {
-		call.Start, call.End = at.tokens[0].Start, at.tokens[2].End()
+	}
+	if at := w.at(n); at != nil {
+		at = at.trial()
+		if at.accept("LATERAL"); len(at.tokens) > 2 && is(at.tokens[1], ":") { // FROM alias: f()
+			at.take(2)
+		}
+		tokens := at.tokens
+		if found := at.procedure(); at.err == nil && found.Name == call.Name {
+			call.Start, call.End, call.Arguments = tokens[0].Start, tokens[len(tokens)-len(at.tokens)-1].End(), found.Arguments
+		}
 	}
 	w.tree.Calls = append(w.tree.Calls, call)
 }

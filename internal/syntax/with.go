@@ -50,7 +50,7 @@ func (p *parser) leadingWith() (with With) {
 		end := definition.tokens
 		definition.before("AS")
 		cte.Shared = !definition.at("AS NOT MATERIALIZED") && len(end) > 0 && slices.ContainsFunc(all, func(t duckdb.Token) bool {
-			return t.Start > end[len(end)-1].Start && isWord(t) && strings.EqualFold(unquote(t), cte.Name)
+			return t.Start > end[len(end)-1].Start && (isWord(t) || t.Kind == duckdb.String) && strings.EqualFold(unquote(t), cte.Name)
 		})
 		with.CTEs = append(with.CTEs, cte)
 	})
