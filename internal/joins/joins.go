@@ -113,6 +113,6 @@ func (s source) fail(kind fault.Kind, at int, format string, args ...any) error 
 	line, column := strings.Count(head, "\n")+1, len(before)+1
 	before, after = before[max(len(before)-context, 0):], after[:min(len(after), context)]
 	excerpt := strings.Map(func(r rune) rune { return max(r, ' ') }, string(before)+string(after)) // A tab would shift the caret.
-	return kind.Errorf("joins, line %d, column %d: %s\n  %s\n  %*s",
+	return kind.Errorf("line %d, column %d: %s\n  %s\n  %*s",
 		line, column, fmt.Sprintf(format, args...), strings.TrimRight(excerpt, " "), len(before)+1, "^")
 }
