@@ -46,7 +46,7 @@ func lookup(c *call) Result {
 	} else if m := c.analyze(whole, order); m != nil && m.since == nil {
 		result.Query = m.byEquality(p)
 	} else if m != nil {
-		result.Query = m.asOf(p, source)
+		result.Query = m.asOf(p, outputs)
 	}
 	return result
 }
@@ -114,7 +114,7 @@ SELECT s.*, {outputs} FROM {source} AS s LEFT JOIN (
 // asOf finds the version that began last. Each then serves until the next begins, so a key with few
 // takes a hash join, and one with many an ASOF JOIN. That is right unless a version ends before an
 // earlier one does, and such keys are searched. A way that no key takes reads nothing of the source.
-func (m *match) asOf(p parts, source *Relation) string {
+func (m *match) asOf(p parts, outputs []pair) string {
 	m.addKeys(p)
 	// The window runs towards the version that wins, and by ties to the end that reaches furthest.
 	order := []syntax.Ordering{{Expression: syntax.Expression{SQL: m.since.table}, Descending: m.since.operator[0] == '<'}}
@@ -135,8 +135,11 @@ func (m *match) asOf(p parts, source *Relation) string {
 		} else {
 			m.filters = append(m.filters, u.table+" IS NOT NULL")
 		}
+		p["checked outputs"] = commas(each(outputs, func(i int, o pair) string {
+			return "CASE WHEN " + p["within"] + " THEN v." + hidden("out", i) + " END AS " + quote.Name(o.value)
+		}))
 	}
-	p["rows"], p["window"] = source.shared(`"$$rows"`, "FROM "+source.SQL), orderBy(order)
+	p["rows"], p["window"] = m.source.shared(`"$$rows"`, "FROM "+m.source.SQL), orderBy(order)
 	p["lookup"] = m.table.shared(`"$$lookup"`, "FROM "+m.table.SQL)
 	p["table"], p["filter"] = `"$$lookup"`, all(m.filters, []string{m.since.table + " IS NOT NULL"})
 	p["instant"], p["since"], p["begun"], p["not begun"] = m.since.source, m.since.table, m.since.operator, negated[m.since.operator]
@@ -158,6 +161,6 @@ WITH {rows}, {lookup}
 SELECT s.*, {outputs} FROM "$$rows" AS s ANTI JOIN "$$special" AS k ON {same as k}
 LEFT JOIN "$$versions" AS v ON {same as v} AND {instant} {begun} v."$$since" AND ({instant} {not begun} v."$$next") IS NOT FALSE AND {within}
 UNION ALL
-SELECT s.*, {outputs} FROM (FROM "$$rows" AS s SEMI JOIN (FROM "$$special" WHERE NOT "$$nested") AS k ON {same as k}) AS s
-ASOF LEFT JOIN (FROM "$$versions" SEMI JOIN "$$special" USING ({keys}) WHERE "$$next" IS DISTINCT FROM "$$since") AS v ON {same as v} AND {instant} {begun} v."$$since" AND {within}` + search)
+SELECT s.*, {checked outputs} FROM (FROM "$$rows" AS s SEMI JOIN (FROM "$$special" WHERE NOT "$$nested") AS k ON {same as k}) AS s
+ASOF LEFT JOIN (FROM "$$versions" SEMI JOIN "$$special" USING ({keys}) WHERE "$$next" IS DISTINCT FROM "$$since") AS v ON {same as v} AND {instant} {begun} v."$$since"` + search)
 }
