@@ -47,10 +47,10 @@ func (c *Config) resolvePlaces() (err error) {
 	if strings.Contains(c.DataDir, `\`) {
 		return fault.Invalid.Errorf("data_dir: DuckDB cannot write under %s, since it takes a backslash for a slash; name another directory", c.DataDir)
 	}
-	if c.AllowPaths, err = c.resolveOpenPaths(c.AllowPaths, c.resolveLocation); err != nil {
+	if c.AllowPaths, err = c.resolveOpenPaths(c.AllowPaths); err != nil {
 		return fmt.Errorf("allow_path: %w", err)
 	}
-	if c.ExportPaths, err = c.resolveOpenPaths(c.ExportPaths, resolvePath); err != nil {
+	if c.ExportPaths, err = c.resolveOpenPaths(c.ExportPaths); err != nil {
 		return fmt.Errorf("export_path: %w", err)
 	}
 	return nil
@@ -118,9 +118,9 @@ func (c *Config) privatePaths() []string {
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
-func (c *Config) resolveOpenPaths(paths []string, resolve func(string) (string, error)) (dirs []string, err error) {
+func (c *Config) resolveOpenPaths(paths []string) (dirs []string, err error) {
 	for _, given := range paths {
-		dir, err := resolve(given)
+		dir, err := c.resolveLocation(given)
 		if err != nil {
 			return nil, err
 		}

@@ -121,7 +121,9 @@ func (o outcome) listing(node any) (listing inspect.Listing, err error) {
 			listing.Columns, err = maintain.Report(node)
 		}
 	case *syntax.Export:
-		listing.Columns = inspect.Numbers("rows_written")
+		if listing.Columns = inspect.Numbers("rows_written"); node.Delta != nil {
+			listing.Columns = deltaColumns
+		}
 	case *syntax.Insert, *syntax.Merge, *syntax.Apply, *syntax.CreateTable:
 		if create, ok := node.(*syntax.CreateTable); !ok || create.Query != "" {
 			listing = inspect.Listing{Columns: countColumns, Rows: [][]any{{o.RowsInserted, o.RowsUpdated, o.RowsDeleted, inspect.OrNull(o.SnapshotID)}}}

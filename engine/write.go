@@ -238,6 +238,9 @@ func (w *write) dispatch(r *dml.Runner) (result change.Result, listed [][]any, e
 	case *maintain.Upkeep:
 		err = maintainer.Upkeep(ctx, node)
 	case *syntax.Export:
+		if node.Delta != nil {
+			return w.exportDelta(r, node)
+		}
 		result.Inserted, err = query.Export(ctx, r.Scope, node)
 		listed = [][]any{{result.Inserted}}
 	case *syntax.CreateTable:

@@ -23,6 +23,9 @@ import (
 // Equality deletes become positions too. That costs one pass over their columns, which is cached,
 // and after it reads, counts, rewrites and compaction need know only one kind of delete.
 func (s *Scope) Deleted(ctx context.Context, table *catalog.Table, files []scanplan.File) (map[string]*deletes.Positions, error) {
+	if snapshot := deltaOf(table); snapshot != nil {
+		return snapshot.Deleted(ctx, files)
+	}
 	var marked, unmatched []scanplan.File
 	for _, file := range files {
 		if len(file.Deletes) > 0 {

@@ -68,8 +68,8 @@ func (s *Shared) fetch(ctx context.Context, holds *storage.Holds, table *catalog
 			unknown = append(unknown, i)
 		}
 	}
-	// DuckDB would refuse it too, but without saying what to do.
-	if len(files) > 0 && table.Ident.Schema != catalog.TempSchema && !storage.IsRemote(files[0].Path) &&
+	// DuckDB would refuse it too, but without saying what to do. A Delta table's plan has been checked.
+	if len(files) > 0 && table.Ident.Schema != catalog.TempSchema && deltaOf(table) == nil && !storage.IsRemote(files[0].Path) &&
 		!localio.Within(locals[0].path, s.Gate.Warehouse) && !s.Gate.Reaches(files[0].Path) {
 		return nil, gate.NotAllowed(files[0].Path)
 	}
@@ -113,7 +113,7 @@ func (s *Shared) fetchChunks(ctx context.Context, held *storage.Copy, table *cat
 	if err != nil {
 		return nil, err
 	}
-	stored, err := chunks.Layout.Identified(table.Metadata.NameMapping)
+	stored, err := identify(table, chunks.Layout)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package bind
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -158,6 +159,12 @@ func (q *Query) explain(ctx context.Context) error {
 func (q *Query) planScan(ctx context.Context, scan *Scan, filter scanplan.Filter) (err error) {
 	if scan.Filter = filter; scan.target != nil && !q.scope.NoPruning {
 		scan.Filter = scanplan.And(filter, scan.target.Filter)
+	}
+	if snapshot := deltaOf(scan.Table); snapshot != nil {
+		if scan.Plan, err = snapshot.Plan(scan.Filter); err != nil {
+			return fmt.Errorf("table %s: %w", scan.Table.Ident, err)
+		}
+		return nil
 	}
 	if scan.Plan, err = q.scope.Txn.Planner().Plan(ctx, scan.Table.Scan(scan.Filter)); err == nil && scan.target != nil {
 		scan.Plan.Files = slices.DeleteFunc(scan.Plan.Files, func(file scanplan.File) bool { return scan.target.Skip[file.Path] })

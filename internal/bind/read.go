@@ -96,7 +96,7 @@ func (s *Scope) read(ctx context.Context, r reading) (string, error) {
 // fitsAsStored reports whether all of the files' rows and columns are just the table's. A select list
 // takes DuckDB longer to parse and bind than a small file takes to read.
 func (g *group) fitsAsStored() bool {
-	return g.masks == nil && g.selection.slice == nil && g.selection.fields == nil &&
+	return g.masks == nil && g.selection.slice == nil && g.selection.fields == nil && deltaOf(g.table) == nil &&
 		slices.EqualFunc(g.layout.Columns, g.table.Schema.Fields(), func(stored footer.Column, field iceberg.NestedField) bool {
 			return stored.ID == field.ID && stored.Type != nil && stored.Type.Equals(field.Type)
 		})
@@ -207,7 +207,7 @@ func (g *group) perFile(constant func(scanplan.File) string) string {
 }
 
 func (g *group) selectList(target *Target) (columns []string, err error) {
-	stored, err := g.layout.Identified(g.table.Metadata.NameMapping)
+	stored, err := identify(g.table, g.layout)
 	if err != nil {
 		return nil, err
 	}

@@ -46,6 +46,11 @@ func NewWriter(scratch string, memoryLimit int64, threads int, layouts *footer.L
 // Scratch returns the directory in which files are made.
 func (w *Writer) Scratch() string { return w.scratch }
 
+// AwaitMemory waits for the turn of a large write that sorts or partitions.
+func (w *Writer) AwaitMemory(ctx context.Context) (release func(), err error) {
+	return func() { w.sorts.Release(1) }, w.sorts.Acquire(ctx, 1)
+}
+
 // Request is one write.
 type Request struct {
 	Table *catalog.Table
@@ -69,10 +74,11 @@ func (w *Writer) Write(ctx context.Context, conn *duckdb.Conn, request Request) 
 		return nil, err
 	}
 	if !request.Small && (p.partition != nil && request.Sample == "" || p.order != nil) {
-		if err := w.sorts.Acquire(ctx, 1); err != nil {
+		release, err := w.AwaitMemory(ctx)
+		if err != nil {
 			return nil, err
 		}
-		defer w.sorts.Release(1)
+		defer release()
 	}
 	dir, err := os.MkdirTemp(w.scratch, "write-")
 	if err != nil {

@@ -100,9 +100,24 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 		return change.Result{}, fmt.Errorf("table %s: %w", ident, err)
 	}
 	r.Target = &bind.Target{Table: table}
-	relations := scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: ident.Name, Now: time.Now()}
-	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options); err != nil {
+	changes, relations, err := r.changesByKey(ctx, with, merge, s, options)
+	if changes == "" || err != nil {
 		return change.Result{}, err
+	}
+	if options.SurrogateColumn != "" {
+		r.Isolation = change.Serializable // Or two writers could hand out the same numbers.
+	}
+	return r.Write(ctx, change.Set{Target: r.Target, Kind: change.Merge, Rows: changes, Guard: func(_ string, counts change.Result) error {
+		return r.limitDeletes(ctx, prefixed(with, merge.LiveRows(relations)), counts.Deleted, options.MaxDeleteFraction)
+	}})
+}
+
+// changesByKey checks a merge into the Target, and plans its change set. That is "" if there is nothing to do.
+func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *source, options scd.Options) (_ string, relations scd.Relations, err error) {
+	table := r.Target.Table
+	relations = scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: table.Ident.Name, Now: time.Now()}
+	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options); err != nil {
+		return "", relations, err
 	}
 	pairs := sameNames(table, merge.Keys())
 	for i, pair := range pairs {
@@ -110,29 +125,24 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 	}
 	keys, err := r.boundKeys(ctx, with, relations.Events, pairs)
 	if err != nil {
-		return change.Result{}, err
+		return "", relations, err
 	}
 	if keys.rows == 0 && options.Apply == scd.Changes {
-		return change.Result{}, nil
+		return "", relations, nil
 	}
 	if proceed, err := r.mayReplace(keys.rows); !proceed {
-		return change.Result{}, err
+		return "", relations, err
 	}
 	r.Target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
 	r.NoConditions = options.Where == "" && options.As != scd.SCD2 && options.As != scd.History
 	if relations, err = r.check(ctx, with, merge, relations, keys.rows); err != nil {
-		return change.Result{}, err
+		return "", relations, err
 	}
 	changes, err := r.Prepare(ctx, prefixed(with, merge.Changes(relations)))
 	if err != nil {
-		return change.Result{}, err
+		return "", relations, err
 	}
-	if options.SurrogateColumn != "" {
-		r.Isolation = change.Serializable // Or two writers could hand out the same numbers.
-	}
-	return r.Write(ctx, change.Set{Target: r.Target, Kind: change.Merge, Rows: changes.SQL, Guard: func(_ string, counts change.Result) error {
-		return r.limitDeletes(ctx, prefixed(with, merge.LiveRows(relations)), counts.Deleted, options.MaxDeleteFraction)
-	}})
+	return changes.SQL, relations, nil
 }
 
 // check refuses a merge that must not be made. It returns the relations from which to derive the changes.

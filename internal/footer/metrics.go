@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"math/big"
 	"strconv"
@@ -23,6 +24,13 @@ import (
 type Metrics struct {
 	Sizes, Values, Nulls, NaNs map[int]int64
 	Lower, Upper               map[int][]byte
+}
+
+// Misfit is in the error for a value that DuckDB has and other engines lack.
+type Misfit struct{ Column, Value string }
+
+func (m *Misfit) Error() string {
+	return fmt.Sprintf("column %q: the value %s does not fit", m.Column, m.Value)
 }
 
 // Mode says which statistics a column gets.
@@ -68,7 +76,7 @@ func (f *Footer) Metrics(table *iceberg.Schema, mapped []Column, modes map[int]M
 		total := f.total(i, types.Of(t).Kind)
 		if total.misfit != "" {
 			name, _ := table.FindColumnName(id)
-			return m, fault.Invalid.Errorf("column %q: the value %s does not fit an Iceberg %s", name, total.misfit, t)
+			return m, fault.Invalid.Errorf("%w an Iceberg %s", &Misfit{name, total.misfit}, t)
 		}
 		if mode := modes[id]; mode.Counts {
 			m.Sizes[id] = total.bytes

@@ -121,7 +121,7 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tre
 func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string) error {
 	denied := NotAllowed(pattern)
 	if storage.IsRemote(pattern) && g.Allows(pattern) {
-		return fault.Unsupported.Errorf("cannot read %s: of an object store, only Iceberg tables can be read", pattern)
+		return fault.Unsupported.Errorf("cannot read %s: of an object store, only Iceberg and Delta tables can be read", pattern)
 	}
 	parts := strings.FieldsFunc(pattern, func(r rune) bool { return r == '/' || r == '\\' })
 	if slices.Contains(parts, "..") || strings.HasPrefix(pattern, "~") || len(parts) > 0 && !filepath.IsAbs(pattern) && strings.Contains(parts[0], ":") {
@@ -197,9 +197,16 @@ func (g *Gate) CheckExport(user auth.User, export *syntax.Export) (string, error
 			return "", fault.Denied.Errorf("the option %s of COPY is unknown or not allowed%s", option.Name, fault.Suggest(option.Name, exportOptions))
 		}
 	}
+	if storage.IsRemote(export.Path) && under(export.Path, g.ExportPaths) {
+		return "", fault.Unsupported.Errorf("cannot write %s: to an object store, COPY can write only FORMAT delta", export.Path)
+	}
 	path, err := localio.Resolve(export.Path)
 	if info, statErr := os.Lstat(path); err != nil || !under(path, g.ExportPaths) || statErr == nil && info.Mode()&fs.ModeSymlink != 0 {
-		return "", fault.Denied.Errorf("cannot write %s: it is not under a directory that the server was given with --export-path", export.Path)
+		return "", notExported(export.Path)
 	}
 	return path, nil
+}
+
+func notExported(path string) error {
+	return fault.Denied.Errorf("cannot write %s: it is not under a directory that the server was given with --export-path", path)
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/flightlake/flightlake/internal/localio"
@@ -87,4 +88,26 @@ func (s Store) list(prefix string, recursive bool, visit func(File)) error {
 		return err
 	}
 	return objects.List(s.context(), prefix, recursive, func(location string, size int64, modified time.Time) { visit(File{location, size, modified}) })
+}
+
+// Names returns those of the entries in a directory, which need not exist, that start with a prefix.
+func (s Store) Names(dirLocation, prefix string) (names []string, err error) {
+	if IsRemote(dirLocation) {
+		err = s.list(dirLocation+"/"+prefix, false, func(file File) { names = append(names, file.Name()) })
+		return names, err
+	}
+	dir, err := localio.Path(dirLocation)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), prefix) {
+			names = append(names, entry.Name())
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		err = nil
+	}
+	return names, err
 }

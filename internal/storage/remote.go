@@ -20,7 +20,7 @@ type Objects interface {
 	Read(ctx context.Context, location string, offset, length int64, to io.WriterAt) (size int64, err error)
 	// Write stores an object durably, and all at once.
 	Write(ctx context.Context, location string, content io.Reader, size int64) error
-	// Create is Write, but fails with fs.ErrExist if there is an object. Only the Hadoop catalog calls it.
+	// Create is Write, but fails with fs.ErrExist if there is an object. Only the Hadoop catalog and Delta tables need it.
 	Create(ctx context.Context, location string, data []byte) error
 	// Delete deletes objects. One that is not there is no error.
 	Delete(ctx context.Context, locations []string) error

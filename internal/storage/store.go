@@ -85,9 +85,9 @@ func Location(name string) string {
 	return localio.Location(name)
 }
 
-// isCacheable is false for the files whose names a Hadoop catalog uses again.
+// isCacheable is false for the files whose names a Hadoop catalog, or a Delta table in another's place, uses again.
 func isCacheable(location string) bool {
-	return !strings.Contains(location, ".metadata.json") && !strings.HasSuffix(location, ".text")
+	return !strings.Contains(location, ".metadata.json") && !strings.HasSuffix(location, ".text") && !strings.Contains(location, "/_delta_log/")
 }
 
 // Open opens a file for reading. An object is downloaded whole.

@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/duckdb"
@@ -21,6 +22,8 @@ type Export struct {
 	Query, Path string
 	// Options have only constants and names in their values.
 	Options []Option
+	// Delta is set for FORMAT delta.
+	Delta *DeltaOptions
 }
 
 func (p *parser) call() any {
@@ -67,7 +70,9 @@ func (p *parser) export() *Export {
 	if p.accept("WITH"); !p.at("(") {
 		return export
 	}
-	p.parenthesized().each(func(item *parser) {
+	options := p.parenthesized()
+	again := *options
+	options.each(func(item *parser) {
 		option := Option{Name: strings.ToLower(item.identifier())}
 		for i, token := range item.tokens {
 			isConstant := isWord(token) || token.Kind == duckdb.String || token.Kind == duckdb.Number
@@ -80,6 +85,9 @@ func (p *parser) export() *Export {
 		}
 		export.Options = append(export.Options, option)
 	})
+	if slices.ContainsFunc(export.Options, isDeltaFormat) {
+		export.Delta = again.deltaOptions()
+	}
 	return export
 }
 

@@ -1,0 +1,35 @@
+package engine
+
+import (
+	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/deltawrite"
+	"github.com/flightlake/flightlake/internal/dml"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+var deltaColumns = inspect.Numbers("rows_inserted", "rows_updated", "rows_deleted", "version")
+
+// exportDelta carries out COPY … (FORMAT delta). Like any COPY, it is no part of the lake's transaction.
+func (w *write) exportDelta(r *dml.Runner, export *syntax.Export) (change.Result, [][]any, error) {
+	if len(w.sets) > 1 { // After a conflict, the sets that were committed would run again.
+		return change.Result{}, nil, fault.Unsupported.Errorf("COPY to a Delta table takes one set of parameters; send many rows through input()")
+	}
+	o := export.Delta
+	pending, err := deltawrite.Prepare(w.ctx, r.Scope, w.engine.files, deltawrite.Target{
+		Path: export.Path, Mode: deltawrite.Mode(o.Mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn, PartitionBy: o.PartitionBy,
+		Create: true, EvolveSchema: o.EvolveSchema, OnEmptySource: r.OnEmptySource,
+	}, export.Query)
+	if err == nil {
+		err = pending.Commit(w.ctx)
+	}
+	if err != nil {
+		return change.Result{}, nil, err
+	}
+	row := []any{pending.Inserted, pending.Updated, pending.Deleted, nil}
+	if pending.Version != nil {
+		row[3] = *pending.Version
+	}
+	return change.Result{Inserted: pending.Inserted, Updated: pending.Updated, Deleted: pending.Deleted}, [][]any{row}, nil
+}
