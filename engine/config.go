@@ -53,7 +53,7 @@ type Config struct {
 	DataDir string
 	// AllowPaths are the directories that SQL may read files from, and the prefixes in S3 where other tables may be.
 	AllowPaths []string
-	// ExportPaths are those that COPY … TO may write to.
+	// ExportPaths are those that COPY … TO may write to. Delta tables there may also be read.
 	ExportPaths []string
 	// UpkeepInterval is the time between two rounds over the tables that have the property flightlake.upkeep.
 	UpkeepInterval time.Duration

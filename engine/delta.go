@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"cmp"
+	"errors"
+
 	"github.com/flightlake/flightlake/internal/change"
 	"github.com/flightlake/flightlake/internal/deltawrite"
 	"github.com/flightlake/flightlake/internal/dml"
@@ -23,6 +26,9 @@ func (w *write) exportDelta(r *dml.Runner, export *syntax.Export) (change.Result
 	}, export.Query)
 	if err == nil {
 		err = pending.Commit(w.ctx)
+	}
+	if errors.Is(err, fault.Conflict) { // The statement may run again on this connection.
+		err = cmp.Or(r.Unstage(w.ctx), err)
 	}
 	if err != nil {
 		return change.Result{}, nil, err

@@ -32,9 +32,10 @@ func TestTheManual(t *testing.T) {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			text, err := os.ReadFile(page)
 			require.NoError(t, err)
-			client := laketest.Dial(t, laketest.Start(t, engine.Config{}, flightsrv.Config{}).Address)
+			exports := t.TempDir()
+			client := laketest.Dial(t, laketest.Start(t, engine.Config{ExportPaths: []string{exports}}, flightsrv.Config{}).Address)
 			for _, block := range sqlBlocks.FindAllStringSubmatch(string(text), -1) {
-				if rows := client.Rows(block[1]); block[2] != "" {
+				if rows := client.Rows(strings.ReplaceAll(block[1], "/srv/out", exports)); block[2] != "" {
 					require.Equal(t, regexp.MustCompile(` *\| *`).ReplaceAllString(block[2], "|"), strings.Join(append(rows, ""), "\n"), block[1])
 				}
 			}

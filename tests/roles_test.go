@@ -85,6 +85,9 @@ rwa-o  CREATE TEMP TABLE x AS FROM hr.t
 -waso  FROM sales.over_file
 -waso  SELECT list_transform([1], lambda x: x), (FROM glob('$ROOT/in/*.csv'))
 -waso  COPY sales.t TO '$ROOT/out/a.csv'
+-waso  COPY sales.t TO '$ROOT/out/delta' (FORMAT delta, MODE append)
+-waso  FROM delta_scan('$ROOT/out/delta')
+-----  FROM delta_scan('$ROOT/warehouse/hr')
 -wa-o  COPY hr.t TO '$ROOT/out/a.csv'
 -----  FROM read_blob('$ROOT/warehouse/catalog.db')
 -----  WITH c AS (FROM read_parquet('$ROOT/warehouse/hr/**/*.parquet')) FROM c

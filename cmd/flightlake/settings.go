@@ -66,7 +66,7 @@ type engineSettings struct {
 	CatalogProperty map[string]string `group:"Storage" placeholder:"KEY=VALUE" mapsep:"none" help:"A property of the catalog or of S3, by Iceberg's key. Repeatable."`
 	DataDir         string            `group:"Storage" placeholder:"DIR" help:"Directory for spills and temporary tables (default: .scratch in the warehouse)."`
 	AllowPath       []string          `group:"Storage" placeholder:"DIR" help:"Let SQL read files under this directory. Repeatable."`
-	ExportPath      []string          `group:"Storage" placeholder:"DIR" help:"Let COPY write files under this directory. Repeatable."`
+	ExportPath      []string          `group:"Storage" placeholder:"DIR" help:"Let COPY write files under this directory, or Delta tables under an s3:// prefix. Repeatable."`
 
 	UpkeepInterval time.Duration `group:"Resources" default:"${upkeep}" help:"Time between rounds over the tables that ask for upkeep."`
 	MemoryLimit    memory        `group:"Resources" default:"${memory}" help:"DuckDB's memory, as a size or a share of the machine's."`

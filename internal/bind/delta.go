@@ -1,7 +1,6 @@
 package bind
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 
@@ -62,14 +61,4 @@ func identify(t *catalog.Table, layout *footer.Layout) ([]footer.Column, error) 
 		return snapshot.Identify(layout.Columns), nil
 	}
 	return layout.Identified(t.Metadata.NameMapping)
-}
-
-// OpenDelta reads a version of the Delta table at a location that the gate has allowed.
-func (s *Scope) OpenDelta(ctx context.Context, location string, version int64) (*delta.Snapshot, error) {
-	return s.DeltaAt(location).Open(ctx, version)
-}
-
-// DeltaAt returns the place of a Delta table.
-func (s *Scope) DeltaAt(location string) delta.Table {
-	return delta.Table{Location: location, Store: s.Store, Permit: s.Gate.CheckDeltaFile}
 }

@@ -64,10 +64,15 @@ func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 		return nil, err
 	}
 	q := &Query{scope: s, Expanded: sql, Tree: tree}
-	edits, err := q.bindTables(ctx)
+	edits, err := q.bindDeltaScans(ctx) // Before a view adds its calls to the tree's.
 	if err != nil {
 		return nil, err
 	}
+	names, err := q.bindTables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	edits = append(edits, names...)
 	s.Collated, s.tries = s.Collated || tree.Collated, s.tries || tree.Tries
 	// The optimizer may scan twice what a CTE or a window reads, and a join may have to run again.
 	onePass := s.Streaming && len(tree.Calls) == 1 && len(tree.Tables) == 0 && len(tree.Nodes) == 1 && !tree.Windowed

@@ -18,6 +18,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/deletes"
+	"github.com/flightlake/flightlake/internal/delta"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/footer"
 	"github.com/flightlake/flightlake/internal/gate"
@@ -32,10 +33,11 @@ import (
 type Shared struct {
 	Gate *gate.Gate
 	// Store is for files that are not yet a table's.
-	Store   storage.Store
-	Layouts *footer.Layouts
-	Deletes *deletes.Reader
-	Trees   syntax.Trees
+	Store     storage.Store
+	Layouts   *footer.Layouts
+	Deletes   *deletes.Reader
+	Trees     syntax.Trees
+	DeltaLogs *delta.Cache
 	// ArrowSchemas are by a time zone and DuckDB's types.
 	ArrowSchemas *cache.LRU[*arrow.Schema]
 }
@@ -43,7 +45,7 @@ type Shared struct {
 // NewShared returns empty caches.
 func NewShared(g *gate.Gate) *Shared {
 	return &Shared{
-		Gate: g, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), Trees: syntax.NewTrees(),
+		Gate: g, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), Trees: syntax.NewTrees(), DeltaLogs: delta.NewCache(),
 		ArrowSchemas: cache.NewLRU[*arrow.Schema](cache.Limits{MaxBytes: 2 << 20}),
 	}
 }
@@ -92,8 +94,9 @@ type Scope struct {
 	// views are those being expanded, the outermost first.
 	views []catalog.Ident
 	// internal maps the names that Stage and Define gave out to what DuckDB knows them by.
-	internal map[string]string
-	staged   []string
+	internal   map[string]string
+	staged     []string
+	deltaReads DeltaReads
 	// keysOf has the keys of what transforms have become, by its SQL.
 	keysOf map[string][]string
 	// scanned has the size of each file that the statement has been allowed to read.

@@ -32,7 +32,7 @@ func (s *Scope) BindView(ctx context.Context, name catalog.Ident, schema, sql st
 	inner := &Scope{
 		Shared: s.Shared, Conn: s.Conn, Txn: s.Txn, User: s.User, Activity: s.Activity, System: s.System,
 		Defer: s.Defer, TimeZone: s.TimeZone, NoPruning: s.NoPruning, ReadOnly: s.ReadOnly, Unguarded: s.Unguarded,
-		Schema: schema, views: append(slices.Clip(s.views), name),
+		Schema: schema, views: append(slices.Clip(s.views), name), deltaReads: s.DeltaReads(),
 	}
 	q, err := inner.Bind(ctx, sql)
 	if err != nil {

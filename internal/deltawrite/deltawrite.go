@@ -123,7 +123,11 @@ func (w *write) open(ctx context.Context) (err error) {
 	case w.Mode == CDC:
 		columns = slices.DeleteFunc(slices.Clone(columns), func(c types.Column) bool { return strings.EqualFold(c.Name, scd.ChangeTypeColumn) })
 	}
-	c.Base, err = w.scope.OpenDelta(ctx, w.table.Location, delta.Latest)
+	if c.Base = w.scope.DeltaReads()[w.table.Location]; c.Base != nil { // The source depends on the table.
+		c.Read = &scanplan.Filter{}
+	} else {
+		c.Base, err = w.table.Open(ctx, delta.Latest)
+	}
 	switch {
 	case errors.Is(err, delta.ErrNoTable) && (w.Create || w.Mode == Create):
 		if c.Definition, err = delta.Define(columns, w.PartitionBy); err != nil {

@@ -39,6 +39,7 @@ func (p *Pending) Commit(ctx context.Context) error {
 	}
 	defer p.scope.Activity.Enter(activity.Committing)()
 	version, err := c.Commit(ctx)
+	delete(p.scope.DeltaReads(), p.table.Location) // What the scope reads next is to see the outcome.
 	if err != nil && !errors.Is(err, fault.OutcomeUnknown) {
 		p.Abort()
 	}

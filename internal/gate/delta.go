@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"os"
 	"slices"
 	"strings"
 
@@ -8,6 +9,9 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/storage"
 )
+
+// DeltaScan is the table function that reads a Delta table.
+const DeltaScan = "delta_scan"
 
 // CheckDeltaFile refuses to read a file of a Delta table, unless it is under an allowed or an export path.
 func (g *Gate) CheckDeltaFile(location string) error {
@@ -25,7 +29,7 @@ func (g *Gate) CheckDeltaRead(user auth.User, path string) (string, error) {
 	if err := g.CheckDeltaFile(trimSlash(path)); err != nil {
 		return "", err
 	}
-	return storage.Resolve(path)
+	return deltaLocation(path)
 }
 
 // CheckDeltaWrite returns the location of a Delta table that a user may write.
@@ -33,10 +37,22 @@ func (g *Gate) CheckDeltaWrite(user auth.User, path string) (string, error) {
 	if err := user.Require(auth.Writer, "write files"); err != nil {
 		return "", err
 	}
-	if path == "" || climbs(path) || !under(trimSlash(path), g.ExportPaths) || !under(trimSlash(path)+"/_delta_log", g.ExportPaths) {
+	if path == "" || climbs(path) || !under(trimSlash(path), g.ExportPaths) {
 		return "", notExported(path)
 	}
-	return storage.Resolve(path)
+	location, err := deltaLocation(path)
+	if log := location + "/_delta_log"; err == nil && !under(log, g.ExportPaths) { // It may be a link.
+		return "", notExported(log)
+	}
+	return location, err
+}
+
+func deltaLocation(path string) (string, error) {
+	location, err := storage.Resolve(path)
+	if info, statErr := os.Stat(location); !storage.IsRemote(location) && statErr == nil && !info.IsDir() {
+		return "", fault.Invalid.Errorf("%s is a file; a Delta table is a directory, with _delta_log in it", path)
+	}
+	return location, err
 }
 
 // climbs is true of a path that means one file when cleaned, and another when its links are followed.
