@@ -182,7 +182,10 @@ func TestALostAnswerCommitsOnceAndDeletesNothing(t *testing.T) {
 func TestAFailedWriteLeavesNothing(t *testing.T) {
 	p := onS3(t)
 	var uploads atomic.Int32
+	var inTurn sync.Mutex // So that the first file is stored before the second is refused.
 	p.s3.Interfere(func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+		inTurn.Lock()
+		defer inTurn.Unlock()
 		if r.Method == http.MethodPut && uploads.Add(1) == 2 {
 			laketest.Refuse(w, http.StatusForbidden, "AccessDenied")
 			return
@@ -191,8 +194,7 @@ func TestAFailedWriteLeavesNothing(t *testing.T) {
 	})
 	_, err := p.try(copyTo("SELECT range AS id, 1 AS v FROM range(2)", "PARTITION_BY id"))
 	require.ErrorContains(t, err, "AccessDenied")
-	require.Empty(t, p.files(".json"))
-	require.LessOrEqual(t, len(p.files(".parquet")), 1) // An upload that was cancelled may still arrive.
+	require.Empty(t, p.files(""))
 }
 
 func TestATableInAnothersPlaceIsNotTakenForIt(t *testing.T) {
