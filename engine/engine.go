@@ -20,6 +20,7 @@ import (
 	"github.com/flightlake/flightlake/internal/change"
 	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/datafile"
+	"github.com/flightlake/flightlake/internal/dataflow"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/gate"
@@ -66,6 +67,7 @@ type Engine struct {
 	backups   *backupWatch
 	sync      *pgsync.Service  // Nil unless it is to run.
 	addresses *address.Service // Nil unless it is configured.
+	flowRuns  *dataflow.History
 	logins    *auth.Authenticator
 	queries   activity.Registry
 	slots     *activity.Limit
@@ -131,6 +133,7 @@ func (e *Engine) open(ctx context.Context) (err error) {
 		e.shared.Layouts.Forget(location)
 		e.shared.Deletes.Forget(location)
 	}
+	e.flowRuns = dataflow.NewHistory(e.shared.Store, c.flowsDir(), !c.ReadOnly, c.Logger)
 	defer context.AfterFunc(ctx, e.remote.Interrupt)()
 	if err := e.checkWarehouse(); err != nil {
 		return err

@@ -106,9 +106,11 @@ func (c *Config) resolveLocation(location string) (string, error) {
 	return name, err
 }
 
+func (c *Config) flowsDir() string { return c.Warehouse + "/.flows" }
+
 // privatePaths hold what no query and no table may touch directly.
 func (c *Config) privatePaths() []string {
-	paths := []string{c.DataDir, c.FileCacheDir, c.DebugUploadPath}
+	paths := []string{c.DataDir, c.FileCacheDir, c.DebugUploadPath, c.flowsDir()}
 	if c.Sync != nil {
 		paths = append(paths, c.Sync.Dir)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/flightlake/flightlake/internal/dataflow"
 	"github.com/flightlake/flightlake/internal/ddl"
 	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/maintain"
@@ -115,9 +116,12 @@ func (o outcome) listing(node any) (listing inspect.Listing, err error) {
 	case *syntax.DropTable, *syntax.DropSchema:
 		listing.Columns = inspect.Texts(ddl.DroppedColumns...)
 	case *syntax.Procedure:
-		if pgsync.Handles(node) {
+		switch {
+		case dataflow.Handles(node):
+			listing.Columns = dataflow.Report
+		case pgsync.Handles(node):
 			listing.Columns, err = pgsync.Report(node)
-		} else {
+		default:
 			listing.Columns, err = maintain.Report(node)
 		}
 	case *syntax.Export:

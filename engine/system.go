@@ -48,11 +48,20 @@ func (s *Session) systemTable(ident catalog.Ident) (*inspect.Table, error) {
 		}
 		return service.Table(name)
 	}
+	if name == "flow_runs" {
+		return s.engine.flowRuns.Table(s.user.Oversees), nil
+	}
 	table, known := systemTables[name]
 	if !known {
-		return nil, fault.NotFound.Errorf("no table sys.%s; the schema has %s", name, strings.Join(slices.Sorted(maps.Keys(systemTables)), ", "))
+		return nil, fault.NotFound.Errorf("no table sys.%s; the schema has flow_runs, %s", name, strings.Join(slices.Sorted(maps.Keys(systemTables)), ", "))
 	}
 	return &inspect.Table{Columns: table.columns, Rows: func(context.Context) ([][]any, error) { return table.rows(s), nil }}, nil
+}
+
+// forgetRows drops the texts and messages that could still quote an erased row.
+func (e *Engine) forgetRows() {
+	e.queries.Forget()
+	e.flowRuns.Forget()
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

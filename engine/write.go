@@ -11,6 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
 	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/dataflow"
 	"github.com/flightlake/flightlake/internal/ddl"
 	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/duckdb"
@@ -101,7 +102,11 @@ func (c *call) writeStatement(statement syntax.Statement, rows array.RecordReade
 	if err := c.startSQL(); err != nil {
 		return outcome{}, err
 	}
-	result, err := w.commit()
+	run := w.commit
+	if dataflow.Handles(w.node) {
+		run = w.runFlow
+	}
+	result, err := run()
 	if repeated, ok := errors.AsType[*commit.Repeated](err); ok {
 		return outcome{Result: Result{SnapshotID: repeated.SnapshotID}}, nil
 	}
@@ -185,12 +190,8 @@ func (w *write) autocommit(exclusive []catalog.Ident) (result outcome, written [
 func (w *write) run(txn *commit.Txn, mayShare bool) (total outcome, err error) {
 	start := txn.Savepoint()
 	for _, w.params = range w.sets {
-		defaults, savepoint := w.settings.write, txn.Savepoint()
-		runner := &dml.Runner{OnEmptySource: defaults.OnEmptySource, Writer: change.Writer{
-			Scope: w.scope(txn), Files: w.engine.files,
-			Options: change.Options{Isolation: defaults.IsolationLevel, Unsorted: defaults.SkipDataSorting, Debug: w.debug},
-		}}
-		if runner.Input, runner.Streaming = w.input, w.streaming; mayShare {
+		savepoint, runner := txn.Savepoint(), w.runner(txn)
+		if mayShare {
 			runner.Appends, runner.Commit = &w.engine.appends, func() error { return w.commitTxn(txn) }
 		}
 		result, listed, err := w.dispatch(runner)
@@ -206,18 +207,32 @@ func (w *write) run(txn *commit.Txn, mayShare bool) (total outcome, err error) {
 		total.add(Result{result.Inserted, result.Updated, result.Deleted, result.SnapshotID})
 		total.listed = append(total.listed, listed...)
 	}
-	// Each statement has asked before its work. This stands behind one that would forget to.
-	for _, written := range txn.WrittenSince(start) {
+	return total, w.checkRights(txn, start)
+}
+
+func (w *write) runner(txn *commit.Txn) *dml.Runner {
+	defaults := w.settings.write
+	runner := &dml.Runner{OnEmptySource: defaults.OnEmptySource, Writer: change.Writer{
+		Scope: w.scope(txn), Files: w.engine.files,
+		Options: change.Options{Isolation: defaults.IsolationLevel, Unsorted: defaults.SkipDataSorting, Debug: w.debug},
+	}}
+	runner.Input, runner.Streaming = w.input, w.streaming
+	return runner
+}
+
+// checkRights stands behind a statement that would forget to ask before its work.
+func (w *write) checkRights(txn *commit.Txn, savepoint int) error {
+	for _, written := range txn.WrittenSince(savepoint) {
 		if err := w.engine.shared.Gate.CheckChange(w.user, written.Schema, Writer); err != nil {
-			return total, err
+			return err
 		}
 	}
-	return total, nil
+	return nil
 }
 
 func (w *write) dispatch(r *dml.Runner) (result change.Result, listed [][]any, err error) {
 	ctx, config := w.ctx, w.engine.config
-	maintainer := maintain.Runner{Writer: &r.Writer, DebugPath: config.DebugUploadPath, Erased: w.engine.queries.Forget}
+	maintainer := maintain.Runner{Writer: &r.Writer, DebugPath: config.DebugUploadPath, Erased: w.engine.forgetRows}
 	switch node := w.node.(type) {
 	case *syntax.CreateSchema:
 		err = ddl.CreateSchema(ctx, r.Scope, node)

@@ -25,6 +25,7 @@ type commands struct {
 	Serve    serveCommand    `cmd:"" help:"Serve a warehouse over Arrow Flight SQL, with a web console."`
 	SQL      sqlCommand      `cmd:"" name:"sql" set:"log=warn" help:"Run SQL against a server, or directly against a warehouse."`
 	Load     loadCommand     `cmd:"" set:"log=warn" help:"Load CSV, TSV, JSON, Parquet or Arrow files into a table, as one commit."`
+	Flow     runCommand      `cmd:"" name:"run" set:"log=warn" help:"Run a flow: queries, transforms and loads, as one commit."`
 	Backup   backupCommand   `cmd:"" help:"Copy a warehouse as it is at one moment, also while a server runs."`
 	Restore  restoreCommand  `cmd:"" help:"Bring a backup up as a new warehouse."`
 	Relocate relocateCommand `cmd:"" help:"Adopt a warehouse that was moved or copied."`
@@ -113,7 +114,7 @@ func parseArgs(into *commands, args []string, std streams) (*kong.Context, error
 // printHelp leaves the engine's tuning to the help of serve, where it would bury a client's own flags.
 func printHelp(options kong.HelpOptions, command *kong.Context) error {
 	node := command.Selected()
-	if node == nil || node.Name != "sql" && node.Name != "load" {
+	if node == nil || !slices.Contains([]string{"sql", "load", "run"}, node.Name) {
 		return kong.DefaultHelpPrinter(options, command)
 	}
 	for _, flag := range node.Flags {

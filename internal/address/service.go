@@ -77,13 +77,16 @@ func (s *Service) Close() {
 	}
 }
 
+// Memory carries results from one call to the next.
+type Memory map[string]Result
+
 // Validate returns a result for each address, in order. Addresses that differ only in spaces or letter
-// case are sent once, and empty ones not at all; nothing is remembered from one call to the next.
+// case are sent once, and empty ones not at all; nor are those in memory, which may be nil.
 //
 // What is wrong with an address is in its result. The call fails for a refused key (fault.Denied), a
 // spent quota (fault.Exhausted), a service that stays down (fault.Unavailable), or a URL at which
 // something else answers (fault.Invalid).
-func (s *Service) Validate(ctx context.Context, addresses []Address) ([]Result, error) {
+func (s *Service) Validate(ctx context.Context, addresses []Address, memory Memory) ([]Result, error) {
 	var distinct []Address
 	places, seen := make([]int, len(addresses)), map[string]int{}
 	for i, a := range addresses {
@@ -96,13 +99,19 @@ func (s *Service) Validate(ctx context.Context, addresses []Address) ([]Result, 
 	}
 	verdicts := make([]Result, len(distinct))
 	err := parallel.Within(ctx, parallel.Requests, distinct, func(ctx context.Context, i int, a Address) (err error) {
-		verdicts[i], err = s.validate(ctx, a)
+		var known bool
+		if verdicts[i], known = memory[a.identity()]; !known {
+			verdicts[i], err = s.validate(ctx, a)
+		}
 		return err
 	})
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	} else if err != nil {
 		return nil, err
+	}
+	for i := 0; memory != nil && i < len(distinct); i++ {
+		memory[distinct[i].identity()] = verdicts[i]
 	}
 	results := make([]Result, len(addresses))
 	for i, place := range places {

@@ -73,7 +73,7 @@ func TestCallersShareTheRateAndAHold(t *testing.T) {
 		var callers sync.WaitGroup
 		for range 3 {
 			callers.Go(func() {
-				_, err := service.Validate(t.Context(), streets(100))
+				_, err := service.Validate(t.Context(), streets(100), nil)
 				assert.NoError(t, err)
 			})
 		}
@@ -107,7 +107,7 @@ func TestRetries(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				service, s := scripted(t, c.replies...)
-				_, err := service.Validate(t.Context(), streets(1))
+				_, err := service.Validate(t.Context(), streets(1), nil)
 				require.Equal(t, c.kind == "", err == nil, err)
 				require.Equal(t, c.kind, fault.KindOf(err))
 				require.NotContains(t, fmt.Sprint(err), key)
@@ -123,9 +123,9 @@ func TestCancellingEndsTheWaitAndLeavesNoGap(t *testing.T) {
 		service, s := scripted(t, reply{status: 200, body: accepted})
 		ctx, cancel := context.WithTimeout(t.Context(), 250*time.Millisecond)
 		defer cancel()
-		_, err := service.Validate(ctx, streets(1000))
+		_, err := service.Validate(ctx, streets(1000), nil)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		_, err = service.Validate(t.Context(), streets(1))
+		_, err = service.Validate(t.Context(), streets(1), nil)
 		require.NoError(t, err)
 		require.Equal(t, 300*time.Millisecond, time.Since(s.start))
 	})

@@ -153,6 +153,12 @@ func (e *surroundings) trace(r *transform.Relation, source syntax.Source, place 
 		}
 		return nil
 	}
+	if named, err := e.scope.named(source.Name); named != nil || err != nil {
+		if named != nil {
+			r.Keys, r.Derived, r.Stored = named.Keys, true, named.Stored && direct
+		}
+		return err
+	}
 	found, err := e.scope.Source(e.ctx, source.Name)
 	if err != nil || found.Table == nil || found.Table.View != nil {
 		return nil //nolint:nilerr // The query is bound, so this is a file or rows of the statement's own.
@@ -208,6 +214,7 @@ func (e *surroundings) bind(query string) (*Query, []types.Column, error) {
 }
 
 func (e *surroundings) Count(query string) (int, error) {
+	e.scope.Peeked = true
 	values, err := e.scope.Values(e.ctx, "("+e.place.Query(query)+")")
 	if err != nil {
 		return 0, err

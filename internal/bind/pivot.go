@@ -20,7 +20,7 @@ func (s *Scope) listPivot(ctx context.Context, sql string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	s.Streaming = false // The source is read twice.
+	s.Streaming, s.Peeked = false, true // The source is read twice.
 	q, err := s.Prepare(ctx, pivot.Values)
 	if err != nil {
 		return "", err

@@ -138,12 +138,16 @@ func (q *Query) RestoreError(err error) error {
 func (q *Query) bindTables(ctx context.Context) (edits []syntax.Edit, err error) {
 	s, refs := q.scope, q.Tree.Tables
 	found, idents := make([]Source, len(refs)), make([]catalog.Ident, len(refs))
+	named := make([]*Named, len(refs))
 	for i, ref := range refs {
-		if !ref.Literal && !s.isInternal(ref.Name) {
-			if found[i], err = s.Source(ctx, ref.Name); err != nil {
-				return nil, err
-			}
-			idents[i] = found[i].Name
+		if ref.Literal || s.isInternal(ref.Name) {
+			continue
+		}
+		if named[i], err = s.named(ref.Name); named[i] == nil && err == nil {
+			found[i], err = s.Source(ctx, ref.Name)
+		}
+		if idents[i] = found[i].Name; err != nil {
+			return nil, err
 		}
 	}
 	aliases := chooseAliases(refs, idents)
@@ -159,6 +163,9 @@ func (q *Query) bindTables(ctx context.Context) (edits []syntax.Edit, err error)
 		case ref.Literal:
 			relation = s.Conn.NewRelation(strings.TrimSuffix(filepath.Base(ref.Name.String()), filepath.Ext(ref.Name.String())))
 			relation.Define(readFile(ref.Name.String()))
+		case named[i] != nil:
+			relation = s.Conn.NewRelation(ref.Name[0])
+			err = q.addNamed(ctx, relation, named[i])
 		case idents[i].Name != "":
 			relation = s.Conn.NewRelation(aliases[idents[i]])
 			err = q.addSource(ctx, relation, found[i])

@@ -64,6 +64,8 @@ type Scope struct {
 	Defer func(func())
 	// System returns a table of the schema sys or sync.
 	System func(catalog.Ident) (*inspect.Table, error)
+	// Named, if set, may give a meaning to a name of one part, which then goes before a table's.
+	Named Names
 	// Schema is the current schema.
 	Schema   string
 	TimeZone string
@@ -86,6 +88,8 @@ type Scope struct {
 
 	// Collated is set once a query has named a collation, which the types of its results do not show.
 	Collated bool
+	// Peeked is set once the columns of a query have depended on rows, as those of a PIVOT do.
+	Peeked bool
 	// Explaining says that queries are planned and not run.
 	Explaining bool
 	// Describing says that the parameters' NULLs stand for values not yet known.

@@ -29,11 +29,8 @@ func (s *Scope) BindView(ctx context.Context, name catalog.Ident, schema, sql st
 	case len(s.views) == maxViewDepth:
 		return nil, fault.Exhausted.Errorf("views nest deeper than the limit of %d", maxViewDepth)
 	}
-	inner := &Scope{
-		Shared: s.Shared, Conn: s.Conn, Txn: s.Txn, User: s.User, Activity: s.Activity, System: s.System,
-		Defer: s.Defer, TimeZone: s.TimeZone, NoPruning: s.NoPruning, ReadOnly: s.ReadOnly, Unguarded: s.Unguarded,
-		Schema: schema, views: append(slices.Clip(s.views), name), deltaReads: s.DeltaReads(),
-	}
+	inner := s.inner(schema)
+	inner.views = append(slices.Clip(s.views), name)
 	q, err := inner.Bind(ctx, sql)
 	if err != nil {
 		return nil, err
@@ -44,6 +41,14 @@ func (s *Scope) BindView(ctx context.Context, name catalog.Ident, schema, sql st
 		}
 	}
 	return q, nil
+}
+
+// inner returns the scope for a query that stands for a name in another, and sees nothing of that one's statement.
+func (s *Scope) inner(schema string) *Scope {
+	return &Scope{
+		Shared: s.Shared, Conn: s.Conn, Txn: s.Txn, User: s.User, Activity: s.Activity, System: s.System, Schema: schema,
+		Defer: s.Defer, TimeZone: s.TimeZone, NoPruning: s.NoPruning, ReadOnly: s.ReadOnly, Unguarded: s.Unguarded, deltaReads: s.DeltaReads(),
+	}
 }
 
 // boundView is a view with the SQL that stands for it.
@@ -79,7 +84,13 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 	// By name, so that the view keeps its columns when a table under it gains some.
 	sql = "SELECT " + quote.Names(types.FieldNames(view.Schema.Fields())) + " FROM (" + inner.SQL + "\n)"
 	relation.Define(sql)
-	q.views = append(append(q.views, inner.views...), boundView{view.Ident, sql})
+	inner.views = append(inner.views, boundView{view.Ident, sql})
+	return q.absorb(inner)
+}
+
+// absorb makes the scans of a query that stands for a name in q its own.
+func (q *Query) absorb(inner *Query) error {
+	q.views = append(q.views, inner.views...)
 	q.Scans, q.listings, q.originals = append(q.Scans, inner.Scans...), append(q.listings, inner.listings...), append(q.originals, inner.originals...)
 	q.Tree.Filtered, q.Tree.Bare = q.Tree.Filtered || inner.Tree.Filtered, false
 	q.Tree.Collated, q.Tree.Tries = q.Tree.Collated || inner.Tree.Collated, q.Tree.Tries || inner.Tree.Tries

@@ -15,12 +15,15 @@ func Open(ctx context.Context, config engine.Config) (Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return embedded{lake, lake.NewSession()}, nil
+	return embedded{lake.NewSession(), lake.Close}, nil
 }
 
+// Borrow uses a session that stays the caller's to close.
+func Borrow(session *engine.Session) Client { return embedded{session, func() error { return nil }} }
+
 type embedded struct {
-	lake    *engine.Engine
 	session *engine.Session
+	close   func() error
 }
 
 func (e embedded) Query(ctx context.Context, sql string) (array.RecordReader, error) {
@@ -32,7 +35,7 @@ func (e embedded) Query(ctx context.Context, sql string) (array.RecordReader, er
 }
 
 func (e embedded) Ingest(ctx context.Context, ingest Ingest, rows array.RecordReader) (int64, error) {
-	to := engine.Ingest{Schema: ingest.Schema, Table: ingest.Table, Mode: ingest.Mode}
+	to := engine.Ingest{Schema: ingest.Schema, Table: ingest.Table, Temporary: ingest.Temporary, Mode: ingest.Mode}
 	for name, value := range ingest.Options {
 		if err := to.Options.Set(name, value); err != nil {
 			return 0, err
@@ -54,4 +57,4 @@ func (e embedded) Interrupt(context.Context) error {
 	return nil
 }
 
-func (e embedded) Close() error { return e.lake.Close() }
+func (e embedded) Close() error { return e.close() }

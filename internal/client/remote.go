@@ -123,7 +123,7 @@ func (r remote) Ingest(ctx context.Context, ingest Ingest, rows array.RecordRead
 		definition.IfNotExist = flightsql.TableDefinitionOptionsTableNotExistOptionFail
 	}
 	changed, err := r.client.ExecuteIngest(ctx, rows, &flightsql.ExecuteIngestOpts{
-		TableDefinitionOptions: definition, Schema: &ingest.Schema, Table: ingest.Table, Options: ingest.Options,
+		TableDefinitionOptions: definition, Schema: &ingest.Schema, Table: ingest.Table, Temporary: ingest.Temporary, Options: ingest.Options,
 	})
 	return changed, classify(err)
 }

@@ -15,13 +15,17 @@ import (
 	"github.com/flightlake/flightlake/scd"
 )
 
-// Ingest is a bulk load of the statement's stream.
+// Ingest is a bulk load of the statement's stream, or of a query.
 type Ingest struct {
 	Table     syntax.Name
 	Temporary bool
 	// Create allows a table that does not exist. Append or Replace allows one that does.
 	Create, Append, Replace bool
 	Options                 scd.Options
+	// Query takes the place of the stream.
+	Query string
+	// ReplaceWhere has an append remove the rows that meet it.
+	ReplaceWhere string
 }
 
 // Ingest carries out a bulk load, or a merge if the options say so.
@@ -47,9 +51,7 @@ func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident
 	case table != nil && !ingest.Append && !ingest.Replace:
 		return change.Result{}, fault.AlreadyExists.Errorf("table %s already exists; to add to it, ingest in the mode append", ident)
 	}
-	// Whoever loses a race to define the table must be able to run again.
-	defines := table == nil && ingest.Append || ingest.Replace || options.EvolveSchema
-	s, err := r.inputSource(ctx, options.Apply != "" || defines && r.Input.Small())
+	s, err := r.ingestSource(ctx, ingest, table)
 	var layout *syntax.CreateTable
 	if err == nil {
 		layout, err = syntax.ParseLayout(r.Conn, options.PartitionedBy, options.SortedBy)
@@ -69,7 +71,23 @@ func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident
 	if err := ddl.CheckLayout(table, layout); err != nil {
 		return change.Result{}, err
 	}
+	if ingest.ReplaceWhere != "" {
+		return r.replace(ctx, &syntax.Insert{Target: syntax.Target{Table: ingest.Table}, ReplaceWhere: ingest.ReplaceWhere}, table, s, types.Names(s.columns))
+	}
 	return r.append(ctx, table, s, types.Names(s.columns), false)
+}
+
+func (r *Runner) ingestSource(ctx context.Context, ingest *Ingest, table *catalog.Table) (*source, error) {
+	if ingest.Query != "" {
+		s, err := r.querySource(ctx, syntax.With{}, ingest.Query)
+		if err == nil {
+			s.rounding = types.Exact
+		}
+		return s, err
+	}
+	// Whoever loses a race to define the table must be able to run again.
+	defines := table == nil && ingest.Append || ingest.Replace || ingest.Options.EvolveSchema
+	return r.inputSource(ctx, ingest.Options.Apply != "" || defines && r.Input.Small())
 }
 
 // withOptions runs a write under the options that apply to any. The table may not exist yet.

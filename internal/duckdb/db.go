@@ -109,7 +109,7 @@ func (db *DB) prepare(config Config) error {
 		return err
 	}
 	defer conn.Close()
-	if err := errors.Join(conn.registerProbe(), conn.registerStream(), conn.registerHashes(), conn.registerMask(),
+	if err := errors.Join(conn.registerProbe(), conn.registerStream(), conn.registerHashes(), conn.registerMask(), conn.registerTally(),
 		config.Extensions.load(context.Background(), conn)); err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func (conn *Conn) registerTableFunction(name string, bind, exec unsafe.Pointer, 
 	return c.done()
 }
 
-func (conn *Conn) registerScalarFunction(quotedName string, parameters []string, returns string, exec unsafe.Pointer, userData int) error {
+func (conn *Conn) registerScalarFunction(quotedName string, parameters []string, returns string, exec unsafe.Pointer, userData int, properties ...C.uint32_t) error {
 	c := newCalls()
 	var function C.scalar_function_h
 	var signature C.signature_h
@@ -40,6 +40,9 @@ func (conn *Conn) registerScalarFunction(quotedName string, parameters []string,
 	c.check(C.duckdb_v2_scalar_function_get_signature(function, &signature, c.slot()))
 	conn.addParameters(c, signature, parameters...)
 	c.check(C.duckdb_v2_function_signature_set_return_type(signature, result, c.slot()))
+	for _, value := range properties { // Its key is a value less the last byte.
+		c.check(C.duckdb_v2_scalar_function_set_property(function, value&^0xff, value, c.slot()))
+	}
 	c.check(C.duckdb_v2_scalar_function_set_user_data(function, &C.opaque{id: C.uintptr_t(userData)}, c.slot()))
 	c.check(C.duckdb_v2_scalar_function_set_exec_callback(function, exec, c.slot()))
 	c.check(C.duckdb_v2_connection_register_scalar_function(conn.handle, function, c.slot()))

@@ -1,4 +1,4 @@
-// Package load sends files to a table, as one commit.
+// Package load sends the client's files to the lake: to a table, as one commit, or to a flow.
 package load
 
 import (
@@ -30,10 +30,11 @@ import (
 // Job is one load.
 type Job struct {
 	// Table is a name as SQL spells it.
-	Table string
-	Paths []string
-	Stdin io.Reader
-	Mode  engine.IngestMode
+	Table     string
+	Paths     []string
+	Stdin     io.Reader
+	Mode      engine.IngestMode
+	Temporary bool
 	// Options are an ingest's.
 	Options map[string]string
 	Reading tabular.Options
@@ -126,7 +127,7 @@ func (j *Job) findTarget(ctx context.Context, lake client.Client) (to *target, e
 	if err := cmp.Or(err, options.Validate()); err != nil {
 		return nil, err
 	}
-	to = &target{ingest: client.Ingest{Mode: j.Mode, Options: j.Options}, reading: j.Reading, trial: options.DryRun}
+	to = &target{ingest: client.Ingest{Mode: j.Mode, Temporary: j.Temporary, Options: j.Options}, reading: j.Reading, trial: options.DryRun}
 	return to, duckdb.With(duckdb.Config{}, func(parser *duckdb.Conn) error {
 		name, err := syntax.ParseName(parser, j.Table)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -123,14 +124,7 @@ func copySnapshot(ctx context.Context, tx Tx, conn *pgx.Conn, publication string
 	old := readRecord(target, s)
 	r = record{Copy: s.Copy, LSN: lsn, Instant: max(now.UnixMicro(), old.Instant+1), Membership: t.membership, Columns: t.columns, traits: t.traits, stored: old.stored}
 
-	frontend, socket := conn.PgConn().Frontend(), conn.PgConn().Conn()
-	context.AfterFunc(ctx, func() { _ = socket.Close() }) // That ends a read.
-	frontend.Send(&pgproto3.Query{String: fmt.Sprintf("COPY (SELECT %s FROM %s) TO STDOUT", quote.Names(namesOf(t.columns)), t.ownRows())})
-	if err := frontend.Flush(); err != nil {
-		return r, err
-	}
-	lines := &copyLines{texts: newTexts(t.columns), from: frontend}
-	rows, err := lines.reader(lines.next)
+	lines, rows, err := copyOut(ctx, conn, fmt.Sprintf("SELECT %s FROM %s", quote.Names(namesOf(t.columns)), t.ownRows()), t.columns)
 	if err == nil {
 		err = tx.Receive(rows, false)
 	}
@@ -152,6 +146,19 @@ func copySnapshot(ctx context.Context, tx Tx, conn *pgx.Conn, publication string
 
 func effectiveAt(instant int64) string {
 	return "effective_at = " + quote.Text(time.UnixMicro(instant).UTC().Format("2006-01-02 15:04:05.999999+00"))
+}
+
+// copyOut starts a query, whose rows then arrive as PostgreSQL's text.
+func copyOut(ctx context.Context, conn *pgx.Conn, query string, columns []column) (*copyLines, array.RecordReader, error) {
+	frontend, socket := conn.PgConn().Frontend(), conn.PgConn().Conn()
+	context.AfterFunc(ctx, func() { _ = socket.Close() }) // That ends a read.
+	frontend.Send(&pgproto3.Query{String: "COPY (" + query + "\n) TO STDOUT"})
+	if err := frontend.Flush(); err != nil {
+		return nil, nil, err
+	}
+	lines := &copyLines{texts: newTexts(columns), from: frontend}
+	rows, err := lines.reader(lines.next)
+	return lines, rows, err
 }
 
 // copyLines reads COPY's text format, which has a row in each message.

@@ -42,6 +42,10 @@ func (s *Service) parseConninfo(g groupState) (*pgxpool.Config, error) {
 	if conninfo == "" {
 		return nil, fault.Invalid.Errorf("there is no server to sync from; call sync.create_group with conninfo, or start flightlake with sync_conninfo")
 	}
+	return parseConninfo(conninfo)
+}
+
+func parseConninfo(conninfo string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(conninfo)
 	if err != nil { // Its text may quote the password.
 		return nil, fault.Invalid.Errorf("conninfo does not parse, or names a file that cannot be read; write 'postgres://USER@HOST/DATABASE' or 'host=… dbname=… user=…'")

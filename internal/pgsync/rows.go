@@ -93,9 +93,13 @@ func (t *texts) reader(next func() (more bool, err error)) (array.RecordReader, 
 
 // converted lists a source's columns under their names and types, and its label.
 func converted(s source, columns []column) string {
+	return convertAll(columns) + ", " + quote.Text(s.label()) + " AS " + sourceColumn
+}
+
+func convertAll(columns []column) string {
 	var items []string
 	for i, c := range columns {
 		items = append(items, convert(cell(i), c.Type)+" AS "+quote.Name(c.Name))
 	}
-	return strings.Join(items, ", ") + ", " + quote.Text(s.label()) + " AS " + sourceColumn
+	return strings.Join(items, ", ")
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"

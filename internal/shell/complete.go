@@ -83,7 +83,7 @@ func (c *completer) complete(ctx context.Context, earlier, line string, at int) 
 	c.learnWords(ctx)
 	switch {
 	case previous == "CALL":
-		for _, name := range withPrefix(append(maintain.Procedures(), "kill_query"), word) {
+		for _, name := range withPrefix(append(maintain.Procedures(), "kill_query", "run_flow"), word) {
 			choices = append(choices, name+"(")
 		}
 	case slices.Contains(beforeTables, previous) || earlier == "" && strings.HasPrefix(head, ".schema "):

@@ -9,6 +9,13 @@ import (
 // ValidationColumn has a row's worst outcome: PASS, WARN or FAIL.
 const ValidationColumn = "__validation"
 
+const rulePrefix = "__rule_"
+
+// IsMark reports whether a column is one that validate adds.
+func IsMark(column string) bool {
+	return column == ValidationColumn || strings.HasPrefix(column, rulePrefix)
+}
+
 func validate(c *call) Result {
 	source := c.relations[0]
 	var checks, outcomes, taken []string
@@ -20,7 +27,7 @@ func validate(c *call) Result {
 			broken = append(broken, ValidationColumn+" = "+word)
 		}
 		for _, rule := range c.pairs(severity) {
-			name, breaks := "__rule_"+rule.name, hidden("breaks", len(checks))
+			name, breaks := rulePrefix+rule.name, hidden("breaks", len(checks))
 			if source.has(name) || lists(taken, name) {
 				c.failf("there are two rules named %s", rule.name)
 			}

@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/dataflow"
+	"github.com/flightlake/flightlake/internal/dml"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+// maxFlowRuns is lower than a statement's, since each run reads all the flow's sources again.
+const maxFlowRuns = 5
+
+// runFlow carries out CALL run_flow in a transaction of its own, which it runs again after a conflict.
+func (w *write) runFlow() (result outcome, err error) {
+	switch {
+	case w.HasUncommittedWrites(): // ADBC opens a transaction unasked, so one without writes is let be.
+		return result, fault.Invalid.Errorf("a flow is a transaction of its own, and would not see this one's writes; COMMIT first")
+	case len(w.sets) != 1:
+		return result, fault.Invalid.Errorf("%s takes one set of parameters", dataflow.Procedure)
+	}
+	var run *dataflow.Run
+	w.txn, w.params = nil, w.sets[0]
+	if err := w.read(func(scope *bind.Scope) (err error) {
+		run, err = dataflow.Start(w.ctx, dataflow.Config{History: w.engine.flowRuns, Addresses: w.engine.addresses}, scope, w.node.(*syntax.Procedure))
+		return err
+	}); err != nil {
+		return result, err
+	}
+	w.params = nil
+	var contested []catalog.Ident
+	for attempt := 1; ; attempt++ {
+		if contested, err = w.commitFlow(run, contested); !errors.Is(err, fault.Conflict) {
+			break
+		} else if attempt == maxFlowRuns {
+			err = fmt.Errorf("nothing was written, and the flow can be run again: %w", err)
+			break
+		}
+	}
+	result.listed, err = run.End(w.ctx, err)
+	result.RowsInserted, result.RowsUpdated, result.RowsDeleted = run.Changed()
+	return result, err
+}
+
+func (w *write) commitFlow(run *dataflow.Run, exclusive []catalog.Ident) (written []catalog.Ident, err error) {
+	defer fault.Recover(&err)
+	txn, err := w.engine.committer.Begin(w.ctx, w.catalog, exclusive...)
+	if err != nil {
+		return nil, err
+	}
+	defer txn.Rollback()
+	if wanted, err := run.Compute(w.ctx, flowLake{w, txn}); !wanted {
+		return exclusive, err
+	}
+	if err := w.checkRights(txn, 0); err != nil {
+		return nil, err
+	}
+	written = txn.Written()
+	err = w.commitTxn(txn)
+	if _, repeated := errors.AsType[*commit.Repeated](err); repeated { // Another run came first. The next passes over that load alone.
+		err = fault.Conflict.Errorf("%s", err.Error())
+	}
+	return written, err
+}
+
+type flowLake struct {
+	w   *write
+	txn *commit.Txn
+}
+
+func (l flowLake) Writer() *dml.Runner { return l.w.runner(l.txn) }

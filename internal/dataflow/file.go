@@ -1,0 +1,59 @@
+package dataflow
+
+import (
+	"reflect"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// File says how the client is to read a step's files. The keys are the flags of flightlake load.
+type File struct {
+	Paths        []string          `yaml:"-"`
+	Format       string            `yaml:"format"`
+	Encoding     string            `yaml:"encoding"`
+	Separator    string            `yaml:"separator"`
+	NoQuotes     bool              `yaml:"no_quotes"`
+	Backslashes  bool              `yaml:"backslashes"`
+	Skip         *uint             `yaml:"skip"`
+	SkipFooter   *uint8            `yaml:"skip_footer"`
+	Header       *bool             `yaml:"header"`
+	Columns      []string          `yaml:"columns"`
+	KeepNames    bool              `yaml:"keep_names"`
+	PadShortRows bool              `yaml:"pad_short_rows"`
+	Trim         bool              `yaml:"trim"`
+	Null         *string           `yaml:"null"`
+	Decimal      string            `yaml:"decimal"`
+	DateOrder    string            `yaml:"date_order"`
+	RowsAt       string            `yaml:"rows_at"`
+	Types        map[string]string `yaml:"types"`
+}
+
+func fileOptions() (keys []string) {
+	for field := range reflect.TypeFor[File]().Fields() {
+		keys = append(keys, field.Tag.Get("yaml"))
+	}
+	return keys[1:]
+}
+
+func readFile(paths []string, fields mapping) (*File, error) {
+	file := &File{Paths: paths}
+	for _, e := range fields {
+		i := slices.Index(fileOptions(), e.key.Value)
+		value := e.value
+		if e.key.Value == "null" && value.Kind == yaml.ScalarNode { // The text may well be NULL.
+			value = scalar(value.Value, value.Line)
+		}
+		if i >= 0 && value.Decode(reflect.ValueOf(file).Elem().Field(i+1).Addr().Interface()) != nil {
+			return nil, errorAt(e.value, "%s cannot be %s", e.key.Value, optionText(e.value))
+		}
+	}
+	for key, choices := range map[string][]string{
+		"format": {"csv", "tsv", "json", "jsonl", "parquet", "arrow"}, "decimal": {"point", "comma"}, "date_order": {"dmy", "mdy", "ymd"},
+	} {
+		if _, err := fields.choice(key, choices...); err != nil {
+			return nil, err
+		}
+	}
+	return file, nil
+}

@@ -1,0 +1,242 @@
+// Package dataflow reads, checks and runs flows: graphs of named steps whose loads are one commit.
+//
+// A flow is walked twice by the same code. The first time, each step gives no rows and each load is
+// undone, which finds every unknown name and shows which step reads which. The second time, a step
+// that one other reads becomes part of that one's SQL, and the rest are computed into temporary tables.
+package dataflow
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/transform"
+)
+
+// The kinds of step, beside the transforms.
+const (
+	kindQuery    = "query"
+	kindFile     = "file"
+	kindPostgres = "postgres"
+	kindAddress  = "address"
+	kindLoad     = "load"
+	kindValidate = "validate"
+)
+
+const maxSteps = 200
+
+// Flow is a file that has the right form. Its names are yet to be checked.
+type Flow struct {
+	// Origin is what errors call the file.
+	Origin, Name string
+	Steps        []*Step
+	// values are the parameters, as SQL.
+	values map[string]string
+}
+
+// Step is one of a flow's.
+type Step struct {
+	Name, Kind string
+	// File is set for a step whose rows the client sends.
+	File *File
+
+	flow *Flow
+	line int
+	// fields are all that the file says of the step.
+	fields mapping
+	// inputs name steps or tables.
+	inputs     []string
+	keys       []string
+	rejects    string
+	dropFailed bool
+	safeguards []safeguard
+	load       *load
+}
+
+// Parse reads a flow, with values for its parameters.
+func Parse(origin, text string, parameters map[string]string) (*Flow, error) {
+	f := &Flow{Origin: cmp.Or(origin, "the flow")}
+	root, err := readYAML(text)
+	if err == nil {
+		err = f.read(root, parameters)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Origin, err)
+	}
+	return f, nil
+}
+
+func (f *Flow) read(root *yaml.Node, given map[string]string) error {
+	top, err := mappingOf(root, "a flow")
+	if err != nil {
+		return err
+	}
+	if err := f.takeParameters(root, top.get("parameters"), given); err != nil {
+		return err
+	}
+	if f.Name, err = top.text("name"); err != nil {
+		return err
+	}
+	if top.get("source") != nil && top.get("steps") == nil {
+		return f.readShortForm(top)
+	}
+	if err := top.allow("name", "parameters", "steps"); err != nil {
+		return err
+	}
+	if top.get("steps") == nil {
+		return errorAt(root, "a flow needs steps, or a source and a table to keep it in")
+	}
+	steps, err := mappingOf(top.get("steps"), "steps")
+	if err != nil {
+		return err
+	}
+	if len(steps) == 0 || len(steps) > maxSteps {
+		return errorAt(top.get("steps"), "a flow has from 1 to %d steps", maxSteps)
+	}
+	for _, entry := range steps {
+		fields, err := mappingOf(entry.value, "step "+entry.key.Value)
+		if err == nil {
+			err = f.addStep(entry.key, fields)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readShortForm makes a step for the source, and of all the rest a load that creates and evolves its table.
+func (f *Flow) readShortForm(top mapping) error {
+	source := top.get("source")
+	fields := slices.DeleteFunc(slices.Clone(top), func(e entry) bool { return slices.Contains([]string{"name", "parameters", "source"}, e.key.Value) })
+	input := source.Value
+	if source.Kind != yaml.ScalarNode {
+		own, err := mappingOf(source, "source")
+		if err == nil {
+			err = f.addStep(scalar("source", source.Line), own)
+		}
+		if input = "source"; err != nil {
+			return err
+		}
+	}
+	defaults := [][2]string{{kindLoad, input}, {"mode", "scd2"}, {"create", "true"}, {"evolve_schema", "true"}}
+	for _, pair := range defaults {
+		if fields.get(pair[0]) == nil {
+			fields = append(fields, entry{scalar(pair[0], source.Line), scalar(pair[1], source.Line)})
+		}
+	}
+	if err := f.addStep(scalar(kindLoad, fields[0].key.Line), fields); err != nil {
+		return err
+	}
+	f.Steps[len(f.Steps)-1].load.whole = fields.get("apply") == nil
+	return nil
+}
+
+func (f *Flow) step(name string) *Step {
+	if i := slices.IndexFunc(f.Steps, func(s *Step) bool { return strings.EqualFold(s.Name, name) }); i >= 0 {
+		return f.Steps[i]
+	}
+	return nil
+}
+
+func (f *Flow) addStep(name *yaml.Node, fields mapping) error {
+	s := &Step{Name: name.Value, flow: f, line: name.Line, fields: fields}
+	if s.Name == "" || strings.ContainsAny(s.Name, `."$ `) {
+		return errorAt(name, "%q cannot name a step, since it is empty or has a dot, a space, a quote or a $", s.Name)
+	}
+	kinds := append([]string{kindPostgres, kindQuery, kindFile, kindLoad, kindAddress}, transform.Names()...)
+	i := slices.IndexFunc(kinds, func(kind string) bool { return fields.get(kind) != nil })
+	if i < 0 {
+		hint := "; one of its keys must be " + strings.Join(kinds, ", ")
+		for _, e := range slices.Backward(fields) {
+			hint = cmp.Or(fault.Suggest(e.key.Value, kinds), hint)
+		}
+		return errorAt(name, "step %s does not say what it does%s", s.Name, hint)
+	}
+	s.Kind, f.Steps = kinds[i], append(f.Steps, s)
+	return s.read()
+}
+
+func (s *Step) read() (err error) {
+	fields, allowed, inputs := s.fields, []string{s.Kind, "safeguards", "keys"}, 0
+	switch s.Kind {
+	case kindQuery:
+	case kindPostgres:
+		if allowed = append(allowed, kindQuery); fields.get(kindQuery) == nil {
+			return errorAt(fields.get(kindPostgres), "step %s needs a query for the server to run", s.Name)
+		}
+	case kindFile:
+		allowed = append(allowed, fileOptions()...)
+	case kindLoad:
+		allowed, inputs = append(allowed, loadOptions()...), 1
+	case kindAddress:
+		allowed, inputs = append(allowed, addressParts...), 1
+	default:
+		relations, options := transform.Parameters(s.Kind)
+		allowed, inputs = append(allowed, options...), len(relations)
+	}
+	if s.judges() {
+		allowed = append(allowed, "rejects", "on_fail")
+	}
+	if err := fields.allow(allowed...); err != nil {
+		return err
+	}
+	if s.inputs, err = fields.texts(s.Kind); err != nil {
+		return err
+	}
+	switch {
+	case s.Kind == kindFile && len(s.inputs) > 0:
+		s.File, err = readFile(s.inputs, fields)
+	case len(s.inputs) != max(inputs, 1):
+		err = errorAt(fields.get(s.Kind), "%s takes %s", s.Kind, []string{"a text", "the name of a step or a table", "two names of steps or tables, as in [a, b]"}[inputs])
+	case s.Kind == kindLoad:
+		s.load, err = readLoad(fields)
+	}
+	if inputs == 0 {
+		s.inputs = nil
+	}
+	return cmp.Or(err, s.readCommon())
+}
+
+// judges reports whether the step gives each row a verdict.
+func (s *Step) judges() bool { return s.Kind == kindValidate || s.Kind == kindAddress }
+
+func (s *Step) readCommon() (err error) {
+	if s.keys, err = s.fields.texts("keys"); err != nil {
+		return err
+	}
+	if s.rejects, err = s.fields.text("rejects"); err != nil {
+		return err
+	}
+	onFail, err := s.fields.choice("on_fail", "keep", "drop")
+	if s.dropFailed = onFail == "drop" || onFail == "" && s.rejects != ""; err != nil {
+		return err
+	}
+	s.safeguards, err = readSafeguards(s.fields.get("safeguards"))
+	return err
+}
+
+// stepError says where in the file a failure belongs.
+type stepError struct {
+	step *Step
+	line int
+	error
+}
+
+func (e *stepError) Error() string {
+	return fmt.Sprintf("%s: line %d: step %s: %v", e.step.flow.Origin, e.line, e.step.Name, e.error)
+}
+
+func (e *stepError) Unwrap() error { return e.error }
+
+// Blame adds the step to an error, with the line that has the name which the error speaks of.
+func (s *Step) Blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &stepError{s, cmp.Or(s.fields.lineOf(err.Error()), s.line), err}
+}

@@ -1,0 +1,257 @@
+package dataflow
+
+import (
+	"cmp"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/ddl"
+	"github.com/flightlake/flightlake/internal/deltawrite"
+	"github.com/flightlake/flightlake/internal/dml"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/transform"
+	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/scd"
+)
+
+// sourceName is all that the SQL of a load sees of the flow.
+const sourceName = types.Hidden + "source"
+
+// load is where a step's rows go, and how.
+type load struct {
+	// One of table and delta is set.
+	table, delta string
+	mode         string
+	create       bool
+	// whole says that the source is all there is, unless its rows are marked as changes.
+	whole   bool
+	where   string
+	options scd.Options
+}
+
+var mergeTypes = map[string]scd.Type{"upsert": scd.SCD1, "cdc": scd.SCD1, "scd2": scd.SCD2, "history": scd.History}
+
+func loadOptions() []string {
+	keys := []string{"into", "delta", "mode"}
+	for field := range reflect.TypeFor[scd.Options]().Fields() {
+		if name := field.Tag.Get("option"); name != "as" && name != "dry_run" && name != "keys" {
+			keys = append(keys, name)
+		}
+	}
+	return keys
+}
+
+func readLoad(fields mapping) (l *load, err error) {
+	l = new(load)
+	var errs [4]error
+	l.table, errs[0] = fields.text("into")
+	l.delta, errs[1] = fields.text("delta")
+	l.where, errs[2] = fields.text("where")
+	l.mode, errs[3] = fields.choice("mode", "append", "overwrite", "upsert", "cdc", "scd2", "history", "create")
+	at := fields.get(kindLoad)
+	switch err := cmp.Or(errs[:]...); {
+	case err != nil:
+		return nil, err
+	case (l.table == "") == (l.delta == ""):
+		return nil, errorAt(at, "a load needs either into, the name of a table, or delta, the path of a Delta table")
+	case l.mode == "":
+		return nil, errorAt(at, "a load needs a mode: append, overwrite, upsert, cdc, scd2, history or create")
+	case l.delta != "" && (l.mode == "scd2" || l.mode == "history"):
+		return nil, errorAt(fields.get("mode"), "a Delta table cannot be kept as %s; use a table of the lake", l.mode)
+	}
+	if l.options.As = mergeTypes[l.mode]; l.options.As != "" {
+		l.options.Apply = scd.Changes
+	}
+	for _, e := range fields {
+		name := e.key.Value
+		switch {
+		case slices.Contains([]string{kindLoad, "into", "delta", "mode", "safeguards"}, name) || isNull(e.value):
+		case l.delta != "" && !slices.Contains([]string{"keys", "sequence_column", "partitioned_by", "create", "evolve_schema", "on_empty_source"}, name):
+			return nil, errorAt(e.key, "%s does not apply to a Delta table", name)
+		case l.options.As == "" && !l.takesWithoutMerge(name, optionText(e.value)):
+			return nil, errorAt(e.key, "%s does not apply to the mode %s", name, l.mode)
+		case name == "partitioned_by" || name == "sorted_by":
+			terms, err := fields.texts(name)
+			if err = cmp.Or(err, l.options.Set(name, strings.Join(terms, ", "))); err != nil {
+				return nil, err
+			}
+		default:
+			if err := l.options.Set(name, optionText(e.value)); err != nil {
+				return nil, errorAt(e.value, "%w", err)
+			}
+		}
+	}
+	l.create = l.options.Create || l.mode == "create"
+	return l, nil
+}
+
+func (l *load) takesWithoutMerge(option, value string) bool {
+	var alone scd.Options
+	return option == "create" || l.mode == "overwrite" && (option == "where" || option == "on_empty_source") || alone.Set(option, value) != nil || alone.Validate() == nil
+}
+
+// runLoad writes the rows of the step's input, which then stands for its table.
+func (p *pass) runLoad(n *node) error {
+	l := *n.load
+	name, err := syntax.ParseName(p.conn, n.inputs[0])
+	if err != nil {
+		return err
+	}
+	source, err := p.describe(n, "FROM "+name.SQL())
+	if err != nil {
+		return err
+	}
+	isChanges := source.has(cmp.Or(l.options.OperationColumn, scd.ChangeTypeColumn))
+	switch {
+	case l.mode == "cdc" && !isChanges:
+		return fault.Invalid.Errorf("mode: cdc needs a source with the column %s, such as compare makes", scd.ChangeTypeColumn)
+	case l.whole && !isChanges && l.options.EffectiveColumn == "" && l.options.As != "":
+		l.options.Apply = scd.Snapshot
+	}
+	if l.where, err = p.flow.withValues(p.conn, l.where); err == nil && l.where != "" {
+		l.where, err = syntax.ParseCondition(p.conn, l.where)
+	}
+	if err != nil {
+		return err
+	}
+	n.tally = p.conn.NewTally()
+	var result change.Result
+	if n.figures.Target = l.table + l.delta; l.delta != "" {
+		result, err = p.writeDelta(&l, source, n)
+	} else {
+		result, err = p.write(&l, source, n)
+	}
+	n.figures.Inserted, n.figures.Updated, n.figures.Deleted = &result.Inserted, &result.Updated, &result.Deleted
+	return err
+}
+
+// offer has a scope know the source by sourceName, less the marks of validate that the target does not keep.
+func (n *node) offer(scope *bind.Scope, source *rows, keeps func(column string) bool) string {
+	columns := slices.DeleteFunc(types.Names(source.columns), func(name string) bool { return transform.IsMark(name) && !keeps(name) })
+	named := source.Named
+	named.Finish = func(sql string) string {
+		if sql = source.Finish(sql); n != nil {
+			sql = n.tally.Around(sql, source.verdict())
+		}
+		return "SELECT " + quote.Names(columns) + " FROM (" + sql + ")"
+	}
+	scope.Named = func(name string) (*bind.Named, error) { return map[string]*bind.Named{sourceName: &named}[name], nil }
+	return "FROM " + quote.Name(sourceName)
+}
+
+// write loads a table of the lake. Step is nil for the rows that a step rejects, which keep their marks.
+func (p *pass) write(l *load, source *rows, step *node) (result change.Result, err error) {
+	name, err := syntax.ParseName(p.conn, l.table)
+	if err != nil {
+		return result, err
+	}
+	w := p.lake.Writer()
+	if l.create && len(name) == 2 && !strings.EqualFold(name[0], catalog.TempName) && !strings.EqualFold(name[0], catalog.Name) {
+		if schema, err := w.FindSchema(p.ctx, name[:1]); schema == "" {
+			if err = cmp.Or(err, ddl.CreateSchema(p.ctx, w.Scope, &syntax.CreateSchema{Schema: name[:1]})); err != nil {
+				return result, err
+			}
+		}
+	}
+	table, err := w.Writable(p.ctx, name)
+	if fault.KindOf(err) == fault.NotFound && !l.create {
+		return result, fault.NotFound.Errorf("%w; to have the load make it, set create: true", err)
+	} else if err != nil && fault.KindOf(err) != fault.NotFound {
+		return result, err
+	}
+	if table != nil && l.mode == "create" {
+		return result, fault.AlreadyExists.Errorf("table %s already exists, and the mode is create", table.Ident)
+	}
+	ingest := &dml.Ingest{Table: name, Temporary: table != nil && table.Ident.Schema == catalog.TempSchema, Create: l.create, Append: true, Options: l.options}
+	ingest.Query = step.offer(w.Scope, source, func(column string) bool {
+		return step == nil || table != nil && quote.Match(column, types.FieldNames(table.Schema.Fields())) >= 0
+	})
+	options := &ingest.Options
+	if w.OnEmptySource = cmp.Or(options.OnEmptySource, w.OnEmptySource); p.checking {
+		w.OnEmptySource = "skip"
+	}
+	if options.OnEmptySource, options.Create, options.Where = "", false, ""; l.mode == "overwrite" {
+		ingest.ReplaceWhere = cmp.Or(l.where, "true")
+	} else if options.Apply != "" {
+		if options.Where = l.where; options.Keys == nil && table != nil {
+			if err := bind.DefaultKeys(table, options); err != nil {
+				return result, err
+			}
+		}
+		if l.options.Keys == nil && (options.Keys == nil || !source.has(options.Keys...)) && source.Keys != nil {
+			options.Keys = source.Keys
+		}
+	}
+	result, err = w.Ingest(p.ctx, ingest)
+	if _, repeated := errors.AsType[*commit.Repeated](err); repeated {
+		err = nil
+	}
+	if err != nil {
+		return result, err
+	}
+	if table, err = w.Writable(p.ctx, name); err != nil {
+		return result, err
+	}
+	if p.writes(table.Ident); step != nil {
+		step.out = &rows{Named: bind.Named{Query: "FROM " + name.SQL(), Finish: asItIs, Keys: options.Keys, Stored: true}}
+		step.reads = []catalog.Ident{table.Ident}
+	}
+	return result, cmp.Or(w.Unstage(p.ctx), w.Txn.CheckCommittable(p.ctx))
+}
+
+// writeDelta stores the files of a Delta table's next version, which is committed after the lake's.
+func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, error) {
+	w, o := p.lake.Writer(), l.options
+	target := deltawrite.Target{
+		Path: l.delta, Mode: deltawrite.Mode(l.mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn,
+		Create: l.create, EvolveSchema: o.EvolveSchema, OnEmptySource: cmp.Or(o.OnEmptySource, w.OnEmptySource),
+	}
+	if target.Keys == nil && o.Apply != "" {
+		target.Keys = source.Keys
+	}
+	for column := range strings.SplitSeq(o.PartitionedBy, ",") {
+		if column = strings.TrimSpace(column); column != "" {
+			target.PartitionBy = append(target.PartitionBy, column)
+		}
+	}
+	if p.checking {
+		target.OnEmptySource = "skip"
+	}
+	if slices.ContainsFunc(p.deltas, func(other pendingDelta) bool {
+		return strings.TrimRight(other.step.load.delta, "/") == strings.TrimRight(l.delta, "/")
+	}) {
+		return change.Result{}, fault.Invalid.Errorf("delta: a flow can load a Delta table only once; put the sources together with UNION ALL BY NAME")
+	}
+	pending, err := deltawrite.Prepare(p.ctx, w.Scope, w.Files, target, step.offer(w.Scope, source, func(string) bool { return false }))
+	if err != nil {
+		return change.Result{}, err
+	}
+	p.deltas = append(p.deltas, pendingDelta{step.Step, pending})
+	return change.Result{Inserted: pending.Inserted, Updated: pending.Updated, Deleted: pending.Deleted}, w.Unstage(p.ctx)
+}
+
+type pendingDelta struct {
+	step *Step
+	*deltawrite.Pending
+}
+
+// reject appends a step's failed rows to a table, with the run and the step that they come from.
+func (p *pass) reject(n *node, judged *rows) error {
+	failed := *judged
+	failed.columns = append(slices.Clone(judged.columns), types.Column{Name: "__run_id"}, types.Column{Name: "__step"})
+	failed.Finish = func(sql string) string {
+		return "SELECT *, " + quote.Text(p.record.ID) + " AS __run_id, " + quote.Text(n.Name) + " AS __step FROM (" + judged.Finish(sql) + ") WHERE " +
+			transform.ValidationColumn + " = 'FAIL'"
+	}
+	n.figures.Target = n.rejects
+	_, err := p.write(&load{table: n.rejects, mode: "append", create: true, options: scd.Options{EvolveSchema: true}}, &failed, nil)
+	return err
+}

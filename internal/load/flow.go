@@ -1,0 +1,97 @@
+package load
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/client"
+	"github.com/flightlake/flightlake/internal/dataflow"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/tabular"
+)
+
+// Flow is one run of a flow. The rows of its file steps go ahead of it, into temporary tables.
+type Flow struct {
+	// Path is that of the flow's file, beside which its own files are looked for. It may be "".
+	Path, Text        string
+	Parameters        map[string]string
+	DryRun, CheckOnly bool
+	Stdin             io.Reader
+	// Note is told what was assumed about the files.
+	Note func(string)
+
+	sending atomic.Pointer[Job]
+}
+
+// Run returns a row for each step, which the caller releases.
+func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.RecordReader, err error) {
+	parsed, err := dataflow.Parse(f.Path, f.Text, f.Parameters)
+	if err != nil {
+		return nil, err
+	}
+	inputs := map[string]string{}
+	for _, step := range parsed.Steps {
+		if step.File == nil {
+			continue
+		}
+		job := f.jobFor(step.File)
+		f.sending.Store(job)
+		outcome, err := job.Run(ctx, lake)
+		f.sending.Store(nil)
+		for _, note := range outcome.Notes {
+			f.Note(step.Name + ": " + note)
+		}
+		if err != nil {
+			return nil, step.Blame(err)
+		}
+		inputs[step.Name] = "temp." + job.Table
+		defer client.Texts(context.WithoutCancel(ctx), lake, "DROP TABLE "+inputs[step.Name]+" PURGE") //nolint:errcheck // The session's end drops it too.
+	}
+	call := fmt.Sprintf("CALL %s(%s, parameters => %s, inputs => %s, dry_run => %v, check_only => %v, file_name => %s)",
+		dataflow.Procedure, quote.Text(f.Text), jsonText(f.Parameters), jsonText(inputs), f.DryRun, f.CheckOnly, quote.Text(f.Path))
+	err = client.Write(ctx, lake, func(ctx context.Context) (err error) {
+		report, err = client.Buffered(lake.Query(ctx, call))
+		return err
+	})
+	return report, err
+}
+
+func jsonText(texts map[string]string) string {
+	text, _ := json.Marshal(texts) // Strings always have a form.
+	return quote.Text(string(text))
+}
+
+func (f *Flow) jobFor(file *dataflow.File) *Job {
+	job := &Job{
+		Table: "flow_input_" + strings.ToLower(rand.Text()), Temporary: true, Mode: engine.Create, Stdin: f.Stdin, Types: file.Types,
+		Reading: tabular.Options{
+			Format: strings.ToLower(file.Format), Encoding: file.Encoding, Separator: file.Separator, NoQuotes: file.NoQuotes, Backslashes: file.Backslashes,
+			Skip: file.Skip, SkipFooter: file.SkipFooter, Header: file.Header, Columns: file.Columns, KeepNames: file.KeepNames, PadShortRows: file.PadShortRows,
+			Trim: file.Trim, Null: file.Null, Decimal: strings.ToLower(file.Decimal), DateOrder: strings.ToLower(file.DateOrder), RowsAt: file.RowsAt,
+		},
+	}
+	for _, path := range file.Paths {
+		if path != "-" && !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(f.Path), path)
+		}
+		job.Paths = append(job.Paths, path)
+	}
+	return job
+}
+
+// Progress may be asked while Run runs.
+func (f *Flow) Progress(ctx context.Context, lake client.Client) (fraction float64, text string) {
+	if job := f.sending.Load(); job != nil {
+		return job.Progress(ctx, lake)
+	}
+	return 0, "running the flow"
+}
