@@ -32,7 +32,7 @@ func TestEachAddressIsSentOnceAndGetsAStatus(t *testing.T) {
 		{Lines: []string{"5 Main St"}, RegionCode: "ZZ"},
 		{Locality: "Bern"},
 		{Lines: []string{strings.Repeat("é", 281)}},
-	})
+	}, nil)
 	require.NoError(t, err)
 	require.Equal(t, address.Result{
 		Status: address.Valid, Formatted: "1 MAIN ST, FLAT 2, ZÜRICH, ZH, 8001, CH", Latitude: 37.5, Longitude: -122.25, Located: true,
@@ -77,7 +77,7 @@ func TestTroubleWithTheAddressService(t *testing.T) {
 			s := laketest.StartAddressServer(t)
 			config := address.Config(s.Service())
 			c.arrange(s, &config)
-			results, err := addressClient(t, config).Validate(t.Context(), []address.Address{{Lines: []string{"1 Main St"}}})
+			results, err := addressClient(t, config).Validate(t.Context(), []address.Address{{Lines: []string{"1 Main St"}}}, nil)
 			require.Equal(t, c.requests, s.Requests()["1 Main St"])
 			if c.kind == "" {
 				require.NoError(t, err)

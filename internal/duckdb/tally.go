@@ -12,7 +12,7 @@ import (
 const (
 	tallyFunction = `"$tally"`
 	// volatile is the property of a function that must be called for every row.
-	volatile = 0x010101
+	volatile = 0x010001
 )
 
 // Tally counts the rows of a query, by class, as they pass into whatever reads it.
@@ -29,9 +29,11 @@ func (conn *Conn) NewTally() *Tally {
 }
 
 // Around returns a query with the same rows. Class is an expression over them, from 0 to 3 and never NULL.
-// Each OFFSET keeps the optimizer from moving a filter or a join across the place where rows are counted.
+// Each column is made to depend on the counting, so that no filter can move across it. An OFFSET would
+// do that too, but leave one thread to do the work.
 func (t *Tally) Around(query, class string) string {
-	return fmt.Sprintf("FROM (FROM (%s\n) OFFSET 0) WHERE %s(%d, CAST(%s AS BIGINT)) OFFSET 0", query, tallyFunction, t.id, class)
+	return fmt.Sprintf(`SELECT CASE WHEN "$$seen" THEN COLUMNS(* EXCLUDE ("$$seen")) END FROM (SELECT *, %s(%d, CAST(%s AS BIGINT)) AS "$$seen" FROM (%s)) WHERE "$$seen"`,
+		tallyFunction, t.id, class, query+"\n")
 }
 
 // Count returns how many rows of a class have passed.
