@@ -52,8 +52,8 @@ type console struct {
 
 // request has what any call can be sent.
 type request struct {
-	Session, SQL, Schema, Table, Format, Query string
-	Temporary, View                            bool
+	Session, SQL, Schema, Table, Format, Query, Run string
+	Temporary, View                                 bool
 }
 
 // call is a request in a tab's session.
@@ -70,7 +70,7 @@ func Calls(config Config) http.Handler {
 	mux := http.NewServeMux()
 	for name, handle := range map[string]func(call) (any, error){
 		"close": c.close, "tables": listTables, "table": describeTable, "run": c.run, "interrupt": interrupt,
-		"queries": listQueries, "kill": kill, "download": c.offerDownload, "sync": listSync,
+		"queries": listQueries, "kill": kill, "download": c.offerDownload, "sync": listSync, "flows": listFlowRuns,
 	} {
 		mux.HandleFunc("POST /console/"+name, c.serve(func(in call) (any, error) {
 			session, leave, err := c.tabs.enter(in.Session, in.user)

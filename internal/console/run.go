@@ -57,8 +57,8 @@ func readResult(rows array.RecordReader) (result, error) {
 	return r, rows.Err()
 }
 
-func ask(in call, sql string) (result, error) {
-	rows, err := in.session.Query(in.Context(), sql)
+func ask(in call, sql string, args ...any) (result, error) {
+	rows, err := in.session.Query(in.Context(), sql, args...)
 	if err != nil {
 		return result{}, err
 	}

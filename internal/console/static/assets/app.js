@@ -2,6 +2,7 @@
 
 import { $ } from "./dom.js";
 import { runInEditor, startEditor } from "./editor.js";
+import { refreshFlows, startFlows } from "./flows.js";
 import { refreshQueries } from "./queries.js";
 import { close, notify } from "./session.js";
 import { refreshSync } from "./sync.js";
@@ -24,7 +25,7 @@ function show(view) {
     button.setAttribute("aria-current", button.dataset.view === view);
     $(button.dataset.view).hidden = button.dataset.view !== view;
   }
-  watch({ queries: refreshQueries, sync: refreshSync }[view]);
+  watch({ queries: refreshQueries, flows: refreshFlows, sync: refreshSync }[view]);
 }
 
 function query(sql) {
@@ -43,6 +44,7 @@ addEventListener("pagehide", close);
 addEventListener("unhandledrejection", (event) => notify(event.reason.message));
 
 startEditor(loadTree);
+startFlows();
 startTree((table) => {
   Object.assign($("table-tab"), { hidden: false, textContent: table.table });
   show("table");
