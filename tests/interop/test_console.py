@@ -9,7 +9,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from conftest import TOOLS
+from conftest import ROOT, TOOLS, output_of
 from playwright.sync_api import expect, sync_playwright
 
 ENDLESS = "SELECT count(*) FROM range(1000000000000) WHERE hash(range) = 1"
@@ -216,3 +216,49 @@ def test_sync_shows_states_and_errors(lake, pg, visit):
     pg.run(f'ALTER TABLE t RENAME id TO "{MARKUP}"')
     expect(page.locator("#sync .error")).to_contain_text(MARKUP)
     keep_picture(page, "sync")
+
+
+def test_flows_draws_runs(server, visit):
+    page = visit(server)
+    page.get_by_role("button", name="Flows").click()
+    expect(page.locator("#flow-notice")).to_contain_text("flightlake run")
+    server.run(page.locator("#flow-notice pre").last.text_content())
+    expect(page.locator(".step .name")).to_have_text(["numbers", "stored"])
+    expect(page.locator(".fusion rect")).to_have_count(2)
+    expect(page.locator(".step .rows_inserted")).to_have_text("100")
+
+    example = ROOT / "examples/warehouse/warehouse.yaml"
+    for day in ["2026-03-01", "2026-03-08"]:
+        output_of(server.program, "run", "--url", server.url, example, "-p", f"day={day}")
+    expect(page.locator("#flow-list .state")).to_have_text(["committed"] * 3)
+    assert [page.locator(part).count() for part in (".step", ".edge")] == [6, 5]
+    [figures] = server.run("""SELECT rows_in, rows_out, pass, warn, fail FROM sys.flow_runs
+        WHERE step = 'good_orders' ORDER BY run_id DESC LIMIT 1""")
+    judged = page.get_by_role("img", name="good_orders: validate")
+    expect(judged.locator(".rows_in, .rows_out, .pass, .warn, .fail, .zero")).to_have_text([str(n) for n in figures])
+    keep_picture(page, "flows")
+
+    # The keyboard follows edges, and keeps its place while a run arrives.
+    page.locator("#flow-fit").press("Tab")
+    for key in ["End", "ArrowLeft"]:
+        page.keyboard.press(key)
+    expect(page.locator("#flow-step")).to_contain_text("reads keyed_orders")
+    steps = {f"s{i}": {"query": f"FROM s{i // 2}" if i else "SELECT 1 AS n"} for i in range(39)}
+    steps["<b>last"] = {"query": f"FROM s38 WHERE error('{MARKUP}' || n)"}
+    with pytest.raises(Exception, match="onerror"):
+        server.run("CALL run_flow(?)", [json.dumps({"name": MARKUP, "steps": steps})])
+    expect(page.locator("#flow-list button")).to_have_text([MARKUP, "warehouse", "warehouse", "flow"])
+    expect(judged).to_be_focused()
+
+    page.locator("#flow-list [aria-current=true]").press("ArrowUp")
+    expect(page.locator(".step.failed .name")).to_have_text("<b>last")
+    expect(page.locator(".step.failed")).to_be_in_viewport()
+    expect(page.locator("#flow-outcome .error")).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 1  # The logo.
+    page.click("#flow-fit")
+    boxes = page.locator(".step rect").evaluate_all("all => all.map((box) => box.getBoundingClientRect().toJSON())")
+    pane = page.locator("#flow-graph").bounding_box()
+    assert len(boxes) == 40
+    for i, a in enumerate(boxes):
+        assert pane["y"] <= a["top"] and a["bottom"] <= pane["y"] + pane["height"]
+        assert all(a["right"] < b["left"] or a["bottom"] < b["top"] for b in boxes[i + 1 :])

@@ -55,7 +55,7 @@ function row({ run_id: id, flow, user_name: user, started_at: started, steps }) 
     next.click();
   };
   const update = (run, current) => {
-    [state.textContent, took.textContent] = [run.state, time(run.total_ms)];
+    [state.textContent, took.textContent] = [run.state, run.state === "running" ? "" : time(run.total_ms)];
     element.className = `${states[run.state]?.tone ?? ""} ${current ? "chosen" : ""}`;
     button.setAttribute("aria-current", current);
     button.tabIndex = current ? 0 : -1;
@@ -86,7 +86,7 @@ function showGraph(run, steps, pane) {
   const hint = "Shaded steps were fused into one statement, and share its time. Choose a step to read it in full; the arrow keys move between steps.";
   $("flow-step").textContent = focusedStep === null ? hint : entry.words;
   if (hadFocus) entry.element.focus({ preventScroll: true });
-  if (same) pane.scrollTo(left, top);
+  if (same && (focusedStep !== null || !run.failed_step)) pane.scrollTo(left, top);
   else centre(entry.element);
 }
 
@@ -128,9 +128,17 @@ export async function refreshFlows() {
   if (current) showRun(runs.find((run) => run.run_id === current), steps);
 }
 
-export function startFlows() {
-  $("flow-fit").onclick = () => {
-    $("flow-fit").setAttribute("aria-pressed", $("flow-graph").classList.toggle("fitted"));
+function toggle(button, target, name) {
+  $(button).onclick = () => {
+    $(button).setAttribute("aria-pressed", $(target).classList.toggle(name));
     centre($("flow-graph").querySelector("[tabindex='0']"));
+  };
+}
+
+export function startFlows() {
+  toggle("flow-expand", "flows", "expanded");
+  toggle("flow-fit", "flow-graph", "fitted");
+  $("flow-graph").onclick = (event) => {
+    if (event.target.closest(".fitted .step")) $("flow-fit").click();
   };
 }

@@ -5,7 +5,7 @@ import { boxWidth, layOut, pathOf } from "./layout.js";
 import { describeStep, drawStep } from "./step.js";
 
 // A graph shrinks this far to fit the page's width. Beyond that it scrolls.
-const leastScale = 0.85;
+const leastScale = 0.92;
 const halo = 6;
 
 function stateOf(step, run) {

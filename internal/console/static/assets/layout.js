@@ -3,7 +3,7 @@
 // An edge that skips columns gets a waypoint in each, which takes room as a box does. So no edge passes behind a box.
 
 export const boxWidth = 176;
-const columnGap = 32;
+const [leastGap, widestGap] = [32, 128];
 const rowGap = 24;
 const margin = 16;
 const sweeps = 4;
@@ -61,6 +61,12 @@ function settle(column, side) {
   for (const { boxes, top } of blocks) for (const box of boxes) box.y = Math.round(top + box.offset);
 }
 
+// Steep edges get a wider gap, in which they can be told apart.
+function gapBefore(column) {
+  const rises = column.flatMap((box) => box.before.map((other) => Math.abs(box.y - other.y)));
+  return Math.min(Math.max(leastGap, ...rises.map((rise) => Math.round(rise / 4))), widestGap);
+}
+
 // layOut takes boxes with a height, inputs and readers. It gives each its column, its left side x and its middle y.
 export function layOut(boxes) {
   assignColumns(boxes);
@@ -75,16 +81,21 @@ export function layOut(boxes) {
   }
   for (const column of columns) settle(column, "before");
   const top = all.reduce((least, box) => Math.min(least, box.y - box.height / 2), Infinity);
-  for (const box of all) Object.assign(box, { x: margin + box.column * (boxWidth + columnGap), y: box.y - top + margin });
+  let x = margin;
+  for (const column of columns) {
+    if (column !== columns[0]) x += boxWidth + gapBefore(column);
+    for (const box of column) box.x = x;
+  }
+  for (const box of all) box.y += margin - top;
   const height = all.reduce((most, box) => Math.max(most, box.y + box.height / 2), 0) + margin;
-  return { edges, width: columns.length * (boxWidth + columnGap) - columnGap + 2 * margin, height };
+  return { edges, width: x + boxWidth + margin, height };
 }
 
 // pathOf ends level, which leaves room for an arrowhead.
 export function pathOf({ points }) {
   const hop = (to, i) => {
     const from = points[i];
-    const bend = from.x + boxWidth + (columnGap - 6) / 2;
+    const bend = (from.x + boxWidth + to.x - 6) / 2;
     return `H${from.x + boxWidth}C${bend} ${from.y} ${bend} ${to.y} ${to.x - 6} ${to.y}H${to.x}`;
   };
   return `M${points[0].x + boxWidth} ${points[0].y}${points.slice(1).map(hop).join("")}`;

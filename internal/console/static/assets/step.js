@@ -5,6 +5,7 @@ import { boxWidth } from "./layout.js";
 
 const padding = 10;
 const inner = boxWidth - 2 * padding;
+const right = { x: boxWidth - padding, "text-anchor": "end" };
 const fonts = { name: "600 13px system-ui, sans-serif", value: "13px system-ui, sans-serif", small: "11px system-ui, sans-serif" };
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");
 
@@ -32,16 +33,16 @@ function shorten(words, font, room) {
   return "…";
 }
 
-// drawStep takes the step's state in a word, and the other steps of its statement. Figures wrap, and are never cut.
+// drawStep takes the step's state in a word, and the other steps of its statement. Long figures get a line each, and are never cut.
 export function drawStep(step, state, fusedWith) {
   const parts = [];
   let y = 20;
-  const write = (words, name, font, x = padding, anchor) => parts.push(svg("text", { class: name, x, y, "text-anchor": anchor, style: { font } }, words));
+  const write = (words, name, font, place) => parts.push(svg("text", { class: name, x: padding, y, ...place, style: { font } }, words));
   write(shorten(step.step, fonts.name, inner), "name", fonts.name);
   y += 16;
   const tag = state || (fusedWith.length ? "fused" : "");
   write(shorten(step.kind, fonts.small, inner - widthOf(` ${tag}`, fonts.small)), "kind", fonts.small);
-  if (tag) write(tag, { failed: "fail", fused: "shared" }[tag] ?? "label", fonts.small, boxWidth - padding, "end");
+  if (tag) write(tag, { failed: "fail", fused: "shared" }[tag] ?? "label", fonts.small, right);
   if (step.target) {
     y += 15;
     write(`→ ${shorten(step.target, fonts.small, inner - widthOf("→ ", fonts.small))}`, "target", fonts.small);
@@ -50,14 +51,14 @@ export function drawStep(step, state, fusedWith) {
   const rows = figuresOf(step).filter((row) => row.length);
   if (rows.length) rule();
   for (const row of rows) {
-    const widest = Math.max(...row.map(({ value }) => widthOf(value, fonts.value) + 6));
-    const across = Math.max(Math.min(Math.floor(inner / widest), Math.max(row.length, 2)), 1);
+    const cell = (inner + 4) / Math.max(row.length, 2);
+    const abreast = row.every(({ value }) => widthOf(value, fonts.value) + 6 <= cell);
+    if (abreast) y += 31;
     row.forEach(({ key, label, value }, i) => {
-      const x = padding + ((i % across) * (inner + 4)) / across;
-      y += i % across ? -13 : 18;
-      write(value, value === "0" ? "zero" : key, fonts.value, x);
-      y += 13;
-      write(label, "label", fonts.small, x);
+      if (!abreast) y += 17;
+      const x = abreast ? padding + i * cell : padding;
+      write(value, value === "0" ? "zero" : key, fonts.value, abreast ? { x, y: y - 13 } : right);
+      write(label, "label", fonts.small, { x });
     });
   }
   if (step.statement) {
@@ -65,7 +66,7 @@ export function drawStep(step, state, fusedWith) {
     y += 15;
     const tone = fusedWith.length ? "shared" : "time";
     write(`statement ${step.statement}`, tone, fonts.small);
-    write(time(step.ms), tone, fonts.small, boxWidth - padding, "end");
+    write(time(step.ms), tone, fonts.small, right);
   }
   const height = y + 9;
   return { height, parts: [svg("rect", { width: boxWidth, height, rx: 8 }), parts] };
