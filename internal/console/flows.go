@@ -11,7 +11,7 @@ const recentRuns = 50
 
 // flowsSQL has one row for each recent run, and one for each step of the chosen run, in the flow's order. It is a
 // single statement so that the list and the graph agree. A run's columns come before "chosen", and a step's after.
-const flowsSQL = `SELECT run_id, flow, user_name, state, started_at, total_ms, failed_step,
+const flowsSQL = `SELECT run_id, flow, user_name, state, make_timestamp(epoch_us(started_at)) AS started_at, total_ms, failed_step,
 		CASE WHEN place = min(place) OVER run THEN error END AS error, count(*) OVER run AS steps,
 		run_id = coalesce(nullif(?, ''), max(run_id) OVER ()) AS chosen,
 		step, kind, to_json(inputs) AS inputs, target, statement, ms, rows_in, rows_out, rows_inserted, rows_updated, rows_deleted, pass, warn, fail
@@ -20,7 +20,7 @@ const flowsSQL = `SELECT run_id, flow, user_name, state, started_at, total_ms, f
 	QUALIFY chosen OR place = min(place) OVER run AND dense_rank() OVER (ORDER BY run_id DESC) <= ?
 	ORDER BY run_id DESC, place`
 
-// flowRuns has the values of sys.flow_runs under its columns' names.
+// flowRuns has the values of sys.flow_runs under its columns' names, with started_at in UTC.
 type flowRuns struct {
 	// Runs have the newest first.
 	Runs []map[string]any `json:"runs"`

@@ -88,6 +88,7 @@ func TestFlowsHaveRunsAndTheStepsOfOne(t *testing.T) {
 	require.Equal(t, "committed", committed["state"])
 	require.NotContains(t, committed, "error")
 
+	page.post("run", map[string]string{"sql": "SET TimeZone = 'Asia/Tokyo'"}, new(any)) // The starts stay in UTC.
 	older := page.flows(committed["run_id"])
 	require.Equal(t, newest.Runs, older.Runs)
 	require.Len(t, older.Steps, 3)
