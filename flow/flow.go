@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/flightlake/flightlake/engine"
@@ -154,17 +153,10 @@ func (f Flow) Run(ctx context.Context, session *engine.Session, options Options)
 		return report, err
 	}
 	defer rows.Release()
-	for report.Steps = map[string]map[string]int64{}; rows.Next(); {
-		batch := rows.RecordBatch()
-		for row := range int(batch.NumRows()) {
-			figures := map[string]int64{}
-			for i, column := range batch.Columns() {
-				if numbers, ok := column.(*array.Int64); ok && numbers.IsValid(row) {
-					figures[batch.ColumnName(i)] = numbers.Value(row)
-				}
-			}
-			report.RunID, report.Steps[batch.Column(1).ValueStr(row)] = batch.Column(0).ValueStr(row), figures
-		}
+	steps, err := load.ReadReport(rows)
+	report.Steps = map[string]map[string]int64{}
+	for _, step := range steps {
+		report.RunID, report.Steps[step.Name] = step.RunID, step.Figures
 	}
-	return report, nil
+	return report, err
 }

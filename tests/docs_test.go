@@ -15,12 +15,14 @@ import (
 	"github.com/flightlake/flightlake/internal/laketest"
 	"github.com/flightlake/flightlake/internal/maintain"
 	"github.com/flightlake/flightlake/internal/pgsync"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/transform"
 	"github.com/flightlake/flightlake/scd"
 )
 
 var (
-	// A block of SQL may be followed at once by the rows of its last statement.
-	sqlBlocks = regexp.MustCompile("(?s)```sql\n(.*?)```(?:\n\n```result\n[^\n]*\n(.*?)```)?")
+	// A block of SQL may be followed at once by the rows of its last statement. A block marked as a flow is run too.
+	sqlBlocks = regexp.MustCompile("(?s)```(sql|yaml flow)\n(.*?)```(?:\n\n```result\n[^\n]*\n(.*?)```)?")
 	links     = regexp.MustCompile(`\]\(([^):#]+)(?:#[^)]*)?\)`)
 	packages  = regexp.MustCompile("`((?:internal|cmd|tests)/[a-z/]+)`")
 )
@@ -33,10 +35,15 @@ func TestTheManual(t *testing.T) {
 			text, err := os.ReadFile(page)
 			require.NoError(t, err)
 			exports := t.TempDir()
-			client := laketest.Dial(t, laketest.Start(t, engine.Config{ExportPaths: []string{exports}}, flightsrv.Config{}).Address)
+			config := engine.Config{ExportPaths: []string{exports}, AddressService: laketest.StartAddressServer(t).Service()}
+			client := laketest.Dial(t, laketest.Start(t, config, flightsrv.Config{}).Address)
 			for _, block := range sqlBlocks.FindAllStringSubmatch(string(text), -1) {
-				if rows := client.Rows(strings.ReplaceAll(block[1], "/srv/out", exports)); block[2] != "" {
-					require.Equal(t, regexp.MustCompile(` *\| *`).ReplaceAllString(block[2], "|"), strings.Join(append(rows, ""), "\n"), block[1])
+				sql := strings.ReplaceAll(block[2], "/srv/out", exports)
+				if block[1] != "sql" {
+					sql = "CALL run_flow(" + quote.Text(sql) + ")"
+				}
+				if rows := client.Rows(sql); block[3] != "" {
+					require.Equal(t, regexp.MustCompile(` *\| *`).ReplaceAllString(block[3], "|"), strings.Join(append(rows, ""), "\n"), sql)
 				}
 			}
 			for _, link := range links.FindAllStringSubmatch(string(text), -1) {
@@ -66,6 +73,14 @@ func TestTheManualNamesEveryProcedureOptionAndSessionSetting(t *testing.T) {
 	}
 	for field := range reflect.TypeFor[scd.Options]().Fields() {
 		requireIn(field.Tag.Get("option"), "apply", "python")
+	}
+	for _, name := range transform.Names() {
+		_, options := transform.Parameters(name)
+		for _, word := range append(options, name) {
+			if word != "expression" {
+				requireIn(word, "transforms")
+			}
+		}
 	}
 	for name := range laketest.Open(t, engine.Config{}).NewSession().Settings() {
 		requireIn(name, "sql")

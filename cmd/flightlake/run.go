@@ -7,11 +7,12 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
+	"text/tabwriter"
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/flightlake/flightlake/internal/load"
@@ -67,34 +68,44 @@ func (c *runCommand) Run(ctx context.Context, std streams, command *kong.Context
 	if c.Format != "table" {
 		return render.Write(std.out, c.Format, report)
 	}
-	report.Next() // The figures are one batch.
-	return c.summarize(std.out, report.RecordBatch(), time.Since(start))
-}
-
-// summarize leaves out the columns that no step has filled, and those that a terminal has no room for.
-func (c *runCommand) summarize(out io.Writer, figures arrow.RecordBatch, took time.Duration) error {
-	if c.Check {
-		_, err := fmt.Fprintf(out, "Checked %s, and found nothing wrong.\n", english.Plural(int(figures.NumRows()), "step", ""))
-		return err
-	}
-	var fields []arrow.Field
-	var columns []arrow.Array
-	for i, column := range figures.Columns() {
-		if field := figures.Schema().Field(i); column.NullN() < column.Len() && !slices.Contains([]string{"run_id", "inputs", "statement"}, field.Name) {
-			fields, columns = append(fields, field), append(columns, column)
-		}
-	}
-	shown := array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, figures.NumRows())
-	defer shown.Release()
-	rows, err := array.NewRecordReader(shown.Schema(), []arrow.RecordBatch{shown})
+	steps, err := load.ReadReport(report)
 	if err != nil {
 		return err
 	}
-	defer rows.Release()
-	if err := render.Write(out, c.Format, rows); err != nil {
+	return c.summarize(std.out, steps, time.Since(start))
+}
+
+func (c *runCommand) summarize(out io.Writer, steps []load.StepReport, took time.Duration) error {
+	if c.Check {
+		_, err := fmt.Fprintf(out, "Checked %s, and found nothing wrong.\n", english.Plural(len(steps), "step", ""))
 		return err
 	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "step\trows in\trows out\ttime\t")
+	for _, step := range steps {
+		// spell lists figures with their labels, if the step has them.
+		spell := func(namesAndLabels ...string) string {
+			var parts []string
+			for pair := range slices.Chunk(namesAndLabels, 2) {
+				if n, has := step.Figures[pair[0]]; has {
+					parts = append(parts, humanize.Comma(n)+pair[1])
+				}
+			}
+			return strings.Join(parts, ", ")
+		}
+		outcome := cmp.Or(spell("rows_inserted", " inserted", "rows_updated", " updated", "rows_deleted", " deleted"), spell("pass", " PASS", "warn", " WARN", "fail", " FAIL"))
+		if step.Target != "" {
+			outcome += " → " + render.Printable(step.Target)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", render.Printable(step.Name), spell("rows_in", ""), spell("rows_out", ""),
+			progress.Duration(time.Duration(step.Figures["ms"])*time.Millisecond), outcome)
+	}
+	_ = table.Flush() // A builder cannot fail.
+	for line := range strings.Lines(text.String()) {
+		fmt.Fprintln(out, strings.TrimRight(line, " \n"))
+	}
 	outcome := map[bool]string{true: "Committed nothing of the dry", false: "Committed"}[c.DryRun]
-	_, err = fmt.Fprintf(out, "%s run %s in %s.\n", outcome, render.Text(figures.Column(0), 0), progress.Duration(took))
+	_, err := fmt.Fprintf(out, "%s run %s in %s.\n", outcome, steps[0].RunID, progress.Duration(took))
 	return err
 }

@@ -95,3 +95,29 @@ func (f *Flow) Progress(ctx context.Context, lake client.Client) (fraction float
 	}
 	return 0, "running the flow"
 }
+
+// StepReport is a row of a run's result.
+type StepReport struct {
+	RunID, Name, Target string
+	// Figures are by their columns' names, less those that are NULL.
+	Figures map[string]int64
+}
+
+// ReadReport reads what Run returns.
+func ReadReport(rows array.RecordReader) (steps []StepReport, _ error) {
+	for rows.Next() {
+		batch := rows.RecordBatch()
+		for row := range int(batch.NumRows()) {
+			texts, figures := map[string]string{}, map[string]int64{}
+			for i, column := range batch.Columns() {
+				if numbers, ok := column.(*array.Int64); ok && column.IsValid(row) {
+					figures[batch.ColumnName(i)] = numbers.Value(row)
+				} else if column.IsValid(row) {
+					texts[batch.ColumnName(i)] = strings.Clone(column.ValueStr(row))
+				}
+			}
+			steps = append(steps, StepReport{texts["run_id"], texts["step"], texts["target"], figures})
+		}
+	}
+	return steps, rows.Err()
+}
