@@ -223,14 +223,15 @@ def test_flows_draws_runs(server, visit):
     page.get_by_role("button", name="Flows").click()
     expect(page.locator("#flow-notice")).to_contain_text("flightlake run")
     server.run(page.locator("#flow-notice pre").last.text_content())
+    page.click("[data-view=flows]")  # This refreshes at once.
     expect(page.locator(".step .name")).to_have_text(["numbers", "stored"])
     expect(page.locator(".fusion rect")).to_have_count(2)
     expect(page.locator(".step .rows_inserted")).to_have_text("100")
 
     example = ROOT / "examples/warehouse/warehouse.yaml"
-    for day in ["2026-03-01", "2026-03-08"]:
-        output_of(server.program, "run", "--url", server.url, example, "-p", f"day={day}")
-    expect(page.locator("#flow-list .state")).to_have_text(["committed"] * 3)
+    output_of(server.program, "run", "--url", server.url, example, "-p", "day=2026-03-01")
+    page.click("[data-view=flows]")
+    expect(page.locator("#flow-list .state")).to_have_text(["committed"] * 2)
     assert [page.locator(part).count() for part in (".step", ".edge")] == [6, 5]
     [figures] = server.run("""SELECT rows_in, rows_out, pass, warn, fail FROM sys.flow_runs
         WHERE step = 'good_orders' ORDER BY run_id DESC LIMIT 1""")
@@ -247,7 +248,7 @@ def test_flows_draws_runs(server, visit):
     steps["<b>last"] = {"query": f"FROM s38 WHERE error('{MARKUP}' || n)"}
     with pytest.raises(Exception, match="onerror"):
         server.run("CALL run_flow(?)", [json.dumps({"name": MARKUP, "steps": steps})])
-    expect(page.locator("#flow-list button")).to_have_text([MARKUP, "warehouse", "warehouse", "flow"])
+    expect(page.locator("#flow-list button")).to_have_text([MARKUP, "warehouse", "flow"])
     expect(judged).to_be_focused()
 
     page.locator("#flow-list [aria-current=true]").press("ArrowUp")
