@@ -51,6 +51,8 @@ func TestEverySettingIsDocumented(t *testing.T) {
 	require.NoError(t, err)
 	loading, err := os.ReadFile("../../docs/load.md")
 	require.NoError(t, err)
+	flows, err := os.ReadFile("../../docs/flows.md")
+	require.NoError(t, err)
 	command, err := parseArgs(&commands{}, []string{"version"}, streams{out: io.Discard})
 	require.NoError(t, err)
 	for _, child := range command.Model.Children {
@@ -60,6 +62,8 @@ func TestEverySettingIsDocumented(t *testing.T) {
 			}
 			if child.Name == "load" && flag.Group != nil && slices.Contains([]string{"Table", "Files"}, flag.Group.Key) { // Such a flag describes one load, and is no setting.
 				require.Contains(t, string(loading), "`--"+flag.Name+"`")
+			} else if child.Name == "run" && slices.Equal(flag.Envs, []string{"-"}) {
+				require.Contains(t, string(flows), " --"+flag.Name+" ")
 			} else {
 				require.True(t, strings.Contains(string(reference), "`"+settingName(flag)+"`"), settingName(flag))
 			}

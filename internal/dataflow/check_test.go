@@ -19,7 +19,7 @@ func TestTheCheckNamesTheLineBeforeAnyStepRuns(t *testing.T) {
 		"  a:\n    load: peple\n    into: t\n    mode: append":                                   `line 4: step a: there is no step or table "peple"; did you mean the step people?`,
 		"  a: {compare: [people, zzz]}":                                                          `line 3: step a: there is no such step, and compare: no table main.zzz`,
 		"  a:\n    query: |\n      SELECT id,\n        nmae\n      FROM people":                  `line 6: step a: Binder Error: Referenced column "nmae" not found`,
-		"  a:\n    compare: [people, t]\n    keys: [idd]":                                        `line 5: step a: compare: keys: people has no column "idd"; did you mean id?`,
+		"  a:\n    compare: [people, t]\n    keys: [idd]":                                        `line 5: step a: compare: keys: t has no column "idd"; did you mean id?`,
 		"  a:\n    validate: people\n    fail:\n      ok: id > 0\n      old: age > 9":            `line 7: step a: validate: Binder Error: Referenced column "age"`,
 		"  a: {query: 'SELECT *, 1 AS more FROM people'}\n  b: {load: a, into: t, mode: append}": `line 4: step b: table main.t: no column "more"`,
 		"  a: {load: people, into: t, mode: upsert}":                                             `line 3: step a: table main.t: a merge needs keys`,

@@ -135,7 +135,7 @@ steps:
 		require.Empty(t, laketest.Files(t, exports, ".parquet"))
 		require.Empty(t, laketest.Files(t, l.engine.Warehouse(), ".parquet"))
 	}
-	l.fails("line 10: step judged: safeguards: fail_fraction is 2%, and max_fail_fraction is 1%; nothing was committed", flow)
+	l.fails("line 10: step judged: safeguards: fail_fraction is 0.02, and max_fail_fraction is 0.01; nothing was committed", flow)
 	l.lastRun("DISTINCT state, failed_step, max(fail) OVER ()", "failed|judged|2")
 	untouched()
 	l.fails(`line 12: step second: `, flow, "parameters => {most: '2%', last: 0.5}")

@@ -16,8 +16,8 @@ import (
 // safeguard bounds one of a step's figures.
 type safeguard struct {
 	// name is min_ or max_, and the figure's.
-	name, written string
-	limit         float64
+	name  string
+	limit float64
 }
 
 func count(n *int64) (float64, bool) {
@@ -65,8 +65,8 @@ func readSafeguards(node *yaml.Node) (safeguards []safeguard, _ error) {
 		return nil, err
 	}
 	for _, e := range entries {
-		g := safeguard{name: e.key.Value, written: e.value.Value}
-		digits, isPercent := strings.CutSuffix(g.written, "%")
+		g := safeguard{name: e.key.Value}
+		digits, isPercent := strings.CutSuffix(e.value.Value, "%")
 		if g.limit, err = strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(digits), "_", ""), 64); isPercent {
 			g.limit /= 100
 		}
@@ -102,9 +102,7 @@ func (g safeguard) check(f *Figures) error {
 	if strings.HasPrefix(g.name, "min_") && value >= g.limit || strings.HasPrefix(g.name, "max_") && value <= g.limit {
 		return nil
 	}
-	shown := humanize.Commaf(value)
-	if g.isFraction() {
-		shown = strconv.FormatFloat(100*value, 'g', 4, 64) + "%"
-	}
-	return tripped{fault.Invalid.Errorf("safeguards: %s is %s, and %s is %s; nothing was committed", g.figure(), shown, g.name, g.written)}
+	// No percent sign, which ADBC's driver would take for a verb.
+	return tripped{fault.Invalid.Errorf("safeguards: %s is %s, and %s is %s; nothing was committed",
+		g.figure(), humanize.Commaf(math.Round(value*1e8)/1e8), g.name, humanize.Commaf(g.limit))}
 }

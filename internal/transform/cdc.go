@@ -63,15 +63,17 @@ func cdc(c *call) Result {
 	if order := c.text("order_column"); order != "" {
 		pairing = append(pairing, c.column("order_column", order, source).Name)
 	}
-	p["changes"], p["is B"], p["type"] = source.shared(`"$$changes"`, "FROM "+source.SQL), is("B"), mergerule.ChangeTypeColumn
+	p["changes"], p["is B"] = source.shared(`"$$changes"`, "FROM "+source.SQL), is("B")
 	p["same"] = all(each(pairing, func(_ int, name string) string {
 		return mergerule.SameKey("a."+quote.Name(name), "b."+quote.Name(name), true)
 	}))
-	p["before"] = unique(`(FROM "$$changes" AS a WHERE `+is("B")+")", pairing, source.Name, "before images; if the key changes more than once, set order_column")
-	p["is U"] = is("U")
+	p["is U"], p["checked"] = is("U"), "true"
+	if c.flag("check_keys", true) {
+		p["checked"] = "NOT EXISTS (" + repeats(`"$$changes" AS a WHERE `+is("B"), pairing, source.Name, "before images; if the key changes more than once, set order_column") + ")"
+	}
 	return Result{p.fill(`
 WITH {changes}
 SELECT {items}
-FROM "$$changes" AS a LEFT JOIN (SELECT *, true AS "$$of_update" FROM ({before})) AS b ON {same} AND ({is U}) = b."$$of_update"
+FROM "$$changes" AS a LEFT JOIN (SELECT *, true AS "$$of_update" FROM "$$changes" AS a WHERE {is B} AND {checked}) AS b ON {same} AND ({is U}) = b."$$of_update"
 WHERE {kept}`), keys}
 }

@@ -40,35 +40,29 @@ func compare(c *call) Result {
 	}
 	paired, outputs := m.columns()
 	p := parts{
-		"events": m.events(), "states": m.states(), "join": join, "same": m.sameKeys(), "images": images, "paired": commas(paired), "outputs": commas(outputs),
+		"events": m.events(), "states": m.states(), "join": join, "same": m.sameKeys(m.source, m.target), "images": images, "paired": commas(paired), "outputs": commas(outputs),
 		"classify": mergerule.Classify("s."+deletes, "t."+live, m.changed()), "type": mergerule.ChangeTypeColumn,
 	}
+	const pairs = `SELECT {paired}, CASE {classify} END AS "$$kind" FROM "$$events" AS s {join} JOIN "$$states" AS t ON {same} WHERE "$$kind" IS NOT NULL`
+	with, changes := `"$$events" AS ({events}), "$$states" AS ({states})`, "("+pairs+")"
 	if c.flag("check_keys", true) {
-		p["events"] = "WITH " + m.source.shared(`"$$events"`, p["events"]) + " " + unique(`"$$events"`, m.keys, m.source.Name, "rows")
-		p["states"] = "WITH " + m.target.shared(`"$$states"`, p["states"]) + " " +
-			unique(`"$$states"`, m.keys, m.target.Name, "live rows; if it keeps versions, set order_column or end_column")
+		// A repeated key does no harm unless it yields a change, and those are as a rule few.
+		with = m.source.shared(`"$$events"`, "{events}") + ",\n" + m.target.shared(`"$$states"`, "{states}") + `,
+"$$changes" AS MATERIALIZED (` + pairs + ")"
+		changes = `(FROM "$$changes" WHERE NOT EXISTS ({source repeats}) AND NOT EXISTS ({target repeats}))`
+		p["source repeats"] = repeats(`(FROM "$$events" AS s SEMI JOIN "$$changes" AS t ON `+m.sameKeysAs(m.source)+")", m.keys, m.source.Name, "rows")
+		p["target repeats"] = repeats(`(FROM "$$states" AS s SEMI JOIN "$$changes" AS t ON `+m.sameKeysAs(m.target)+")", m.keys, m.target.Name,
+			"live rows; if it keeps versions, set order_column or end_column")
 	}
-	return Result{p.fill(`
+	return Result{p.fill("WITH " + with + `
 SELECT {outputs}, CASE WHEN "$$old" THEN 'B' ELSE "$$kind" END AS {type}
-FROM (
-  SELECT {paired}, CASE {classify} END AS "$$kind"
-  FROM ({events}) AS s
-  {join} JOIN ({states}) AS t ON {same}
-  WHERE "$$kind" IS NOT NULL
-), {images} AS images("$$old")
-WHERE "$$kind" = 'U' OR NOT "$$old"`), m.keys}
+FROM ` + changes + `, {images} AS images("$$old") WHERE "$$kind" = 'U' OR NOT "$$old"`), m.keys}
 }
 
-// unique returns the query for some rows, which fails if two have one key. A join with the repeated
-// keys, of which there are none, costs less than a window would, and lets filters through.
-func unique(rows string, keys []string, name, what string) string {
-	return parts{
-		"rows": rows, "keys": quote.Names(keys),
-		"message": mergerule.Message(name+" has the key ", mergerule.KeyText(keys), " in ", "count(*)", " "+what),
-		"same": all(each(keys, func(_ int, key string) string {
-			return mergerule.SameKey("r."+quote.Name(key), "repeated."+quote.Name(key), true)
-		})),
-	}.fill(`FROM {rows} AS r ANTI JOIN (SELECT {keys} FROM {rows} GROUP BY {keys} HAVING CASE WHEN count(*) > 1 THEN error({message}) END) AS repeated ON {same}`)
+// repeats returns a query that fails if two rows have one key, and else has no rows.
+func repeats(rows string, keys []string, name, what string) string {
+	message := mergerule.Message(name+" has the key ", mergerule.KeyText(keys), " in ", "count(*)", " "+what)
+	return "SELECT 1 FROM " + rows + " GROUP BY " + quote.Names(keys) + " HAVING CASE WHEN count(*) > 1 THEN error(" + message + ") END"
 }
 
 // events are the source's rows. If those are changes themselves, each deletes or upserts as it would in APPLY.
@@ -114,15 +108,28 @@ func (m *comparison) states() string {
 	return "SELECT *, true AS " + live + " FROM " + rows + " " + mergerule.Latest(m.keys, order+" DESC")
 }
 
-func (m *comparison) sameKeys() string {
+// sameKeys compares the rows of two relations, s and t, in the target's types.
+func (m *comparison) sameKeys(s, t *Relation) string {
 	return all(each(m.keys, func(_ int, key string) string {
-		incoming, stored := m.column("keys", key, m.source), m.column("keys", key, m.target)
-		value := "s." + quote.Name(incoming.Name)
-		if isText(incoming) != isText(stored) {
-			value = types.Cast(value, stored.Type)
+		stored := m.column("keys", key, m.target)
+		value := func(alias string, r *Relation) string {
+			column := m.column("keys", key, r)
+			if isText(column) != isText(stored) {
+				return types.Cast(alias+quote.Name(column.Name), stored.Type)
+			}
+			return alias + quote.Name(column.Name)
 		}
-		return mergerule.SameKey(value, "t."+quote.Name(stored.Name), !incoming.NotNull && !stored.NotNull)
+		return mergerule.SameKey(value("s.", s), value("t.", t), !m.column("keys", key, s).NotNull && !m.column("keys", key, t).NotNull)
 	}))
+}
+
+// sameKeysAs compares a relation s with the changes t, whose keys are the source's or the target's.
+func (m *comparison) sameKeysAs(r *Relation) string {
+	changes := &Relation{Columns: slices.Clone(m.source.Columns)}
+	for i := range changes.Columns {
+		changes.Columns[i].NotNull = false
+	}
+	return m.sameKeys(r, changes)
 }
 
 func isText(c types.Column) bool { return c.Type.Kind == types.Varchar }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/flightlake/flightlake/internal/mergerule"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
 )
@@ -37,11 +38,13 @@ func lookup(c *call) Result {
 		"picked":  commas(each(outputs, func(i int, o pair) string { return "l." + quote.Name(o.name) + " AS " + hidden("out", i) })),
 		"outputs": commas(each(outputs, func(i int, o pair) string { return "v." + hidden("out", i) + " AS " + quote.Name(o.value) })),
 	}
-	result := Result{Query: p.fill(`SELECT s.*, {outputs} FROM {source} AS s ` + searchSQL), Keys: source.Keys}
+	p["found"] = commas(each(outputs, func(i int, o pair) string { return hidden("out", i) + ": l." + quote.Name(o.name) }))
+	p["unpacked"] = commas(each(outputs, func(i int, o pair) string { return `"$$found".` + hidden("out", i) + " AS " + quote.Name(o.value) }))
+	result := Result{Query: p.search(source.SQL), Keys: source.Keys}
 	if c.options["condition"] != nil {
 		result.Keys = c.passedKeys(source)
 	}
-	if _, err := c.env.Columns(result.Query); err != nil { // In this form DuckDB's errors show the user's own SQL.
+	if _, err := c.env.Columns(p.fill("SELECT 1 FROM {source} AS s, {table} AS l WHERE ({condition}) {order}")); err != nil { // In this form an error is about the user's own SQL.
 		c.fail(err)
 	} else if m := c.analyze(whole, order); m != nil && m.since == nil {
 		result.Query = m.byEquality(p)
@@ -51,8 +54,14 @@ func lookup(c *call) Result {
 	return result
 }
 
-// searchSQL is right for any condition, but ranks every pair that meets it.
-const searchSQL = `LEFT JOIN LATERAL (SELECT {picked} FROM {table} AS l WHERE ({condition}) {order} LIMIT 1) AS v ON true`
+// search is right for any condition, but tries every pair that meets it. Unlike a LATERAL join, it lets filters through to the source.
+func (p parts) search(source string) string {
+	p["searched"] = source
+	return p.fill(`
+SELECT * EXCLUDE ("$$row", "$$found"), {unpacked} FROM (
+  SELECT s.*, first({{found}} {order}) AS "$$found"
+  FROM (SELECT *, uuid() AS "$$row" FROM {searched}) AS s LEFT JOIN {table} AS l ON ({condition}) GROUP BY ALL)`)
+}
 
 // outputs pair the table's columns with their names in the result.
 func (c *call) outputs() (outputs []pair) {
@@ -139,28 +148,35 @@ func (m *match) asOf(p parts, outputs []pair) string {
 			return "CASE WHEN " + p["within"] + " THEN v." + hidden("out", i) + " END AS " + quote.Name(o.value)
 		}))
 	}
-	p["rows"], p["window"] = m.source.shared(`"$$rows"`, "FROM "+m.source.SQL), orderBy(order)
+	// A table is named in each place: through a CTE that is read twice, no filter would prune it.
+	if p["window"], p["rows"] = orderBy(order), ""; !m.source.Stored {
+		p["rows"], p["source"] = m.source.shared(`"$$rows"`, "FROM "+m.source.SQL)+",", `"$$rows"`
+	}
 	p["lookup"] = m.table.shared(`"$$lookup"`, "FROM "+m.table.SQL)
 	p["table"], p["filter"] = `"$$lookup"`, all(m.filters, []string{m.since.table + " IS NOT NULL"})
 	p["instant"], p["since"], p["begun"], p["not begun"] = m.since.source, m.since.table, m.since.operator, negated[m.since.operator]
 	search := ""
 	if m.until != nil {
-		p["lookup"] = p["lookup"] + ","
-		search = `
-UNION ALL
-SELECT s.*, {outputs} FROM (FROM "$$rows" AS s SEMI JOIN (FROM "$$special" WHERE "$$nested") AS k ON {same as k}) AS s ` + searchSQL
+		p["lookup"] += ","
+		search = "\nUNION ALL\n" + p.search(p.fill(`(FROM {source} AS s SEMI JOIN (FROM "$$special" WHERE "$$nested") AS k ON {same as k})`))
 	} else {
 		p["lookup"], p["table"] = "", m.table.SQL
 	}
+	p["roughly"] = roughly(p["instant"], p["not begun"], `v."$$next"`, m.since.of)
+	p["same keys"] = all(each(m.keys, func(i int, _ link) string {
+		return mergerule.SameKey("v."+hidden("key", i), "k."+hidden("key", i), true)
+	}))
 	return p.fill(`
-WITH {rows}, {lookup}
+WITH {rows} {lookup}
 "$$versions" AS MATERIALIZED (
   SELECT {key values}, {picked}, {since} AS "$$since"{until}, lead({since}) OVER w AS "$$next", row_number() OVER w = {many} AS "$$many", {nested} AS "$$nested"
   FROM {table} AS l WHERE {filter} WINDOW w AS (PARTITION BY {keys} {window})),
 "$$special" AS MATERIALIZED (SELECT {keys}, bool_or("$$nested") IS TRUE AS "$$nested" FROM "$$versions" WHERE "$$many" OR "$$nested" GROUP BY {keys})
-SELECT s.*, {outputs} FROM "$$rows" AS s ANTI JOIN "$$special" AS k ON {same as k}
-LEFT JOIN "$$versions" AS v ON {same as v} AND {instant} {begun} v."$$since" AND ({instant} {not begun} v."$$next") IS NOT FALSE AND {within}
+SELECT s.*, {outputs} FROM {source} AS s LEFT JOIN (FROM "$$versions" AS v ANTI JOIN "$$special" AS k ON {same keys}) AS v
+ON {same as v} AND {instant} {begun} v."$$since" AND {roughly} AND ({instant} {not begun} v."$$next") IS NOT FALSE AND {within}
+ANTI JOIN "$$special" AS k ON {same as k}
 UNION ALL
-SELECT s.*, {checked outputs} FROM (FROM "$$rows" AS s SEMI JOIN (FROM "$$special" WHERE NOT "$$nested") AS k ON {same as k}) AS s
-ASOF LEFT JOIN (FROM "$$versions" SEMI JOIN "$$special" USING ({keys}) WHERE "$$next" IS DISTINCT FROM "$$since") AS v ON {same as v} AND {instant} {begun} v."$$since"` + search)
+SELECT s.*, {checked outputs} FROM (FROM {source} AS s SEMI JOIN (FROM "$$special" WHERE NOT "$$nested") AS k ON {same as k}) AS s
+ASOF LEFT JOIN (FROM "$$versions" AS v SEMI JOIN "$$special" AS k ON {same keys} WHERE "$$next" IS DISTINCT FROM "$$since") AS v
+ON {same as v} AND {instant} {begun} v."$$since"`) + search
 }

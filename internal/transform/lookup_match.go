@@ -26,6 +26,8 @@ type link struct {
 	open bool
 	// written is the table's side as the user has it.
 	written string
+	// of is the type in which they are compared.
+	of types.SQL
 }
 
 var (
@@ -138,7 +140,7 @@ func (c *call) unify(l *link) bool {
 		return false
 	}
 	own, common := columns[0].Type, columns[1].Type
-	if own.Text == common.Text {
+	if l.of = common; own.Text == common.Text {
 		return true
 	}
 	l.table = types.Cast(l.table, common)

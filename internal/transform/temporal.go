@@ -39,9 +39,10 @@ func temporalJoin(c *call) Result {
 	if c.err != nil {
 		return Result{}
 	}
+	before := precedes(a.start.Type, a.end.Type, b.start.Type, b.end.Type)
 	p := parts{
 		"keys": commas(each(keys, func(i int, _ string) string { return hidden("key", i) })),
-		"a":    a.periods(`"$$a"`, "a"), "b": b.periods(`"$$b"`, "b"), "outputs": c.temporalOutputs(a, b),
+		"a":    a.periods(`"$$a"`, "a", before), "b": b.periods(`"$$b"`, "b", before), "outputs": c.temporalOutputs(a, b),
 	}
 	for _, pair := range []string{"a b", "a m", "b m", "r m", "r n", "x y"} {
 		one, other, _ := strings.Cut(pair, " ")
@@ -49,6 +50,7 @@ func temporalJoin(c *call) Result {
 			return mergerule.SameKey(one+"."+hidden("key", i), other+"."+hidden("key", i), !a.keys[i].NotNull && !b.keys[i].NotNull)
 		}))
 	}
+	p["overlap"] = before(`a."$$start"`, `b."$$end"`) + " AND " + before(`b."$$start"`, `a."$$end"`)
 	p["left"], p["right"], p["join"] = `"$$a"`, `"$$b"`, "JOIN"
 	if kind != "inner" {
 		p["right"], p["join"] = p.withGaps(`"$$b"`), "LEFT JOIN"
@@ -77,12 +79,24 @@ WITH {a}, {b},
   WINDOW w AS (PARTITION BY {keys} ORDER BY "$$start"))
 SELECT {outputs}
 FROM (FROM "$$left" AS a ANTI JOIN "$$busy" AS m ON {a = m}) AS a {join} (FROM "$$right" AS b ANTI JOIN "$$busy" AS m ON {b = m}) AS b
-ON {a = b} AND (a."$$start" < b."$$end") IS NOT FALSE AND (b."$$start" < a."$$end") IS NOT FALSE
+ON {a = b} AND {overlap}
 WHERE a."$$real" OR b."$$real"
 UNION ALL
 SELECT {outputs} FROM ({spread a}) AS a JOIN ({spread b}) AS b
-ON {a = b} AND a.stretch = b.stretch AND (a."$$start" < b."$$end") IS NOT FALSE AND (b."$$start" < a."$$end") IS NOT FALSE
+ON {a = b} AND a.stretch = b.stretch AND {overlap}
 WHERE (a."$$real" OR b."$$real") AND a.stretch = greatest(a.first, b.first)`
+
+// precedes returns the test that a start comes before an end, either of which is open if NULL. Where the type
+// has extremes to stand for those, it is a plain comparison, which a hash join makes within its table.
+func precedes(bounds ...types.SQL) func(start, end string) string {
+	least, greatest := extremes(bounds[0])
+	if least == "" || slices.ContainsFunc(bounds, func(t types.SQL) bool { return t.Text != bounds[0].Text }) {
+		return func(start, end string) string { return "(" + start + " < " + end + ") IS NOT FALSE" }
+	}
+	return func(start, end string) string {
+		return "coalesce(" + start + ", " + least + ") < coalesce(" + end + ", " + greatest + ")"
+	}
+}
 
 // spread gives each period of a busy key once for each stretch that it touches.
 func (p parts) spread(periods string) string {
@@ -128,12 +142,12 @@ func (t timeline) others() []string {
 }
 
 // periods defines the side's rows under hidden names, less those that last no time.
-func (t timeline) periods(name, prefix string) string {
+func (t timeline) periods(name, prefix string, before func(start, end string) string) string {
 	items := commas(
 		each(t.keys, func(i int, key types.Column) string { return quote.Name(key.Name) + " AS " + hidden("key", i) }),
 		each(t.others(), func(i int, other string) string { return quote.Name(other) + " AS " + hidden(prefix, i) }))
 	return t.shared(name, parts{"items": items, "start": quote.Name(t.start.Name), "end": quote.Name(t.end.Name), "rows": t.SQL}.
-		fill(`SELECT {items}, {start} AS "$$start", {end} AS "$$end", true AS "$$real" FROM {rows} WHERE ({start} < {end}) IS NOT FALSE`))
+		fill(`SELECT {items}, {start} AS "$$start", {end} AS "$$end", true AS "$$real" FROM {rows}`)+" WHERE "+before(quote.Name(t.start.Name), quote.Name(t.end.Name)))
 }
 
 func (c *call) temporalOutputs(a, b timeline) string {

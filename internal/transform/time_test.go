@@ -108,7 +108,7 @@ func TestLookupAgreesWithAModel(t *testing.T) {
 				if size[0] == 0 {
 					sql, err := l.query("EXPLAIN SQL " + query)
 					require.NoError(l, err)
-					require.Contains(l, sql[0], cmp.Or(c.way, "LATERAL"), query)
+					require.Contains(l, sql[0], cmp.Or(c.way, "first("), query)
 				}
 			}
 		}

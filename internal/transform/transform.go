@@ -68,7 +68,7 @@ var functions = map[string]function{
 		"keys", "detect_deletes", "before_image", "ignored_columns", "order_column", "tracked_columns", "max_delta", "null_replacement",
 		"end_column", "open_end", "check_keys",
 	}, compare},
-	"cdc":    {[]string{"source"}, []string{"keys", "remap", "compute", "order_column"}, cdc},
+	"cdc":    {[]string{"source"}, []string{"keys", "remap", "compute", "order_column", "check_keys"}, cdc},
 	"lookup": {[]string{"source", "lookup"}, []string{"condition", "order_by", "outputs", "keys"}, lookup},
 	"temporal_join": {[]string{"first", "second"}, []string{
 		"keys", "start_column", "end_column", "kind", "right_keys", "right_start_column", "right_end_column",

@@ -38,6 +38,8 @@ const (
 		FROM fresh s FULL JOIN stored t ON s.id = t.id WHERE s.name IS DISTINCT FROM t.name OR s.balance IS DISTINCT FROM t.balance`
 	imagesByHand = `WITH c AS MATERIALIZED (` + comparedByHand + `) SELECT id, name, balance, kind FROM c WHERE kind <> 'D'
 		UNION ALL SELECT id, old_name, old_balance, CASE kind WHEN 'U' THEN 'B' ELSE 'D' END FROM c WHERE kind <> 'I'`
+	riseByHand = `SELECT a.id, a.balance, CASE a.__change_type WHEN 'D' THEN 'U' ELSE a.__change_type END, a.balance - b.balance
+		FROM changes a LEFT JOIN (SELECT id, balance, 'U' AS of FROM changes WHERE __change_type = 'B') b ON a.id = b.id AND a.__change_type = b.of`
 	periods  = `keys => ['id'], start_column => 'since', end_column => 'until'`
 	overlaps = `SELECT a.id, greatest(a.since, b.since), least(a.until, b.until), home, job FROM `
 )
@@ -49,10 +51,8 @@ var transformCases = []struct {
 }{
 	{"compare", `compare('fresh', 'stored', keys => ['id'], detect_deletes => true)`, []string{imagesByHand}},
 	{"compare unchecked", `compare('fresh', 'stored', keys => ['id'], detect_deletes => true, check_keys => false)`, []string{imagesByHand}},
-	{"cdc", `cdc('changes', keys => ['id'], remap => {D: 'U'}, compute => {rise: 'a.balance - b.balance'})`, []string{
-		`SELECT a.id, a.balance, CASE a.__change_type WHEN 'D' THEN 'U' ELSE a.__change_type END, a.balance - b.balance
-		FROM changes a LEFT JOIN (SELECT id, balance, 'U' AS of FROM changes WHERE __change_type = 'B') b ON a.id = b.id AND a.__change_type = b.of`,
-	}},
+	{"cdc", `cdc('changes', keys => ['id'], remap => {D: 'U'}, compute => {rise: 'a.balance - b.balance'})`, []string{riseByHand}},
+	{"cdc unchecked", `cdc('changes', keys => ['id'], remap => {D: 'U'}, compute => {rise: 'a.balance - b.balance'}, check_keys => false)`, []string{riseByHand}},
 	{"lookup by key", `lookup('orders', 'customers', condition => 's.cust = l.id', order_by => 'l.since DESC', outputs => ['version'])`, []string{
 		`SELECT s.*, version FROM orders s LEFT JOIN (SELECT id, arg_max(version, since) AS version FROM customers GROUP BY id) l ON s.cust = l.id`,
 	}},
