@@ -60,11 +60,12 @@ func TestEverySettingIsDocumented(t *testing.T) {
 			if len(flag.Envs) > 0 && flag.Envs[0] != "-" {
 				require.Equal(t, []string{"FLIGHTLAKE_" + strings.ToUpper(settingName(flag))}, flag.Envs)
 			}
-			if child.Name == "load" && flag.Group != nil && slices.Contains([]string{"Table", "Files"}, flag.Group.Key) { // Such a flag describes one load, and is no setting.
+			switch ownFlag := flag.Group == nil && flag.Name != "url"; { // Such a flag describes one load or run, and is no setting.
+			case child.Name == "load" && flag.Group != nil && slices.Contains([]string{"Table", "Files"}, flag.Group.Key):
 				require.Contains(t, string(loading), "`--"+flag.Name+"`")
-			} else if child.Name == "run" && slices.Equal(flag.Envs, []string{"-"}) {
+			case child.Name == "run" && ownFlag:
 				require.Contains(t, string(flows), " --"+flag.Name+" ")
-			} else {
+			default:
 				require.True(t, strings.Contains(string(reference), "`"+settingName(flag)+"`"), settingName(flag))
 			}
 		}

@@ -18,7 +18,7 @@ func TestTheCheckNamesTheLineBeforeAnyStepRuns(t *testing.T) {
 		"  a: {query: FROM b}\n  b:\n    validate: a\n    fail: {x: id > 0}":                     `line 5: step b: validate: the steps form a cycle: a reads b reads "a"`,
 		"  a:\n    load: peple\n    into: t\n    mode: append":                                   `line 4: step a: there is no step or table "peple"; did you mean the step people?`,
 		"  a: {compare: [people, zzz]}":                                                          `line 3: step a: there is no such step, and compare: no table main.zzz`,
-		"  a:\n    query: |\n      SELECT id,\n        nmae\n      FROM people":                  `line 6: step a: Binder Error: Referenced column "nmae" not found`,
+		"  a:\n    query: |\n      SELECT id,\n        city\n      FROM people":                  `line 6: step a: Binder Error: Referenced column "city" not found`,
 		"  a:\n    compare: [people, t]\n    keys: [idd]":                                        `line 5: step a: compare: keys: t has no column "idd"; did you mean id?`,
 		"  a:\n    validate: people\n    fail:\n      ok: id > 0\n      old: age > 9":            `line 7: step a: validate: Binder Error: Referenced column "age"`,
 		"  a: {query: 'SELECT *, 1 AS more FROM people'}\n  b: {load: a, into: t, mode: append}": `line 4: step b: table main.t: no column "more"`,

@@ -78,7 +78,7 @@ func hierarchyEdges(c *call) Result {
 		c.failf("it needs levels, a list of columns from the top down")
 	}
 	mixed := slices.ContainsFunc(levels, func(level types.Column) bool {
-		return level.Type.Text != levels[0].Type.Text && !(level.Type.Kind.IsInteger() && levels[0].Type.Kind.IsInteger())
+		return level.Type.Text != levels[0].Type.Text && (!level.Type.Kind.IsInteger() || !levels[0].Type.Kind.IsInteger())
 	})
 	values := each(levels, func(i int, level types.Column) string {
 		if mixed {

@@ -12,9 +12,18 @@ from deltalake import DeltaTable
 
 def test_the_example_looks_orders_up_as_of_their_date(server):
     for day in ["2026-03-01", "2026-03-08"]:
-        output_of(server.program, "run", "--url", server.url, ROOT / "examples/warehouse/warehouse.yaml", "-p", f"day={day}")
+        output_of(
+            server.program, "run", "--url", server.url, ROOT / "examples/warehouse/warehouse.yaml", "-p", f"day={day}"
+        )
     sql = "SELECT order_id, city FROM shop.orders JOIN shop.customers USING (customer_key) ORDER BY 1"
-    assert server.run(sql) == [(100, "Leeds"), (101, "Porto"), (102, "Leeds"), (103, "York"), (104, "Porto"), (106, "Graz")]
+    assert server.run(sql) == [
+        (100, "Leeds"),
+        (101, "Porto"),
+        (102, "Leeds"),
+        (103, "York"),
+        (104, "Porto"),
+        (106, "Graz"),
+    ]
     assert server.run("SELECT order_id, __rule_known_customer FROM shop.rejected_orders") == [(105, "FAIL")]
     assert server.pyiceberg().load_table("shop.customers").scan().to_arrow().num_rows == 5
 
@@ -42,9 +51,17 @@ def test_postgres_to_the_lake_and_to_delta(start, pg, tmp_path):
     call = "CALL run_flow(?, parameters => {url: ?, note: ?, out: ?})"
     for _ in range(2):
         server.run(call, (FROM_POSTGRES, pg.url, "it's \\", str(tmp_path / "out/t")))
-    first = (1, Decimal("1.50"), date(2026, 1, 2), datetime(2026, 1, 2, 2, 4, tzinfo=UTC), ["a\tb", None], b"\x00\xff", "it's \\")
+    first = (
+        1,
+        Decimal("1.50"),
+        date(2026, 1, 2),
+        datetime(2026, 1, 2, 2, 4, tzinfo=UTC),
+        ["a\tb", None],
+        b"\x00\xff",
+        "it's \\",
+    )
     assert server.run("FROM t WHERE id = 1") == [first]
-    exported = DeltaTable(tmp_path / "out/t").to_pyarrow_table().sort_by("id")
+    exported = DeltaTable(tmp_path / "out/t").to_pyarrow_table(engine="datafusion").sort_by("id")
     assert (exported.num_rows, tuple(exported.slice(0, 1).to_pylist()[0].values())) == (200000, first)
     assert server.run("SELECT rows_in, rows_out FROM sys.flow_runs")[3:] == [(200000, 200000), (200000, 0), (200000, 0)]
     assert "hunter2" not in str(server.run("FROM sys.queries") + server.run("FROM sys.flow_runs"))
