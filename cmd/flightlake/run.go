@@ -14,6 +14,8 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/flightlake/flightlake/internal/load"
 	"github.com/flightlake/flightlake/internal/progress"
@@ -41,6 +43,9 @@ Examples:
 
 func (c *runCommand) Run(ctx context.Context, std streams, command *kong.Context) (err error) {
 	text, err := os.ReadFile(c.File)
+	if err == nil { // A file saved as UTF-16 says so in its first bytes.
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
 	if err != nil {
 		return err
 	}
@@ -77,7 +82,13 @@ func (c *runCommand) Run(ctx context.Context, std streams, command *kong.Context
 
 func (c *runCommand) summarize(out io.Writer, steps []load.StepReport, took time.Duration) error {
 	if c.Check {
-		_, err := fmt.Fprintf(out, "Checked %s, and found nothing wrong.\n", english.Plural(len(steps), "step", ""))
+		checked := slices.DeleteFunc(slices.Clone(steps), func(step load.StepReport) bool { return step.Note != "" })
+		_, err := fmt.Fprintf(out, "Checked %s, and found nothing wrong.\n", english.Plural(len(checked), "step", ""))
+		for _, step := range steps {
+			if step.Note != "" {
+				fmt.Fprintf(out, "Step %s is %s, since columns depend on rows.\n", render.Printable(step.Name), step.Note)
+			}
+		}
 		return err
 	}
 	var text strings.Builder

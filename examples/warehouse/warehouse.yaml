@@ -2,6 +2,8 @@
 #
 #   flightlake run --warehouse /tmp/shop warehouse.yaml --param day=2026-03-01
 #   flightlake run --warehouse /tmp/shop warehouse.yaml --param day=2026-03-08
+#
+# Each day can be loaded once, and only after those before it.
 parameters:
   day:
 
@@ -23,6 +25,7 @@ steps:
 
   order_file:
     file: orders-${day}.csv
+    types: {amount: "DECIMAL(12,2)"}
 
   # Each order gets the version of its customer that held on its date.
   keyed_orders:

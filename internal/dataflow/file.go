@@ -2,6 +2,7 @@ package dataflow
 
 import (
 	"reflect"
+	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -56,4 +57,26 @@ func readFile(paths []string, fields mapping) (*File, error) {
 		}
 	}
 	return file, nil
+}
+
+// Tables returns the names of those that a step's rows seem bound for, or to be compared with. It goes by the file alone.
+func (s *Step) Tables() (names []string) {
+	reached := []*Step{s}
+	for i := 0; i < len(reached); i++ {
+		mention := regexp.MustCompile(`(?i)(^|[^\w.])` + regexp.QuoteMeta(reached[i].Name) + `(\W|$)`)
+		for _, reader := range s.flow.Steps {
+			if reader.Kind == kindFile || reader.Kind == kindPostgres || slices.Contains(reached, reader) || lineWith(reader.fields.get(reader.Kind), mention) == 0 {
+				continue
+			}
+			if reader.load != nil && reader.load.table != "" {
+				names = append(names, reader.load.table)
+			} else if reader.load == nil {
+				reached = append(reached, reader)
+			}
+			if reader.Kind == "compare" && s.flow.step(reader.inputs[1]) == nil {
+				names = append(names, reader.inputs[1])
+			}
+		}
+	}
+	return names
 }

@@ -39,11 +39,12 @@ const (
 )
 
 var (
-	// Report has the columns of a call's result, with a row for each step.
-	Report = slices.Concat(inspect.Texts("run_id", "step", "kind"), inspect.Columns("VARCHAR[]", "inputs"), inspect.Texts("target"),
+	stepColumns = slices.Concat(inspect.Texts("run_id", "step", "kind"), inspect.Columns("VARCHAR[]", "inputs"), inspect.Texts("target"),
 		inspect.Numbers("statement", "ms", "rows_in", "rows_out", "rows_inserted", "rows_updated", "rows_deleted", "pass", "warn", "fail"))
-	historyColumns = slices.Concat(Report[:1], inspect.Texts("flow", "user_name", "state"), inspect.Columns("TIMESTAMPTZ", "started_at"),
-		inspect.Numbers("total_ms"), inspect.Texts("failed_step", "error"), Report[1:])
+	historyColumns = slices.Concat(stepColumns[:1], inspect.Texts("flow", "user_name", "state"), inspect.Columns("TIMESTAMPTZ", "started_at"),
+		inspect.Numbers("total_ms"), inspect.Texts("failed_step", "error"), stepColumns[1:])
+	// Report has the columns of a call's result, with a row for each step.
+	Report = slices.Concat(stepColumns, inspect.Texts("note"))
 )
 
 // Record is one run, as it is stored.
@@ -77,7 +78,7 @@ func (r *Record) figuresOf(step *Step) *Figures { return &r.Steps[slices.Index(s
 // forgetCounts keeps of a check only the shape of the graph.
 func (r *Record) forgetCounts() {
 	for i, f := range r.Steps {
-		r.Steps[i] = Figures{Step: f.Step, Kind: f.Kind, Inputs: f.Inputs, Target: f.Target}
+		r.Steps[i] = Figures{Step: f.Step, Kind: f.Kind, Inputs: f.Inputs, Target: f.Target, unchecked: f.unchecked}
 	}
 }
 

@@ -113,7 +113,7 @@ func (p *pass) runLoad(n *node) error {
 	switch {
 	case l.mode == "cdc" && !isChanges:
 		return fault.Invalid.Errorf("mode: cdc needs a source with the column %s, such as compare makes", scd.ChangeTypeColumn)
-	case l.whole && !isChanges && l.options.EffectiveColumn == "" && l.options.As != "":
+	case l.whole && !isChanges && l.options.EffectiveColumn == "" && (l.mode == "scd2" || l.mode == "history"):
 		l.options.Apply = scd.Snapshot
 	}
 	if l.where, err = p.flow.withValues(p.conn, l.where); err == nil && l.where != "" {
@@ -212,7 +212,7 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 	w, o := p.lake.Writer(), l.options
 	target := deltawrite.Target{
 		Path: l.delta, Mode: deltawrite.Mode(l.mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn,
-		Create: l.create, EvolveSchema: o.EvolveSchema, OnEmptySource: cmp.Or(o.OnEmptySource, w.OnEmptySource),
+		Create: l.create, Exact: true, EvolveSchema: o.EvolveSchema, OnEmptySource: cmp.Or(o.OnEmptySource, w.OnEmptySource),
 	}
 	if target.Keys == nil && o.Apply != "" {
 		target.Keys = source.Keys
@@ -225,33 +225,18 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 	if p.checking {
 		target.OnEmptySource = "skip"
 	}
-	if slices.ContainsFunc(p.deltas, func(other pendingDelta) bool {
-		return strings.TrimRight(other.step.load.delta, "/") == strings.TrimRight(l.delta, "/")
-	}) {
-		return change.Result{}, fault.Invalid.Errorf("delta: a flow can load a Delta table only once; put the sources together with UNION ALL BY NAME")
-	}
 	pending, err := deltawrite.Prepare(p.ctx, w.Scope, w.Files, target, step.offer(w.Scope, source, func(string) bool { return false }))
 	if err != nil {
 		return change.Result{}, err
 	}
-	p.deltas = append(p.deltas, pendingDelta{step.Step, pending})
+	again := slices.ContainsFunc(p.deltas, func(other pendingDelta) bool { return other.Location() == pending.Location() })
+	if p.deltas = append(p.deltas, pendingDelta{step.Step, pending}); again {
+		return change.Result{}, fault.Invalid.Errorf("delta: a flow can load a Delta table only once; put the sources together with UNION ALL BY NAME")
+	}
 	return change.Result{Inserted: pending.Inserted, Updated: pending.Updated, Deleted: pending.Deleted}, w.Unstage(p.ctx)
 }
 
 type pendingDelta struct {
 	step *Step
 	*deltawrite.Pending
-}
-
-// reject appends a step's failed rows to a table, with the run and the step that they come from.
-func (p *pass) reject(n *node, judged *rows) error {
-	failed := *judged
-	failed.columns = append(slices.Clone(judged.columns), types.Column{Name: "__run_id"}, types.Column{Name: "__step"})
-	failed.Finish = func(sql string) string {
-		return "SELECT *, " + quote.Text(p.record.ID) + " AS __run_id, " + quote.Text(n.Name) + " AS __step FROM (" + judged.Finish(sql) + ") WHERE " +
-			transform.ValidationColumn + " = 'FAIL'"
-	}
-	n.figures.Target = n.rejects
-	_, err := p.write(&load{table: n.rejects, mode: "append", create: true, options: scd.Options{EvolveSchema: true}}, &failed, nil)
-	return err
 }

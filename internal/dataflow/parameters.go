@@ -142,6 +142,11 @@ func (f *Flow) literal(conn *duckdb.Conn, node *yaml.Node, holdsSQL bool) (sql s
 	}
 	entries, err := mappingOf(node, "it")
 	for _, e := range entries {
+		if holdsSQL && isNull(e.value) {
+			return "", fault.Invalid.Errorf("%q has no SQL%s", e.key.Value, commaHint)
+		}
+	}
+	for _, e := range entries {
 		if sql, err = f.literal(conn, e.value, holdsSQL); err != nil {
 			return "", err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -52,7 +53,8 @@ type node struct {
 	reads, writes []catalog.Ident
 	// peeks says that it reads its inputs a first time to find its columns, and unchecked that the check cannot know those.
 	peeks, unchecked bool
-	counted          bool
+	// rereads says that one mention of an input may read it several times.
+	rereads, counted bool
 }
 
 // rows are what a step hands on.
@@ -81,6 +83,8 @@ func (r *rows) verdict() string {
 	}
 	return fmt.Sprintf("CASE CAST(%s AS VARCHAR) WHEN 'PASS' THEN %d WHEN 'WARN' THEN %d WHEN 'FAIL' THEN %d ELSE %d END", transform.ValidationColumn, passed, warned, failed, unjudged)
 }
+
+var rereading = regexp.MustCompile(`(?i)\bRECURSIVE\b|\bNOT\s+MATERIALIZED\b`)
 
 var errUnchecked = errors.New("the step's columns depend on rows")
 
@@ -113,7 +117,7 @@ func (p *pass) visit(step *Step) (*node, error) {
 	}
 	// A table that is missing may be one that a load which could not be checked would make.
 	if p.checking && (errors.Is(err, errUnchecked) || p.skippedLoad() && errors.Is(err, fault.NotFound)) {
-		n.unchecked, p.unsure, err = true, true, nil
+		n.unchecked, n.figures.unchecked, p.unsure, err = true, true, true, nil
 	}
 	return n, step.Blame(err)
 }
@@ -175,7 +179,7 @@ func (p *pass) describe(n *node, sql string) (*rows, error) {
 	for _, scan := range q.Scans {
 		n.reads = append(n.reads, scan.Table.Ident)
 	}
-	n.peeks = scope.Peeked
+	n.peeks, n.rereads = scope.Peeked, scope.Peeked || rereading.MatchString(sql)
 	if r.Keys = n.keys; r.Keys == nil || n.load != nil {
 		if r.Keys, err = q.Keys(p.ctx); !r.has(r.Keys...) {
 			r.Keys = nil

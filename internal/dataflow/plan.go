@@ -25,7 +25,7 @@ func newPlan(order []*node) *plan {
 	runsAt, exact := map[*node]int{}, map[*node]bool{}
 	for i, n := range slices.Backward(order) {
 		readers := p.readers[n.Step]
-		alone := n.load != nil || n.Kind == kindPostgres || n.Kind == kindAddress || len(readers) != 1 || n.rejects != "" || readers[0].peeks
+		alone := n.load != nil || n.Kind == kindPostgres || n.Kind == kindAddress || len(readers) != 1 || n.rejects != "" || readers[0].rereads
 		if !alone {
 			reader := readers[0]
 			// A join or a LIMIT may stop reading early, which leaves a count short.

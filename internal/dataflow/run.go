@@ -154,7 +154,11 @@ func (r *Run) End(ctx context.Context, err error) ([][]any, error) {
 	if !r.checkOnly {
 		r.config.History.end(r.record, state, err)
 	}
-	return r.record.report(), err
+	report := r.record.report()
+	for i, f := range r.record.Steps {
+		report[i] = append(report[i], map[bool]any{true: "checked only as it runs"}[f.unchecked])
+	}
+	return report, err
 }
 
 // Changed adds up what the loads did.

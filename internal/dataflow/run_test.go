@@ -108,6 +108,8 @@ func TestTheShortFormKeepsASourceAsSCD2(t *testing.T) {
 	l.rows("DELETE FROM src WHERE id = 2; ALTER TABLE src ADD COLUMN w INT; UPDATE src SET w = 5")
 	l.run("{source: {query: FROM src}, into: dims.src}")
 	l.expect("SELECT id, w, effective_end IS NULL FROM dims.src ORDER BY ALL", "1|5|true", "1|NULL|false", "2|NULL|false")
+	l.run("{source: {query: 'SELECT 2 AS id, NULL AS v, 6 AS w'}, into: src, mode: upsert}")
+	l.expect("SELECT id FROM src ORDER BY id", "1", "2")
 }
 
 func TestAFailureCommitsNothing(t *testing.T) {
@@ -253,4 +255,37 @@ func TestAFlowRefusesToPassOverUncommittedWrites(t *testing.T) {
 	l.fails("COMMIT first", "{source: t, into: u, mode: append}")
 	l.rows("ROLLBACK")
 	l.expect("FROM t", "1")
+}
+
+func TestOneMentionOfAStepMayReadItTwice(t *testing.T) {
+	t.Parallel()
+	l := open(t, engine.Config{})
+	l.run(`
+steps:
+  a: {query: "SELECT random() AS r FROM range(10)"}
+  same: {query: "WITH c AS NOT MATERIALIZED (FROM a) FROM c JOIN c AS d USING (r)"}
+  b: {query: "SELECT range AS id FROM range(10)"}
+  chain: {query: "WITH RECURSIVE c AS (SELECT 0::BIGINT AS id UNION ALL SELECT b.id FROM c JOIN b ON b.id = c.id + 1) FROM c"}`)
+	l.lastRun("rows_out", "10", "10", "10", "10")
+}
+
+func TestARejectTableTakesAnyValue(t *testing.T) {
+	t.Parallel()
+	l := open(t, engine.Config{})
+	for _, source := range []string{"SELECT -1 AS n", "SELECT -5.5 AS n", "SELECT ''abc'' AS n", "SELECT n, __run_id, __step FROM bad WHERE n = -1"} {
+		l.run(`{parameters: {source: }, steps: {a: {query: "${source}"}, b: {validate: a, fail: {never: 'false'}, rejects: bad}}}`, "parameters => {source: '"+source+"'}")
+	}
+	l.expect("SELECT * EXCLUDE (__run_id, __rule_never, __validation) FROM bad ORDER BY __run_id", "-1|b|NULL", "NULL|b|-5.5", "NULL|b|abc", "-1|b|NULL")
+}
+
+func TestADeltaLoadIsAsStrictAsAnother(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	l := open(t, engine.Config{ExportPaths: []string{dir}})
+	const flow = "{source: {query: SELECT %s AS id}, delta: %s, mode: append}"
+	l.run(fmt.Sprintf(flow, "1", dir+"/t"))
+	l.fails("does not fit", fmt.Sprintf(flow, "5.7", dir+"/t"))
+	l.fails("has the directory t", fmt.Sprintf(flow, "1", dir))
+	l.fails("only once", fmt.Sprintf("steps: {a: {query: SELECT 2 AS id}, b: {load: a, delta: %s/t, mode: append}, c: {load: a, delta: %[1]s/./t, mode: append}}", dir))
+	l.expect("FROM delta_scan('"+dir+"/t')", "1")
 }

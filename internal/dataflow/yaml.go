@@ -21,12 +21,17 @@ const (
 	maxNesting = 32
 )
 
+const commaHint = "; within { } or [ ], a text that has a comma needs quotes"
+
 func errorAt(node *yaml.Node, format string, args ...any) error {
 	return fault.Invalid.Errorf("line %d: %w", node.Line, fmt.Errorf(format, args...))
 }
 
 // readYAML returns the one document of a text, with its aliases and merges written out.
 func readYAML(text string) (*yaml.Node, error) {
+	if i := strings.Index(strings.ToValidUTF8(text, "\x00"), "\x00"); i >= 0 {
+		return nil, fault.Invalid.Errorf("line %d: it is not UTF-8 text; save the file as that", 1+strings.Count(text[:i], "\n"))
+	}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	var document, second yaml.Node
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -102,6 +107,9 @@ func (m mapping) get(key string) *yaml.Node {
 func (m mapping) allow(keys ...string) error {
 	for _, e := range m {
 		if !slices.Contains(keys, e.key.Value) {
+			if e.value.Value == "" && isNull(e.value) && fault.Nearest(e.key.Value, keys) == "" {
+				return errorAt(e.key, "unknown key %s%s", e.key.Value, commaHint)
+			}
 			return errorAt(e.key, "unknown key %s%s", e.key.Value, cmp.Or(fault.Suggest(e.key.Value, keys), "; here it can be "+strings.Join(keys, ", ")))
 		}
 	}

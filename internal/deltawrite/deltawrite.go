@@ -59,6 +59,8 @@ type Target struct {
 	Create bool
 	// EvolveSchema adds the source's new columns and struct fields.
 	EvolveSchema bool
+	// Exact refuses a value that its column would round.
+	Exact bool
 	// OnEmptySource is "error" (or ""), "skip" or "apply". It guards Overwrite.
 	OnEmptySource string
 }
@@ -98,7 +100,7 @@ func Prepare(ctx context.Context, scope *bind.Scope, files *datafile.Writer, tar
 	if err := target.Validate(); err != nil {
 		return nil, w.about(err)
 	}
-	if w.source, err = dml.NewForeign(ctx, scope, query, target.OnEmptySource); err != nil {
+	if w.source, err = dml.NewForeign(ctx, scope, query, target.OnEmptySource, types.Rounding(!target.Exact)); err != nil {
 		return nil, err
 	}
 	if err = w.open(ctx); err == nil {
@@ -109,6 +111,15 @@ func Prepare(ctx context.Context, scope *bind.Scope, files *datafile.Writer, tar
 		return nil, w.about(err)
 	}
 	return w.Pending, nil
+}
+
+// checkVacant refuses a directory that holds others' directories, whose files a VACUUM would delete.
+func (w *write) checkVacant() error {
+	_, dirs, err := w.table.Store.Children(w.table.Location)
+	if i := slices.IndexFunc(dirs, func(dir string) bool { return !strings.HasPrefix(dir, "_") && !strings.HasPrefix(dir, ".") }); i >= 0 {
+		return fault.Invalid.Errorf("it is no table, but has the directory %s; give a new table a directory of its own", dirs[i])
+	}
+	return err
 }
 
 // open finds the base of the change, and the definition that the table is to have.
@@ -130,6 +141,9 @@ func (w *write) open(ctx context.Context) (err error) {
 	}
 	switch {
 	case errors.Is(err, delta.ErrNoTable) && (w.Create || w.Mode == Create):
+		if err := w.checkVacant(); err != nil {
+			return err
+		}
 		if c.Definition, err = delta.Define(columns, w.PartitionBy); err != nil {
 			return err
 		}

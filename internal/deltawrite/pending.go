@@ -26,6 +26,9 @@ type Pending struct {
 	over bool
 }
 
+// Location is the table's, however its path was spelled.
+func (p *Pending) Location() string { return p.table.Location }
+
 // Commit makes the write the table's next version. After a fault.Conflict it may be prepared again.
 // After a fault.OutcomeUnknown the files stay, and after any other error they are gone.
 func (p *Pending) Commit(ctx context.Context) error {

@@ -19,10 +19,14 @@ type Foreign struct {
 }
 
 // NewForeign plans a user's query. OnEmptySource is as for a Runner.
-func NewForeign(ctx context.Context, scope *bind.Scope, query, onEmptySource string) (*Foreign, error) {
+func NewForeign(ctx context.Context, scope *bind.Scope, query, onEmptySource string, rounding types.Rounding) (*Foreign, error) {
 	r := &Runner{Writer: change.Writer{Scope: scope}, OnEmptySource: onEmptySource}
 	s, err := r.querySource(ctx, syntax.With{}, query)
-	return &Foreign{r, s}, err
+	if err != nil {
+		return nil, err
+	}
+	s.rounding = s.rounding && rounding
+	return &Foreign{r, s}, nil
 }
 
 // Columns returns the source's.

@@ -1,12 +1,14 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/client"
 	"github.com/flightlake/flightlake/internal/dataflow"
+	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/tabular"
 )
@@ -44,14 +47,15 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 			continue
 		}
 		job := f.jobFor(step.File)
+		job.BoundFor = step.Tables()
 		f.sending.Store(job)
 		outcome, err := job.Run(ctx, lake)
 		f.sending.Store(nil)
 		for _, note := range outcome.Notes {
-			f.Note(step.Name + ": " + note)
+			f.Note(step.Name + ": " + asKeys(note))
 		}
 		if err != nil {
-			return nil, step.Blame(err)
+			return nil, step.Blame(cmp.Or(fault.KindOf(err), fault.Invalid).Errorf("%s", asKeys(strings.TrimPrefix(err.Error(), "nothing was loaded: "))))
 		}
 		inputs[step.Name] = "temp." + job.Table
 		defer client.Texts(context.WithoutCancel(ctx), lake, "DROP TABLE "+inputs[step.Name]+" PURGE") //nolint:errcheck // The session's end drops it too.
@@ -63,6 +67,23 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 		return err
 	})
 	return report, err
+}
+
+var flagName = regexp.MustCompile(`(^|[ (])--([a-z-]+)(?: ([^\s=]+)=([A-Z]+))?`)
+
+// asKeys respells the flags that a reader's advice names as the keys of a file step.
+func asKeys(advice string) string {
+	return flagName.ReplaceAllStringFunc(advice, func(flag string) string {
+		parts := flagName.FindStringSubmatch(flag)
+		key := cmp.Or(map[string]string{"type": "types", "input-format": "format"}[parts[2]], strings.ReplaceAll(parts[2], "-", "_"))
+		switch {
+		case parts[3] != "":
+			return fmt.Sprintf("%s%s: {%s: %s}", parts[1], key, parts[3], parts[4])
+		case key == "no_header":
+			return parts[1] + "header: false"
+		}
+		return parts[1] + key + ":"
+	})
 }
 
 func jsonText(texts map[string]string) string {
@@ -98,7 +119,7 @@ func (f *Flow) Progress(ctx context.Context, lake client.Client) (fraction float
 
 // StepReport is a row of a run's result.
 type StepReport struct {
-	RunID, Name, Target string
+	RunID, Name, Target, Note string
 	// Figures are by their columns' names, less those that are NULL.
 	Figures map[string]int64
 }
@@ -116,7 +137,7 @@ func ReadReport(rows array.RecordReader) (steps []StepReport, _ error) {
 					texts[batch.ColumnName(i)] = strings.Clone(column.ValueStr(row))
 				}
 			}
-			steps = append(steps, StepReport{texts["run_id"], texts["step"], texts["target"], figures})
+			steps = append(steps, StepReport{texts["run_id"], texts["step"], texts["target"], texts["note"], figures})
 		}
 	}
 	return steps, rows.Err()

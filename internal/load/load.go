@@ -40,6 +40,8 @@ type Job struct {
 	Reading tabular.Options
 	// Types are SQL's, by column.
 	Types map[string]string
+	// BoundFor are tables, which need not exist, that the rows may go on to.
+	BoundFor []string
 
 	meter tabular.Meter
 }
@@ -148,23 +150,33 @@ func (j *Job) findTarget(ctx context.Context, lake client.Client) (to *target, e
 			}
 			to.reading.Types = append(to.reading.Types, types.Column{Name: column, Type: t})
 		}
-		described, err := client.Texts(ctx, lake, "DESCRIBE "+name.SQL())
+		for _, table := range j.BoundFor {
+			if name, err := syntax.ParseName(parser, table); err == nil { // Whoever writes to it reports any trouble.
+				columns, _ := describe(ctx, lake, parser, name, false)
+				to.reading.Likely = append(to.reading.Likely, slices.DeleteFunc(columns, func(c types.Column) bool { return quote.Match(c.Name, types.Names(to.reading.Likely)) >= 0 })...)
+			}
+		}
+		columns, err := describe(ctx, lake, parser, name, options.Apply == "") // A merge's deletes need only their keys.
 		if errors.Is(err, fault.NotFound) {
 			return to.checkNew(ctx, lake, name)
 		}
-		if to.exists = err == nil; j.Mode == engine.Replace {
-			return err
-		}
-		for _, row := range described {
-			t, unknown := parser.ParseType(row[1])
-			if unknown != nil { // The lake then converts the text.
-				t = types.SQL{Kind: types.Varchar}
-			}
-			// A merge's deletes need only their keys.
-			to.reading.Table = append(to.reading.Table, types.Column{Name: row[0], Type: t, NotNull: row[2] == "NO" && options.Apply == ""})
+		if to.exists = err == nil; j.Mode != engine.Replace {
+			to.reading.Table = columns
 		}
 		return err
 	})
+}
+
+func describe(ctx context.Context, lake client.Client, parser *duckdb.Conn, table syntax.Name, withNotNull bool) (columns []types.Column, _ error) {
+	described, err := client.Texts(ctx, lake, "DESCRIBE "+table.SQL())
+	for _, row := range described {
+		t, unknown := parser.ParseType(row[1])
+		if unknown != nil { // The lake then converts the text.
+			t = types.SQL{Kind: types.Varchar}
+		}
+		columns = append(columns, types.Column{Name: row[0], Type: t, NotNull: row[2] == "NO" && withNotNull})
+	}
+	return columns, err
 }
 
 func (to *target) checkNew(ctx context.Context, lake client.Client, name syntax.Name) error {

@@ -31,6 +31,7 @@ func ParseExpression(conn *duckdb.Conn, text string) (Expression, error) {
 	if err != nil {
 		return Expression{}, err
 	}
+	p.requireOneValue()
 	expression := p.logic()
 	return expression, p.err
 }
@@ -41,12 +42,32 @@ func ParseOrdering(conn *duckdb.Conn, text string) (items []Ordering, err error)
 	if err != nil {
 		return nil, err
 	}
+	p.requireOneValue()
 	p.each(func(item *parser) {
 		ordering := Ordering{Expression: item.before("ASC", "DESC", "NULLS").unwrapped().whole()}
 		ordering.Descending, ordering.NullsFirst = item.oneOf("ASC", "DESC") == "DESC", item.oneOf("NULLS FIRST", "NULLS LAST") == "NULLS FIRST"
 		items = append(items, ordering)
 	})
 	return items, p.err
+}
+
+// requireOneValue refuses what would make several columns or rows, or take another's parameter.
+func (p *parser) requireOneValue() {
+	for i, token := range p.tokens {
+		if token.Text == "?" || paramAt(p.tokens, i) != "" {
+			p.unsupported("SQL within a text cannot have parameters")
+		}
+	}
+	for rest := *p; !rest.done(); {
+		switch {
+		case rest.at("COLUMNS ("), rest.at("unnest ("), rest.at("unlist ("):
+			p.unsupported("it must give one value for a row, so %s can stand only within a subquery", rest.tokens[0].Text)
+		case rest.at("(") && is(rest.tokens[1], queryWords...):
+			rest.parenthesized()
+		default:
+			rest.take(1)
+		}
+	}
 }
 
 func newFragmentParser(conn *duckdb.Conn, text string) (*parser, error) {

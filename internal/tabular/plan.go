@@ -57,6 +57,10 @@ func (p planner) plan() (*column, error) {
 			index = -1
 		} else {
 			declared := findColumn(p.options.Table, group.name)
+			if likely := findColumn(p.options.Likely, group.name); likely != nil && (likely.Type.Kind == types.Varchar ||
+				converts(likely.Type) && p.sawAll() && !slices.ContainsFunc(group.found, func(e *evidence) bool { return e.values > 0 })) {
+				declared = likely
+			}
 			if typed := findColumn(p.options.Types, group.name); typed != nil {
 				given = slices.DeleteFunc(given, func(c types.Column) bool { return c.Name == typed.Name })
 				declared = &types.Column{Type: typed.Type, NotNull: declared != nil && declared.NotNull}
@@ -149,7 +153,7 @@ func (p planner) nameOf(e *evidence, t *textFile, root *evidence) string {
 	} else if nameless {
 		return ""
 	}
-	if known := findColumn(p.options.Table, e.name); known != nil && cmp.Or(root.byName[strings.ToLower(known.Name)], e) == e {
+	if known := cmp.Or(findColumn(p.options.Table, e.name), findColumn(p.options.Likely, e.name)); known != nil && cmp.Or(root.byName[strings.ToLower(known.Name)], e) == e {
 		return known.Name
 	}
 	if t.layout == nil || p.options.KeepNames || p.options.Columns != nil {

@@ -43,6 +43,8 @@ type Options struct {
 	RowsAt string
 	// Table has the columns that the rows are meant for. Types come before those, and each must be in the files.
 	Table, Types []types.Column
+	// Likely are columns that the rows may end up in. One counts if it is text, or if the files have no value to guess from.
+	Likely []types.Column
 }
 
 // Files are open for reading.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/mergerule"
@@ -50,8 +51,8 @@ func compare(c *call) Result {
 		with = m.source.shared(`"$$events"`, "{events}") + ",\n" + m.target.shared(`"$$states"`, "{states}") + `,
 "$$changes" AS MATERIALIZED (` + pairs + ")"
 		changes = `(FROM "$$changes" WHERE NOT EXISTS ({source repeats}) AND NOT EXISTS ({target repeats}))`
-		p["source repeats"] = repeats(`(FROM "$$events" AS s SEMI JOIN "$$changes" AS t ON `+m.sameKeysAs(m.source)+")", m.keys, m.source.Name, "rows")
-		p["target repeats"] = repeats(`(FROM "$$states" AS s SEMI JOIN "$$changes" AS t ON `+m.sameKeysAs(m.target)+")", m.keys, m.target.Name,
+		p["source repeats"] = repeats(`(FROM "$$events" AS s SEMI JOIN "$$changes" AS t ON `+m.sameKeys(m.source)+")", m.keys, m.source.Name, "rows")
+		p["target repeats"] = repeats(`(FROM "$$states" AS s SEMI JOIN "$$changes" AS t ON `+m.sameKeys(m.target)+")", m.keys, m.target.Name,
 			"live rows; if it keeps versions, set order_column or end_column")
 	}
 	return Result{p.fill("WITH " + with + `
@@ -67,12 +68,23 @@ func repeats(rows string, keys []string, name, what string) string {
 
 // events are the source's rows. If those are changes themselves, each deletes or upserts as it would in APPLY.
 func (m *comparison) events() string {
+	var converted []string
+	for _, key := range m.keys { // As APPLY would store them.
+		given, stored := m.column("keys", key, m.source), m.column("keys", key, m.target)
+		if given.Type.Text != stored.Type.Text && (!given.Type.Kind.IsInteger() || !stored.Type.Kind.IsInteger()) {
+			converted = append(converted, types.Cast(quote.Name(given.Name), stored.Type)+" AS "+quote.Name(given.Name))
+		}
+	}
+	row := "*"
+	if converted != nil {
+		row += " REPLACE (" + commas(converted) + ")"
+	}
 	if !m.source.has(mergerule.ChangeTypeColumn) {
-		return "SELECT *, false AS " + deletes + " FROM " + m.source.SQL
+		return "SELECT " + row + ", false AS " + deletes + " FROM " + m.source.SQL
 	}
 	operation := "CAST(" + mergerule.ChangeTypeColumn + " AS VARCHAR)"
 	unknown := mergerule.Message(mergerule.ChangeTypeColumn+" is ", operation, " for the key ", mergerule.KeyText(m.keys), "; it must be "+mergerule.Operations)
-	return "FROM (SELECT *, " + mergerule.Deletes(operation, "error("+unknown+")") + " AS " + deletes + " FROM " + m.source.SQL + ") WHERE " + deletes + " IS NOT NULL"
+	return "FROM (SELECT " + row + ", " + mergerule.Deletes(operation, "error("+unknown+")") + " AS " + deletes + " FROM " + m.source.SQL + ") WHERE " + deletes + " IS NOT NULL"
 }
 
 // states are the target's live rows. A table that APPLY keeps as SCD2 or HISTORY is known by its columns.
@@ -108,43 +120,26 @@ func (m *comparison) states() string {
 	return "SELECT *, true AS " + live + " FROM " + rows + " " + mergerule.Latest(m.keys, order+" DESC")
 }
 
-// sameKeys compares the rows of two relations, s and t, in the target's types.
-func (m *comparison) sameKeys(s, t *Relation) string {
+// sameKeys compares rows s and t. NULL can match only if the key may have it in each of some relations.
+func (m *comparison) sameKeys(relations ...*Relation) string {
 	return all(each(m.keys, func(_ int, key string) string {
-		stored := m.column("keys", key, m.target)
-		value := func(alias string, r *Relation) string {
-			column := m.column("keys", key, r)
-			if isText(column) != isText(stored) {
-				return types.Cast(alias+quote.Name(column.Name), stored.Type)
-			}
-			return alias + quote.Name(column.Name)
-		}
-		return mergerule.SameKey(value("s.", s), value("t.", t), !m.column("keys", key, s).NotNull && !m.column("keys", key, t).NotNull)
+		return mergerule.SameKey("s."+quote.Name(key), "t."+quote.Name(key), !slices.ContainsFunc(relations, func(r *Relation) bool { return m.column("keys", key, r).NotNull }))
 	}))
 }
 
-// sameKeysAs compares a relation s with the changes t, whose keys are the source's or the target's.
-func (m *comparison) sameKeysAs(r *Relation) string {
-	changes := &Relation{Columns: slices.Clone(m.source.Columns)}
-	for i := range changes.Columns {
-		changes.Columns[i].NotNull = false
-	}
-	return m.sameKeys(r, changes)
-}
-
-func isText(c types.Column) bool { return c.Type.Kind == types.Varchar }
+func isText(c types.Column) bool { return c.Type.Kind == types.Varchar || c.Type.Kind == types.Enum }
 
 // columns returns what the join keeps of each of the source's columns, and what the output makes of that.
 func (m *comparison) columns() (paired, outputs []string) {
 	for i, column := range m.source.Columns {
 		name := quote.Name(column.Name)
 		stored, isStored := m.target.find(column.Name)
-		old := "t." + quote.Name(stored.Name)
+		fresh, old := "s."+name, "t."+name
 		switch {
 		case !isStored:
 			old = "NULL"
-		case isText(column) != isText(stored):
-			old = types.Cast(old, column.Type)
+		case column.Type.Text != stored.Type.Text && (isText(column) || isText(stored)) && !lists(m.keys, column.Name): // Only text holds both as they are.
+			fresh, old = "CAST("+fresh+" AS VARCHAR)", "CAST("+old+" AS VARCHAR)"
 		}
 		switch {
 		case lists([]string{mergerule.ChangeTypeColumn}, column.Name):
@@ -153,7 +148,7 @@ func (m *comparison) columns() (paired, outputs []string) {
 		case lists(m.keys, column.Name):
 			paired, outputs = append(paired, "s."+name), append(outputs, name)
 		default:
-			paired = append(paired, "s."+name, old+" AS "+hidden("old", i))
+			paired = append(paired, fresh+" AS "+name, old+" AS "+hidden("old", i))
 			outputs = append(outputs, `CASE WHEN "$$old" OR "$$kind" = 'D' THEN `+hidden("old", i)+" ELSE "+name+" END AS "+name)
 		}
 	}
@@ -186,13 +181,20 @@ func (m *comparison) changed() string {
 		incoming, _ := m.source.find(name)
 		stored, _ := m.target.find(name)
 		s, t := "s."+quote.Name(incoming.Name), "t."+quote.Name(stored.Name)
-		if incoming.Type.Text == stored.Type.Text || stored.Type.Fields != nil {
+		if incoming.Type.Text == stored.Type.Text || !sameShape(incoming.Type, stored.Type) {
 			return tolerances[name].Differs(s, t, stored.Type)
 		}
 		// As APPLY would store it, or a value that the table rounds would be a change every time.
 		converted := "TRY_CAST(" + s + " AS " + stored.Type.Text + ")"
 		return tolerances[name].Differs(converted, t, stored.Type) + " OR " + converted + " IS NULL AND " + s + " IS NOT NULL"
 	}))
+}
+
+// sameShape reports whether a cast between two types keeps every field.
+func sameShape(a, b types.SQL) bool {
+	return a.Kind == types.Null || slices.EqualFunc(a.Fields, b.Fields, func(x, y types.Column) bool {
+		return (a.Kind != types.Struct || strings.EqualFold(x.Name, y.Name)) && sameShape(x.Type, y.Type)
+	})
 }
 
 func isNumber(c types.Column) bool {
@@ -215,7 +217,7 @@ func (m *comparison) tracked() (tracked []string) {
 		}
 	}
 	for _, name := range m.source.names() {
-		if lists(m.keys, name) || lists(ignored, name) || only != nil && !lists(only, name) || lists([]string{mergerule.ChangeTypeColumn}, name) {
+		if lists(m.keys, name) || lists(ignored, name) || only != nil && !lists(only, name) || lists([]string{mergerule.ChangeTypeColumn}, name) || IsMark(name) && !m.target.has(name) {
 			continue
 		}
 		if !m.target.has(name) {

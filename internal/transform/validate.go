@@ -28,6 +28,9 @@ func validate(c *call) Result {
 		}
 		for _, rule := range c.pairs(severity) {
 			name, breaks := rulePrefix+rule.name, hidden("breaks", len(checks))
+			if rule.null {
+				c.failf("the rule %s is NULL", rule.name)
+			}
 			if source.has(name) || lists(taken, name) {
 				c.failf("there are two rules named %s", rule.name)
 			}
