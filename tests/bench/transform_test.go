@@ -126,7 +126,7 @@ func BenchmarkTransform(b *testing.B) {
 					return askEmbedded(b, db, checksum(query))
 				}})
 			}
-			race(b, c.name, 5, contender{run: func(int) (time.Duration, answer) { return s.ask(checksum("FROM " + c.call)) }}, others...)
+			race(b, c.name, 3, contender{run: func(int) (time.Duration, answer) { return s.ask(checksum("FROM " + c.call)) }}, others...)
 		})
 	}
 }
