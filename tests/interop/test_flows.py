@@ -29,7 +29,9 @@ def test_the_example_looks_orders_up_as_of_their_date(server):
 
 
 def test_a_flow_may_be_saved_as_utf16(server, tmp_path):
-    (tmp_path / "flow.yaml").write_text("source:\n  query: SELECT 'é' AS id\ninto: t\nmode: append\n", encoding="utf-16")
+    (tmp_path / "flow.yaml").write_text(
+        "source:\n  query: SELECT 'é' AS id\ninto: t\nmode: append\n", encoding="utf-16"
+    )
     output_of(server.program, "run", "--url", server.url, tmp_path / "flow.yaml")
     assert server.run("FROM t") == [("é",)]
 
