@@ -69,8 +69,8 @@ def test_postgres_to_the_lake_and_to_delta(start, pg, tmp_path):
         "it's \\",
     )
     assert server.run("FROM t WHERE id = 1") == [first]
-    exported = DeltaTable(tmp_path / "out/t").to_pyarrow_table(engine="datafusion").sort_by("id")
-    assert (exported.num_rows, tuple(exported.slice(0, 1).to_pylist()[0].values())) == (200000, first)
+    exported = DeltaTable(tmp_path / "out/t").to_pyarrow_table(engine="datafusion").to_pylist()
+    assert (len(exported), [tuple(row.values()) for row in exported if row["id"] == 1]) == (200000, [first])
     assert server.run("SELECT rows_in, rows_out FROM sys.flow_runs")[3:] == [(200000, 200000), (200000, 0), (200000, 0)]
     assert "hunter2" not in str(server.run("FROM sys.queries") + server.run("FROM sys.flow_runs"))
 
