@@ -41,5 +41,9 @@ func (e *Engine) Authenticate(ctx context.Context, credentials Credentials) (Log
 	return login, err
 }
 
+// Token returns a bearer token that Authenticate takes for a login until that expires, here and in every
+// engine with the same ClusterKey and users.
+func (e *Engine) Token(login Login) string { return e.logins.Pass(login) }
+
 // IsOpen reports whether Authenticate lets every caller in.
 func (e *Engine) IsOpen() bool { return e.logins.IsOpen() }

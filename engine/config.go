@@ -30,10 +30,13 @@ const (
 	DefaultCatalogCacheExpiry      = time.Minute
 	DefaultQueueTimeout            = 10 * time.Minute
 	DefaultSyncInterval            = 5 * time.Second
+	DefaultLeaseTimeout            = 10 * time.Second
 	DefaultAddressRate             = address.DefaultRate
 	// DefaultMaxQueries applies unless twice the threads is more.
 	DefaultMaxQueries = 16
 )
+
+const minLeaseTimeout = 100 * time.Millisecond
 
 // Config is fixed when an Engine opens. The zero value is ready to use.
 type Config struct {
@@ -57,8 +60,16 @@ type Config struct {
 	ExportPaths []string
 	// UpkeepInterval is the time between two rounds over the tables that have the property flightlake.upkeep.
 	UpkeepInterval time.Duration
-	// Sync, unless nil, has the engine follow the PostgreSQL tables of the warehouse's sync groups.
+	// Sync, unless nil, has the engine compete for the lake's lease. While it holds that, it follows the PostgreSQL tables
+	// of the sync groups, and does upkeep. With nil, it does upkeep regardless of other engines.
 	Sync *Sync
+	// ServerName tells this engine from the lake's others. By default it is the machine's name and the process's number.
+	ServerName string
+	// ClusterKey signs tokens and encrypts sync's passwords, and so must be the same in all engines of a lake. By
+	// default one is made, and kept in the Dir of Sync if there is one.
+	ClusterKey string
+	// LeaseTimeout is how long the holder may be silent before another takes over, with a PostgreSQL or REST catalog.
+	LeaseTimeout time.Duration
 	// AddressService validates postal addresses for flows.
 	AddressService AddressService
 
@@ -113,7 +124,7 @@ type Config struct {
 
 // Sync says how tables follow PostgreSQL's. The zero value is ready to use.
 type Sync struct {
-	// Dir keeps the groups, with their passwords. By default it is .sync in the LocalDir.
+	// Dir keeps the key that is made and, unless the catalog does, the lease and the groups. By default it is .cluster in the LocalDir.
 	Dir string
 	// Conninfo is that of the group default.
 	Conninfo string
@@ -151,6 +162,9 @@ func (c Config) Resolved() (Config, error) {
 // resolve fills in the defaults, and makes every path absolute and free of links.
 func (c Config) resolve() (_ Config, err error) {
 	if err := c.resolvePlaces(); err != nil {
+		return c, err
+	}
+	if err := c.resolveCluster(); err != nil {
 		return c, err
 	}
 	if err := c.s3Config().Check(); err != nil {

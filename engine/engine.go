@@ -24,8 +24,8 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/gate"
+	"github.com/flightlake/flightlake/internal/lease"
 	"github.com/flightlake/flightlake/internal/localio"
-	"github.com/flightlake/flightlake/internal/pgsync"
 	"github.com/flightlake/flightlake/internal/restcatalog"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
@@ -63,9 +63,9 @@ type Engine struct {
 	files     *datafile.Writer
 	appends   change.Appends
 	shared    *bind.Shared
-	upkeep    *upkeep
+	lease     *lease.Keeper // Nil unless the engine takes part.
+	duties    atomic.Pointer[duties]
 	backups   *backupWatch
-	sync      *pgsync.Service  // Nil unless it is to run.
 	addresses *address.Service // Nil unless it is configured.
 	flowRuns  *dataflow.History
 	logins    *auth.Authenticator
@@ -103,10 +103,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		return nil, errors.Join(err, e.Close())
 	}
 	if !config.ReadOnly {
-		if e.upkeep = newUpkeep(e); config.Sync != nil {
-			e.sync = e.startSync()
-		}
-		e.upkeep.running.Go(e.upkeep.run)
+		e.startBackground()
 	}
 	return e, nil
 }
@@ -146,6 +143,9 @@ func (e *Engine) open(ctx context.Context) (err error) {
 	if err := e.askCatalog(ctx); err != nil {
 		return err
 	}
+	if e.logins.Key, err = c.key(); err != nil {
+		return err
+	}
 	if e.scratch, err = localio.NewScratch(c.DataDir); err != nil {
 		return err
 	}
@@ -181,7 +181,8 @@ func (e *Engine) Ready(ctx context.Context) error {
 
 // Close closes every session, and then the warehouse.
 func (e *Engine) Close() error {
-	errs := []error{e.sync.Close()}
+	e.lease.Close()
+	var errs []error
 	e.mu.Lock()
 	sessions := e.sessions
 	e.sessions = nil
@@ -192,8 +193,8 @@ func (e *Engine) Close() error {
 	for session := range sessions {
 		errs = append(errs, session.Close())
 	}
-	if e.upkeep != nil {
-		e.upkeep.running.Wait()
+	if d := e.duties.Load(); d != nil {
+		d.upkeep.running.Wait()
 	}
 	e.backups.close()
 	e.addresses.Close()

@@ -109,7 +109,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		send(counter, "cache_misses_total", "Lookups that had to load.", c.Misses, label)
 		send(counter, "cache_evictions_total", "Entries dropped for size or age.", c.Evictions, label)
 	}
-	for _, source := range e.sync.Statuses() {
+	send(gauge, "lease_held", "1 while this server holds the lease, and so runs sync and upkeep.", map[bool]int64{true: 1}[e.HoldsLease()], nil)
+	for _, source := range e.runningSync().Statuses() {
 		labels := prometheus.Labels{"source": source.Label, "target": source.Target}
 		send(gauge, "sync_lag_bytes", "PostgreSQL's log beyond what a target has of a source.", source.LagBytes, labels)
 		send(gauge, "sync_lag_seconds", "Age of the oldest change that has arrived and is not applied.", int64(source.Lag.Seconds()), labels)

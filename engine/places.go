@@ -14,7 +14,7 @@ import (
 	"github.com/flightlake/flightlake/s3io"
 )
 
-const syncDir = ".sync"
+const clusterDir = ".cluster"
 
 // resolvePlaces fills in the paths, and makes each absolute and free of links.
 func (c *Config) resolvePlaces() (err error) {
@@ -62,7 +62,7 @@ func (c *Config) resolveSync(local string) (err error) {
 	} else if c.Sync.Interval < 0 {
 		return fault.Invalid.Errorf("sync_interval cannot be negative")
 	}
-	c.Sync = &Sync{Dir: cmp.Or(c.Sync.Dir, filepath.Join(cmp.Or(local, c.DataDir), syncDir)), Conninfo: c.Sync.Conninfo, Interval: cmp.Or(c.Sync.Interval, DefaultSyncInterval)}
+	c.Sync = &Sync{Dir: cmp.Or(c.Sync.Dir, filepath.Join(cmp.Or(local, c.DataDir), clusterDir)), Conninfo: c.Sync.Conninfo, Interval: cmp.Or(c.Sync.Interval, DefaultSyncInterval)}
 	c.Sync.Dir, err = resolvePath(c.Sync.Dir)
 	return err
 }

@@ -14,29 +14,31 @@ import (
 	"github.com/flightlake/flightlake/internal/syntax"
 )
 
-func (e *Engine) startSync() *pgsync.Service {
-	c := e.config
-	return pgsync.Start(pgsync.Config{
-		Lake: syncLake{e.internalSession()}, Dir: c.Sync.Dir, Scratch: e.scratch.Dir, Conninfo: c.Sync.Conninfo, Interval: c.Sync.Interval, Logger: c.Logger,
-	})
-}
-
-// syncService is for those who may see and manage it.
-func (s *Session) syncService() (*pgsync.Service, error) {
+// maySync is for those who may see and manage it.
+func (s *Session) maySync() error {
 	switch e := s.engine; {
 	case !s.user.RunsServer():
-		return nil, fault.Denied.Errorf("sync is for admins of all schemas, which user %s is not", s.user.Name)
+		return fault.Denied.Errorf("sync is for admins of all schemas, which user %s is not", s.user.Name)
 	case e.config.ReadOnly:
-		return nil, fault.Denied.Errorf("the server is read_only, and runs no sync")
-	case e.sync == nil:
-		return nil, fault.Unsupported.Errorf("sync runs only in a server; start flightlake serve, and connect with --url")
-	default:
-		return e.sync, nil
+		return fault.Denied.Errorf("the server is read_only, and runs no sync")
+	case e.lease == nil:
+		return fault.Unsupported.Errorf("sync runs only in a server; start flightlake serve, and connect with --url")
 	}
+	return nil
+}
+
+func (e *Engine) syncService(ctx context.Context) (*pgsync.Service, error) {
+	if service := e.runningSync(); service != nil {
+		return service, nil
+	}
+	return nil, e.syncElsewhere(ctx)
 }
 
 func (w *write) callSync(scope *bind.Scope, call *syntax.Procedure) ([][]any, error) {
-	service, err := w.syncService()
+	if err := w.maySync(); err != nil {
+		return nil, err
+	}
+	service, err := w.engine.syncService(w.ctx)
 	if err != nil {
 		return nil, err
 	}

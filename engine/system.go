@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/pgsync"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -42,18 +43,20 @@ var systemTables = map[string]struct {
 func (s *Session) systemTable(ident catalog.Ident) (*inspect.Table, error) {
 	name := ident.Name
 	if ident.Schema == inspect.SyncSchema {
-		service, err := s.syncService()
-		if err != nil {
+		if err := s.maySync(); err != nil {
 			return nil, err
 		}
-		return service.Table(name)
+		return pgsync.Table(name, s.engine.syncService)
+	}
+	if name == "lease" {
+		return s.engine.leaseTable(), nil
 	}
 	if name == "flow_runs" {
 		return s.engine.flowRuns.Table(s.user.Oversees), nil
 	}
 	table, known := systemTables[name]
 	if !known {
-		return nil, fault.NotFound.Errorf("no table sys.%s; the schema has flow_runs, %s", name, strings.Join(slices.Sorted(maps.Keys(systemTables)), ", "))
+		return nil, fault.NotFound.Errorf("no table sys.%s; the schema has flow_runs, lease, %s", name, strings.Join(slices.Sorted(maps.Keys(systemTables)), ", "))
 	}
 	return &inspect.Table{Columns: table.columns, Rows: func(context.Context) ([][]any, error) { return table.rows(s), nil }}, nil
 }

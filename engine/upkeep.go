@@ -11,6 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/maintain"
+	"github.com/flightlake/flightlake/internal/pgsync"
 )
 
 // commitsPerUpkeep to one table bring its upkeep forward, so that a busy table stays as tidy as a quiet one.
@@ -19,6 +20,7 @@ const commitsPerUpkeep = 16
 // upkeep does in the background what tables ask for with the property flightlake.upkeep.
 type upkeep struct {
 	session *Session
+	sync    *pgsync.Service // May be nil.
 	due     chan catalog.Ident
 	running sync.WaitGroup
 
@@ -26,10 +28,10 @@ type upkeep struct {
 	commits map[catalog.Ident]int
 }
 
-// newUpkeep notes commits at once, and acts on them when it is run.
-func newUpkeep(e *Engine) *upkeep {
-	u := &upkeep{session: e.internalSession(), due: make(chan catalog.Ident, 64), commits: map[catalog.Ident]int{}}
-	e.committer.Committed = u.noteCommit
+// startUpkeep works in a session, until that is closed.
+func startUpkeep(session *Session, service *pgsync.Service) *upkeep {
+	u := &upkeep{session: session, sync: service, due: make(chan catalog.Ident, 64), commits: map[catalog.Ident]int{}}
+	u.running.Go(u.run)
 	return u
 }
 
@@ -52,7 +54,6 @@ func (u *upkeep) noteCommit(t *catalog.Table) {
 	}
 }
 
-// run ends with the session.
 func (u *upkeep) run() {
 	ctx := u.session.alive
 	rounds := time.NewTicker(u.session.engine.config.UpkeepInterval)
@@ -93,7 +94,7 @@ func (u *upkeep) tend(ctx context.Context, ident catalog.Ident) {
 	for _, expire := range []bool{false, true} {
 		job := &maintain.Upkeep{Table: ident, Expire: expire}
 		err := u.attempt(ctx, job, nil)
-		if errors.Is(err, fault.Conflict) && u.session.engine.sync.Writes(ident) {
+		if errors.Is(err, fault.Conflict) && u.sync.Writes(ident) {
 			err = u.attempt(ctx, job, []catalog.Ident{ident})
 		}
 		u.report(ctx, ident.String(), err)

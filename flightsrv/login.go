@@ -2,15 +2,12 @@ package flightsrv
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/subtle"
+	"errors"
 	"net"
-	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -18,11 +15,6 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/auth"
-)
-
-const (
-	tokenPrefix   = "flightlake-"
-	sessionCookie = "flightlake-session"
 )
 
 // connection is what the server remembers of one.
@@ -54,37 +46,8 @@ func lastHeader(ctx context.Context, name string) string {
 	return values[len(values)-1]
 }
 
-// tokenOf returns the token of a login to this server, if the call has one.
-func tokenOf(ctx context.Context) (string, bool) {
-	header := lastHeader(ctx, "authorization")
-	if header == "" {
-		cookie, err := (&http.Request{Header: http.Header{"Cookie": metadata.ValueFromIncomingContext(ctx, "cookie")}}).Cookie(sessionCookie)
-		if err != nil {
-			return "", false
-		}
-		return cookie.Value, true
-	}
-	scheme, token, _ := strings.Cut(header, " ")
-	return token, strings.EqualFold(scheme, "bearer") && strings.HasPrefix(token, tokenPrefix)
-}
-
-// offerToken gives a caller without credentials a token, in the form that its driver sends back unasked.
-// Drivers reconnect silently, and without one the next statement could run in another schema.
-func offerToken(ctx context.Context) string {
-	if lastHeader(ctx, "authorization") != "" {
-		return ""
-	}
-	token := tokenPrefix + rand.Text()
-	header := metadata.Pairs("set-cookie", sessionCookie+"="+token)
-	if calledBy(ctx, adbc) {
-		header = metadata.Pairs("authorization", "Bearer "+token)
-	}
-	_ = grpc.SetHeader(ctx, header) // Then the session is known by its connection alone.
-	return token
-}
-
-func (s *sessions) authenticate(ctx context.Context) (engine.Login, error) {
-	given, conn := engine.Credentials{Authorization: lastHeader(ctx, "authorization")}, connectionOf(ctx)
+func (s *sessions) authenticate(ctx context.Context, authorization string) (engine.Login, error) {
+	given, conn := engine.Credentials{Authorization: authorization}, connectionOf(ctx)
 	if last := conn.last.Load(); last != nil && subtle.ConstantTimeCompare([]byte(last.header), []byte(given.Authorization)) == 1 &&
 		(last.login.Expires.IsZero() || time.Now().Before(last.login.Expires)) {
 		return last.login, nil
@@ -102,23 +65,29 @@ func (s *sessions) authenticate(ctx context.Context) (engine.Login, error) {
 	return login, err
 }
 
-// login checks a caller's credentials, and returns the token of a new session.
+// login checks a caller's credentials, and returns the token of a new session. The token of a session that is
+// not here will do for credentials.
 func (s *sessions) login(ctx context.Context) (string, error) {
+	authorization := lastHeader(ctx, "authorization")
 	if token, ok := tokenOf(ctx); ok { // JDBC shakes hands with a token too.
 		known, err := s.enter(ctx, func(*session) error { return nil })
 		if err == nil {
 			s.leave(known)
 		}
-		return token, err
+		_, loginToken := splitToken(token)
+		if _, gone := errors.AsType[sessionGone](err); !gone || loginToken == "" {
+			return token, err
+		}
+		authorization = "Bearer " + loginToken
 	}
-	login, err := s.authenticate(ctx)
+	login, err := s.authenticate(ctx, authorization)
 	if err != nil {
 		return "", err
 	}
 	if limit := time.Now().Add(s.config.TokenLifetime); login.Expires.IsZero() || login.Expires.After(limit) {
 		login.Expires = limit
 	}
-	token := tokenPrefix + rand.Text()
+	token := s.newToken(login)
 	added, err := s.add(ctx, token, login)
 	if err != nil {
 		return "", err

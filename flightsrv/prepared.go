@@ -71,7 +71,7 @@ func lookup(ctx context.Context, handle []byte, change func(*prepared)) (prepare
 	defer s.mu.Unlock()
 	p := s.prepared[string(handle)]
 	if p == nil {
-		return prepared{}, status.Error(codes.NotFound, "the session has no such prepared statement: it was closed, or the connection was lost")
+		return prepared{}, status.Error(codes.NotFound, "the session has no such prepared statement: it was closed, or the connection was lost or now leads to another server")
 	}
 	if change != nil {
 		change(p)

@@ -189,7 +189,7 @@ func (s *Server) call(ctx context.Context, method string, handle func(context.Co
 		}
 		return nil
 	})
-	if method == flightMethods+"DoAction" && (errors.Is(err, errSessionEnded) || errors.Is(err, errAbandoned)) {
+	if _, gone := errors.AsType[sessionGone](err); gone && method == flightMethods+"DoAction" {
 		return handle(context.WithValue(ctx, endedKey{}, err))
 	} else if err != nil {
 		return err

@@ -17,9 +17,15 @@ import (
 	"github.com/flightlake/flightlake/internal/activity"
 )
 
-var (
-	errSessionEnded = status.Error(codes.Unauthenticated, "the session has ended or its token has expired, or the server has restarted; connect again")
-	errAbandoned    = status.Error(codes.Unauthenticated, "the session passed idle_timeout, and its transaction was rolled back, if it had one; connect again")
+// sessionGone is the error for a call whose session this server does not have.
+type sessionGone string
+
+func (e sessionGone) Error() string              { return string(e) }
+func (e sessionGone) GRPCStatus() *status.Status { return status.New(codes.Unauthenticated, string(e)) }
+
+const (
+	errSessionEnded sessionGone = "the session has ended or its token has expired, or the server has restarted; connect again"
+	errAbandoned    sessionGone = "the session passed idle_timeout, and its transaction was rolled back, if it had one; connect again"
 )
 
 // session is an engine's session with the state that the protocol adds.
@@ -85,18 +91,22 @@ func (s *sessions) enter(ctx context.Context, admit func(existing *session) erro
 	token, hasToken := tokenOf(ctx)
 	if key = token; !hasToken {
 		var err error
-		if login, err = s.authenticate(ctx); err != nil {
+		if login, err = s.authenticate(ctx, lastHeader(ctx, "authorization")); err != nil {
 			return nil, err
 		}
-		// Each call brings its own credentials, so the session can outlive the first of them.
-		key, login.Expires = caller{connectionOf(ctx), login.Name, login.Role}, time.Time{}
+		if key = (caller{connectionOf(ctx), login.Name, login.Role}); !tradesToken(ctx) {
+			login.Expires = time.Time{} // Each call brings its own credentials, so the session can outlive the first of them.
+		}
+		if token, hasToken = cookieOf(ctx); hasToken {
+			key = escorted(token, login.User)
+		}
 	}
 	found, err := s.find(connectionOf(ctx), key, admit)
 	switch {
 	case found != nil || err != nil:
 		return found, err
 	case hasToken:
-		return nil, errSessionEnded
+		return nil, s.noSession(token)
 	}
 	return s.add(ctx, key, login)
 }
@@ -149,9 +159,8 @@ func (s *sessions) add(ctx context.Context, key any, login engine.Login) (*sessi
 		added.timer = time.AfterFunc(s.config.IdleTimeout, func() { s.timeOut(added) })
 		s.open[key], s.byName[added.name] = added, added
 		if _, byConnection := key.(caller); byConnection {
-			if added.offer = offerToken(ctx); added.offer != "" {
-				s.byOffer[added.offer] = added
-			}
+			added.offer = s.offerToken(ctx, login)
+			s.byOffer[added.offer] = added
 		}
 	}
 	added.calls, added.conn = added.calls+1, conn

@@ -16,7 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
-var errBadTicket = status.Error(codes.PermissionDenied, "the ticket is not one of this user's, or the session that asked for it has ended")
+var errBadTicket = status.Error(codes.PermissionDenied, "the ticket is not one of this user's, or the session that asked for it has ended or is on another server")
 
 // ticket holds all that DoGet needs, so the server keeps nothing for one that is never used. Its
 // session's name comes first, and its secret signs it.

@@ -15,7 +15,7 @@ import (
 // ingest or a listing, and keeps sending a prepared statement made under an earlier id.
 
 var errNoTransaction = status.Error(codes.InvalidArgument,
-	"the session has no such transaction: it has ended, or the connection was lost and it was rolled back")
+	"the session has no such transaction: it has ended, or the connection was lost and it was rolled back, or it is on another server")
 
 func (h *handler) BeginTransaction(ctx context.Context, _ flightsql.ActionBeginTransactionRequest) ([]byte, error) {
 	s := sessionOf(ctx)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -13,8 +14,10 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/crypto/bcrypt"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
@@ -42,12 +45,13 @@ func (a accessSettings) addTo(config *engine.Config) error {
 		return errors.New("password: " + hidden + " is what flightlake config prints in its place; give the password itself")
 	}
 	hash, err := engine.HashPassword(a.Login.Password)
-	config.Users = append(config.Users, a.admin(hash))
+	config.Users = append(config.Users, a.admin(hash, a.Login.Password))
 	return err
 }
 
-func (a accessSettings) admin(hash string) engine.Account {
-	return engine.Account{User: engine.User{Name: a.Login.User, Role: engine.Admin}, Hash: hash}
+// admin takes the password, if that is known, since each server makes another hash of it.
+func (a accessSettings) admin(hash, password string) engine.Account {
+	return engine.Account{User: engine.User{Name: a.Login.User, Role: engine.Admin}, Hash: hash, Stamp: password}
 }
 
 // generatedHashFile, in the warehouse, has the hash of the password that a server made for itself.
@@ -60,20 +64,30 @@ func (a accessSettings) addGenerated(config *engine.Config) (announce func(io.Wr
 		return nil, err
 	}
 	path := filepath.Join(dir, generatedHashFile)
+	password, renewal := rand.Text(), "delete "+path
 	stored, err := os.ReadFile(path)
-	if !errors.Is(err, fs.ErrNotExist) {
-		config.Users = []engine.Account{a.admin(strings.TrimSpace(string(stored)))}
+	if config.ClusterKey != "" { // So all servers make the same, and the file only tells whether it has been shown.
+		password, renewal = auth.Key(config.ClusterKey).Password(), "change cluster_key"
+		if bcrypt.CompareHashAndPassword(bytes.TrimSpace(stored), []byte(password)) != nil {
+			err = fs.ErrNotExist
+		}
+	}
+	hash, isNew := string(bytes.TrimSpace(stored)), errors.Is(err, fs.ErrNotExist)
+	if isNew {
+		hash, err = engine.HashPassword(password)
+	}
+	if config.Users = []engine.Account{a.admin(hash, "")}; config.ClusterKey != "" {
+		config.Users[0].Stamp = password
+	}
+	if !isNew {
 		return nil, err
 	}
-	password := rand.Text()
-	hash, err := engine.HashPassword(password)
-	config.Users = []engine.Account{a.admin(hash)}
 	return func(out io.Writer) error {
 		if err := errors.Join(os.MkdirAll(dir, 0o777), os.WriteFile(path, []byte(hash+"\n"), 0o600)); err != nil {
 			return err
 		}
 		_, err := fmt.Fprintf(out, "Other machines can reach this server, so it has made a password for user %s. It is shown only now:\n\n  %s\n\n"+
-			"For a new one, delete %s.\n\n", a.Login.User, password, path)
+			"For a new one, %s.\n\n", a.Login.User, password, renewal)
 		return err
 	}, err
 }

@@ -15,7 +15,7 @@ const hidden = "(hidden)"
 
 var (
 	addressPassword = regexp.MustCompile(`(://[^:/@]*:).*(@)|(password=)[^&]*`)
-	secretSettings  = []string{"password", "sync-conninfo", "address-key"}
+	secretSettings  = []string{"password", "sync-conninfo", "address-key", "cluster-key"}
 	secretProperty  = regexp.MustCompile(`(?i)secret|passw|token$|credential|sse\.key|^header\.`)
 )
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"syscall"
 	"time"
 
@@ -31,6 +32,10 @@ type serverSettings struct {
 	SyncConninfo string        `group:"Sync" placeholder:"CONNINFO" help:"The PostgreSQL database of the sync group default."`
 	SyncInterval time.Duration `group:"Sync" default:"${sync}" help:"Least time between two commits of a source that has few changes."`
 
+	ServerName   string        `group:"Replicas" placeholder:"NAME" help:"This server's name in sys.lease and in errors. By default it is the machine's, with the port."`
+	ClusterKey   string        `group:"Replicas" placeholder:"SECRET" help:"A secret that all servers of a lake share. It signs logins and encrypts sync's passwords."`
+	LeaseTimeout time.Duration `group:"Replicas" default:"${lease}" help:"How long the server that runs sync and upkeep may be silent before another takes over."`
+
 	Access accessSettings `embed:""`
 	TLS    serverTLS      `embed:""`
 	Engine engineSettings `embed:""`
@@ -39,6 +44,10 @@ type serverSettings struct {
 func (s *serverSettings) resolve(logs io.Writer) (config engine.Config, encryption *tls.Config, err error) {
 	config = s.Engine.config(logs)
 	config.Sync = &engine.Sync{Conninfo: s.SyncConninfo, Interval: s.SyncInterval}
+	config.ServerName, config.ClusterKey, config.LeaseTimeout = s.ServerName, s.ClusterKey, s.LeaseTimeout
+	if s.ClusterKey == hidden {
+		return config, nil, errors.New("cluster_key: " + hidden + " is what flightlake config prints in its place; give the key itself")
+	}
 	if err = s.Access.addTo(&config); err == nil {
 		config, err = config.Resolved()
 	}
@@ -102,6 +111,10 @@ func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 	}
 	defer p.flight.Close()
 	defer p.http.Close()
+	if c.Server.ServerName == "" {
+		machine, _ := os.Hostname() // The port is then all there is.
+		config.ServerName = fmt.Sprintf("%s:%d", machine, p.flight.Addr().(*net.TCPAddr).Port)
+	}
 	var announcePassword func(io.Writer) error
 	if p.reachFurther() && len(config.Users) == 0 && config.Issuer == nil {
 		if announcePassword, err = c.Server.Access.addGenerated(&config); err != nil {

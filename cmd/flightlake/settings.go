@@ -42,6 +42,7 @@ var defaults = kong.Vars{
 	"multipart":      humanize.IBytes(s3io.DefaultMultipartThreshold),
 	"buffers":        humanize.IBytes(s3io.DefaultBufferMemory),
 	"upkeep":         engine.DefaultUpkeepInterval.String(),
+	"lease":          engine.DefaultLeaseTimeout.String(),
 	"sync":           engine.DefaultSyncInterval.String(),
 	"address_rate":   strconv.Itoa(engine.DefaultAddressRate),
 	"http":           defaultHTTPAddress,

@@ -15,11 +15,14 @@ type Account struct {
 	User
 	// Hash is the password's, in bcrypt's format. Without one, the user logs in by a JWT or a client certificate.
 	Hash string
+	// Stamp is a secret that changes with the password, which ends the user's tokens. By default it is the Hash, so it is
+	// needed only where servers have different hashes of one password.
+	Stamp string
 }
 
 // Credentials are what a caller has shown.
 type Credentials struct {
-	// Authorization is the value of that header: Basic with a password, or Bearer with a JWT.
+	// Authorization is the value of that header: Basic with a password, or Bearer with a JWT or a server's token.
 	Authorization string
 	// CertificateName is the common name of a client certificate that has been verified.
 	CertificateName string
@@ -36,6 +39,9 @@ type Login struct {
 
 // Authenticator checks credentials. It is safe for concurrent use.
 type Authenticator struct {
+	// Key signs passes. It must be set before the first use.
+	Key Key
+
 	accounts  map[string]Account
 	passwords *passwords
 	throttle  *throttle
@@ -97,6 +103,9 @@ func (a *Authenticator) Authenticate(ctx context.Context, given Credentials) (Lo
 }
 
 func (a *Authenticator) byToken(ctx context.Context, token string) (Login, error) {
+	if strings.HasPrefix(token, PassPrefix) {
+		return a.byPass(token)
+	}
 	if a.tokens == nil {
 		return Login{}, fault.Unidentified.Errorf("the token is not one of this server's, which has no jwt_issuer; log in with a password")
 	}

@@ -115,6 +115,8 @@ func SchemaLabel(schema string) string {
 type Changes struct {
 	CreateSchemas, DropSchemas []string
 	Swaps                      []Swap
+	// term, unless zero, is that of the lease which the commit needs.
+	term int64
 }
 
 // Swap replaces one version of a table by another. A nil Base creates the table; a nil Next drops it.

@@ -101,6 +101,11 @@ func (c *external) Commit(ctx context.Context, changes Changes) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitPatience)
 	defer cancel()
+	if board, ok := BoardOf(c).(restBoard); ok && changes.term != 0 {
+		if sent, err := board.commit(ctx, c.abilities, changes); sent || err != nil {
+			return err
+		}
+	}
 	switch from, to, renames := changes.rename(); {
 	case renames:
 		return c.service.rename(ctx, from, to)

@@ -20,7 +20,9 @@ import (
 const (
 	postgresConnections = 8
 	// lockNames makes our servers take turns at creating and dropping. The number is arbitrary.
-	lockNames      = "SELECT pg_advisory_xact_lock(7380391754021)"
+	lockNames = "SELECT pg_advisory_xact_lock(7380391754021)"
+	// limitIdling keeps a server that froze within a commit from holding its tables, and the lease, for good.
+	limitIdling    = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
 	deadlockFound  = "40P01"
 	commitPatience = 2 * time.Minute
 )
@@ -116,7 +118,13 @@ func (c *postgres) Commit(ctx context.Context, changes Changes) error {
 			return fault.Unavailable.Errorf("write the catalog: %w", err)
 		}
 		defer tx.Rollback()
-		if err = c.checkNames(ctx, tx, changes, locations); err == nil {
+		if _, err = tx.ExecContext(ctx, limitIdling); err == nil {
+			err = c.holdTerm(ctx, tx, changes.term)
+		}
+		if err == nil {
+			err = c.checkNames(ctx, tx, changes, locations)
+		}
+		if err == nil {
 			err = c.writeChanges(ctx, tx, changes, locations)
 		}
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == deadlockFound {

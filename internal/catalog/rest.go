@@ -75,6 +75,9 @@ func (r *rest) schemas(ctx context.Context) (names []string, err error) {
 			return nil, err
 		}
 		for _, namespace := range page.Namespaces {
+			if namespace.Schema() == boardTable.Schema {
+				continue
+			}
 			path := "/namespaces?parent=" + r.Encode(namespace.Schema()) + "&"
 			if names = append(names, namespace.Schema()); nested && len(path) > len(paths[0]) {
 				paths = append(paths, path)
@@ -118,6 +121,9 @@ func (r *rest) tables(ctx context.Context, schema string) (map[string]bool, erro
 }
 
 func (r *rest) load(ctx context.Context, ident Ident) (*Table, error) {
+	if ident == boardTable {
+		return nil, nil
+	}
 	for _, kind := range r.kinds() {
 		var loaded restwire.Loaded
 		if err := r.Get(ctx, r.path(ident, kind), &loaded); restwire.Status(err) == http.StatusNotFound {

@@ -31,6 +31,9 @@ func (r *rest) change(ctx context.Context, method, path string, message any) err
 }
 
 func (r *rest) createSchema(ctx context.Context, name string) error {
+	if strings.EqualFold(name, boardTable.Schema) {
+		return errReserved
+	}
 	return r.change(ctx, http.MethodPost, "/namespaces", restwire.NamespaceInfo{Namespace: restwire.NamespaceOf(name), Properties: map[string]string{}})
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
-var errEnded = errors.New("the session has ended, with its settings, temporary tables and transaction")
+var errEnded = errors.New("the session has ended or is on another server, with its settings, temporary tables and transaction")
 
 // tabs are the sessions of open pages. The zero value is ready to use. The engine's end closes those that remain.
 type tabs struct {

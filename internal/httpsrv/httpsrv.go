@@ -69,7 +69,7 @@ func (c Config) console(door logins) http.Handler {
 func New(config Config) *http.Server {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(config.Engine.Metrics(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	guarded, door, metrics := http.NewServeMux(), newLogins(config), promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	guarded, door, metrics := http.NewServeMux(), logins{config}, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	guarded.Handle("GET /metrics", door.require(func(w http.ResponseWriter, r *http.Request, _ engine.User) { metrics.ServeHTTP(w, r) }))
 	guarded.Handle("/v1/", door.require(config.Engine.ServeCatalog))
 	guarded.HandleFunc("POST /v1/oauth/tokens", door.issueToken)
@@ -84,6 +84,13 @@ func New(config Config) *http.Server {
 		if err := config.Ready(r.Context()); err != nil {
 			config.Logger.Warn("the server is not ready", "error", err)
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	mux.HandleFunc("GET /leasez", func(w http.ResponseWriter, _ *http.Request) {
+		if !config.Engine.HoldsLease() {
+			http.Error(w, "not the holder", http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")

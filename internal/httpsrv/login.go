@@ -1,16 +1,13 @@
 package httpsrv
 
 import (
-	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/fault"
@@ -18,31 +15,16 @@ import (
 )
 
 const (
-	tokenPrefix   = "Bearer flightlake-http-"
 	tokenLifetime = time.Hour
-	maxTokens     = 100_000
 	maxFormBytes  = 64 << 10
 )
 
 // logins checks callers, and gives tokens to Iceberg's clients, which trade a password for one by OAuth 2.
-type logins struct {
-	Config
-	tokens *cache.LRU[engine.Login]
-}
-
-func newLogins(config Config) logins {
-	return logins{config, cache.NewLRU[engine.Login](cache.Limits{MaxBytes: maxTokens, MaxIdle: tokenLifetime})}
-}
+type logins struct{ Config }
 
 func (l logins) authenticate(r *http.Request, authorization string) (engine.Login, error) {
 	if l.needsCertificate() && len(r.TLS.VerifiedChains) == 0 {
 		return engine.Login{}, fault.Denied.Errorf("this server needs a client certificate")
-	}
-	if strings.HasPrefix(authorization, tokenPrefix) && !l.Engine.IsOpen() {
-		if login, known := l.tokens.Get(authorization); known && time.Now().Before(login.Expires) {
-			return login, nil
-		}
-		return engine.Login{}, fault.Unidentified.Errorf("the token has expired, or the server has restarted; get another")
 	}
 	host, _, _ := net.SplitHostPort(r.RemoteAddr) // Callers with no host count as one.
 	return l.Engine.Authenticate(r.Context(), engine.Credentials{Authorization: authorization, CertificateName: auth.CertificateName(r.TLS), Host: host})
@@ -78,11 +60,9 @@ func (l logins) issueToken(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusUnauthorized)
 		reply = map[string]any{"error": "invalid_client", "error_description": err.Error()}
 	} else {
-		header := tokenPrefix + rand.Text()
 		login.Expires = time.Now().Add(tokenLifetime)
-		l.tokens.Add(header, login, 1)
 		reply = map[string]any{
-			"access_token": strings.TrimPrefix(header, "Bearer "), "token_type": "bearer", "expires_in": int(tokenLifetime.Seconds()),
+			"access_token": l.Engine.Token(login), "token_type": "bearer", "expires_in": int(tokenLifetime.Seconds()),
 			"issued_token_type": "urn:ietf:params:oauth:token-type:access_token",
 		}
 	}

@@ -124,6 +124,9 @@ func (g *group) connectAndRun(ctx context.Context) (err error) {
 	if err := g.checkSlot(ctx, pg); err != nil {
 		return err
 	}
+	if err := g.evictLastHolder(ctx, pg); err != nil {
+		return err
+	}
 	conn, err := pg.dial(ctx, true)
 	if err != nil {
 		return err

@@ -32,7 +32,7 @@ func (s *Service) createGroup(ctx context.Context, r request) ([]any, error) {
 	}
 	// The random part keeps two warehouses with the same group off each other's slots.
 	slot := strings.ToLower("flightlake_" + strings.ReplaceAll(name, "-", "_") + "_" + rand.Text()[:8])
-	g := groupState{Conninfo: r.args["conninfo"], Slot: slot, Enabled: true}
+	g := groupState{Conninfo: s.Key.Seal(r.args["conninfo"]), Slot: slot, Enabled: true}
 	pg, err := s.connect(g)
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (s *Service) enableGroup(ctx context.Context, r request) ([]any, error) {
 		return nil, err
 	}
 	if conninfo := r.args["conninfo"]; conninfo != "" {
-		g.Conninfo = conninfo
+		g.Conninfo = s.Key.Seal(conninfo)
 		if err := s.checkSameServer(ctx, g); err != nil {
 			return nil, err
 		}

@@ -38,8 +38,11 @@ type server struct {
 }
 
 func (s *Service) parseConninfo(g groupState) (*pgxpool.Config, error) {
-	conninfo := cmp.Or(g.Conninfo, s.Conninfo)
-	if conninfo == "" {
+	conninfo, err := s.Key.Unseal(g.Conninfo)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("the group's conninfo cannot be read: %w; give this server that key, or call sync.enable_group with conninfo", err)
+	}
+	if conninfo = cmp.Or(conninfo, s.Conninfo); conninfo == "" {
 		return nil, fault.Invalid.Errorf("there is no server to sync from; call sync.create_group with conninfo, or start flightlake with sync_conninfo")
 	}
 	return parseConninfo(conninfo)
@@ -226,6 +229,22 @@ func (pg *server) unpublish(ctx context.Context, oid uint32) error {
 	t, err := describe(ctx, pg, pg.slot, oid)
 	if err == nil && t != nil && t.membership != 0 {
 		_, err = pg.Exec(ctx, "ALTER PUBLICATION "+pg.slot+" DROP TABLE ONLY "+t.sql())
+	}
+	return err
+}
+
+// evictLastHolder frees the slot from a server that froze or was cut off, whose connection would keep it until wal_sender_timeout.
+func (g *group) evictLastHolder(ctx context.Context, pg *server) error {
+	if !g.Term.Seized {
+		return nil
+	}
+	// This fails if we are that server ourselves.
+	if err := g.update(func(*state) {}); err != nil {
+		return err
+	}
+	_, err := pg.Exec(ctx, "SELECT pg_terminate_backend(active_pid, 5000) FROM pg_replication_slots WHERE slot_name = $1 AND active", pg.slot)
+	if hasCode(err, insufficientPrivilege) { // Then it is another user's, which reading the slot will report.
+		return nil
 	}
 	return err
 }

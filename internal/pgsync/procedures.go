@@ -96,7 +96,7 @@ func (s *Service) Call(ctx context.Context, scope *bind.Scope, call *syntax.Proc
 		err = fault.Invalid.Errorf("a group's name has up to 40 ASCII letters, digits, _ and -")
 	}
 	if err == nil {
-		err = s.takeCharge(true)
+		err = s.unreadable
 	}
 	if err == nil {
 		calls, _ := s.calls.LoadOrStore(r.group(), make(turns, 1))

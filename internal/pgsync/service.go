@@ -10,20 +10,16 @@ package pgsync
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/lease"
 )
 
 // Lake is all that sync needs of the engine.
@@ -44,8 +40,11 @@ type Tx interface {
 // Config is fixed when a Service starts.
 type Config struct {
 	Lake Lake
-	// Dir keeps the groups, and Scratch the feeds.
-	Dir, Scratch string
+	// Term keeps the groups, and Key their passwords from whoever reads those.
+	Term *lease.Term
+	Key  auth.Key
+	// Scratch keeps the feeds.
+	Scratch string
 	// Conninfo is that of groups which have none of their own.
 	Conninfo string
 	// Interval is the least time between two commits of a source that has few changes.
@@ -56,7 +55,7 @@ type Config struct {
 // How many sources may be at each kind of work. A copy takes a connection, and for a moment a slot, so as many may wait in each group.
 const maxCopies, maxFlushes = 4, 4
 
-// Service runs the groups of a warehouse, unless another process does.
+// Service runs the groups of a lake, for one term of its lease.
 type Service struct {
 	Config
 	alive   context.Context
@@ -70,78 +69,33 @@ type Service struct {
 	// progress has that of each source, by its label.
 	progress sync.Map
 
+	// unreadable is why the stored state cannot be used, and so must not be replaced.
+	unreadable error
+
 	mu     sync.Mutex
-	lock   *os.File // Nil until this process has the groups.
 	state  state
 	groups map[string]*group
 }
 
-// Start resumes the groups. If another process has them, it takes over when that ends.
+// Start resumes the groups.
 func Start(config Config) *Service {
 	s := &Service{Config: config, targets: make(turns, 1), copies: make(turns, maxCopies), flushes: make(turns, maxFlushes), groups: map[string]*group{}}
 	s.alive, s.end = context.WithCancel(context.Background())
-	if err := s.takeCharge(false); err != nil {
-		s.Logger.Warn("sync is not running", "error", err)
+	if s.state, s.unreadable = parseState(s.Term.Sync); s.unreadable != nil {
+		s.Logger.Warn("sync is not running", "error", s.unreadable)
 	}
-	s.running.Go(func() {
-		for sleep(s.alive, time.Second) && !s.inCharge() {
-			_ = s.takeCharge(false) // Each procedure and table reports it.
-		}
-	})
+	for name := range s.state.Groups {
+		s.resume(name)
+	}
 	return s
 }
 
-func (s *Service) inCharge() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.lock != nil
-}
-
-// takeCharge leaves no trace in a warehouse that has never had a group, unless it is to create one.
-func (s *Service) takeCharge(create bool) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, err := os.Stat(s.Dir); s.lock != nil || s.alive.Err() != nil || !create && errors.Is(err, os.ErrNotExist) {
-		return s.alive.Err()
-	}
-	if err := errors.Join(localio.FS{}.MakeDir(s.Dir), os.Chmod(s.Dir, 0o700)); err != nil {
-		return err
-	}
-	lock, err := localio.Lock(s.Dir, syscall.LOCK_EX|syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return fault.Unavailable.Errorf("another server runs the sync of this warehouse; connect to that one")
-	} else if err != nil {
-		return err
-	}
-	if s.state, err = readState(s.stateFile()); err != nil {
-		return errors.Join(err, lock.Close())
-	}
-	s.lock = lock
-	for name, g := range s.state.Groups {
-		if g.Enabled {
-			s.groups[name] = s.startGroup(name)
-		}
-	}
-	return nil
-}
-
-func (s *Service) stateFile() string { return filepath.Join(s.Dir, "groups.json") }
-
-// Close stops all work. What was not committed is sent again after the next start. The Service may be nil.
-func (s *Service) Close() (err error) {
-	if s == nil {
-		return nil
-	}
+// Close stops all work. What was not committed is sent again to the next holder of the lease.
+func (s *Service) Close() {
 	s.mu.Lock()
 	s.end()
 	s.mu.Unlock()
 	s.running.Wait()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.lock != nil {
-		err, s.lock = s.lock.Close(), nil
-	}
-	return err
 }
 
 // turns is a semaphore.

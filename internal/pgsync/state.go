@@ -3,22 +3,19 @@ package pgsync
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/jackc/pglogrepl"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/localio"
 )
 
 const stateVersion = 1
 
-// state is what admins have asked for. It is a private file and no part of the lake, since it has passwords.
+// state is what admins have asked for. It is kept with the lease, where others may read it.
 // A value is never changed once others can see it.
 type state struct {
 	Version int                   `json:"version"`
@@ -27,7 +24,8 @@ type state struct {
 }
 
 type groupState struct {
-	Conninfo string `json:"conninfo,omitempty"`
+	// Conninfo is sealed with the key.
+	Conninfo string `json:"sealed_conninfo,omitempty"`
 	// Slot is the publication's name too.
 	Slot        string `json:"slot"`
 	Publication uint32 `json:"publication_oid"`
@@ -72,18 +70,14 @@ func (st state) into(target catalog.Ident) []source {
 	return st.where(func(s source) bool { return s.target() == target })
 }
 
-func readState(path string) (st state, err error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return st, nil
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &st)
+func parseState(stored string) (st state, err error) {
+	if stored != "" {
+		err = json.Unmarshal([]byte(stored), &st)
 	}
 	if st.Version > stateVersion {
-		return state{}, fault.Unsupported.Errorf("%s has version %d, from a newer flightlake; this one reads up to %d", path, st.Version, stateVersion)
+		return state{}, fault.Unsupported.Errorf("the state of sync has version %d, from a newer flightlake; this one reads up to %d", st.Version, stateVersion)
 	} else if err != nil {
-		return state{}, fmt.Errorf("read %s: %w", path, err)
+		return state{}, fmt.Errorf("read the state of sync: %w", err)
 	}
 	return st, nil
 }
@@ -98,15 +92,15 @@ func (s *Service) current() state {
 func (s *Service) update(edit func(*state)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.lock == nil {
-		return fault.Unavailable.Errorf("the server is shutting down")
+	if s.alive.Err() != nil {
+		return fault.Unavailable.Errorf("the server is shutting down, or has lost the lease")
 	}
 	next := state{stateVersion, map[string]groupState{}, slices.Clone(s.state.Sources)}
 	maps.Copy(next.Groups, s.state.Groups)
 	edit(&next)
-	data, err := json.MarshalIndent(next, "", "  ")
+	data, err := json.Marshal(next)
 	if err == nil {
-		err = localio.FS{}.Publish(localio.Location(s.stateFile()), data, os.Rename)
+		err = s.Term.SaveSync(string(data))
 	}
 	if err == nil {
 		s.state = next

@@ -131,14 +131,18 @@ var tables = map[string]struct {
 		inspect.Texts("applied_lsn"), inspect.Columns("TIMESTAMPTZ", "committed_at"), inspect.Texts("error"), inspect.Columns("TIMESTAMPTZ", "retry_at")), (*Service).listStatus},
 }
 
-// Table returns one of the schema sync.
-func (s *Service) Table(name string) (*inspect.Table, error) {
+// Table returns one of the schema sync, given a way to the service that runs when it is read.
+func Table(name string, running func(context.Context) (*Service, error)) (*inspect.Table, error) {
 	table, known := tables[name]
 	if !known {
 		return nil, fault.NotFound.Errorf("no table sync.%s; the schema has %s", name, strings.Join(slices.Sorted(maps.Keys(tables)), ", "))
 	}
-	return &inspect.Table{Columns: table.columns, Rows: func(context.Context) ([][]any, error) {
-		if err := s.takeCharge(false); err != nil {
+	return &inspect.Table{Columns: table.columns, Rows: func(ctx context.Context) ([][]any, error) {
+		s, err := running(ctx)
+		if err == nil {
+			err = s.unreadable
+		}
+		if err != nil {
 			return nil, err
 		}
 		return table.rows(s), nil

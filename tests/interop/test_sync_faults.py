@@ -82,7 +82,7 @@ def test_refusals_change_nothing(lake, pg):
     assert pg.run("SELECT tablename FROM pg_publication_tables ORDER BY 1") == [("t",), ("u",)]
 
 
-def test_a_password_is_in_one_private_file(lake, pg):
+def test_a_password_is_in_no_file(lake, pg):
     pg.run(TABLE)
     lake.run(f"CALL sync.create_group('g', conninfo => '{pg.url}'); CALL sync.add_table('t', sync_group => 'g')")
     streams(lake)
@@ -90,8 +90,8 @@ def test_a_password_is_in_one_private_file(lake, pg):
         with pytest.raises(Error):
             lake.run(f"CALL sync.create_group('h', {slip})")
     assert "hunter2" not in str([lake.run(f"FROM {table}") for table in ["sync.groups", "sync.status", "sys.queries"]])
-    [holder] = [path for path in lake.files() if b"hunter2" in path.read_bytes()]
-    assert holder.name == "groups.json" and holder.parent.stat().st_mode & 0o077 == 0
+    assert not [path for path in lake.files() if b"hunter2" in path.read_bytes()]
+    assert (lake.warehouse / ".cluster").stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.usefixtures("two")

@@ -88,7 +88,7 @@ export async function call(name, body = {}) {
   } catch (error) {
     if (error.status !== 410) throw error;
     if (session === used) session = null;
-    notify("The session had ended, with its settings, temporary tables and transaction. This is a new one.");
+    notify("The session had ended, with its settings, temporary tables and transaction, or is on another server. This is a new one.");
     if (name === "run") throw new Error("Nothing was run, since it may rely on the session that has ended.");
     return call(name, body);
   }

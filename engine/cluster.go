@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/lease"
+	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/pgsync"
+)
+
+// duties are what an engine does in the background.
+type duties struct {
+	upkeep *upkeep
+	sync   *pgsync.Service // Nil in an engine that takes no part in the lease.
+}
+
+// startBackground has an engine with Sync work while it holds the lease, and any other do its own upkeep.
+func (e *Engine) startBackground() {
+	e.committer.Committed = func(t *catalog.Table) {
+		if d := e.duties.Load(); d != nil {
+			d.upkeep.noteCommit(t)
+		}
+	}
+	c := e.config
+	if c.Sync == nil {
+		e.duties.Store(&duties{upkeep: startUpkeep(e.internalSession(), nil)})
+		return
+	}
+	e.lease = lease.Start(lease.Config{
+		Board: catalog.BoardOf(e.catalog.Lake), Dir: c.Sync.Dir, Server: c.ServerName, KeyID: e.logins.Key.ID(), Timeout: c.LeaseTimeout, Work: e.startTerm, Logger: c.Logger,
+	})
+}
+
+// startTerm gives the work a session whose commits the catalog takes only during the term.
+func (e *Engine) startTerm(term *lease.Term) (stop func()) {
+	c, session := e.config, e.internalSession()
+	session.catalog = catalog.Fenced(session.catalog, term.Number)
+	service := pgsync.Start(pgsync.Config{
+		Lake: syncLake{session}, Term: term, Key: e.logins.Key, Scratch: e.scratch.Dir, Conninfo: c.Sync.Conninfo, Interval: c.Sync.Interval, Logger: c.Logger,
+	})
+	d := &duties{startUpkeep(session, service), service}
+	e.duties.Store(d)
+	return func() {
+		e.duties.Store(nil)
+		service.Close()
+		_ = session.Close() // It has no temporary tables.
+		d.upkeep.running.Wait()
+	}
+}
+
+// runningSync returns nil unless the engine holds the lease.
+func (e *Engine) runningSync() *pgsync.Service {
+	if d := e.duties.Load(); d != nil {
+		return d.sync
+	}
+	return nil
+}
+
+// HoldsLease reports whether this is the engine that runs the lake's sync and upkeep, as far as it knows.
+func (e *Engine) HoldsLease() bool { return e.runningSync() != nil }
+
+// ServerName returns the name by which errors and sys.lease refer to this engine.
+func (e *Engine) ServerName() string { return e.config.ServerName }
+
+// syncElsewhere says where to turn for the sync that this engine does not run.
+func (e *Engine) syncElsewhere(ctx context.Context) error {
+	switch status, err := e.lease.Status(ctx); {
+	case err != nil:
+		return err
+	case status.Trouble != nil:
+		return fault.Unavailable.Errorf("server %s runs no sync, since it cannot take the lease: %s", e.ServerName(), status.Trouble.Error())
+	case status.Holder == "" || status.Holder == e.ServerName():
+		return fault.Unavailable.Errorf("the lease that sync runs under is changing hands; try again within lease_timeout, %s", e.config.LeaseTimeout)
+	default:
+		return fault.Unavailable.Errorf("another server runs the sync of this lake: %s has the lease, and this is %s; connect to that one, which a proxy can find by /leasez", status.Holder, e.ServerName())
+	}
+}
+
+func (e *Engine) leaseTable() *inspect.Table {
+	columns := slices.Concat(inspect.Texts("this_server", "holder"), inspect.Columns("BOOLEAN", "is_holder"), inspect.Numbers("term"), inspect.Texts("error"))
+	return &inspect.Table{Columns: columns, Rows: func(ctx context.Context) (_ [][]any, err error) {
+		var status lease.Status
+		var trouble any
+		if e.lease != nil {
+			status, err = e.lease.Status(ctx)
+		}
+		if status.Trouble != nil {
+			trouble = status.Trouble.Error()
+		}
+		return [][]any{{e.ServerName(), inspect.OrNull(status.Holder), e.HoldsLease() && status.Holder == e.ServerName(), inspect.OrNull(status.Term), trouble}}, err
+	}}
+}
+
+func (c *Config) resolveCluster() error {
+	if c.ClusterKey != "" && len(c.ClusterKey) < auth.MinKeyBytes {
+		return fault.Invalid.Errorf("cluster_key needs at least %d characters; make one with: openssl rand -hex 32", auth.MinKeyBytes)
+	}
+	if c.LeaseTimeout = cmp.Or(c.LeaseTimeout, DefaultLeaseTimeout); c.LeaseTimeout < minLeaseTimeout {
+		return fault.Invalid.Errorf("lease_timeout must be at least %s", minLeaseTimeout)
+	}
+	machine, _ := os.Hostname() // The number of the process is then all there is.
+	c.ServerName = cmp.Or(c.ServerName, fmt.Sprintf("%s/%d", machine, os.Getpid()))
+	return nil
+}
+
+// key returns the ClusterKey or else, for a server, the one in its directory, which the first to start there makes.
+func (c *Config) key() (auth.Key, error) {
+	key := cmp.Or(c.ClusterKey, rand.Text())
+	if c.ClusterKey != "" || c.Sync == nil {
+		return auth.Key(key), nil
+	}
+	path := filepath.Join(c.Sync.Dir, "key")
+	stored, err := os.ReadFile(path)
+	if err != nil && c.ReadOnly {
+		return auth.Key(key), nil
+	} else if errors.Is(err, fs.ErrNotExist) {
+		if err = lease.MakeDir(c.Sync.Dir); err == nil {
+			err = localio.FS{}.Publish(localio.Location(path), []byte(key+"\n"), os.Link)
+		}
+		if err == nil || errors.Is(err, fs.ErrExist) {
+			stored, err = os.ReadFile(path)
+		}
+	}
+	if key = strings.TrimSpace(string(stored)); err != nil {
+		return "", fmt.Errorf("keep the server's key: %w; or set cluster_key", err)
+	} else if len(key) < auth.MinKeyBytes {
+		return "", fault.Invalid.Errorf("%s is too short to be a key; delete it for a new one, or set cluster_key", path)
+	}
+	return auth.Key(key), nil
+}

@@ -1,0 +1,57 @@
+package auth
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/flightlake/flightlake/internal/fault"
+)
+
+// PassPrefix starts a pass: a bearer token that stands for a login on every server with the same key and users.
+const PassPrefix = "flightlake.v1."
+
+type passClaims struct {
+	// User counts only for one without an account, apart from its name.
+	User      User  `json:"user"`
+	ExpiresMs int64 `json:"expires_ms"`
+}
+
+// Pass returns one for a login, which must expire.
+func (a *Authenticator) Pass(login Login) string {
+	data, _ := json.Marshal(passClaims{login.User, login.Expires.UnixMilli()}) // It has only texts and numbers.
+	claims := encoding.EncodeToString(data)
+	return PassPrefix + claims + "." + a.sign(claims, login.Name)
+}
+
+// sign covers what the user logged in by, so that a pass ends when its password changes or its user is removed.
+func (a *Authenticator) sign(claims, name string) string {
+	kind, basis := "stranger", ""
+	if account, known := a.accounts[name]; known {
+		kind, basis = "account", cmp.Or(account.Stamp, account.Hash)
+	} else if a.tokens != nil {
+		kind, basis = "issuer", a.tokens.issuer.URL
+	} else if a.IsOpen() {
+		kind = "open"
+	}
+	return encoding.EncodeToString(a.Key.mac("pass", claims, kind, basis))
+}
+
+func (a *Authenticator) byPass(pass string) (Login, error) {
+	var claims passClaims
+	text, signature, _ := strings.Cut(strings.TrimPrefix(pass, PassPrefix), ".")
+	data, _ := encoding.DecodeString(text) // Then it is no JSON.
+	if json.Unmarshal(data, &claims) != nil || !hmac.Equal([]byte(signature), []byte(a.sign(text, claims.User.Name))) {
+		return Login{}, fault.Unidentified.Errorf("the token is from a server with another cluster_key, or its user or password has changed; log in again")
+	}
+	login := Login{claims.User, time.UnixMilli(claims.ExpiresMs)}
+	if !time.Now().Before(login.Expires) {
+		return Login{}, fault.Unidentified.Errorf("the token has expired; log in again")
+	}
+	if account, known := a.accounts[login.Name]; known {
+		login.User = account.User
+	}
+	return login, nil
+}

@@ -1,0 +1,64 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+const (
+	// The term is part of a key, so that a commit's lock on the row holds up a new term, but no renewal.
+	createBoard = `CREATE TABLE IF NOT EXISTS flightlake_lease (
+		catalog_name VARCHAR(255) PRIMARY KEY, term BIGINT NOT NULL, holder TEXT NOT NULL, sync TEXT NOT NULL DEFAULT '',
+		UNIQUE (catalog_name, term))`
+	thatTerm       = " WHERE catalog_name = $1 AND term = $2"
+	undefinedTable = "42P01"
+)
+
+// postgresBoard is a row in a table of our own, which no other engine looks at.
+type postgresBoard struct{ *postgres }
+
+func (b postgresBoard) Read(ctx context.Context) (p Posted, err error) {
+	err = b.db.QueryRowContext(ctx, "SELECT term, holder, sync FROM flightlake_lease WHERE catalog_name = $1", b.name).Scan(&p.Term, &p.Holder, &p.Sync)
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == undefinedTable || errors.Is(err, sql.ErrNoRows) {
+		return Posted{}, nil
+	}
+	return p, err
+}
+
+func (b postgresBoard) Advance(ctx context.Context, from int64, holder string) error {
+	if from > 0 {
+		return inTerm(b.db.ExecContext(ctx, "UPDATE flightlake_lease SET term = term + 1, holder = $3"+thatTerm, b.name, from, holder))
+	}
+	// Two statements in one text are one transaction.
+	if _, err := b.db.ExecContext(ctx, lockNames+"; "+createBoard); err != nil {
+		return fmt.Errorf("create the table flightlake_lease: %w", err)
+	}
+	return inTerm(b.db.ExecContext(ctx, "INSERT INTO flightlake_lease (catalog_name, term, holder) VALUES ($1, 1, $2) ON CONFLICT DO NOTHING", b.name, holder))
+}
+
+func (b postgresBoard) Write(ctx context.Context, term int64, slot Slot, text string) error {
+	return inTerm(b.db.ExecContext(ctx, "UPDATE flightlake_lease SET "+string(slot)+" = $3"+thatTerm, b.name, term, text))
+}
+
+// holdTerm keeps the next term from starting before a transaction has ended.
+func (c *postgres) holdTerm(ctx context.Context, tx *sql.Tx, term int64) error {
+	if term == 0 {
+		return nil
+	}
+	return inTerm(tx.ExecContext(ctx, "SELECT FROM flightlake_lease"+thatTerm+" FOR KEY SHARE", c.name, term))
+}
+
+func inTerm(result sql.Result, err error) error {
+	var rows int64
+	if err == nil {
+		rows, err = result.RowsAffected()
+	}
+	if err == nil && rows == 0 {
+		return ErrFenced
+	}
+	return err
+}
