@@ -44,19 +44,24 @@ func (e *Engine) startBackground() {
 	})
 }
 
-// startTerm gives the work a session whose commits the catalog takes only during the term.
-func (e *Engine) startTerm(term *lease.Term) (stop func()) {
-	c, session := e.config, e.internalSession()
+// fencedSession returns one whose commits the catalog takes only during a term.
+func (e *Engine) fencedSession(term *lease.Term) *Session {
+	session := e.internalSession()
 	session.catalog = catalog.Fenced(session.catalog, term.Number)
+	return session
+}
+
+func (e *Engine) startTerm(term *lease.Term) (stop func()) {
+	c, session := e.config, e.fencedSession(term)
 	service := pgsync.Start(pgsync.Config{
 		Lake: syncLake{session}, Term: term, Key: e.logins.Key, Scratch: e.scratch.Dir, Conninfo: c.Sync.Conninfo, Interval: c.Sync.Interval, Logger: c.Logger,
 	})
-	d := &duties{startUpkeep(session, service), service}
+	d := &duties{startUpkeep(e.fencedSession(term), service), service}
 	e.duties.Store(d)
 	return func() {
 		e.duties.Store(nil)
 		service.Close()
-		_ = session.Close() // It has no temporary tables.
+		_, _ = session.Close(), d.upkeep.session.Close() // They have no temporary tables.
 		d.upkeep.running.Wait()
 	}
 }

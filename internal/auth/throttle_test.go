@@ -35,6 +35,6 @@ func TestAHashIsSlowAndSalted(t *testing.T) {
 	require.NoError(t, err)
 	require.Regexp(t, `^\$2a\$12\$`, first)
 	require.NotEqual(t, first, second)
-	_, err = New([]Account{{User{Name: "ada", Role: Reader}, "pw"}}, nil)
+	_, err = New([]Account{{User: User{Name: "ada", Role: Reader}, Hash: "pw"}}, nil)
 	require.ErrorContains(t, err, "flightlake passwd")
 }

@@ -66,8 +66,11 @@ def eventually(check, seconds=60):
 
 
 def becomes(lake, sql, rows):
+    def status():
+        return lake.run("SELECT is_holder FROM sys.lease") == [(True,)] and lake.run("FROM sync.status")
+
     def check():
-        assert lake.run(sql) == rows, lake.run("FROM sync.status")
+        assert lake.run(sql) == rows, status()
 
     eventually(check)
 
