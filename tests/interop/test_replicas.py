@@ -73,6 +73,67 @@ def token_from(address):
     return post(f"{address}/v1/oauth/tokens", form)["access_token"]
 
 
+class Delay(http.server.BaseHTTPRequestHandler):
+    """Passes requests on to a REST catalog, but keeps back a transaction once it is armed."""
+
+    def relay(self):
+        gate, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        kept = self.path.endswith("/transactions/commit") and gate.armed.is_set() and not gate.keeping.is_set()
+        if kept:
+            gate.keeping.set()
+            gate.proceed.wait(60)
+        with contextlib.closing(http.client.HTTPConnection(gate.catalog)) as catalog:
+            catalog.request(self.command, self.path, body, {"Content-Type": "application/json"})
+            reply = catalog.getresponse()
+            content = reply.read()
+        if kept:
+            gate.verdict = reply.status, content.decode()
+        with contextlib.suppress(ConnectionError):
+            self.send_response(reply.status)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+    do_GET = do_POST = do_DELETE = relay
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.usefixtures("seaweed")  # A new one stalls writes for some seconds, which pass during this test.
+def test_a_rest_catalog_refuses_the_commit_of_a_paused_holder(replicas, reference_rest, pg):
+    address, warehouse = reference_rest
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Delay) as gate:
+        gate.catalog, gate.verdict = address, None
+        gate.armed, gate.keeping, gate.proceed = (threading.Event() for _ in range(3))
+        threading.Thread(target=gate.serve_forever, daemon=True).start()
+        flags = [PASSWORD, f"--catalog=http://127.0.0.1:{gate.server_port}", f"--allow-path={warehouse}"]
+        [holder], others = replicas("a", *flags), replicas("bc", *flags)
+        start_sync(holder.run, pg)
+        streams(holder)
+        gate.armed.set()
+        change(pg)
+        assert gate.keeping.wait(30)
+        successor, _ = take_over(holder, signal.SIGSTOP, others)
+        gate.proceed.set()
+        holder.process.send_signal(signal.SIGCONT)
+        holder.says("has lost the lease")
+        assert gate.verdict[0] == 409 and "last assigned field id" in gate.verdict[1]
+        change(pg)
+        has_each_change_once(successor, pg)
+
+        assert ("flightlake_system",) not in holder.run("SELECT schema_name FROM information_schema.schemata")
+        lease = load_catalog("lake", uri=f"http://{address}").load_table("flightlake_system.lease")
+        assert len(lease.scan().to_arrow()) == 0 and "hunter2" not in str(lease.properties)
+
+        others.remove(successor)
+        last, _ = take_over(successor, signal.SIGKILL, [holder, *others])
+        change(pg)
+        has_each_change_once(last, pg)
+        last.run("CALL sync.remove_table('t', sync_group => 'g', drop_target => true)")
+        gate.shutdown()
+
+
 def append(url, writer, done, failures):
     """Sends each row until that is acknowledged, and returns the rows."""
     connection, rows = None, []
@@ -195,63 +256,3 @@ def test_postgres_refuses_a_commit_of_a_term_that_is_over(replicas, on_postgres,
     holder.run("CREATE TABLE t (n INT) WITH ('flightlake.upkeep' = 'compact');" + "INSERT INTO t VALUES (1);" * 8)
     holder.says("has lost the lease to another, and nothing was changed")
     assert holder.holds_lease() and holder.run('SELECT count(*) FROM "t$files"') == [(8,)]
-
-
-class Delay(http.server.BaseHTTPRequestHandler):
-    """Passes requests on to a REST catalog, but keeps back a transaction once it is armed."""
-
-    def relay(self):
-        gate, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        kept = self.path.endswith("/transactions/commit") and gate.armed.is_set() and not gate.keeping.is_set()
-        if kept:
-            gate.keeping.set()
-            gate.proceed.wait(60)
-        with contextlib.closing(http.client.HTTPConnection(gate.catalog)) as catalog:
-            catalog.request(self.command, self.path, body, {"Content-Type": "application/json"})
-            reply = catalog.getresponse()
-            content = reply.read()
-        if kept:
-            gate.verdict = reply.status, content.decode()
-        with contextlib.suppress(ConnectionError):
-            self.send_response(reply.status)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content)
-
-    do_GET = do_POST = do_DELETE = relay
-
-    def log_message(self, *_):
-        pass
-
-
-def test_a_rest_catalog_refuses_the_commit_of_a_paused_holder(replicas, reference_rest, pg):
-    address, warehouse = reference_rest
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Delay) as gate:
-        gate.catalog, gate.verdict = address, None
-        gate.armed, gate.keeping, gate.proceed = (threading.Event() for _ in range(3))
-        threading.Thread(target=gate.serve_forever, daemon=True).start()
-        flags = [PASSWORD, f"--catalog=http://127.0.0.1:{gate.server_port}", f"--allow-path={warehouse}"]
-        [holder], others = replicas("a", *flags), replicas("bc", *flags)
-        start_sync(holder.run, pg)
-        streams(holder)
-        gate.armed.set()
-        change(pg)
-        assert gate.keeping.wait(30)
-        successor, _ = take_over(holder, signal.SIGSTOP, others)
-        gate.proceed.set()
-        holder.process.send_signal(signal.SIGCONT)
-        holder.says("has lost the lease")
-        assert gate.verdict[0] == 409 and "last assigned field id" in gate.verdict[1]
-        change(pg)
-        has_each_change_once(successor, pg)
-
-        assert ("flightlake_system",) not in holder.run("SELECT schema_name FROM information_schema.schemata")
-        lease = load_catalog("lake", uri=f"http://{address}").load_table("flightlake_system.lease")
-        assert len(lease.scan().to_arrow()) == 0 and "hunter2" not in str(lease.properties)
-
-        others.remove(successor)
-        last, _ = take_over(successor, signal.SIGKILL, [holder, *others])
-        change(pg)
-        has_each_change_once(last, pg)
-        last.run("CALL sync.remove_table('t', sync_group => 'g', drop_target => true)")
-        gate.shutdown()
