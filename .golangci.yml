@@ -38,7 +38,7 @@ linters:
     depguard:
       rules:
         doors:
-          files: ["!$test", "**/{engine,writer,scd,scanplan,s3io,cache}/*.go", "**/internal/{dataflow,deltawrite,transform,joins,mergerule,delta,address,params,restcatalog,pgsync,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,lease,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{engine,writer,scd,scanplan,s3io,cache}/*.go", "**/internal/{dataflow,spark,deltawrite,transform,joins,mergerule,delta,address,params,restcatalog,pgsync,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,lease,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/flightsrv}, {pkg: github.com/flightlake/flightlake/internal/httpsrv}]
         commands:
           files: ["!$test", "!**/cmd/**", "!**/internal/{shell,load}/*.go", "!**/flow/*.go"]
@@ -47,11 +47,11 @@ linters:
           files: ["!$test", "!**/internal/httpsrv/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/console}]
         engine:
-          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{dataflow,deltawrite,transform,joins,mergerule,delta,address,params,restcatalog,pgsync,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,lease,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
+          files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{dataflow,spark,deltawrite,transform,joins,mergerule,delta,address,params,restcatalog,pgsync,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,lease,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/engine}, {pkg: github.com/flightlake/flightlake/writer}]
         params:
           files: ["!$test", "**/{scd,scanplan,s3io,cache}/*.go", "**/internal/{deltawrite,transform,joins,mergerule,delta,address,query,dml,ddl,maintain,warehouse,change,bind,inspect,cleanup,gate,syntax,commit,lease,datafile,deletes,footer,metastore,catalog,restwire,storage,localio,duckdb,awsconfig,auth,activity,types,quote,fault,parallel}/*.go"]
-          deny: [{pkg: github.com/flightlake/flightlake/internal/dataflow}, {pkg: github.com/flightlake/flightlake/internal/params}, {pkg: github.com/flightlake/flightlake/internal/restcatalog}]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/dataflow}, {pkg: github.com/flightlake/flightlake/internal/spark}, {pkg: github.com/flightlake/flightlake/internal/params}, {pkg: github.com/flightlake/flightlake/internal/restcatalog}]
         pgsync:
           files: ["!$test", "!**/engine/*.go", "!**/internal/dataflow/*.go"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/pgsync}]

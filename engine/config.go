@@ -70,6 +70,8 @@ type Config struct {
 	ClusterKey string
 	// LeaseTimeout is how long the holder may be silent before another takes over, with a PostgreSQL or REST catalog.
 	LeaseTimeout time.Duration
+	// SparkURL, such as sc://host:15002, is the Spark Connect server for sessions that SET engine = 'spark'. Its catalog lake must be this one.
+	SparkURL string
 	// AddressService validates postal addresses for flows.
 	AddressService AddressService
 

@@ -27,6 +27,7 @@ import (
 	"github.com/flightlake/flightlake/internal/lease"
 	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/restcatalog"
+	"github.com/flightlake/flightlake/internal/spark"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -67,6 +68,7 @@ type Engine struct {
 	duties    atomic.Pointer[duties]
 	backups   *backupWatch
 	addresses *address.Service // Nil unless it is configured.
+	spark     *spark.Client    // Nil unless it is configured.
 	flowRuns  *dataflow.History
 	logins    *auth.Authenticator
 	queries   activity.Registry
@@ -110,6 +112,11 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 
 func (e *Engine) open(ctx context.Context) (err error) {
 	c := e.config
+	if c.SparkURL != "" {
+		if e.spark, err = spark.Dial(ctx, c.SparkURL); err != nil {
+			return err
+		}
+	}
 	if c.AddressService.isSet() {
 		if e.addresses, err = address.New(address.Config(c.AddressService)); err != nil {
 			return err
@@ -198,6 +205,7 @@ func (e *Engine) Close() error {
 	}
 	e.backups.close()
 	e.addresses.Close()
+	errs = append(errs, e.spark.Close())
 	if e.db != nil {
 		e.db.Close()
 	}

@@ -105,6 +105,8 @@ type outcome struct {
 	Result
 	// listed are the rows of a statement whose result is not the counts.
 	listed [][]any
+	// passed is what Spark gave for a statement of its own.
+	passed array.RecordReader
 }
 
 var countColumns = inspect.Numbers("rows_inserted", "rows_updated", "rows_deleted", "snapshot_id")
@@ -142,6 +144,9 @@ func resultSchema(node any) (*arrow.Schema, error) {
 }
 
 func (o outcome) rows(node any) (*Rows, error) {
+	if o.passed != nil {
+		return newRows(o.passed, nil, o.Result), nil
+	}
 	listing, err := o.listing(node)
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/spark"
 )
 
 var (
@@ -42,7 +43,8 @@ type Session struct {
 
 	mu       sync.Mutex
 	settings settings
-	txn      *transaction // Nil in autocommit.
+	txn      *transaction   // Nil in autocommit.
+	spark    *spark.Session // Nil until it is used.
 	lastUsed time.Time
 }
 
@@ -89,6 +91,7 @@ func (s *Session) close() error {
 	s.end(errClosed)
 	s.mu.Unlock()
 	s.running.Wait()
+	s.spark.Close()
 	if t := s.detach(); t != nil && t.txn != nil {
 		if written := t.txn.Written(); len(written) > 0 {
 			s.engine.config.Logger.Warn("a session ended with uncommitted writes, which were rolled back; call commit, or connect with autocommit",

@@ -17,8 +17,8 @@ import (
 
 // settings are what SET and USE change.
 type settings struct {
-	schema, timeZone  string
-	pruning, progress bool
+	schema, timeZone           string
+	pruning, progress, onSpark bool
 	// write has the defaults for the options of the same names.
 	write scd.Options
 }
@@ -27,7 +27,7 @@ var defaultSettings = settings{schema: catalog.DefaultSchema, timeZone: "UTC", p
 
 func (s settings) texts() map[string]string {
 	return map[string]string{
-		"schema": s.schema, "timezone": s.timeZone, "file_pruning": strconv.FormatBool(s.pruning), "engine": "duckdb",
+		"schema": s.schema, "timezone": s.timeZone, "file_pruning": strconv.FormatBool(s.pruning), "engine": map[bool]string{false: "duckdb", true: "spark"}[s.onSpark],
 		"isolation_level": s.write.IsolationLevel, "on_empty_source": s.write.OnEmptySource,
 		"skip_data_sorting": strconv.FormatBool(s.write.SkipDataSorting), "track_progress": strconv.FormatBool(s.progress),
 	}
@@ -84,10 +84,15 @@ func (c *call) set(set *syntax.Set) error {
 			*map[string]*bool{"file_pruning": &s.pruning, "track_progress": &s.progress}[name] = on
 		})
 	case "engine":
-		if !strings.EqualFold(value, fallback) {
-			return fault.Unsupported.Errorf("the engine %q is not supported; the only one is %s", value, fallback)
+		onSpark := strings.EqualFold(value, "spark")
+		if !onSpark && !strings.EqualFold(value, fallback) {
+			return fault.Unsupported.Errorf("the engine %q is not supported; there are %s and spark", value, fallback)
 		}
-		return nil
+		var err error
+		if onSpark {
+			_, err = c.sparkSession()
+		}
+		return c.change(err, func(s *settings) { s.onSpark = onSpark })
 	}
 	trial := scd.Options{Apply: scd.Snapshot}
 	return c.change(cmp.Or(trial.Set(name, value), trial.Validate()), func(s *settings) { _ = s.write.Set(name, value) })

@@ -26,7 +26,7 @@ type Statement struct {
 // Parse splits a script into its statements. It runs none of them.
 func (s *Session) Parse(ctx context.Context, sql string) (statements []*Statement, err error) {
 	err = s.with(ctx, func(c *call) error {
-		script, err := syntax.Parse(c.conn, sql)
+		script, err := syntax.ParseFor(c.conn, sql, c.settings.onSpark)
 		for _, parsed := range script {
 			if len(script) > 1 && len(parsed.Params)+parsed.Inputs > 0 {
 				return fault.Invalid.Errorf("a statement with parameters or input() must be sent alone")
@@ -89,7 +89,10 @@ func (s *Session) parseWithArgs(ctx context.Context, sql string, args []any) ([]
 func (st *Statement) SQL() string { return st.parsed.SQL }
 
 // IsQuery reports whether the statement only reads, so that running it again does no harm.
-func (st *Statement) IsQuery() bool { return query.Handles(st.parsed.Node) }
+func (st *Statement) IsQuery() bool {
+	passed, isSparks := st.parsed.Node.(*syntax.Spark)
+	return isSparks && passed.Reads || query.Handles(st.parsed.Node)
+}
 
 // IsCall reports whether the statement calls a procedure, whose result is a report and not a count.
 func (st *Statement) IsCall() bool {
@@ -107,7 +110,11 @@ func (st *Statement) Describe(ctx context.Context) (columns *arrow.Schema, err e
 		return resultSchema(st.parsed.Node)
 	}
 	err = st.describe(ctx, func(c *call, scope *bind.Scope) (err error) {
-		columns, err = query.Describe(c.ctx, scope, st.parsed.Node)
+		if passed, ok := st.parsed.Node.(*syntax.Spark); ok {
+			columns, err = c.describeOnSpark(passed)
+		} else {
+			columns, err = query.Describe(c.ctx, scope, st.parsed.Node)
+		}
 		return err
 	})
 	return columns, err
@@ -199,6 +206,9 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 			return nil, nil
 		}
 		c.params, sets = sets[0], sets[1:]
+		if passed, ok := st.parsed.Node.(*syntax.Spark); ok {
+			return c.queryOnSpark(passed)
+		}
 		err = c.read(func(scope *bind.Scope) (err error) {
 			rows, err = query.Run(c.ctx, scope, st.parsed.Node)
 			c.undo = append(c.undo, scope.Txn.HoldForQuery().Release)

@@ -67,7 +67,7 @@ func (s *Session) Ingest(ctx context.Context, ingest Ingest, rows array.RecordRe
 	}
 	err = s.with(ctx, func(c *call) error {
 		text := "ingest into " + node.Table.String()
-		outcome, err := c.writeStatement(syntax.Statement{SQL: text, Shown: text, Node: node, Inputs: 1}, rows)
+		outcome, err := c.writeStatement(syntax.Statement{SQL: text, Shown: text, Node: node, Inputs: 1, OnSpark: c.settings.onSpark}, rows)
 		result = outcome.Result
 		return err
 	})
@@ -83,6 +83,8 @@ type write struct {
 	debug *change.Debug
 	// streaming reads the input as it arrives, even for a statement that could meet a conflict.
 	streaming bool
+	// onSpark says that the statement came while the engine was Spark.
+	onSpark bool
 }
 
 func (c *call) writeStatement(statement syntax.Statement, rows array.RecordReader) (outcome, error) {
@@ -92,7 +94,7 @@ func (c *call) writeStatement(statement syntax.Statement, rows array.RecordReade
 	if waiting, ok := rows.(interface{ Interrupt() }); ok {
 		context.AfterFunc(c.ctx, waiting.Interrupt)
 	}
-	w := &write{call: c, node: statement.Node, sets: []duckdb.Params{nil}}
+	w := &write{call: c, node: statement.Node, onSpark: statement.OnSpark, sets: []duckdb.Params{nil}}
 	if config := c.engine.config; config.DebugUploadPath != "" {
 		w.debug = &change.Debug{Root: config.DebugUploadPath, Statement: statement.SQL, Tags: config.DebugUploadTags}
 	}
@@ -103,8 +105,11 @@ func (c *call) writeStatement(statement syntax.Statement, rows array.RecordReade
 		return outcome{}, err
 	}
 	run := w.commit
-	if dataflow.Handles(w.node) {
+	switch {
+	case dataflow.Handles(w.node):
 		run = w.runFlow
+	case w.onSpark && goesToSpark(w.node):
+		run = w.runOnSpark
 	}
 	result, err := run()
 	if repeated, ok := errors.AsType[*commit.Repeated](err); ok {
@@ -233,6 +238,9 @@ func (w *write) checkRights(txn *commit.Txn, savepoint int) error {
 func (w *write) dispatch(r *dml.Runner) (result change.Result, listed [][]any, err error) {
 	ctx, config := w.ctx, w.engine.config
 	maintainer := maintain.Runner{Writer: &r.Writer, DebugPath: config.DebugUploadPath, Erased: w.engine.forgetRows}
+	if w.onSpark {
+		maintainer.RewriteElsewhere = w.rewriteOnSpark
+	}
 	switch node := w.node.(type) {
 	case *syntax.CreateSchema:
 		err = ddl.CreateSchema(ctx, r.Scope, node)

@@ -53,12 +53,18 @@ func (m *Merge) Changes(r Relations) string {
 	if c == nil {
 		return changes
 	}
-	ordering := quote.Names(m.Keys())
+	ordering := commas(list(m.withRole(key), func(c *column) string { return c.sql() + " NULLS LAST" }))
 	if c := m.only(start); c != nil {
 		ordering = c.sql() + ", " + ordering + ", " + isOld + " DESC"
 	}
 	next := fmt.Sprintf("(SELECT coalesce(max(%s), 0) FROM %s) + row_number() OVER (PARTITION BY %s ORDER BY %s)", c.sql(), r.Table, born, ordering)
-	return fmt.Sprintf("SELECT * REPLACE (%s AS %s) FROM (%s)", types.Cast(when(born, next, c.sql()), types.Of(c.Type)), c.sql(), changes)
+	items := list(m.columns, func(other *column) string {
+		if other != c {
+			return other.sql()
+		}
+		return types.Cast(when(born, next, c.sql()), types.Of(c.Type)) + " AS " + c.sql()
+	})
+	return fmt.Sprintf("SELECT %s FROM (%s)", commas(items, address, []string{types.AddColumn, types.CountColumn, born, isOld}), changes)
 }
 
 // steps returns the query for all steps.

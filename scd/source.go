@@ -60,7 +60,7 @@ func (m *Merge) Decode(source, alias string) string {
 	query := fmt.Sprintf("FROM (SELECT %s FROM (%s)) AS %s WHERE CASE WHEN %s IS NULL THEN false ELSE %s END",
 		commas(items), source, quote.Name(alias), deletes, m.withinFilter())
 	if m.sequence != "" {
-		query += fmt.Sprintf(" QUALIFY rank() OVER (PARTITION BY %s ORDER BY %s DESC) = 1", m.identity(), order)
+		query = mergerule.Latest(query, m.identity(), order+" DESC")
 	}
 	return query
 }

@@ -123,8 +123,8 @@ func (g generator) states(table string) string {
 			return "SELECT *, true AS " + live + " FROM " + g.within(table, g.isOpen())
 		}
 		// A deleted key's last version still holds off older rows.
-		return fmt.Sprintf("SELECT *, %s AS %s FROM %s %s", g.isOpen(), live, g.within(table, "true"),
-			mergerule.Latest(g.Keys(), fmt.Sprintf("CASE WHEN NOT %s THEN %s END DESC NULLS FIRST", g.isOpen(), g.only(start).sql())))
+		return mergerule.Latest(fmt.Sprintf("SELECT *, %s AS %s FROM %s", g.isOpen(), live, g.within(table, "true")),
+			quote.Names(g.Keys()), fmt.Sprintf("CASE WHEN NOT %s THEN %s END DESC NULLS FIRST", live, g.only(start).sql()))
 	case History: // The filter comes second, or it could pass off an older row as the latest.
 		return "FROM " + g.within("("+mergerule.LatestOfLog(table, g.Keys(), g.only(changeType).sql(), g.only(start).sql(), live)+")", "true")
 	}

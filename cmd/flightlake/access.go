@@ -51,7 +51,7 @@ func (a accessSettings) addTo(config *engine.Config) error {
 
 // admin takes the password, if that is known, since each server makes another hash of it.
 func (a accessSettings) admin(hash, password string) engine.Account {
-	return engine.Account{User: engine.User{Name: a.Login.User, Role: engine.Admin}, Hash: hash, Stamp: password}
+	return engine.Account{User: engine.User{Name: a.Login.User, Role: engine.Admin, Spark: true}, Hash: hash, Stamp: password}
 }
 
 // generatedHashFile, in the warehouse, has the hash of the password that a server made for itself.
@@ -100,9 +100,10 @@ type userEntry struct {
 	Hash    string      `yaml:"hash,omitempty"`
 	Role    engine.Role `yaml:"role"`
 	Schemas yaml.Node   `yaml:"schemas,omitempty"`
+	Spark   bool        `yaml:"spark,omitempty"`
 }
 
-var userKeys = []string{"name", "hash", "role", "schemas"}
+var userKeys = []string{"name", "hash", "role", "schemas", "spark"}
 
 // UnmarshalText quotes no value but a name in its errors, since one may be a password in the wrong place.
 func (u *users) UnmarshalText(text []byte) error {
@@ -137,7 +138,7 @@ func parseUser(node yaml.Node) (account engine.Account, err error) {
 	if err := node.Decode(&entry); err != nil {
 		return account, err
 	}
-	account = engine.Account{User: engine.User{Name: entry.Name, Role: entry.Role}, Hash: entry.Hash}
+	account = engine.Account{User: engine.User{Name: entry.Name, Role: entry.Role, Spark: entry.Spark}, Hash: entry.Hash}
 	if _, limited := fields["schemas"]; !limited {
 		return account, nil
 	}
@@ -158,7 +159,7 @@ func parseUser(node yaml.Node) (account engine.Account, err error) {
 func (u users) MarshalYAML() (any, error) {
 	entries := make([]userEntry, len(u.accounts))
 	for i, account := range u.accounts {
-		if entries[i] = (userEntry{Name: account.Name, Role: account.Role}); account.Hash != "" {
+		if entries[i] = (userEntry{Name: account.Name, Role: account.Role, Spark: account.Spark}); account.Hash != "" {
 			entries[i].Hash = hidden
 		}
 		if account.Schemas != nil {

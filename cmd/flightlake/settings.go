@@ -96,6 +96,8 @@ type engineSettings struct {
 	AllowUnsignedExtensions  bool     `group:"Extensions" help:"Accept those without a signature."`
 	AllowCommunityExtensions bool     `group:"Extensions" help:"Accept those of DuckDB's community."`
 
+	SparkURL string `group:"Scale" name:"spark-url" placeholder:"sc://HOST:PORT" help:"The Spark Connect server for sessions that SET engine = 'spark'."`
+
 	AddressProvider string  `group:"Address validation" placeholder:"NAME" help:"The service that validates postal addresses in flows (default: google, once there is a key)."`
 	AddressURL      string  `group:"Address validation" placeholder:"URL" help:"Where it is (default: the provider's own)."`
 	AddressKey      string  `group:"Address validation" placeholder:"KEY" help:"Its API key. Other users of the machine can see a flag, so prefer the variable."`
@@ -135,6 +137,7 @@ func (s engineSettings) config(logs io.Writer) engine.Config {
 			Load: s.Extensions, Directory: s.ExtensionDir, AutoInstall: s.AutoInstallExtensions,
 			AllowUnsigned: s.AllowUnsignedExtensions, AllowCommunity: s.AllowCommunityExtensions,
 		},
+		SparkURL:       s.SparkURL,
 		AddressService: engine.AddressService{Provider: s.AddressProvider, URL: s.AddressURL, Key: s.AddressKey, Rate: s.AddressRate},
 		ReadOnly:       s.ReadOnly, DenyFullScan: !s.AllowFullScan, MaxScanBytes: int64(s.MaxScanBytes),
 		QueryTimeout: s.QueryTimeout, MaxQueries: s.MaxQueries, QueueTimeout: s.QueueTimeout,

@@ -49,10 +49,12 @@ type User struct {
 	Role Role
 	// Schemas, unless nil, are the only ones that the user can see, each with the highest role that applies there.
 	Schemas map[string]Role
+	// Spark lets the user run Spark's SQL, to which neither Role nor Schemas apply.
+	Spark bool
 }
 
 // Owner is every caller of a server that has no users.
-var Owner = User{Name: "admin", Role: Admin}
+var Owner = User{Name: "admin", Role: Admin, Spark: true}
 
 // RoleIn returns the user's role in a schema. Like SQL, it does not mind letter case.
 func (u User) RoleIn(schema string) (role Role) {

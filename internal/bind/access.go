@@ -75,7 +75,7 @@ func (s *Scope) guard(scan *Scan) error {
 		total += size
 	}
 	if limit := s.Gate.MaxScanBytes; limit > 0 && total > limit {
-		return fault.Exhausted.Errorf("with table %s the statement would read %s, more than max_scan_bytes = %s; narrow it, and see EXPLAIN SCAN for what is left",
+		return fault.Exhausted.Errorf("with table %s the statement would read %s, more than max_scan_bytes = %s; narrow it, and see EXPLAIN SCAN for what is left, or run it on Spark with SET engine = 'spark'",
 			table, humanize.IBytes(uint64(total)), humanize.IBytes(uint64(limit)))
 	}
 	return nil

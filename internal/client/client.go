@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightlake/flightlake/engine"
@@ -43,23 +42,4 @@ func Texts(ctx context.Context, c Client, sql string) ([][]string, error) {
 	}
 	defer rows.Release()
 	return render.Cells(rows)
-}
-
-// Buffered reads and releases a small result, and returns its rows, which then need no connection.
-func Buffered(rows array.RecordReader, err error) (array.RecordReader, error) {
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Release()
-	var batches []arrow.RecordBatch
-	for rows.Next() {
-		batch := rows.RecordBatch()
-		batch.Retain()
-		defer batch.Release()
-		batches = append(batches, batch)
-	}
-	if rows.Err() != nil {
-		return nil, rows.Err()
-	}
-	return array.NewRecordReader(rows.Schema(), batches)
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -88,4 +89,13 @@ func (t *Txn) UseKey(ident catalog.Ident, key string, snapshotID int64) {
 		}
 		return updates, nil
 	}})
+}
+
+// Summary returns what a write adds to its snapshot's summary.
+func Summary(properties map[string]string, idempotencyKey string) map[string]string {
+	summary := map[string]string{}
+	if maps.Copy(summary, properties); idempotencyKey != "" {
+		summary[idempotencyProperty] = idempotencyKey
+	}
+	return summary
 }

@@ -94,12 +94,9 @@ func (p *producer) produce(ctx context.Context, base *catalog.Table) ([]table.Up
 		}
 		manifests = append(manifests, kept...)
 	}
-	snapshot.Summary = p.summary.build(parent, p.change.Properties)
+	snapshot.Summary = p.summary.build(parent, Summary(p.change.Properties, p.change.IdempotencyKey))
 	if p.change.KeepsRows {
 		snapshot.Summary.Operation = table.OpReplace
-	}
-	if key := p.change.IdempotencyKey; key != "" {
-		snapshot.Summary.Properties[idempotencyProperty] = key
 	}
 	if err := p.writeList(snapshot, manifests); err != nil {
 		return nil, err

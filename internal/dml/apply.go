@@ -1,6 +1,7 @@
 package dml
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -30,17 +31,7 @@ func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result,
 		apply = new(*apply)
 		apply.With = with
 	}
-	options, err := r.applyOptions(ctx, apply)
-	if err != nil {
-		return change.Result{}, err
-	}
-	table, err := r.Writable(ctx, apply.Table)
-	var ident catalog.Ident
-	if table != nil {
-		ident = table.Ident
-	} else if options.Create && fault.KindOf(err) == fault.NotFound {
-		ident, _, err = r.Locate(ctx, apply.Table, false)
-	}
+	options, ident, table, err := r.ResolveApply(ctx, apply)
 	if err != nil {
 		return change.Result{}, err
 	}
@@ -56,6 +47,19 @@ func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result,
 		}
 		return r.applyByKey(ctx, apply.With, ident, table, s, options)
 	})
+}
+
+// ResolveApply returns a statement's options and its table, which is nil if it is to be created.
+func (r *Runner) ResolveApply(ctx context.Context, apply *syntax.Apply) (options scd.Options, ident catalog.Ident, table *catalog.Table, err error) {
+	if options, err = r.applyOptions(ctx, apply); err != nil {
+		return options, ident, nil, err
+	}
+	if table, err = r.Writable(ctx, apply.Table); table != nil {
+		ident = table.Ident
+	} else if options.Create && fault.KindOf(err) == fault.NotFound {
+		ident, _, err = r.Locate(ctx, apply.Table, false)
+	}
+	return options, ident, table, err
 }
 
 // applyOptions has DuckDB evaluate the options' constants, and reads them as it would a header.
@@ -91,7 +95,7 @@ func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Opt
 
 // applyByKey applies a source to a table, which is created if it is nil.
 func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog.Ident, table *catalog.Table, s *source, options scd.Options) (change.Result, error) {
-	table, err := r.prepareTarget(ctx, ident, table, s, &options)
+	table, err := r.PrepareTarget(ctx, ident, table, s.columns, &options)
 	if err != nil {
 		return change.Result{}, err
 	}
@@ -130,7 +134,7 @@ func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.
 	if keys.rows == 0 && options.Apply == scd.Changes {
 		return "", relations, nil
 	}
-	if proceed, err := r.mayReplace(keys.rows); !proceed {
+	if proceed, err := r.MayReplace(keys.rows); !proceed {
 		return "", relations, err
 	}
 	r.Target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
@@ -168,8 +172,8 @@ func (r *Runner) check(ctx context.Context, with syntax.With, merge *scd.Merge, 
 	return relations, nil
 }
 
-// mayReplace decides about a write that, with no source rows, could only delete.
-func (r *Runner) mayReplace(sourceRows int64) (proceed bool, err error) {
+// MayReplace decides about a write that, with no source rows, could only delete.
+func (r *Runner) MayReplace(sourceRows int64) (proceed bool, err error) {
 	if sourceRows > 0 || r.OnEmptySource == "apply" {
 		return true, nil
 	}
@@ -197,12 +201,16 @@ func (r *Runner) limitDeletes(ctx context.Context, countLive string, deleted int
 	if err != nil {
 		return err
 	}
-	live, err := strconv.ParseFloat(rows[0][0].String, 64)
-	if err == nil && float64(deleted)/live > *limit {
-		err = fault.Invalid.Errorf("table %s: the merge would delete %d of %.0f live rows, more than max_delete_fraction = %v",
-			r.Target.Table.Ident, deleted, live, *limit)
+	live, err := strconv.ParseInt(rows[0][0].String, 10, 64)
+	return cmp.Or(err, CheckDeletes(r.Target.Table.Ident, deleted, live, *limit))
+}
+
+// CheckDeletes holds a merge to max_delete_fraction.
+func CheckDeletes(table catalog.Ident, deleted, live int64, limit float64) error {
+	if float64(deleted)/float64(live) > limit {
+		return fault.Invalid.Errorf("table %s: the merge would delete %d of %d live rows, more than max_delete_fraction = %v", table, deleted, live, limit)
 	}
-	return err
+	return nil
 }
 
 // stageEvents evaluates the source, and returns the relation that holds its events.
@@ -233,15 +241,15 @@ func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.M
 	return r.stage(ctx, prefixed(with, events))
 }
 
-// prepareTarget creates or evolves the table as the options say, and fills in their default keys.
-func (r *Runner) prepareTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, s *source, options *scd.Options) (_ *catalog.Table, err error) {
+// PrepareTarget creates or evolves the table as the options say, and fills in their default keys.
+func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, source []types.Column, options *scd.Options) (_ *catalog.Table, err error) {
 	if options.Keys == nil && table != nil {
 		if err := bind.DefaultKeys(table, options); err != nil {
 			return nil, err
 		}
 	}
-	stored, managed := options.Stored(types.Names(s.columns)), types.Columns(options.Managed())
-	columns := slices.DeleteFunc(slices.Clone(s.columns), func(c types.Column) bool {
+	stored, managed := options.Stored(types.Names(source)), types.Columns(options.Managed())
+	columns := slices.DeleteFunc(slices.Clone(source), func(c types.Column) bool {
 		return !slices.Contains(stored, c.Name) || quote.Match(c.Name, types.Names(managed)) >= 0
 	})
 	definition, err := syntax.ParseLayout(r.Conn, options.PartitionedBy, options.SortedBy)

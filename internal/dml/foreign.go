@@ -43,7 +43,7 @@ func (f *Foreign) Rows(table *catalog.Table) (string, error) {
 
 // MayReplace decides about a write that, with no source rows, could only delete.
 func (f *Foreign) MayReplace(sourceRows int64) (proceed bool, err error) {
-	return f.runner.mayReplace(sourceRows)
+	return f.runner.MayReplace(sourceRows)
 }
 
 // Changes checks a merge into the scope's Target, and narrows that to the source's keys. It returns

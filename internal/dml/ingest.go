@@ -30,27 +30,35 @@ type Ingest struct {
 
 // Ingest carries out a bulk load, or a merge if the options say so.
 func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, error) {
+	ident, table, err := r.ResolveIngest(ctx, ingest)
+	if err != nil {
+		return change.Result{}, err
+	}
+	return r.withOptions(ctx, ingest.Options, ident, table, func() (change.Result, error) { return r.ingest(ctx, ingest, ident, table) })
+}
+
+// ResolveIngest returns the table of a load, which is nil if it is to be created.
+func (r *Runner) ResolveIngest(ctx context.Context, ingest *Ingest) (catalog.Ident, *catalog.Table, error) {
 	options := ingest.Options
 	ident, table, err := r.Locate(ctx, ingest.Table, ingest.Temporary)
 	if err == nil && (table != nil && table.View != nil || table == nil && bind.HasSuffix(ident.Name) && !ingest.Replace) {
 		table, err = r.Writable(ctx, ingest.Table)
 	}
-	if err = cmp.Or(options.Validate(), err); err != nil {
-		return change.Result{}, err
+	switch err = cmp.Or(options.Validate(), err); {
+	case err != nil:
+	case options.Apply != "" && !ingest.Append:
+		err = fault.Invalid.Errorf("an ingest that merges needs the mode append or create_append")
+	case table == nil && !ingest.Create && !options.Create:
+		err = r.NoTable(ctx, ident)
+	case table != nil && !ingest.Append && !ingest.Replace: // The same load, sent again, is no error.
+		err = cmp.Or(commit.CheckUnused(table, options.IdempotencyKey),
+			fault.AlreadyExists.Errorf("table %s already exists; to add to it, ingest in the mode append", ident))
 	}
-	return r.withOptions(ctx, options, ident, table, func() (change.Result, error) { return r.ingest(ctx, ingest, ident, table) })
+	return ident, table, err
 }
 
 func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident, table *catalog.Table) (change.Result, error) {
 	options := ingest.Options
-	switch {
-	case options.Apply != "" && !ingest.Append:
-		return change.Result{}, fault.Invalid.Errorf("an ingest that merges needs the mode append or create_append")
-	case table == nil && !ingest.Create && !options.Create:
-		return change.Result{}, r.NoTable(ctx, ident)
-	case table != nil && !ingest.Append && !ingest.Replace:
-		return change.Result{}, fault.AlreadyExists.Errorf("table %s already exists; to add to it, ingest in the mode append", ident)
-	}
 	s, err := r.ingestSource(ctx, ingest, table)
 	var layout *syntax.CreateTable
 	if err == nil {

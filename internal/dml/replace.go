@@ -55,7 +55,7 @@ func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *cata
 		return result, err
 	}
 	// The source was read only once, by the write itself, so only now is it known to be empty.
-	if proceed, err := r.mayReplace(result.Inserted); !proceed {
+	if proceed, err := r.MayReplace(result.Inserted); !proceed {
 		r.Txn.RollbackTo(savepoint)
 		return change.Result{}, err
 	}

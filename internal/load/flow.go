@@ -18,6 +18,7 @@ import (
 	"github.com/flightlake/flightlake/internal/client"
 	"github.com/flightlake/flightlake/internal/dataflow"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/query"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/tabular"
 )
@@ -63,7 +64,7 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 	call := fmt.Sprintf("CALL %s(%s, parameters => %s, inputs => %s, dry_run => %v, check_only => %v, file_name => %s)",
 		dataflow.Procedure, quote.Text(f.Text), jsonText(f.Parameters), jsonText(inputs), f.DryRun, f.CheckOnly, quote.Text(f.Path))
 	err = client.Write(ctx, lake, func(ctx context.Context) (err error) {
-		report, err = client.Buffered(lake.Query(ctx, call))
+		report, err = query.Buffered(lake.Query(ctx, call))
 		return err
 	})
 	return report, err

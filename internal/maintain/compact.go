@@ -28,20 +28,33 @@ func (r *Runner) rewriteDataFiles(ctx context.Context, args arguments) ([]any, e
 	if err != nil {
 		return nil, err
 	}
-	filter, err := r.filter(ctx, t, args.values["filter"])
-	if err != nil {
-		return nil, err
-	}
-	choose := binPack(t, int(max(args.number("min_input_files", 2), 1)))
+	rewrite := Rewrite{Table: t, Filter: args.values["filter"], MinFiles: int(max(args.number("min_input_files", 2), 1))}
+	choose := binPack(t, rewrite.MinFiles)
 	switch strategy := strings.ToLower(args.values["strategy"]); {
 	case strategy == "sort" && t.Metadata.SortOrder().IsUnsorted():
 		return nil, fault.Invalid.Errorf("table %s has no sort order; give it one with ALTER TABLE … SET SORTED BY (…)", t.Ident)
 	case strategy == "sort", strategy == "all":
-		choose = func(files []scanplan.File) []scanplan.File { return files }
+		rewrite.All, choose = true, func(files []scanplan.File) []scanplan.File { return files }
 	case strategy != "" && strategy != "binpack":
 		return nil, fault.Invalid.Errorf("the strategy %q is not binpack, sort or all", strategy)
 	}
+	if r.RewriteElsewhere != nil && !r.DryRun {
+		return r.RewriteElsewhere(ctx, rewrite)
+	}
+	filter, err := r.filter(ctx, t, rewrite.Filter)
+	if err != nil {
+		return nil, err
+	}
 	return r.compact(ctx, t, filter, choose)
+}
+
+// Rewrite is a call of rewrite_data_files, for another engine to carry out.
+type Rewrite struct {
+	Table    *catalog.Table
+	Filter   string
+	MinFiles int
+	// All takes every file, and not only those that are small or have deletes.
+	All bool
 }
 
 func smallFiles(t *catalog.Table) func(scanplan.File) bool {

@@ -30,6 +30,8 @@ type Runner struct {
 	DebugPath string
 	// Erased is called once an erasure is committed.
 	Erased func()
+	// RewriteElsewhere, if set, commits a rewrite of data files by itself, and returns the report.
+	RewriteElsewhere func(context.Context, Rewrite) ([]any, error)
 }
 
 // procedure takes a table's name, then its parameters, and reports one row.

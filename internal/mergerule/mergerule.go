@@ -1,5 +1,7 @@
 // Package mergerule is the one definition, as SQL, of when a row counts as new, changed or deleted.
 // APPLY acts on these rules and compare reports by them, so the two cannot disagree.
+//
+// The SQL here and in package scd keeps to what package spark can respell.
 package mergerule
 
 import (
@@ -69,14 +71,14 @@ func Deletes(operation, otherwise string) string {
 		"WHEN upper(%[1]s) IN ('I', 'U', 'C', 'R', 'INSERT', 'UPDATE', 'UPSERT') THEN false WHEN upper(%[1]s) = 'B' THEN NULL ELSE %s END", operation, otherwise)
 }
 
-// Latest keeps, of the rows of each key, those that come first in an order.
-func Latest(keys []string, order string) string {
-	return fmt.Sprintf("QUALIFY rank() OVER (PARTITION BY %s ORDER BY %s) = 1", quote.Names(keys), order)
+// Latest keeps, of a query's rows for each key, those that come first in an order. Keys and order are SQL.
+func Latest(query, keys, order string) string {
+	return fmt.Sprintf(`SELECT * EXCLUDE ("$$rank") FROM (SELECT *, rank() OVER (PARTITION BY %s ORDER BY %s) AS "$$rank" FROM (%s)) WHERE "$$rank" = 1`, keys, order, query)
 }
 
 // LatestOfLog returns the query for each key's last entry in a log of changes. The further column live is false after a deletion.
 func LatestOfLog(log string, keys []string, changeType, instant, live string) string {
-	return fmt.Sprintf("SELECT *, %s IS DISTINCT FROM 'D' AS %s FROM %s WHERE %[1]s IS DISTINCT FROM 'B' %[4]s", changeType, live, log, Latest(keys, instant+" DESC"))
+	return Latest(fmt.Sprintf("SELECT *, %s IS DISTINCT FROM 'D' AS %s FROM %s WHERE %[1]s IS DISTINCT FROM 'B'", changeType, live, log), quote.Names(keys), instant+" DESC")
 }
 
 // IsOpen is true of a version that has not ended. OpenEnd is the text of the option open_end, or "".
@@ -92,7 +94,7 @@ var zoneless = regexp.MustCompile(`^\d+-\d+-\d+([ T][\d:.]+)?$`)
 // OpenEnd is in UTC unless it names a zone, for sessions in all zones must agree on which versions are open.
 func OpenEnd(text string, t types.SQL) string {
 	if t.Kind.IsZoned() && zoneless.MatchString(text) {
-		return types.Cast("timezone('UTC', CAST("+quote.Text(text)+" AS TIMESTAMP))", t)
+		return types.Cast("CAST(CAST("+quote.Text(text)+" AS TIMESTAMP) AS VARCHAR) || '+00'", t)
 	}
 	return types.Cast(quote.Text(text), t)
 }

@@ -91,3 +91,22 @@ func (c *chain) Release() {
 		c.stop()
 	}
 }
+
+// Buffered reads and releases a small result, and returns its rows, which then need no connection.
+func Buffered(rows array.RecordReader, err error) (array.RecordReader, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Release()
+	var batches []arrow.RecordBatch
+	for rows.Next() {
+		batch := rows.RecordBatch()
+		batch.Retain()
+		defer batch.Release()
+		batches = append(batches, batch)
+	}
+	if rows.Err() != nil {
+		return nil, rows.Err()
+	}
+	return array.NewRecordReader(rows.Schema(), batches)
+}

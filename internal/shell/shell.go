@@ -26,6 +26,8 @@ import (
 
 // Shell is one session. Set its exported fields, and Close it when done.
 type Shell struct {
+	// onSpark follows SET engine, which decides how statements are split.
+	onSpark bool
 	// Connect is called for the first statement, and again if a person's session has ended.
 	Connect func(context.Context) (client.Client, error)
 	// Parser is a DuckDB that has no data.
@@ -82,17 +84,21 @@ func (s *Shell) runFile(ctx context.Context, name string, content []byte) error 
 
 // run parses all statements first, so that a slip in the last does not leave the others done.
 func (s *Shell) run(ctx context.Context, text script) error {
-	spans, err := syntax.Split(s.Parser, text.sql)
+	spans, err := syntax.Split(s.Parser, text.sql, s.onSpark)
 	if err != nil {
 		return s.point(ctx, err, text, syntax.Span{End: len(text.sql)}, false)
 	}
 	parsed := make([][]syntax.Statement, len(spans)) // Odd spaces can make none of a span.
+	onSpark := s.onSpark
 	for i, span := range spans {
-		if parsed[i], err = syntax.Parse(s.Parser, text.sql[span.Start:span.End]); err != nil {
+		if parsed[i], err = syntax.ParseFor(s.Parser, text.sql[span.Start:span.End], onSpark); err != nil {
 			if strings.HasPrefix(text.sql[span.Start:], ".") {
 				err = fmt.Errorf("%w; commands with a dot are for a terminal, and a script has flags such as --format", err)
 			}
 			return s.point(ctx, err, text, span, len(spans) > 1)
+		}
+		for _, statement := range parsed[i] {
+			onSpark = syntax.OnSparkAfter(statement, onSpark)
 		}
 	}
 	if err := s.connect(ctx); err != nil {
@@ -103,6 +109,7 @@ func (s *Shell) run(ctx context.Context, text script) error {
 			if err := s.execute(ctx, statement); err != nil {
 				return s.point(ctx, err, text, span, len(spans) > 1)
 			}
+			s.onSpark = syntax.OnSparkAfter(statement, s.onSpark)
 		}
 	}
 	return nil

@@ -15,7 +15,10 @@ import (
 type Span struct{ Start, End int }
 
 // Split returns where a script's statements lie, without their semicolons and the comments around them.
-func Split(conn *duckdb.Conn, script string) ([]Span, error) {
+func Split(conn *duckdb.Conn, script string, onSpark bool) ([]Span, error) {
+	if onSpark {
+		script = maskSpark(script)
+	}
 	tokens, err := conn.Tokenize(script)
 	var spans []Span
 	for len(tokens) > 0 {

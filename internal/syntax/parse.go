@@ -20,18 +20,18 @@ const (
 var queryWords = []string{"SELECT", "FROM", "WITH", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER", "DESCRIBE", "SUMMARIZE"}
 
 // Parse splits a script into its statements, and parses the shell of each.
-func Parse(conn *duckdb.Conn, sql string) ([]Statement, error) {
+func Parse(conn *duckdb.Conn, sql string) ([]Statement, error) { return ParseFor(conn, sql, false) }
+
+// ParseFor is Parse for a session whose engine may be Spark. It follows the script's own SET engine.
+func ParseFor(conn *duckdb.Conn, sql string, onSpark bool) ([]Statement, error) {
 	switch {
 	case len(sql) > MaxBytes:
 		return nil, fault.Exhausted.Errorf("the SQL is %d bytes long, and the limit is 16 MiB; send data as an Arrow stream instead", len(sql))
 	case !utf8.ValidString(sql) || strings.Contains(sql, "\x00"):
 		return nil, fault.Invalid.Errorf("the SQL is not valid UTF-8, or contains a NUL character")
 	}
-	script, err := newParser(conn, strings.TrimPrefix(sql, "\ufeff"))
+	script, err := newScriptParser(conn, strings.TrimPrefix(sql, "\ufeff"), onSpark)
 	if err != nil {
-		return nil, err
-	}
-	if err := checkBrackets(script); err != nil {
 		return nil, err
 	}
 	var statements []Statement
@@ -41,20 +41,37 @@ func Parse(conn *duckdb.Conn, sql string) ([]Statement, error) {
 		if p.done() {
 			continue
 		}
-		text, shown := new(*p).text(""), p.shown()
-		if p, err = numberParams(p); err != nil {
+		read := (*parser).ownStatement
+		if onSpark {
+			read = (*parser).sparkStatement
+		}
+		statement, err := read(p)
+		if err != nil {
 			return nil, err
 		}
-		statement := Statement{SQL: text, Params: paramNames(p), Inputs: p.count("input ( )"), Shown: shown, ReadsSystem: p.count("sys .") > 0}
-		statement.Pivots = p.count("PIVOT")+p.count("PIVOT_WIDER")+p.count("hierarchy_levels (") > 0
-		statement.Selects = slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, queryWords...) })
-		statement.Node = p.statement()
-		if p.expectEnd(); p.err != nil {
-			return nil, p.err
-		}
 		statements = append(statements, statement)
+		if OnSparkAfter(statement, onSpark) != onSpark && !script.done() {
+			rest, err := ParseFor(conn, script.sql[script.tokens[0].Start:], !onSpark)
+			if err != nil {
+				return nil, err
+			}
+			return append(statements, rest...), nil
+		}
 	}
 	return statements, nil
+}
+
+func (p *parser) ownStatement() (statement Statement, err error) {
+	text, shown := new(*p).text(""), p.shown()
+	if p, err = numberParams(p); err != nil {
+		return statement, err
+	}
+	statement = Statement{SQL: text, Params: paramNames(p), Inputs: p.count("input ( )"), Shown: shown, ReadsSystem: p.count("sys .") > 0}
+	statement.Pivots = p.count("PIVOT")+p.count("PIVOT_WIDER")+p.count("hierarchy_levels (") > 0
+	statement.Selects = slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, queryWords...) })
+	statement.Node = p.statement()
+	p.expectEnd()
+	return statement, p.err
 }
 
 func newParser(conn *duckdb.Conn, sql string) (*parser, error) {

@@ -27,6 +27,8 @@ type Statement struct {
 	ReadsSystem bool
 	// Pivots reports whether its columns may depend on rows, as those of a PIVOT do.
 	Pivots bool
+	// OnSpark says that it came while the session's engine was Spark.
+	OnSpark bool
 	// Selects reports whether it has any query.
 	Selects bool
 }

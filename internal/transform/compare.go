@@ -117,7 +117,7 @@ func (m *comparison) states() string {
 	if isLog {
 		return "FROM (" + mergerule.LatestOfLog(rows, m.keys, mergerule.ChangeTypeColumn, order, live) + ") WHERE " + live
 	}
-	return "SELECT *, true AS " + live + " FROM " + rows + " " + mergerule.Latest(m.keys, order+" DESC")
+	return mergerule.Latest("SELECT *, true AS "+live+" FROM "+rows, quote.Names(m.keys), order+" DESC")
 }
 
 // sameKeys compares rows s and t. NULL can match only if the key may have it in each of some relations.

@@ -3,7 +3,9 @@ package bench
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -33,7 +35,7 @@ func BenchmarkPeersPlan(b *testing.B) {
 		return scanplan.NewPlanner(cache.Limits{MaxBytes: engine.DefaultManifestCacheBytes, MaxEntryBytes: engine.DefaultManifestCacheEntryBytes})
 	}
 	warm := newPlanner()
-	t := tableOfManyFiles(b, warm)
+	t, _ := tableOfManyFiles(b, warm, plannedFiles)
 	planning := func(name string, goal target, find func(found func(path string))) contender {
 		return contender{name: name, target: goal, run: func(int) (time.Duration, answer) {
 			var paths [][]string
@@ -65,13 +67,59 @@ func BenchmarkPeersPlan(b *testing.B) {
 	b.ReportMetric(float64(warm.CacheStats().Bytes)/(1<<20), "cache-MiB")
 }
 
-// tableOfManyFiles commits only the manifests, 100 of them. Planning opens no data file.
-func tableOfManyFiles(b *testing.B, planner *scanplan.Planner) *catalog.Table {
+// BenchmarkMillionFiles plans and commits on a table of a million files, beside one of a tenth of that.
+func BenchmarkMillionFiles(b *testing.B) {
+	type costs map[string]func() time.Duration
+	measure := func(files, cacheBytes int64) costs {
+		newPlanner := func() *scanplan.Planner {
+			return scanplan.NewPlanner(cache.Limits{MaxBytes: cacheBytes, MaxEntryBytes: engine.DefaultManifestCacheEntryBytes})
+		}
+		warm, next := newPlanner(), files
+		t, lake := tableOfManyFiles(b, warm, files)
+		find := func(planner *scanplan.Planner, t *catalog.Table, column int, value int64) []scanplan.File {
+			plan, err := planner.Plan(b.Context(), t.Scan(scanplan.In(column, iceberg.Int64Literal(value))))
+			require.NoError(b, err)
+			require.NotEmpty(b, plan.Files)
+			return plan.Files
+		}
+		write := func(replaces bool) func() time.Duration {
+			return func() time.Duration {
+				return timed(func() {
+					txn, err := commit.NewCommitter(warm).Begin(b.Context(), lake)
+					require.NoError(b, err)
+					latest, err := txn.Load(b.Context(), t.Ident)
+					require.NoError(b, err)
+					change := commit.Change{Added: []iceberg.DataFile{describeFile(b, t.Metadata.PartitionSpec(), t.Metadata.Location(), next)}}
+					if next++; replaces {
+						change.Removed = find(warm, latest, 1, 7)[:1]
+					}
+					txn.Apply(latest, change)
+					require.NoError(b, txn.Commit(b.Context()))
+				})
+			}
+		}
+		find(warm, t, 2, 0)
+		b.Logf("%d files take %d MiB of the cache", files, warm.CacheStats().Bytes>>20)
+		return costs{
+			"partition,cold": func() time.Duration { return timed(func() { find(newPlanner(), t, 1, 7) }) },
+			"column,cold":    func() time.Duration { return timed(func() { find(newPlanner(), t, 2, 54_321_000) }) },
+			"column,warm":    func() time.Duration { return timed(func() { find(warm, t, 2, 54_321_000) }) },
+			"append":         write(false), "replace": write(true),
+		}
+	}
+	large, small := measure(10*plannedFiles, 4*engine.DefaultManifestCacheBytes), measure(plannedFiles, engine.DefaultManifestCacheBytes)
+	for _, work := range slices.Sorted(maps.Keys(large)) {
+		b.Run(work, func(b *testing.B) { compare(b, 3, large[work], small[work]) })
+	}
+}
+
+// tableOfManyFiles commits only the manifests, each of 1,000 files. Planning opens no data file.
+func tableOfManyFiles(b *testing.B, planner *scanplan.Planner, count int64) (*catalog.Table, catalog.Catalog) {
 	b.Helper()
 	dir, ident := b.TempDir(), catalog.Ident{Schema: catalog.DefaultSchema, Name: "t"}
 	lake, err := catalog.OpenSQLite(b.Context(), filepath.Join(dir, "catalog.db"), dir, storage.Store{})
 	require.NoError(b, err)
-	defer lake.Close()
+	b.Cleanup(func() { require.NoError(b, lake.Close()) })
 	var fields []iceberg.NestedField
 	for id := 1; id <= plannedColumns; id++ {
 		fields = append(fields, iceberg.NestedField{ID: id, Name: fmt.Sprint("c", id), Type: iceberg.Int64Type{}})
@@ -87,18 +135,25 @@ func tableOfManyFiles(b *testing.B, planner *scanplan.Planner) *catalog.Table {
 	require.NoError(b, err)
 	txn.Create(created)
 	var files []iceberg.DataFile
-	for n := range int64(plannedFiles) {
+	for n := range count {
 		if files = append(files, describeFile(b, spec, location, n)); len(files) == plannedFiles/100 {
 			txn.Apply(created, commit.Change{Added: files})
 			files = nil
 		}
+		if (n+1)%plannedFiles == 0 { // In parts, to bound what is held.
+			require.NoError(b, txn.Commit(b.Context()))
+			txn, err = commit.NewCommitter(planner).Begin(b.Context(), lake)
+			require.NoError(b, err)
+			created, err = txn.Load(b.Context(), ident)
+			require.NoError(b, err)
+		}
 	}
-	require.NoError(b, txn.Commit(b.Context()))
+	txn.Rollback()
 	view, err := lake.State(b.Context(), catalog.Current)
 	require.NoError(b, err)
 	t, err := view.Load(b.Context(), ident)
 	require.NoError(b, err)
-	return t
+	return t, lake
 }
 
 func describeFile(b *testing.B, spec iceberg.PartitionSpec, location string, n int64) iceberg.DataFile {

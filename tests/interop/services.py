@@ -159,3 +159,46 @@ def reference_rest(tmp_path_factory):
         "RestServer.java", f"{TOOLS}/jars/rest/*:{next(TOOLS.glob('jars/sqlite-jdbc-*.jar'))}", folder
     ) as address:
         yield address, folder
+
+
+@contextlib.contextmanager
+def spark_connect(port, folder, catalog, small=True):
+    """Runs a Spark Connect server with two executor processes, by default tuned for tiny tables. The catalog is Iceberg's properties."""
+    jars = ":".join(str(jar) for jar in TOOLS.glob("jars/iceberg-*.jar"))
+    settings = {f"spark.sql.catalog.lake.{key}": value for key, value in catalog.items()} | {
+        "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port,
+        "spark.sql.catalogImplementation": "in-memory",
+        "spark.sql.shuffle.partitions": 2,
+        "spark.sql.codegen.wholeStage": str(not small).lower(),
+        "spark.sql.adaptive.enabled": str(not small).lower(),
+        "spark.driver.memory": "1g" if small else "6g",
+        "spark.driver.maxResultSize": 0,
+        "spark.ui.enabled": "false",
+    }
+    for process in ["driver", "executor"]:
+        settings[f"spark.{process}.extraClassPath"] = jars
+        settings[f"spark.{process}.extraJavaOptions"] = "-XX:+UseSerialGC" + " -XX:TieredStopAtLevel=1" * small
+    home = Path(folder, "spark")  # Its workers write under it.
+    home.mkdir()
+    for part in ["bin", "jars"]:
+        (home / part).symlink_to(SPARK_JARS.parent / part)
+    command = [
+        home / "bin/spark-submit",
+        "--master",
+        "local-cluster[2,1,1024]",
+        "--class",
+        "org.apache.spark.sql.connect.service.SparkConnectServer",
+    ]
+    command += [part for key, value in settings.items() for part in ["--conf", f"{key}={value}"]] + ["spark-internal"]
+    environment = os.environ | {"SPARK_HOME": str(home), "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_SCALA_VERSION": "2.13"}
+    with running(command, port, folder, env=environment):
+        yield
+
+
+if __name__ == "__main__":  # For the benchmarks: PORT FOLDER CATALOG_URL. It ends with its input.
+    with spark_connect(int(sys.argv[1]), sys.argv[2], {"type": "rest", "uri": sys.argv[3]}, small=False):
+        print("ready", flush=True)
+        sys.stdin.read()

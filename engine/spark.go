@@ -1,0 +1,149 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/flightlake/flightlake/internal/dml"
+	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/maintain"
+	"github.com/flightlake/flightlake/internal/spark"
+	"github.com/flightlake/flightlake/internal/syntax"
+)
+
+// sparkSession returns the session's own on Spark, once that has answered.
+func (c *call) sparkSession() (*spark.Session, error) {
+	switch {
+	case c.engine.spark == nil:
+		return nil, fault.Unsupported.Errorf("no Spark is configured; start flightlake with spark_url")
+	case !c.user.Spark:
+		return nil, fault.Denied.Errorf("user %s may not use Spark, whose SQL no role limits: that takes spark: true among the users", c.user.Name)
+	case c.engine.config.ReadOnly:
+		return nil, fault.Denied.Errorf("the server is read_only, and cannot keep Spark from writing")
+	case c.HasUncommittedWrites():
+		return nil, fault.Invalid.Errorf("Spark would not see this transaction's writes; COMMIT first")
+	}
+	c.mu.Lock()
+	if c.spark == nil {
+		c.spark = c.engine.spark.NewSession(c.user.Name)
+	}
+	session := c.spark
+	c.mu.Unlock()
+	return session, session.Enter(c.ctx, c.sparkPlace())
+}
+
+// sparkWriter is sparkSession for a statement that commits.
+func (c *call) sparkWriter() (*spark.Session, error) {
+	if c.txn != nil {
+		return nil, fault.Invalid.Errorf("a write on Spark commits at once, and cannot be part of a transaction; end it, or connect with autocommit")
+	}
+	return c.sparkSession()
+}
+
+func (c *call) sparkPlace() spark.Place {
+	return spark.Place{Schema: c.settings.schema, TimeZone: c.settings.timeZone}
+}
+
+// sparkSQL writes the values of the call's parameters into a statement.
+func (c *call) sparkSQL(statement *syntax.Spark) (string, error) {
+	var edits []syntax.Edit
+	for i, offset := range statement.Marks {
+		value := fmt.Sprint("$", i+1)
+		columns, err := c.conn.Columns(c.ctx, "SELECT "+value, c.params)
+		if err != nil {
+			return "", err
+		}
+		if columns[0].Type.Text == "BLOB" {
+			value = "hex(" + value + ")"
+		}
+		rows, err := c.conn.Strings(c.ctx, "SELECT "+value, c.params)
+		literal := "NULL"
+		if err == nil && rows[0][0].Valid {
+			literal, err = spark.Literal(columns[0].Type, rows[0][0].String)
+		}
+		if err != nil {
+			return "", err
+		}
+		edits = append(edits, syntax.Edit{Start: offset, End: offset + 1, Text: " " + literal + " "})
+	}
+	return syntax.Splice(statement.SQL, edits), nil
+}
+
+func (c *call) describeOnSpark(statement *syntax.Spark) (*arrow.Schema, error) {
+	session, err := c.sparkSession()
+	sql, sqlErr := c.sparkSQL(statement)
+	if err = cmp.Or(err, sqlErr); err != nil {
+		return nil, err
+	}
+	return session.Describe(c.ctx, sql)
+}
+
+func (c *call) queryOnSpark(statement *syntax.Spark) (array.RecordReader, error) {
+	session, err := c.sparkSession()
+	sql, sqlErr := c.sparkSQL(statement)
+	if err = cmp.Or(err, sqlErr); err != nil {
+		return nil, err
+	}
+	return session.Query(c.ctx, sql)
+}
+
+// goesToSpark leaves out a plain ingest, in which Spark could only add a hop.
+func goesToSpark(node any) bool {
+	switch node := node.(type) {
+	case *syntax.Spark, *syntax.Apply:
+		return true
+	case *dml.Ingest:
+		return node.Options.Apply != ""
+	}
+	return false
+}
+
+func (w *write) runOnSpark() (result outcome, err error) {
+	session, err := w.sparkWriter()
+	if err != nil {
+		return result, err
+	}
+	passed, ok := w.node.(*syntax.Spark)
+	if !ok {
+		counts, err := spark.Apply(w.ctx, spark.Host{Session: session, Place: w.sparkPlace(), User: w.user, Logger: w.engine.config.Logger, Transact: w.transactAs}, w.node)
+		return outcome{Result: Result{counts.Inserted, counts.Updated, counts.Deleted, counts.SnapshotID}}, err
+	}
+	if len(w.sets) != 1 {
+		return result, fault.Unsupported.Errorf("on Spark each set of parameters would be a commit of its own; send one, or ingest the rows")
+	}
+	w.params = w.sets[0]
+	sql, err := w.sparkSQL(passed)
+	if err == nil {
+		result.passed, err = session.Write(w.ctx, sql)
+	}
+	return result, err
+}
+
+func (w *write) transactAs(ctx context.Context, user User, run func(*dml.Runner) error) error {
+	txn, err := w.engine.committer.Begin(ctx, w.catalog)
+	if err != nil {
+		return err
+	}
+	defer txn.Rollback()
+	runner := w.runner(txn)
+	runner.User = user
+	if err := run(runner); err != nil {
+		return err
+	}
+	if w.ctx.Err() != nil { // Tidying up goes on after a cancellation.
+		return txn.Commit(ctx)
+	}
+	return w.commitTxn(txn)
+}
+
+func (w *write) rewriteOnSpark(ctx context.Context, rewrite maintain.Rewrite) ([]any, error) {
+	session, err := w.sparkWriter()
+	if err != nil {
+		return nil, err
+	}
+	return session.Rewrite(ctx, rewrite)
+}

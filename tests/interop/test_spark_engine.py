@@ -1,0 +1,212 @@
+"""SET engine = 'spark', against a real Spark Connect server with two executor processes."""
+
+import itertools
+import os
+import re
+import threading
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from adbc_driver_flightsql import dbapi
+from conftest import ROOT, Server, output_of
+from services import free_port, spark_connect
+from syncing import eventually
+from test_writes import properties
+
+numbers = itertools.count()
+# An APPLY takes Spark some seconds, so by default only every so many of the scripts' go there. tests/full sends all.
+STRIDE = 1 if os.environ.get("FLIGHTLAKE_FULL") else 6
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("connect"), free_port()
+    started = Server(folder / "warehouse", "--spark-url", f"sc://127.0.0.1:{port}")
+    try:
+        with spark_connect(port, folder, {"type": "rest", "uri": started.http}):
+            yield started
+    finally:
+        started.stop()
+
+
+def in_new_schema(server):
+    cursor, schema = server.connect().cursor(), f"s{next(numbers)}"
+    cursor.execute(f"CREATE SCHEMA {schema}; USE {schema}")
+    return cursor, schema
+
+
+@pytest.fixture
+def cursor(server):
+    opened, _ = in_new_schema(server)
+    with opened:
+        yield opened
+    assert server.run("FROM information_schema.tables WHERE table_schema = 'flightlake_staging'") == []
+
+
+def run(cursor, sql, parameters=None):
+    return cursor.execute(sql, parameters).fetchall()
+
+
+def test_queries_and_writes_reach_the_same_tables(cursor):
+    run(cursor, "CREATE TABLE t AS SELECT 1 AS id, 'a' AS v; SET TimeZone = 'Asia/Tokyo'; SET engine = 'spark'")
+    run(cursor, r"INSERT INTO t VALUES (2, 'it\'s; $x'); CREATE TEMPORARY VIEW `my view` AS SELECT * FROM t")
+    assert run(cursor, "SELECT v, current_timezone() FROM `my view` WHERE id > 1") == [("it's; $x", "Asia/Tokyo")]
+    values = (2**40, "\\'${a}", b"\x00\xff", date(2026, 1, 2), Decimal("1.50"), None, datetime(2026, 1, 2, tzinfo=UTC))
+    assert run(cursor, "SELECT ?, ?, ?, ?, ?, ?, ?", values) == [values]
+    assert cursor.execute("SELECT * FROM t WHERE false").fetch_arrow_table().column_names == ["id", "v"]
+    assert cursor.execute("SELECT id FROM range(50000)").fetch_arrow_table().num_rows == 50000
+    with pytest.raises(dbapi.Error, match=r"NOT_FOUND.*Spark: \[TABLE_OR_VIEW_NOT_FOUND\]"):
+        run(cursor, "SELECT * FROM missing")
+    assert run(
+        cursor, "SELECT kind, state, rows_returned FROM sys.queries WHERE sql = 'SELECT id FROM range(50000)'"
+    ) == [("query", "finished", 50000)]
+    run(cursor, "RESET engine; INSERT INTO t VALUES (3, 'c')")
+    assert run(cursor, "SET engine = spark; SELECT sort_array(collect_list(id)) FROM t") == [([1, 2, 3],)]
+
+
+def test_the_shell_follows_the_engine(server):
+    script = "SET engine = 'spark'; CACHE TABLE c AS SELECT 7 AS `n`; SELECT * FROM c"
+    assert output_of(server.program, "sql", "--url", server.url, "--format", "csv", "-c", script).endswith("n\n7\n")
+
+
+def test_a_killed_query_frees_the_cluster(server, cursor):
+    endless = "SELECT max(hash(id)) FROM range(0, 1000000000000000, 1, 2)"
+    running = f"SELECT id FROM sys.queries WHERE sql = '{endless}' AND state = 'running' AND total_ms > 1000"
+
+    def kill():
+        [(number,)] = eventually(found)
+        server.run(f"CALL kill_query({number})")
+
+    def found():
+        rows = server.run(running)
+        assert rows
+        return rows
+
+    killer = threading.Thread(target=kill)
+    killer.start()
+    with pytest.raises(Exception, match="killed by user admin"):
+        run(cursor, "SET engine = 'spark'; " + endless)
+    killer.join()
+    assert run(cursor, "SELECT count(*) FROM range(0, 10, 1, 2)") == [(10,)]
+
+
+def test_a_stream_is_staged_and_merged_as_one_commit(cursor):
+    run(
+        cursor,
+        "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR); INSERT INTO t VALUES (1, 'a'), (2, 'b'); SET engine = 'spark'",
+    )
+    sql = "APPLY SNAPSHOT AS SCD1 INTO t USING input() WITH (snapshot_properties = {who: 'me'})"
+    with pytest.raises(dbapi.Error, match='column "id"'):
+        cursor.executemany(sql, pa.table({"id": [1.5], "v": ["x"]}))
+    cursor.executemany(sql, pa.table({"id": [1, 3], "v": ["x", "c"]}))
+    assert cursor.rowcount == 3
+    run(cursor, "RESET engine")
+    assert run(cursor, "FROM t ORDER BY id") == [(1, "x"), (3, "c")]
+    assert run(cursor, """SELECT summary['engine-name'], summary['who'] FROM "t$snapshots" ORDER BY committed_at""")[
+        1:
+    ] == [("spark", "me")]
+    assert run(cursor, 'SELECT name FROM "t$refs"') == [("main",)]
+
+
+def test_a_merge_that_fails_on_spark_leaves_nothing(cursor):
+    run(cursor, "CREATE TABLE t (id INT PRIMARY KEY, v INT NOT NULL); SET engine = 'spark'")
+    with pytest.raises(dbapi.Error, match="(?i)null"):
+        run(cursor, "APPLY CHANGES AS SCD1 INTO t USING (SELECT 1 AS id, 2 AS w) WITH (columns = ['id'])")
+    with pytest.raises(dbapi.Error, match="COMMIT|transaction"):
+        run(cursor, "BEGIN; INSERT INTO t VALUES (1, 1)")
+    assert run(cursor, 'ROLLBACK; RESET engine; SELECT (SELECT count(*) FROM t), (SELECT count(*) FROM "t$refs")') == [
+        (0, 0)
+    ]
+
+
+def test_rewrite_data_files_gives_the_same_report(cursor):
+    for table in ["here", "there"]:
+        run(
+            cursor,
+            f"CREATE TABLE {table} (p INT, v INT) PARTITIONED BY (p) SORTED BY (v) WITH ({properties(2, 'merge-on-read')})",
+        )
+        run(cursor, "; ".join(f"INSERT INTO {table} VALUES (1, {v}), (1, 10 + {v}), (2, {v})" for v in (3, 1, 2)))
+        run(cursor, f"DELETE FROM {table} WHERE v = 11")
+    [here] = run(cursor, "CALL rewrite_data_files('here', filter => 'p = 1')")
+    [there] = run(cursor, "SET engine = 'spark'; CALL rewrite_data_files('there', filter => 'p = 1')")
+    assert (here[0], here[1], here[3]) == (there[0], there[1], there[3])
+    run(cursor, "RESET engine")
+    assert run(cursor, "FROM there WHERE p = 1") == run(cursor, "FROM here WHERE p = 1")
+    last = """SELECT snapshot_id, operation, summary['engine-name'] FROM "there$snapshots" ORDER BY committed_at DESC LIMIT 1"""
+    assert run(cursor, last) == [(there[4], "replace", "spark")]
+
+
+APPLY = re.compile(
+    r"(?P<head>APPLY .*? INTO (?P<table>\S+).*? USING )(?P<source>.*?)(?P<options>\s+WITH \(\w+ = .*)?", re.DOTALL
+)
+
+
+def statements_of(script, mode):
+    text = (ROOT / "tests/scripts" / script).read_text().replace("$MODE", properties(*mode))
+    for block in re.findall(r"^sql\n(.*?)\n----$", text, re.DOTALL | re.MULTILINE):
+        yield from (statement.strip() for statement in (block + "\n").split(";\n") if statement.strip())
+
+
+def outcome(cursor, sql):
+    try:
+        return run(cursor, sql)
+    except dbapi.Error as error:
+        return str(error)
+
+
+def contents(cursor, table):
+    """Instants near now differ from one engine's turn to the other's, so only their order is compared."""
+    rows = outcome(cursor, f"FROM {table}")
+    if isinstance(rows, str):
+        return None
+    recent = sorted(
+        {
+            v
+            for row in rows
+            for v in row
+            if isinstance(v, datetime) and abs(v.timestamp() - datetime.now().timestamp()) < 86400
+        },
+        key=str,
+    )
+    return sorted(
+        (tuple(recent.index(v) if isinstance(v, datetime) and v in recent else v for v in row) for row in rows),
+        key=repr,
+    )
+
+
+def comparable(result):
+    """Leaves out of an error what differs by engine or schema, and of the counts the snapshot's id."""
+    if not isinstance(result, str):
+        return result[0][:3], result[0][3] is None
+    for pattern, same in [("NOT.NULL", "a NULL"), ("nonsense", "no time")]:  # These are in Spark's words.
+        if re.search(pattern, result):
+            return same
+    return re.sub(r"s\d+\.|\+00", "", result)
+
+
+@pytest.mark.parametrize(
+    ("script", "mode"), [("apply.txt", (2, "copy-on-write")), ("upsert.txt", (3, "merge-on-read"))]
+)
+def test_the_apply_scripts_leave_equal_tables(server, script, mode):
+    (here, _), (there, _) = in_new_schema(server), in_new_schema(server)
+    # The scripts' sources are in DuckDB's SQL, so they are stored first. Spark then gets them by each of its three ways.
+    ways = itertools.cycle([("", "given"), ("TEMP", "passing"), ("", "(SELECT * FROM given)")])
+    applied = 0
+    for statement in statements_of(script, mode):
+        apply = APPLY.fullmatch(statement)
+        applied += bool(apply)
+        if apply and applied % STRIDE == 0:
+            kind, source = next(ways)
+            store = f"CREATE OR REPLACE {kind} TABLE {'passing' if kind else 'given'} AS FROM {apply['source']}"
+            if not any([isinstance(outcome(cursor, store), str) for cursor in (here, there)]):
+                sql = apply["head"] + source + (apply["options"] or "")
+                run(there, "SET engine = 'spark'")
+                assert comparable(outcome(there, sql)) == comparable(outcome(here, sql)), statement
+                run(there, "RESET engine")
+                assert contents(there, apply["table"]) == contents(here, apply["table"]), statement
+                continue
+        outcome(here, statement), outcome(there, statement)
+    assert applied > 20
+    here.close(), there.close()
