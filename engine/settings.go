@@ -90,7 +90,7 @@ func (c *call) set(set *syntax.Set) error {
 		}
 		var err error
 		if onSpark {
-			_, err = c.sparkSession()
+			_, err = c.reachSpark()
 		}
 		return c.change(err, func(s *settings) { s.onSpark = onSpark })
 	}

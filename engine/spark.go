@@ -5,9 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-
 	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/maintain"
@@ -15,7 +12,7 @@ import (
 	"github.com/flightlake/flightlake/internal/syntax"
 )
 
-// sparkSession returns the session's own on Spark, once that has answered.
+// sparkSession returns the session's own on Spark, if it may have one.
 func (c *call) sparkSession() (*spark.Session, error) {
 	switch {
 	case c.engine.spark == nil:
@@ -28,20 +25,28 @@ func (c *call) sparkSession() (*spark.Session, error) {
 		return nil, fault.Invalid.Errorf("Spark would not see this transaction's writes; COMMIT first")
 	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.spark == nil {
 		c.spark = c.engine.spark.NewSession(c.user.Name)
 	}
-	session := c.spark
-	c.mu.Unlock()
+	return c.spark, nil
+}
+
+// reachSpark is sparkSession once Spark has answered.
+func (c *call) reachSpark() (*spark.Session, error) {
+	session, err := c.sparkSession()
+	if err != nil {
+		return nil, err
+	}
 	return session, session.Enter(c.ctx, c.sparkPlace())
 }
 
-// sparkWriter is sparkSession for a statement that commits.
+// sparkWriter is reachSpark for a statement that commits.
 func (c *call) sparkWriter() (*spark.Session, error) {
 	if c.txn != nil {
 		return nil, fault.Invalid.Errorf("a write on Spark commits at once, and cannot be part of a transaction; end it, or connect with autocommit")
 	}
-	return c.sparkSession()
+	return c.reachSpark()
 }
 
 func (c *call) sparkPlace() spark.Place {
@@ -73,22 +78,14 @@ func (c *call) sparkSQL(statement *syntax.Spark) (string, error) {
 	return syntax.Splice(statement.SQL, edits), nil
 }
 
-func (c *call) describeOnSpark(statement *syntax.Spark) (*arrow.Schema, error) {
+// readOnSpark sends a query by Describe or Query.
+func readOnSpark[T any](c *call, statement *syntax.Spark, send func(*spark.Session, context.Context, string) (T, error)) (result T, err error) {
 	session, err := c.sparkSession()
 	sql, sqlErr := c.sparkSQL(statement)
 	if err = cmp.Or(err, sqlErr); err != nil {
-		return nil, err
+		return result, err
 	}
-	return session.Describe(c.ctx, sql)
-}
-
-func (c *call) queryOnSpark(statement *syntax.Spark) (array.RecordReader, error) {
-	session, err := c.sparkSession()
-	sql, sqlErr := c.sparkSQL(statement)
-	if err = cmp.Or(err, sqlErr); err != nil {
-		return nil, err
-	}
-	return session.Query(c.ctx, sql)
+	return spark.Read(c.ctx, session, c.sparkPlace(), func() (T, error) { return send(session, c.ctx, sql) })
 }
 
 // goesToSpark leaves out a plain ingest, in which Spark could only add a hop.

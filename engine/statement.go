@@ -12,6 +12,7 @@ import (
 	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/params"
 	"github.com/flightlake/flightlake/internal/query"
+	"github.com/flightlake/flightlake/internal/spark"
 	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -111,7 +112,7 @@ func (st *Statement) Describe(ctx context.Context) (columns *arrow.Schema, err e
 	}
 	err = st.describe(ctx, func(c *call, scope *bind.Scope) (err error) {
 		if passed, ok := st.parsed.Node.(*syntax.Spark); ok {
-			columns, err = c.describeOnSpark(passed)
+			columns, err = readOnSpark(c, passed, (*spark.Session).Describe)
 		} else {
 			columns, err = query.Describe(c.ctx, scope, st.parsed.Node)
 		}
@@ -207,7 +208,7 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 		}
 		c.params, sets = sets[0], sets[1:]
 		if passed, ok := st.parsed.Node.(*syntax.Spark); ok {
-			return c.queryOnSpark(passed)
+			return readOnSpark(c, passed, (*spark.Session).Query)
 		}
 		err = c.read(func(scope *bind.Scope) (err error) {
 			rows, err = query.Run(c.ctx, scope, st.parsed.Node)

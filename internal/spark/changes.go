@@ -50,7 +50,7 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, rules *scd.Merge, st
 	if err := m.own.Enter(ctx, m.Place); err != nil {
 		return result, err
 	}
-	if err := m.own.set(ctx, m.settings(r)); err != nil {
+	if _, err := m.own.set(ctx, m.settings(r)); err != nil {
 		return result, err
 	}
 	target, err := targetRows(stored, m.target)

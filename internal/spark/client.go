@@ -79,7 +79,7 @@ func (c *Client) open(ctx context.Context, method string, request object) (grpc.
 		return nil, err
 	}
 	stream, err := c.conn.NewStream(metadata.NewOutgoingContext(ctx, c.headers), &grpc.StreamDesc{ServerStreams: true},
-		"/spark.connect.SparkConnectService/"+method, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+		"/spark.connect.SparkConnectService/"+method, grpc.MaxCallRecvMsgSize(math.MaxInt32), grpc.ForceCodecV2(newCodec()))
 	if err != nil {
 		return nil, err
 	}
@@ -87,16 +87,20 @@ func (c *Client) open(ctx context.Context, method string, request object) (grpc.
 	return stream, stream.CloseSend()
 }
 
-// ask makes a call whose answer says only whether it worked.
-func (c *Client) ask(ctx context.Context, method string, request object) error {
+// ask makes a call that has one answer, and returns Spark's own id for the session.
+func (c *Client) ask(ctx context.Context, method string, request object) (string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	response := newMessage(method + "Response").ProtoReflect()
 	stream, err := c.open(ctx, method, request)
 	if err == nil {
-		err = stream.RecvMsg(newMessage(method + "Response"))
+		err = stream.RecvMsg(response.Interface())
 	}
-	return c.classify(ctx, err)
+	return response.Get(response.Descriptor().Fields().ByName("server_side_session_id")).String(), c.classify(ctx, err)
 }
+
+// errLapsed is from a call that did not run, because Spark has ended its session for idleness, or was restarted.
+var errLapsed = fault.Unavailable.Errorf("Spark has ended the session")
 
 var (
 	sqlState = regexp.MustCompile(`SQLSTATE: (\w{5})`)
@@ -126,6 +130,8 @@ func (c *Client) classify(ctx context.Context, err error) error {
 		return fault.Unavailable.Errorf("Spark at %s cannot be reached: %s", c.address, message)
 	case code == codes.Unauthenticated || code == codes.PermissionDenied:
 		return fault.Unavailable.Errorf("Spark at %s refuses the server; check the token in spark_url: %s", c.address, message)
+	case strings.HasPrefix(message, "[INVALID_HANDLE.SESSION_"):
+		return errLapsed
 	case state == "42P01" || state == "42704" || state == "42P08":
 		kind = fault.NotFound
 	case state == "42P07" || state == "42P06":

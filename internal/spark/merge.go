@@ -245,7 +245,7 @@ func (m *merge) undo(ctx context.Context, r *dml.Runner) error {
 func (m *merge) uncache(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	if m.own.place != (Place{}) {
+	if m.own.isEntered() {
 		_ = m.own.exec(ctx, "UNCACHE TABLE IF EXISTS "+changesView) // The session's end frees it too, in time.
 	}
 }

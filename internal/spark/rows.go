@@ -1,7 +1,6 @@
 package spark
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -9,10 +8,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/flightlake/flightlake/internal/query"
 )
@@ -39,7 +36,7 @@ func (s *Session) execute(ctx context.Context, relation object) (_ array.RecordR
 			stop()
 		}
 	}()
-	if e.stream, err = s.client.open(ctx, "ExecutePlan", s.request(object{"operation_id": e.operation, "plan": object{"root": relation}})); err != nil {
+	if e.stream, err = s.client.open(ctx, "ExecutePlan", s.inSession(object{"operation_id": e.operation, "plan": object{"root": relation}})); err != nil {
 		return nil, s.client.classify(ctx, err)
 	}
 	first := true
@@ -57,29 +54,18 @@ func (s *Session) execute(ctx context.Context, relation object) (_ array.RecordR
 	return &result{RecordReader: rows, stop: stop}, nil
 }
 
-func field(message protoreflect.Message, name protoreflect.Name) protoreflect.Value {
-	return message.Get(message.Descriptor().Fields().ByName(name))
-}
-
 // next returns nil after the last.
 func (e *execution) next() (array.RecordReader, error) {
-	for !e.finished {
-		response := newMessage("ExecutePlanResponse")
-		if err := e.stream.RecvMsg(response); errors.Is(err, io.EOF) {
+	var response batches
+	for !e.finished && response.rows == nil {
+		if err := e.stream.RecvMsg(&response); errors.Is(err, io.EOF) {
 			e.finished = true
 		} else if err != nil {
 			e.finished = e.ctx.Err() == nil
 			return nil, e.client.classify(e.ctx, err)
 		}
-		if data := field(field(response.ProtoReflect(), "arrow_batch").Message(), "data").Bytes(); len(data) > 0 {
-			part, err := ipc.NewReader(bytes.NewReader(data))
-			if err != nil {
-				return nil, err
-			}
-			return part, nil
-		}
 	}
-	return nil, nil
+	return response.rows, nil
 }
 
 // result stops its statement when it is released, which its one owner does once.

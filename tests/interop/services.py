@@ -161,6 +161,9 @@ def reference_rest(tmp_path_factory):
         yield address, folder
 
 
+SPARK_IDLE_SECONDS = 45
+
+
 @contextlib.contextmanager
 def spark_connect(port, folder, catalog, small=True):
     """Runs a Spark Connect server with two executor processes, by default tuned for tiny tables. The catalog is Iceberg's properties."""
@@ -170,6 +173,8 @@ def spark_connect(port, folder, catalog, small=True):
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": port,
+        "spark.connect.session.manager.defaultSessionTimeout": f"{SPARK_IDLE_SECONDS if small else 3600}s",
+        "spark.connect.session.manager.maintenanceInterval": "1s",
         "spark.sql.catalogImplementation": "in-memory",
         "spark.sql.shuffle.partitions": 2,
         "spark.sql.codegen.wholeStage": str(not small).lower(),

@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import threading
+import time
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pytest
 from adbc_driver_flightsql import dbapi
 from conftest import ROOT, Server, output_of
-from services import free_port, spark_connect
+from services import SPARK_IDLE_SECONDS, free_port, spark_connect
 from syncing import eventually
 from test_writes import properties
 
@@ -47,6 +48,17 @@ def cursor(server):
 
 def run(cursor, sql, parameters=None):
     return cursor.execute(sql, parameters).fetchall()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def idlers(server):
+    """Two sessions that lie idle during the other tests, and when Spark will have ended its own for them."""
+    cursors = [in_new_schema(server)[0] for _ in range(2)]
+    for cursor in cursors:
+        run(cursor, "CREATE TABLE t AS SELECT 1 AS id; SET TimeZone = 'Asia/Tokyo'; SET engine = 'spark'")
+        run(cursor, "CREATE TEMPORARY VIEW mine AS SELECT 1")
+    with cursors[0], cursors[1]:
+        yield *cursors, time.monotonic() + SPARK_IDLE_SECONDS + 10
 
 
 def test_queries_and_writes_reach_the_same_tables(cursor):
@@ -90,6 +102,27 @@ def test_a_killed_query_frees_the_cluster(server, cursor):
         run(cursor, "SET engine = 'spark'; " + endless)
     killer.join()
     assert run(cursor, "SELECT count(*) FROM range(0, 10, 1, 2)") == [(10,)]
+
+
+def test_a_timeout_stops_a_query_and_a_merge(cursor):
+    endless = "SELECT max(hash(id)) AS id FROM range(0, 1000000000000000, 1, 2)"
+    run(cursor, "CREATE TABLE t (id INT PRIMARY KEY); SET engine = 'spark'; SET query_timeout = '3s'")
+    for sql in [endless, f"APPLY CHANGES AS SCD1 INTO t USING ({endless})"]:
+        with pytest.raises(dbapi.Error, match="query_timeout"):
+            run(cursor, sql)
+    assert run(cursor, "RESET query_timeout; SELECT count(*) FROM range(0, 10, 1, 2)") == [(10,)]
+    assert run(cursor, 'RESET engine; FROM "t$snapshots"') == []
+
+
+def test_an_ingest_that_merges_goes_to_spark(cursor):
+    run(cursor, "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR); INSERT INTO t VALUES (1, 'a'); SET engine = 'spark'")
+    with cursor.connection.cursor() as merging:
+        options = {"target": "t", "apply": "changes", "as": "scd1"}
+        prefix = "adbc.flight.sql.rpc.call_header.flightlake-"
+        merging.adbc_statement.set_options(**{prefix + name: value for name, value in options.items()})
+        assert merging.adbc_ingest("t", pa.table({"id": [1, 2], "v": ["x", "b"]}), mode="append") == 2
+    assert run(cursor, "RESET engine; FROM t ORDER BY id") == [(1, "x"), (2, "b")]
+    assert run(cursor, """SELECT arg_max(summary['engine-name'], committed_at) FROM "t$snapshots" """) == [("spark",)]
 
 
 def test_a_stream_is_staged_and_merged_as_one_commit(cursor):
@@ -210,3 +243,12 @@ def test_the_apply_scripts_leave_equal_tables(server, script, mode):
         outcome(here, statement), outcome(there, statement)
     assert applied > 20
     here.close(), there.close()
+
+
+def test_a_session_that_spark_has_ended_goes_on_in_a_new_one(idlers):
+    reader, writer, ended = idlers
+    time.sleep(max(ended - time.monotonic(), 0))
+    assert run(reader, "SELECT id, current_timezone() FROM t") == [(1, "Asia/Tokyo")]
+    assert run(writer, "INSERT INTO t VALUES (2); SELECT count(*) FROM t") == [(2,)]
+    with pytest.raises(dbapi.Error, match="TABLE_OR_VIEW_NOT_FOUND"):
+        run(reader, "SELECT * FROM mine")
