@@ -217,6 +217,20 @@ func (c *contract) races() {
 	}
 	require.NoError(c.t, writers.Wait())
 	require.Equal(c.t, []string{"8"}, c.rows(c.a, "SELECT sum(id) FROM t"))
+
+	if !strings.HasPrefix(c.lake.Catalog, "http") {
+		return
+	}
+	// A REST catalog is asked twice, to stage a table and to commit it, and another writer can come before either.
+	for i, mark := range []string{`"stage-create":true`, `"assert-create"`} {
+		create := fmt.Sprintf("CREATE TABLE IF NOT EXISTS contested%d AS SELECT ", i)
+		first := make(chan error, 1)
+		c.proxy.Set(laketest.Trap{Marks: []string{mark}, Before: func() { first <- c.err(c.b, create+"1 AS a") }})
+		c.rows(c.a, create+"2 AS a")
+		require.True(c.t, c.proxy.Sprung())
+		require.NoError(c.t, <-first)
+		require.Equal(c.t, []string{"1"}, c.rows(c.a, fmt.Sprint("FROM contested", i)))
+	}
 }
 
 func (c *contract) lostMessages() {

@@ -181,6 +181,8 @@ func (r *rest) place(ctx context.Context, ident Ident, draft table.Metadata) (Pl
 	if err := r.Send(ctx, http.MethodPost, r.collection(ident.Schema, "table"), request, &staged); err != nil {
 		if errors.Is(err, fault.OutcomeUnknown) { // Nothing is committed by staging.
 			err = fault.Unavailable.Errorf("%s", err.Error())
+		} else if restwire.Status(err) == http.StatusConflict { // As if the commit had met it.
+			err = fault.Conflict.Errorf("the name has been taken meanwhile: %s", err.Error())
 		}
 		return Place{}, err
 	}
