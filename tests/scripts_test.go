@@ -52,12 +52,13 @@ var configurations = []configuration{
 //	… disk          for what only a local warehouse can do; not run on S3
 //	restart         stop the server and start it again
 //
-// After a change, write the output anew with -run Scripts/default -rewrite, and read the diff.
+// With -full, as in CI, they run in every configuration. After a change, write the output anew
+// with -run Scripts/default -rewrite, and read the diff.
 func TestScripts(t *testing.T) {
 	scripts, err := filepath.Glob("scripts/*.txt")
 	require.NoError(t, err)
 	require.NotEmpty(t, scripts)
-	for _, config := range configurations {
+	for _, config := range sized(configurations[:1], configurations) {
 		for _, path := range scripts {
 			text, err := os.ReadFile(path)
 			require.NoError(t, err)
