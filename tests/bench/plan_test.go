@@ -31,9 +31,7 @@ const (
 // BenchmarkPeersPlan finds, in this process, the one file in 100,000 that can hold a value of a column which is no partition.
 func BenchmarkPeersPlan(b *testing.B) {
 	const value = 54_321_000
-	newPlanner := func() *scanplan.Planner {
-		return scanplan.NewPlanner(cache.Limits{MaxBytes: engine.DefaultManifestCacheBytes, MaxEntryBytes: engine.DefaultManifestCacheEntryBytes})
-	}
+	newPlanner := func() *scanplan.Planner { return plannerWith(engine.DefaultManifestCacheBytes) }
 	warm := newPlanner()
 	t, _ := tableOfManyFiles(b, warm, plannedFiles)
 	planning := func(name string, goal target, find func(found func(path string))) contender {
@@ -70,12 +68,10 @@ func BenchmarkPeersPlan(b *testing.B) {
 // BenchmarkMillionFiles plans and commits on a table of a million files, beside one of a tenth of that.
 func BenchmarkMillionFiles(b *testing.B) {
 	type costs map[string]func() time.Duration
-	measure := func(files, cacheBytes int64) costs {
-		newPlanner := func() *scanplan.Planner {
-			return scanplan.NewPlanner(cache.Limits{MaxBytes: cacheBytes, MaxEntryBytes: engine.DefaultManifestCacheEntryBytes})
-		}
+	newPlanner := func() *scanplan.Planner { return plannerWith(1 << 30) }
+	measure := func(files int64) costs {
 		warm, next := newPlanner(), files
-		t, lake := tableOfManyFiles(b, warm, files)
+		t, lake := tableOfManyFiles(b, newPlanner(), files)
 		find := func(planner *scanplan.Planner, t *catalog.Table, column int, value int64) []scanplan.File {
 			plan, err := planner.Plan(b.Context(), t.Scan(scanplan.In(column, iceberg.Int64Literal(value))))
 			require.NoError(b, err)
@@ -100,17 +96,23 @@ func BenchmarkMillionFiles(b *testing.B) {
 		}
 		find(warm, t, 2, 0)
 		b.Logf("%d files take %d MiB of the cache", files, warm.CacheStats().Bytes>>20)
+		usual := plannerWith(engine.DefaultManifestCacheBytes)
 		return costs{
 			"partition,cold": func() time.Duration { return timed(func() { find(newPlanner(), t, 1, 7) }) },
 			"column,cold":    func() time.Duration { return timed(func() { find(newPlanner(), t, 2, 54_321_000) }) },
 			"column,warm":    func() time.Duration { return timed(func() { find(warm, t, 2, 54_321_000) }) },
+			"column,default": func() time.Duration { return timed(func() { find(usual, t, 2, 54_321_000) }) },
 			"append":         write(false), "replace": write(true),
 		}
 	}
-	large, small := measure(10*plannedFiles, 4*engine.DefaultManifestCacheBytes), measure(plannedFiles, engine.DefaultManifestCacheBytes)
+	large, small := measure(10*plannedFiles), measure(plannedFiles)
 	for _, work := range slices.Sorted(maps.Keys(large)) {
 		b.Run(work, func(b *testing.B) { compare(b, 3, large[work], small[work]) })
 	}
+}
+
+func plannerWith(cacheBytes int64) *scanplan.Planner {
+	return scanplan.NewPlanner(cache.Limits{MaxBytes: cacheBytes, MaxEntryBytes: engine.DefaultManifestCacheEntryBytes})
 }
 
 // tableOfManyFiles commits only the manifests, each of 1,000 files. Planning opens no data file.
