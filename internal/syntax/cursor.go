@@ -208,3 +208,22 @@ func position(sql string, offset int) string {
 	before := sql[:offset]
 	return fmt.Sprintf("line %d, column %d", strings.Count(before, "\n")+1, len([]rune(before[strings.LastIndex(before, "\n")+1:]))+1)
 }
+
+// foldASCII folds case as DuckDB does, which leaves other letters alone.
+func foldASCII(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return r
+	}, name)
+}
+
+func (p *parser) count(phrase string) (count int) {
+	for i := range p.tokens {
+		if (&parser{p.source, p.tokens[i:]}).at(phrase) {
+			count++
+		}
+	}
+	return count
+}

@@ -2,10 +2,10 @@ package syntax
 
 import (
 	"cmp"
-	"context"
-	"slices"
+	"strconv"
 
 	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/fault"
 )
 
 // ParameterUse is a place where a parameter stands.
@@ -46,76 +46,6 @@ func (p *parser) operand(i, step int) string {
 	return p.sql[p.tokens[min(near, far)].Start:p.tokens[max(near, far)].End()]
 }
 
-// Output is a column of a query, with the parameters that are its values as they stand.
-type Output struct {
-	Name       string
-	Parameters []string
-}
-
-// Outputs returns a query's columns, as far as its text tells them.
-func Outputs(ctx context.Context, conn *duckdb.Conn, sql string) ([]Output, error) {
-	root, err := serialize(ctx, conn, sql)
-	statement, _ := root.(node)
-	return queryOutputs(child(statement, "node")), err
-}
-
-func queryOutputs(query node) (outputs []Output) {
-	for _, branch := range list(query["children"]) {
-		n, _ := branch.(node)
-		outputs = stack(outputs, queryOutputs(n))
-	}
-	if query == nil || outputs != nil {
-		return outputs
-	}
-	return itemOutputs(list(query["select_list"]), tableOutputs(child(query, "from_table")))
-}
-
-func itemOutputs(items []any, from []Output) (outputs []Output) {
-	for _, item := range items {
-		n, _ := item.(node)
-		output := Output{Name: str(n["alias"])}
-		switch names := strs(n["column_names"]); n["class"] {
-		case "STAR":
-			outputs = append(outputs, from...)
-			continue
-		case "PARAMETER":
-			output.Parameters = []string{str(n["identifier"])}
-		case "COLUMN_REF":
-			name := names[len(names)-1]
-			if i := slices.IndexFunc(from, func(o Output) bool { return foldASCII(o.Name) == foldASCII(name) }); i >= 0 {
-				output.Parameters = from[i].Parameters
-			}
-			output.Name = cmp.Or(output.Name, name)
-		}
-		outputs = append(outputs, output)
-	}
-	return outputs
-}
-
-func tableOutputs(table node) []Output {
-	outputs := queryOutputs(child(child(table, "subquery"), "node"))
-	for _, row := range list(table["values"]) {
-		outputs = stack(outputs, itemOutputs(list(row), nil))
-	}
-	for i, name := range strs(table["column_name_alias"]) {
-		if i < len(outputs) {
-			outputs[i].Name = name
-		}
-	}
-	return outputs
-}
-
-// stack puts more rows under some, which keep their names.
-func stack(outputs, more []Output) []Output {
-	if outputs == nil {
-		return more
-	}
-	for i := range min(len(outputs), len(more)) {
-		outputs[i].Parameters = append(outputs[i].Parameters, more[i].Parameters...)
-	}
-	return outputs
-}
-
 // HasParameters reports whether a part of a parsed statement has any.
 func HasParameters(conn *duckdb.Conn, sql string) (has bool) {
 	_, _ = ReplaceParameters(conn, sql, func(ParameterUse) string { // The statement's tokens have been read before.
@@ -123,4 +53,65 @@ func HasParameters(conn *duckdb.Conn, sql string) (has bool) {
 		return ""
 	})
 	return has
+}
+
+// paramAt returns the name of the parameter whose mark is token i, or "".
+func paramAt(tokens []duckdb.Token, i int) string {
+	if i+1 >= len(tokens) || tokens[i].End() != tokens[i+1].Start {
+		return ""
+	}
+	if next := tokens[i+1]; tokens[i].Text == "$" && isWord(next) || is(tokens[i], "$", "?") && next.Kind == duckdb.Number {
+		return unquote(next)
+	}
+	return ""
+}
+
+// numberParams writes each ? as $n, so that pieces of the statement can be moved and repeated.
+func numberParams(p *parser) (*parser, error) {
+	var edits []Edit
+	last, named := 0, map[string]bool{}
+	for i, token := range p.tokens {
+		name := paramAt(p.tokens, i)
+		if name == "" && token.Text != "?" {
+			continue
+		}
+		number, err := strconv.Atoi(name)
+		if err != nil && name != "" {
+			named[name] = true
+		}
+		if last = max(last, number); token.Text == "?" && err == nil {
+			edits = append(edits, Edit{token.Start, token.End(), " $"})
+		} else if token.Text == "?" {
+			last++
+			edits = append(edits, Edit{token.Start, token.End(), " $" + strconv.Itoa(last) + " "})
+		}
+	}
+	if last+len(named) > maxParams {
+		return nil, fault.Exhausted.Errorf("a statement can have at most %d parameters", maxParams)
+	}
+	if edits == nil {
+		return p, nil
+	}
+	start, end := p.tokens[0].Start, p.tokens[len(p.tokens)-1].End()
+	return newParser(p.conn, Splice(p.sql[:end], edits)[start:])
+}
+
+func paramNames(p *parser) []string {
+	var numbered, named []string
+	seen := map[string]bool{}
+	for i := range p.tokens {
+		name := paramAt(p.tokens, i)
+		if name == "" || seen[name] {
+			continue
+		}
+		seen[name] = true
+		if number, err := strconv.Atoi(name); err == nil {
+			for len(numbered) < number {
+				numbered = append(numbered, strconv.Itoa(len(numbered)+1))
+			}
+		} else {
+			named = append(named, name)
+		}
+	}
+	return append(numbered, named...)
 }

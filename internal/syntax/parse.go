@@ -2,7 +2,6 @@ package syntax
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -126,97 +125,6 @@ func checkBrackets(p *parser) error {
 	return nil
 }
 
-// paramAt returns the name of the parameter whose mark is token i, or "".
-func paramAt(tokens []duckdb.Token, i int) string {
-	if i+1 >= len(tokens) || tokens[i].End() != tokens[i+1].Start {
-		return ""
-	}
-	if next := tokens[i+1]; tokens[i].Text == "$" && isWord(next) || is(tokens[i], "$", "?") && next.Kind == duckdb.Number {
-		return unquote(next)
-	}
-	return ""
-}
-
-// numberParams writes each ? as $n, so that pieces of the statement can be moved and repeated.
-func numberParams(p *parser) (*parser, error) {
-	var edits []Edit
-	last, named := 0, map[string]bool{}
-	for i, token := range p.tokens {
-		name := paramAt(p.tokens, i)
-		if name == "" && token.Text != "?" {
-			continue
-		}
-		number, err := strconv.Atoi(name)
-		if err != nil && name != "" {
-			named[name] = true
-		}
-		if last = max(last, number); token.Text == "?" && err == nil {
-			edits = append(edits, Edit{token.Start, token.End(), " $"})
-		} else if token.Text == "?" {
-			last++
-			edits = append(edits, Edit{token.Start, token.End(), " $" + strconv.Itoa(last) + " "})
-		}
-	}
-	if last+len(named) > maxParams {
-		return nil, fault.Exhausted.Errorf("a statement can have at most %d parameters", maxParams)
-	}
-	if edits == nil {
-		return p, nil
-	}
-	start, end := p.tokens[0].Start, p.tokens[len(p.tokens)-1].End()
-	return newParser(p.conn, Splice(p.sql[:end], edits)[start:])
-}
-
-func paramNames(p *parser) []string {
-	var numbered, named []string
-	seen := map[string]bool{}
-	for i := range p.tokens {
-		name := paramAt(p.tokens, i)
-		if name == "" || seen[name] {
-			continue
-		}
-		seen[name] = true
-		if number, err := strconv.Atoi(name); err == nil {
-			for len(numbered) < number {
-				numbered = append(numbered, strconv.Itoa(len(numbered)+1))
-			}
-		} else {
-			named = append(named, name)
-		}
-	}
-	return append(numbered, named...)
-}
-
-func (p *parser) count(phrase string) (count int) {
-	for i := range p.tokens {
-		if (&parser{p.source, p.tokens[i:]}).at(phrase) {
-			count++
-		}
-	}
-	return count
-}
-
-// Edit replaces the bytes from Start up to End.
-type Edit struct {
-	Start, End int
-	Text       string
-}
-
-// Splice applies edits. Of those that start at the same place, only one is applied.
-func Splice(sql string, edits []Edit) string {
-	slices.SortStableFunc(edits, func(a, b Edit) int { return a.Start - b.Start })
-	var out strings.Builder
-	done := 0
-	for _, edit := range edits {
-		if edit.Start >= done {
-			out.WriteString(sql[done:edit.Start])
-			out.WriteString(edit.Text)
-			done = edit.End
-		}
-	}
-	return out.String() + sql[done:]
-}
-
 func (p *parser) statement() any {
 	with := p.leadingWith()
 	switch {
@@ -296,48 +204,4 @@ func (p *parser) query() string {
 		p.expected("a query")
 	}
 	return p.text("a query")
-}
-
-func (p *parser) transaction(action Action) *Transaction {
-	p.accept("TRANSACTION", "WORK")
-	return &Transaction{action}
-}
-
-func (p *parser) set() *Set {
-	set := &Set{Reset: p.expect("SET", "RESET") == "RESET"}
-	if scope := p.oneOf("GLOBAL", "VARIABLE", "SESSION"); scope == "GLOBAL" || scope == "VARIABLE" {
-		p.fail(fault.Denied.Errorf("SET %s is not allowed: only a session's own settings can change", scope))
-	}
-	if p.accept("TIME ZONE") {
-		set.Name = "TimeZone"
-		p.accept("=", "TO")
-	} else if set.Name = p.identifier(); !set.Reset {
-		p.expect("=", "TO")
-	}
-	if set.Reset = set.Reset || p.accept("DEFAULT"); !set.Reset {
-		set.Value = p.word()
-	}
-	return set
-}
-
-func (p *parser) show() any {
-	show := &ShowTables{}
-	switch p.expect("SCHEMAS", "DATABASES", "ALL TABLES", "TABLES", "VIEWS", "CREATE TABLE", "CREATE VIEW", "COLUMNS FROM", "COLUMNS IN") {
-	case "SCHEMAS":
-		return &ShowSchemas{}
-	case "DATABASES":
-		return &Query{SQL: "SELECT DISTINCT catalog_name AS database_name FROM information_schema.schemata"}
-	case "CREATE TABLE", "CREATE VIEW":
-		return &ShowCreate{p.name()}
-	case "COLUMNS FROM", "COLUMNS IN":
-		return &DescribeTable{p.name()}
-	case "ALL TABLES":
-		return &ShowTables{All: true}
-	case "VIEWS":
-		show.OnlyViews = true
-	}
-	if p.accept("FROM", "IN") {
-		show.Schema = p.name()
-	}
-	return show
 }

@@ -1,0 +1,79 @@
+package syntax
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+)
+
+// Output is a column of a query, with the parameters that are its values as they stand.
+type Output struct {
+	Name       string
+	Parameters []string
+}
+
+// Outputs returns a query's columns, as far as its text tells them.
+func Outputs(ctx context.Context, conn *duckdb.Conn, sql string) ([]Output, error) {
+	root, err := serialize(ctx, conn, sql)
+	statement, _ := root.(node)
+	return queryOutputs(child(statement, "node")), err
+}
+
+func queryOutputs(query node) (outputs []Output) {
+	for _, branch := range list(query["children"]) {
+		n, _ := branch.(node)
+		outputs = stack(outputs, queryOutputs(n))
+	}
+	if query == nil || outputs != nil {
+		return outputs
+	}
+	return itemOutputs(list(query["select_list"]), tableOutputs(child(query, "from_table")))
+}
+
+func itemOutputs(items []any, from []Output) (outputs []Output) {
+	for _, item := range items {
+		n, _ := item.(node)
+		output := Output{Name: str(n["alias"])}
+		switch names := strs(n["column_names"]); n["class"] {
+		case "STAR":
+			outputs = append(outputs, from...)
+			continue
+		case "PARAMETER":
+			output.Parameters = []string{str(n["identifier"])}
+		case "COLUMN_REF":
+			name := names[len(names)-1]
+			if i := slices.IndexFunc(from, func(o Output) bool { return foldASCII(o.Name) == foldASCII(name) }); i >= 0 {
+				output.Parameters = from[i].Parameters
+			}
+			output.Name = cmp.Or(output.Name, name)
+		}
+		outputs = append(outputs, output)
+	}
+	return outputs
+}
+
+func tableOutputs(table node) []Output {
+	outputs := queryOutputs(child(child(table, "subquery"), "node"))
+	for _, row := range list(table["values"]) {
+		outputs = stack(outputs, itemOutputs(list(row), nil))
+	}
+	for i, name := range strs(table["column_name_alias"]) {
+		if i < len(outputs) {
+			outputs[i].Name = name
+		}
+	}
+	return outputs
+}
+
+// stack puts more rows under some, which keep their names.
+func stack(outputs, more []Output) []Output {
+	if outputs == nil {
+		return more
+	}
+	for i := range min(len(outputs), len(more)) {
+		outputs[i].Parameters = append(outputs[i].Parameters, more[i].Parameters...)
+	}
+	return outputs
+}

@@ -1,0 +1,27 @@
+package syntax
+
+import (
+	"slices"
+	"strings"
+)
+
+// Edit replaces the bytes from Start up to End.
+type Edit struct {
+	Start, End int
+	Text       string
+}
+
+// Splice applies edits. One that starts within the bytes replaced by another is left out.
+func Splice(sql string, edits []Edit) string {
+	slices.SortStableFunc(edits, func(a, b Edit) int { return a.Start - b.Start })
+	var out strings.Builder
+	done := 0
+	for _, edit := range edits {
+		if edit.Start >= done {
+			out.WriteString(sql[done:edit.Start])
+			out.WriteString(edit.Text)
+			done = edit.End
+		}
+	}
+	return out.String() + sql[done:]
+}
