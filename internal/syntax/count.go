@@ -138,7 +138,7 @@ func (c *Counting) Split(conn *duckdb.Conn, sql string) *CountingText {
 	}
 	t := &CountingText{sql: sql}
 	for i := range p.tokens {
-		if rest := (parser{p.source, p.tokens[i:]}); rest.accept(countCalls...) {
+		if rest := p.from(i); rest.accept(countCalls...) {
 			t.counts = append(t.counts, Edit{Start: p.tokens[i].Start, End: p.tokens[len(p.tokens)-len(rest.tokens)-1].End()})
 		}
 	}

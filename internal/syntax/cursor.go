@@ -27,6 +27,14 @@ func (p *parser) done() bool { return len(p.tokens) == 0 || p.err != nil }
 // trial returns a copy whose errors only mean that the text has another form.
 func (p *parser) trial() *parser { return &parser{&source{conn: p.conn, sql: p.sql}, p.tokens} }
 
+// from returns a parser for the tokens from i on.
+func (p *parser) from(i int) *parser { return &parser{p.source, p.tokens[i:]} }
+
+// has reports whether any token is one of the words.
+func (p *parser) has(words ...string) bool {
+	return slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, words...) })
+}
+
 func (p *parser) fail(err error) {
 	if p.err == nil {
 		p.err = err
@@ -221,7 +229,7 @@ func foldASCII(name string) string {
 
 func (p *parser) count(phrase string) (count int) {
 	for i := range p.tokens {
-		if (&parser{p.source, p.tokens[i:]}).at(phrase) {
+		if p.from(i).at(phrase) {
 			count++
 		}
 	}

@@ -49,7 +49,7 @@ func (p *parser) view(head *CreateTable) *CreateView {
 		view.Columns = p.parenthesized().identifiers()
 	}
 	p.expect("AS")
-	if slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, "$") }) || p.count("input ( )") > 0 {
+	if p.has("$") || p.count("input ( )") > 0 {
 		p.fail(fault.Invalid.Errorf("a view cannot have parameters or input()"))
 	}
 	view.Query = p.query()
@@ -84,11 +84,16 @@ func (p *parser) terms() (terms []Term) {
 
 func (p *parser) sortTerms() (terms []SortTerm) {
 	p.parenthesized().each(func(item *parser) {
-		term := SortTerm{Term: item.term(), Descending: item.oneOf("ASC", "DESC") == "DESC"}
-		term.NullsFirst = item.oneOf("NULLS FIRST", "NULLS LAST") == "NULLS FIRST"
+		term := SortTerm{Term: item.term()}
+		term.Descending, term.NullsFirst = item.direction()
 		terms = append(terms, term)
 	})
 	return terms
+}
+
+// direction reads what may follow a sort key.
+func (p *parser) direction() (descending, nullsFirst bool) {
+	return p.oneOf("ASC", "DESC") == "DESC", p.oneOf("NULLS FIRST", "NULLS LAST") == "NULLS FIRST"
 }
 
 func (p *parser) properties() map[string]string {

@@ -47,7 +47,6 @@ func (p *parser) deltaOptions() *DeltaOptions {
 			item.fail(fault.Invalid.Errorf("FORMAT delta has no option %s%s", name,
 				cmp.Or(fault.Suggest(name, deltaOptions), "; it takes "+strings.Join(deltaOptions[1:], ", "))))
 		}
-		item.expectEnd()
 	})
 	return &options
 }
@@ -57,9 +56,6 @@ func (p *parser) words() (words []string) {
 	if !p.at("(") {
 		return []string{p.word()}
 	}
-	p.parenthesized().each(func(item *parser) {
-		words = append(words, item.word())
-		item.expectEnd()
-	})
+	p.parenthesized().each(func(item *parser) { words = append(words, item.word()) })
 	return words
 }

@@ -45,7 +45,7 @@ func ParseOrdering(conn *duckdb.Conn, text string) (items []Ordering, err error)
 	p.requireOneValue()
 	p.each(func(item *parser) {
 		ordering := Ordering{Expression: item.before("ASC", "DESC", "NULLS").unwrapped().whole()}
-		ordering.Descending, ordering.NullsFirst = item.oneOf("ASC", "DESC") == "DESC", item.oneOf("NULLS FIRST", "NULLS LAST") == "NULLS FIRST"
+		ordering.Descending, ordering.NullsFirst = item.direction()
 		items = append(items, ordering)
 	})
 	return items, p.err
@@ -58,15 +58,8 @@ func (p *parser) requireOneValue() {
 			p.unsupported("SQL within a text cannot have parameters")
 		}
 	}
-	for rest := *p; !rest.done(); {
-		switch {
-		case rest.at("COLUMNS ("), rest.at("unnest ("), rest.at("unlist ("):
-			p.unsupported("it must give one value for a row, so %s can stand only within a subquery", rest.tokens[0].Text)
-		case rest.at("(") && is(rest.tokens[1], queryWords...):
-			rest.parenthesized()
-		default:
-			rest.take(1)
-		}
+	if function := p.callOf("COLUMNS", "unnest", "unlist"); function != "" {
+		p.unsupported("it must give one value for a row, so %s can stand only within a subquery", function)
 	}
 }
 
@@ -80,7 +73,7 @@ func newFragmentParser(conn *duckdb.Conn, text string) (*parser, error) {
 
 // unwrapped uses up the tokens, and returns them without any parentheses around them all.
 func (p *parser) unwrapped() *parser {
-	if rest := *p; rest.at("(") && !is(rest.tokens[1], queryWords...) {
+	if rest := *p; rest.at("(") && !rest.atSubquery() {
 		if inside := rest.parenthesized(); rest.done() && len(new(*inside).before(",").tokens) == len(inside.tokens) {
 			*p = rest
 			return inside.unwrapped()
@@ -110,7 +103,7 @@ func (p *parser) andTerms() (terms []*parser) {
 
 // whole uses up the tokens as an expression that is not taken apart.
 func (p *parser) whole() (e Expression) {
-	e.Opaque = slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, "SELECT", "COLLATE") }) || p.count("( FROM") > 0
+	e.Opaque = p.has("SELECT", "COLLATE") || p.count("( FROM") > 0
 	for rest := p.trial(); !rest.done(); {
 		if !isWord(rest.tokens[0]) {
 			rest.take(1)

@@ -25,15 +25,8 @@ func (p *parser) target(with With, verb Verb) *Merge {
 
 // expression is text for SQL that will stand beside hidden columns, which COLUMNS would pick up too.
 func (p *parser) expression(what string) string {
-	for rest := *p; !rest.done(); {
-		switch {
-		case rest.at("COLUMNS ("):
-			p.unsupported("COLUMNS can be used in a write only within a subquery")
-		case rest.at("(") && is(rest.tokens[1], queryWords...):
-			rest.parenthesized()
-		default:
-			rest.take(1)
-		}
+	if p.callOf("COLUMNS") != "" {
+		p.unsupported("COLUMNS can be used in a write only within a subquery")
 	}
 	return p.text(what)
 }

@@ -67,7 +67,7 @@ func (p *parser) ownStatement() (statement Statement, err error) {
 	}
 	statement = Statement{SQL: text, Params: paramNames(p), Inputs: p.count("input ( )"), Shown: shown, ReadsSystem: p.count("sys .") > 0}
 	statement.Pivots = p.count("PIVOT")+p.count("PIVOT_WIDER")+p.count("hierarchy_levels (") > 0
-	statement.Selects = slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, queryWords...) })
+	statement.Selects = p.has(queryWords...)
 	statement.Node = p.statement()
 	p.expectEnd()
 	return statement, p.err
@@ -198,6 +198,25 @@ func (p *parser) unknownStatement() {
 }
 
 func (p *parser) atQuery() bool { return !p.done() && (p.at("(") || is(p.tokens[0], queryWords...)) }
+
+func (p *parser) atSubquery() bool {
+	return p.at("(") && len(p.tokens) > 1 && is(p.tokens[1], queryWords...)
+}
+
+// callOf returns the first of some functions that is called outside subqueries, as it is spelled, or "".
+func (p *parser) callOf(functions ...string) string {
+	for rest := *p; !rest.done(); {
+		switch {
+		case len(rest.tokens) > 1 && is(rest.tokens[1], "(") && is(rest.tokens[0], functions...):
+			return rest.tokens[0].Text
+		case rest.atSubquery():
+			rest.parenthesized()
+		default:
+			rest.take(1)
+		}
+	}
+	return ""
+}
 
 func (p *parser) query() string {
 	if !p.atQuery() {

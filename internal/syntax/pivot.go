@@ -36,7 +36,7 @@ func FindOpenPivot(conn *duckdb.Conn, sql string) (*OpenPivot, error) {
 		if !is(token, "PIVOT", "PIVOT_WIDER") {
 			continue
 		}
-		if found := (&parser{p.source, p.tokens[i+1:]}).openPivot(); found != nil && (first == nil || found.end < first.end) {
+		if found := p.from(i + 1).openPivot(); found != nil && (first == nil || found.end < first.end) {
 			first = found
 			first.Values = p.placeOf(i).Query(first.Values)
 		}
@@ -73,7 +73,7 @@ func (p *parser) openPivot() *OpenPivot {
 		column := item.before("IN").text("a column")
 		values := fmt.Sprintf("SELECT (%s) FROM %s", column, from)
 		listed := item.accept("IN")
-		if listed && len(item.tokens) > 1 && is(item.tokens[0], "(") && is(item.tokens[1], queryWords...) {
+		if listed && item.atSubquery() {
 			values, listed = item.parenthesized().query(), false
 		}
 		if item.take(len(item.tokens)); listed || first != nil || p.err != nil {

@@ -95,9 +95,9 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	w := walker{tree: &Tree{}, text: parser{&source{conn: conn, sql: sql}, tokens}}
 	w.walk(root, nil, 0)
 	w.locateRest()
-	w.tree.Collated = slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return is(t, "COLLATE") })
-	w.tree.Tries = slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return is(t, "TRY_CAST", "TRY") })
-	w.tree.Personal = slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return is(t, "current_user", "session_user", "current_schema") })
+	w.tree.Collated = w.text.has("COLLATE")
+	w.tree.Tries = w.text.has("TRY_CAST", "TRY")
+	w.tree.Personal = w.text.has("current_user", "session_user", "current_schema")
 	statement, _ := root.(node)
 	w.sources(child(child(statement, "node"), "from_table"))
 	w.tree.Counting = w.counting(child(statement, "node"))

@@ -133,7 +133,7 @@ func (w *walker) atClause(table *parser) *At {
 		return nil
 	}
 	rest := *table
-	if rest.until(func(i int) bool { return (&parser{rest.source, rest.tokens[i:]}).at("AT (") }); rest.done() {
+	if rest.until(func(i int) bool { return rest.from(i).at("AT (") }); rest.done() {
 		rest.expected("AT")
 		return nil
 	}
@@ -235,7 +235,7 @@ func (w *walker) at(n node) *parser {
 	if !found {
 		return nil
 	}
-	return &parser{w.text.source, w.text.tokens[i:]}
+	return w.text.from(i)
 }
 
 // span reports whether the tokens begin with exactly this dotted name, and which bytes it takes.

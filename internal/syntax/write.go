@@ -1,7 +1,6 @@
 package syntax
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/duckdb"
@@ -27,7 +26,7 @@ func (p *parser) insert(with With) *Insert {
 		p.insertColumns(insert)
 	}
 	source := p.until(func(i int) bool {
-		return is(p.tokens[i], "RETURNING") || (&parser{p.source, p.tokens[i:]}).at("ON CONFLICT")
+		return is(p.tokens[i], "RETURNING") || p.from(i).at("ON CONFLICT")
 	})
 	if p.at("ON CONFLICT") {
 		p.unsupported(remedy, "ON CONFLICT")
@@ -55,14 +54,14 @@ func (p *parser) insertColumns(insert *Insert) {
 // startsQuery reports whether the query that follows a condition starts at token i. Nothing marks
 // the place, but a subquery within the condition comes after an operator.
 func (p *parser) startsQuery(i int) bool {
-	rest := &parser{p.source, p.tokens[i:]}
+	rest := p.from(i)
 	if i == 0 || rest.at("WITH TIME ZONE") || rest.at("FROM") && is(p.tokens[i-1], "DISTINCT") {
 		return false
 	}
 	if previous := p.tokens[i-1]; rest.at("(") {
 		afterOperator := previous.Kind == duckdb.Operator && nesting(previous) >= 0 ||
 			is(previous, "IN", "EXISTS", "AND", "OR", "NOT", "ANY", "ALL", "SOME", "BETWEEN", "LIKE", "ILIKE", "FROM", "ARRAY")
-		return !afterOperator && is(rest.tokens[1], queryWords...)
+		return !afterOperator && rest.atSubquery()
 	}
 	return is(rest.tokens[0], queryWords...) || rest.at("BY NAME")
 }
@@ -84,7 +83,7 @@ func (p *parser) values() (rows [][]string, parameters []string) {
 				name = paramAt(item.tokens, 0)
 			}
 			parameters = append(parameters, name)
-			simple = simple && (name != "" || !slices.ContainsFunc(item.tokens, func(t duckdb.Token) bool { return is(t, "$") || is(t, queryWords...) }))
+			simple = simple && (name != "" || !item.has("$") && !item.has(queryWords...))
 			if item.accept("DEFAULT") {
 				row = append(row, "")
 			} else {
