@@ -3,6 +3,7 @@ package bind
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,4 +46,20 @@ func (s *Scope) Arguments(ctx context.Context, parameters []types.Column, requir
 		}
 	}
 	return args, nil
+}
+
+// Values evaluates expressions that hold a user's text, and returns each as text.
+func (s *Scope) Values(ctx context.Context, expressions ...string) ([]sql.NullString, error) {
+	q, err := s.Prepare(ctx, "SELECT "+strings.Join(expressions, ", "))
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.Conn.Strings(ctx, q.SQL+" LIMIT 2", s.Params)
+	if err == nil && len(rows) != 1 {
+		err = fault.Invalid.Errorf("expected a single value")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return rows[0], nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 )
 
@@ -80,4 +81,27 @@ func (in *Input) Discard(ctx context.Context) (err error) {
 		_, err = in.conn.Exec(ctx, "DROP TABLE "+quote.Name(inputTable), nil)
 	}
 	return err
+}
+
+// bindInputs puts the statement's stream in the place of each call of input.
+func (q *Query) bindInputs(ctx context.Context) (edits []syntax.Edit, _ error) {
+	s, tree := q.scope, q.Tree
+	// The optimizer may scan twice what a CTE or a window reads, and a join may have to run again.
+	onePass := s.Streaming && len(tree.Calls) == 1 && len(tree.Tables) == 0 && len(tree.Nodes) == 1 && !tree.Windowed
+	for _, call := range tree.Calls {
+		if call.Name != "input" {
+			continue
+		}
+		if call.End == 0 || len(call.Arguments) > 0 {
+			return nil, fault.Invalid.Errorf("input() takes no arguments")
+		}
+		query, err := s.Input.named(ctx, onePass)
+		if err != nil {
+			return nil, err
+		}
+		relation := s.Conn.NewRelation("input")
+		relation.Define(query)
+		edits = append(edits, syntax.Edit{Start: call.Start, End: call.End, Text: relation.Name()})
+	}
+	return edits, nil
 }

@@ -2,6 +2,7 @@ package bind
 
 import (
 	"context"
+	"strings"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/quote"
@@ -34,4 +35,37 @@ func DefaultKeys(table *catalog.Table, options *scd.Options) error {
 		}
 	}
 	return nil
+}
+
+// trace follows a relation back through plain queries to the table or transform that gives it its keys.
+func (e *surroundings) trace(r *transform.Relation, source syntax.Source, place syntax.Place, direct bool) error {
+	if query, within, isCTE := place.CTE(source.Name); isCTE {
+		return e.trace(r, syntax.Source{Query: query}, within, false)
+	}
+	if source.Name == nil {
+		if r.Keys, r.Derived = e.scope.keysOf[strings.TrimSpace(source.Query)]; r.Derived {
+			return nil
+		}
+		if inner, within, found := place.SoleSource(e.scope.Conn, source.Query); found {
+			return e.trace(r, inner, within, false)
+		}
+		return nil
+	}
+	if named, err := e.scope.named(source.Name); named != nil || err != nil {
+		if named != nil {
+			r.Keys, r.Derived, r.Stored = named.Keys, true, named.Stored && direct
+		}
+		return err
+	}
+	found, _ := e.scope.Source(e.ctx, source.Name) // The query is bound, so what is not found is a file or rows of the statement's own.
+	if found.Table == nil || found.Table.View != nil {
+		return nil
+	}
+	if r.Stored = direct; direct {
+		r.Columns = types.Columns(found.Table.Schema.Fields())
+	}
+	options := scd.Options{As: scd.SCD2}
+	err := DefaultKeys(found.Table, &options)
+	r.Keys = options.Keys
+	return err
 }
