@@ -33,7 +33,7 @@ func (s *Scope) Permit(schema string, role auth.Role) error {
 
 // guardsScans reports whether a scan's filter and size can get the statement refused.
 func (s *Scope) guardsScans() bool {
-	return !s.Unguarded && (s.Gate.DenyFullScan || s.Gate.MaxScanBytes > 0)
+	return !s.Unguarded && !s.Explaining && (s.Gate.DenyFullScan || s.Gate.MaxScanBytes > 0)
 }
 
 // admit checks a query's scans against the limits before any file is opened, and counts them.

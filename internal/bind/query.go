@@ -44,9 +44,6 @@ type Scan struct {
 	probe     *duckdb.Probe
 }
 
-// IsTarget reports whether the scan is of TargetName.
-func (s *Scan) IsTarget() bool { return s.target != nil }
-
 // Bind gates a query and resolves its names.
 func (s *Scope) Bind(ctx context.Context, sql string) (*Query, error) {
 	defer s.Activity.Enter(activity.Planning)()

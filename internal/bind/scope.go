@@ -83,14 +83,14 @@ type Scope struct {
 	// ReadOnly says that no commit depends on exactly which rows the statement could have read.
 	ReadOnly bool
 
-	// Unguarded lifts the limits on scans, for maintenance and for what does not run.
+	// Unguarded lifts the limits on scans, for maintenance and sync.
 	Unguarded bool
 
 	// Collated is set once a query has named a collation, which the types of its results do not show.
 	Collated bool
 	// Peeked is set once the columns of a query have depended on rows, as those of a PIVOT do.
 	Peeked bool
-	// Explaining says that queries are planned and not run.
+	// Explaining says that queries are planned and not run, so that no limit on scans applies.
 	Explaining bool
 	// Describing says that the parameters' NULLs stand for values not yet known.
 	Describing bool

@@ -1,6 +1,7 @@
 package bind
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -53,4 +54,9 @@ func (t *Target) number(file scanplan.File) int {
 		t.numbers[file.Path] = number
 	}
 	return number
+}
+
+// TargetFilter returns the filter that Prune has found for the first scan of TargetName. The query must have one.
+func (q *Query) TargetFilter() scanplan.Filter {
+	return q.Scans[slices.IndexFunc(q.Scans, func(scan *Scan) bool { return scan.target != nil })].Filter
 }

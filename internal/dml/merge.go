@@ -153,7 +153,7 @@ func (m *merge) escapes(ctx context.Context) (scanplan.Filter, error) {
 	if err != nil {
 		return scanplan.Filter{}, err
 	}
-	return q.Scans[slices.IndexFunc(q.Scans, (*bind.Scan).IsTarget)].Filter, nil
+	return q.TargetFilter(), nil
 }
 
 // skipAllBut returns the files that hold no row which a filter wants, and has the target skip them.

@@ -159,5 +159,5 @@ func (r *Runner) filter(ctx context.Context, t *catalog.Table, condition string)
 	if err := q.Prune(ctx); err != nil {
 		return scanplan.Filter{}, q.RestoreError(err)
 	}
-	return q.Scans[slices.IndexFunc(q.Scans, (*bind.Scan).IsTarget)].Filter, nil
+	return q.TargetFilter(), nil
 }

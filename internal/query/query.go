@@ -38,7 +38,6 @@ func Run(ctx context.Context, scope *bind.Scope, statement any) (array.RecordRea
 		return nil, err
 	}
 	scope.Explaining = query.Explain == "EXPLAIN"
-	scope.Unguarded = scope.Explaining
 	var steps *bind.Steps
 	if query.Explain != "" {
 		err = q.Plan(ctx)
