@@ -30,7 +30,7 @@ func (s *Scope) DeltaReads() DeltaReads {
 
 // DeltaAt returns the place of a Delta table, at a location that the gate has allowed.
 func (s *Scope) DeltaAt(location string) delta.Table {
-	return delta.Table{Location: location, Store: s.Store, Permit: s.Gate.CheckDeltaFile, Cache: s.DeltaLogs}
+	return delta.Table{Location: location, Store: s.Store, Permit: s.Gate.CheckDeltaFile, Cache: s.deltaLogs}
 }
 
 // bindDeltaScans puts a scan in the place of each call of delta_scan.

@@ -15,7 +15,7 @@ import (
 
 // FindSchema resolves a schema's name. It returns "" if there is no such schema.
 func (s *Scope) FindSchema(ctx context.Context, name syntax.Name) (string, error) {
-	plain, err := SchemaName(name)
+	plain, err := schemaName(name)
 	if err != nil {
 		return "", err
 	}
@@ -26,8 +26,8 @@ func (s *Scope) FindSchema(ctx context.Context, name syntax.Name) (string, error
 	return "", err
 }
 
-// SchemaName returns a schema's name without the catalog's.
-func SchemaName(name syntax.Name) (string, error) {
+// schemaName returns a schema's name without the catalog's.
+func schemaName(name syntax.Name) (string, error) {
 	if len(name) > 2 || len(name) == 2 && !strings.EqualFold(name[0], catalog.Name) {
 		return "", fault.NotFound.Errorf("no catalog %s; the only one is %s", name[:len(name)-1], catalog.Name)
 	}

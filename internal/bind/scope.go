@@ -33,19 +33,20 @@ import (
 type Shared struct {
 	Gate *gate.Gate
 	// Store is for files that are not yet a table's.
-	Store     storage.Store
-	Layouts   *footer.Layouts
-	Deletes   *deletes.Reader
-	Trees     syntax.Trees
-	DeltaLogs *delta.Cache
+	Store   storage.Store
+	Layouts *footer.Layouts
+	Deletes *deletes.Reader
+	Trees   syntax.Trees
 	// ArrowSchemas are by a time zone and DuckDB's types.
 	ArrowSchemas *cache.LRU[*arrow.Schema]
+
+	deltaLogs *delta.Cache
 }
 
 // NewShared returns empty caches.
 func NewShared(g *gate.Gate) *Shared {
 	return &Shared{
-		Gate: g, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), Trees: syntax.NewTrees(), DeltaLogs: delta.NewCache(),
+		Gate: g, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), Trees: syntax.NewTrees(), deltaLogs: delta.NewCache(),
 		ArrowSchemas: cache.NewLRU[*arrow.Schema](cache.Limits{MaxBytes: 2 << 20}),
 	}
 }

@@ -33,7 +33,7 @@ func HasSuffix(name string) bool { return suffixed.MatchString(name) }
 // Source resolves any name that a query can read. A table that has the whole name goes before a suffix.
 func (s *Scope) Source(ctx context.Context, name syntax.Name) (source Source, err error) {
 	last := name[len(name)-1]
-	if schema, _ := SchemaName(name[:max(len(name)-1, 1)]); len(name) > 1 {
+	if schema, _ := schemaName(name[:max(len(name)-1, 1)]); len(name) > 1 {
 		switch source.Name = (catalog.Ident{Schema: strings.ToLower(schema), Name: strings.ToLower(last)}); source.Name.Schema {
 		case inspect.InformationSchema:
 			source.Listing, err = inspect.Information(s.Txn, s.Visible, source.Name.Name)

@@ -35,12 +35,11 @@ const (
 	Or           ExprKind = 51
 	Constant     ExprKind = 75
 	Function     ExprKind = 141
-	Coalesce     ExprKind = 152
 	Column       ExprKind = 228
 )
 
-// Unread stands for an operation with more than maxOperands.
-const Unread ExprKind = -1
+// unread stands for an operation with more than maxOperands.
+const unread ExprKind = -1
 
 // maxOperands bounds the IN lists that are read. The library gathers all operands to hand
 // out one, so reading them takes quadratic time: beyond this, more than pruning is likely to save.
@@ -91,7 +90,7 @@ func readExpr(c *calls, call C.call_h, handle C.expression_h) *Expr {
 		expr.Function = goString(name)
 	}
 	if c.check(C.duckdb_v2_expression_get_child_count(handle, &count, c.slot())); count > maxOperands {
-		return &Expr{Kind: Unread, Type: expr.Type}
+		return &Expr{Kind: unread, Type: expr.Type}
 	}
 	for i := range count {
 		var child C.expression_h

@@ -73,7 +73,7 @@ func TestProbeLeavesAVeryLongListUnread(t *testing.T) {
 	name, p := probe(t, conn, "BIGINT")
 	explain(t, conn, "FROM "+name+" WHERE x IN range(0, "+strconv.Itoa(2*maxOperands)+", 2) AND pad IN (1, 3, 5)", nil)
 	filters := p.Scans()[0]
-	require.Equal(t, []any{Unread, In, 4}, []any{filters[0].Kind, filters[1].Kind, len(filters[1].Children)})
+	require.Equal(t, []any{unread, In, 4}, []any{filters[0].Kind, filters[1].Kind, len(filters[1].Children)})
 }
 
 func TestProbeReportsACopyWithoutFilters(t *testing.T) {

@@ -8,13 +8,13 @@ import (
 )
 
 const (
-	// maxChainTokens is far more than MaxDepth operators or joins take, not counting what they have in brackets.
-	maxChainTokens = 50 * MaxDepth
+	// maxChainTokens is far more than maxDepth operators or joins take, not counting what they have in brackets.
+	maxChainTokens = 50 * maxDepth
 	// maxParts bounds what DuckDB takes quadratic time for.
 	maxParts = 50_000
 )
 
-var errTooDeep = fault.Exhausted.Errorf("the statement nests deeper than the limit of %d", MaxDepth)
+var errTooDeep = fault.Exhausted.Errorf("the statement nests deeper than the limit of %d", maxDepth)
 
 // checkStart is checkDepth for the start of a long text, whose millions of tokens would take seconds to list.
 func checkStart(conn *duckdb.Conn, sql string) error {
@@ -54,7 +54,7 @@ func checkDepth(tokens []duckdb.Token) error {
 		case is(token, "AND", "OR", "WHEN", "UNION"): // Their operands lie side by side.
 			top.chain = 0
 		}
-		if len(levels) > MaxDepth+1 || top.cases > MaxDepth || top.chain > maxChainTokens {
+		if len(levels) > maxDepth+1 || top.cases > maxDepth || top.chain > maxChainTokens {
 			return errTooDeep
 		} else if top.parts > maxParts {
 			return fault.Exhausted.Errorf("a query can have at most %d set operations, joins and CTEs in a row", maxParts)

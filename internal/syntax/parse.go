@@ -12,7 +12,7 @@ import (
 // Limits on a text of SQL.
 const (
 	MaxBytes  = 16 << 20
-	MaxDepth  = 1000
+	maxDepth  = 1000
 	maxParams = 1 << 16
 )
 
