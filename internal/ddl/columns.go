@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,104 +20,12 @@ import (
 	"github.com/flightlake/flightlake/scd"
 )
 
-type fields = []iceberg.NestedField
-
-// editWithin replaces the fields of the struct, list or map that a name leads to, or with no name the
-// columns themselves. A list's part is called element, and a map's are key and value.
-func editWithin(all fields, parent iceberg.Type, name syntax.Name, edit func(fields, iceberg.Type) (fields, error)) (fields, error) {
-	all = slices.Clone(all)
-	if len(name) == 0 {
-		return edit(all, parent)
-	}
-	i, err := find(all, name[0])
-	switch {
-	case err != nil:
-		return nil, err
-	case types.Children(all[i].Type) == nil:
-		return nil, fault.Invalid.Errorf("column %q is %s, and has no fields", all[i].Name, types.Declared(all[i].Type))
-	case isMapKey(parent, i):
-		return nil, errMapKey
-	}
-	parts, err := editWithin(types.Children(all[i].Type), all[i].Type, name[1:], edit)
-	if err != nil {
-		return nil, err
-	}
-	all[i].Type = types.WithChildren(all[i].Type, parts)
-	return all, nil
-}
-
-var (
-	errMapKey     = fault.Invalid.Errorf("a map's keys cannot change, since distinct keys could become equal")
-	errNotAStruct = fault.Invalid.Errorf("a list's element and a map's key and value cannot be added, dropped, renamed or moved; name a field within, as in tags.element.x")
-)
-
-func isMapKey(parent iceberg.Type, i int) bool {
-	_, isMap := parent.(*iceberg.MapType)
-	return isMap && i == 0
-}
-
-// isStruct takes nil for the table's own row.
-func isStruct(parent iceberg.Type) bool {
-	_, ok := parent.(*iceberg.StructType)
-	return ok || parent == nil
-}
-
-func find(siblings fields, name string) (int, error) {
-	names := types.FieldNames(siblings)
-	if i := quote.Match(name, names); i >= 0 {
-		return i, nil
-	}
-	return 0, fault.NotFound.Errorf("no column %q%s", name, cmp.Or(fault.Suggest(name, names), fmt.Sprintf("; there are %.300s", strings.Join(names, ", "))))
-}
-
-// editField is editWithin for the field that a name leads to, which is at i among its siblings.
-func editField(t *catalog.Table, name syntax.Name, edit func(siblings fields, i int, parent iceberg.Type) (fields, error)) ([]table.Update, error) {
-	edited, err := editWithin(t.Schema.Fields(), nil, name[:len(name)-1], func(siblings fields, parent iceberg.Type) (fields, error) {
-		i, err := find(siblings, name[len(name)-1])
-		if err != nil {
-			return nil, err
-		}
-		return edit(siblings, i, parent)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return newSchema(t, edited)
-}
-
-// checkFree refuses a name that is invalid, or that a field other than the one at self has.
-func checkFree(siblings fields, name string, self int) error {
-	for i, field := range siblings {
-		if i != self && strings.EqualFold(field.Name, name) {
-			return fault.AlreadyExists.Errorf("column %q already exists", field.Name)
-		}
-	}
-	return types.CheckColumnName(name)
-}
-
-func move(siblings fields, i int, to syntax.Position) (fields, error) {
-	if to == (syntax.Position{}) {
-		return siblings, nil
-	}
-	field, others, at := siblings[i], slices.Delete(slices.Clone(siblings), i, i+1), 0
-	if !to.First {
-		after, err := find(others, to.After)
-		if err != nil {
-			return nil, fmt.Errorf("AFTER: %w", err)
-		}
-		at = after + 1
-	}
-	return slices.Insert(others, at, field), nil
-}
-
 func addColumn(ctx context.Context, scope *bind.Scope, t *catalog.Table, add syntax.AddColumn) ([]table.Update, error) {
-	builder := types.SchemaBuilder{FormatVersion: t.Metadata.Version(), LastID: t.Metadata.LastColumnID()}
-	added, err := builder.Fields([]types.Column{add.Column})
+	field, err := builderFor(t).Field(add.Column)
 	if err != nil {
 		return nil, err
 	}
-	field := added[0]
-	if field.InitialDefault, err = evaluateDefault(ctx, scope, add.Default, field, builder.FormatVersion); err != nil {
+	if field.InitialDefault, err = evaluateDefault(ctx, scope, add.Default, field, t.Metadata.Version()); err != nil {
 		return nil, err
 	}
 	if field.WriteDefault = field.InitialDefault; field.Required && field.InitialDefault == nil {
@@ -242,23 +149,22 @@ func alterColumn(ctx context.Context, scope *bind.Scope, t *catalog.Table, alter
 
 // changeType allows what needs no file rewritten, since each old value is also one of the new type.
 func changeType(t *catalog.Table, field *iceberg.NestedField, to types.SQL) error {
-	builder := types.SchemaBuilder{FormatVersion: t.Metadata.Version(), LastID: t.Metadata.LastColumnID()}
-	built, err := builder.Fields([]types.Column{{Name: field.Name, Type: to}})
+	built, err := builderFor(t).Field(types.Column{Name: field.Name, Type: to})
 	if err != nil {
 		return err
 	}
-	if !field.Type.Equals(iceberg.UnknownType{}) && (types.Children(field.Type) != nil || !types.Promotes(field.Type, built[0].Type)) {
+	if !field.Type.Equals(iceberg.UnknownType{}) && (types.Children(field.Type) != nil || !types.Promotes(field.Type, built.Type)) {
 		return fault.Invalid.Errorf("column %q cannot change from %s to %s: Iceberg widens only INTEGER to BIGINT, FLOAT to DOUBLE and a DECIMAL's "+
-			"precision, and nested fields one by one. Add a column, UPDATE it, and drop the old one", field.Name, types.Declared(field.Type), types.Declared(built[0].Type))
+			"precision, and nested fields one by one. Add a column, UPDATE it, and drop the old one", field.Name, types.Declared(field.Type), types.Declared(built.Type))
 	}
-	if field.Type.Equals(iceberg.Float32Type{}) && !built[0].Type.Equals(field.Type) {
+	if field.Type.Equals(iceberg.Float32Type{}) && !built.Type.Equals(field.Type) {
 		for _, value := range []*any{&field.InitialDefault, &field.WriteDefault} {
 			if number, ok := (*value).(float64); ok {
 				*value = float64(float32(number)) // Rows that read as 0.1::FLOAT must go on doing so.
 			}
 		}
 	}
-	field.Type = built[0].Type
+	field.Type = built.Type
 	return nil
 }
 

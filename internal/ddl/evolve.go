@@ -6,11 +6,9 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -18,8 +16,9 @@ import (
 // Accommodate adds the columns and struct fields that a table lacks, and widens the types that
 // Iceberg can widen without rewriting a file. Whatever else differs is left for a cast to decide.
 func Accommodate(ctx context.Context, scope *bind.Scope, t *catalog.Table, columns []types.Column) (*catalog.Table, error) {
-	builder := types.SchemaBuilder{FormatVersion: t.Metadata.Version(), Inferred: true, LastID: t.Metadata.LastColumnID()}
-	fields, err := accommodate(&builder, t.Schema.Fields(), columns)
+	builder := builderFor(t)
+	builder.Inferred = true
+	fields, err := accommodate(builder, t.Schema.Fields(), columns)
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", t.Ident, err)
 	}
@@ -35,23 +34,6 @@ func Accommodate(ctx context.Context, scope *bind.Scope, t *catalog.Table, colum
 	return evolved.On(t.Branch()), nil
 }
 
-// newSchema returns the updates that give a table other fields, which are none if it has those.
-func newSchema(t *catalog.Table, fields []iceberg.NestedField) ([]table.Update, error) {
-	schema := iceberg.NewSchemaWithIdentifiers(0, t.Schema.IdentifierFieldIDs, fields...)
-	if schema.Equals(t.Schema) {
-		return nil, nil
-	}
-	for _, spec := range t.Metadata.PartitionSpecs() {
-		for _, partition := range spec.Fields() {
-			column, taken := schema.FindFieldByName(partition.Name)
-			if old, was := t.Schema.FindFieldByName(partition.Name); taken && column.ID != partition.SourceID() && (!was || old.ID != column.ID) {
-				return nil, fault.Invalid.Errorf("%q names a partition field of the table, now or earlier, and Spark could not open it with such a column", partition.Name)
-			}
-		}
-	}
-	return []table.Update{table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(justAdded)}, nil
-}
-
 func accommodate(builder *types.SchemaBuilder, fields []iceberg.NestedField, columns []types.Column) (_ []iceberg.NestedField, err error) {
 	fields = slices.Clone(fields)
 	for _, column := range columns {
@@ -62,11 +44,11 @@ func accommodate(builder *types.SchemaBuilder, fields []iceberg.NestedField, col
 			continue
 		}
 		column.NotNull = false // The rows already there have no value for it.
-		added, err := builder.Fields([]types.Column{column})
+		added, err := builder.Field(column)
 		if err != nil {
 			return nil, err
 		}
-		fields = append(fields, added...)
+		fields = append(fields, added)
 	}
 	return fields, nil
 }

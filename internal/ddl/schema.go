@@ -1,4 +1,4 @@
-// Package ddl carries out the statements that define schemas and tables.
+// Package ddl carries out the statements that define schemas, tables and views.
 package ddl
 
 import (
@@ -12,20 +12,22 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/cleanup"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/syntax"
 )
 
-var reservedSchemas = []string{catalog.TempName, "sys", "sync", "information_schema"}
+var reservedSchemas = []string{catalog.TempName, inspect.SystemSchema, inspect.SyncSchema, inspect.InformationSchema}
 
 // CreateSchema carries out CREATE SCHEMA.
 func CreateSchema(ctx context.Context, scope *bind.Scope, create *syntax.CreateSchema) error {
 	existing, err := scope.FindSchema(ctx, create.Schema)
-	name := create.Schema[len(create.Schema)-1]
-	switch {
-	case err != nil || existing != "" && create.IfNotExists:
+	if err != nil || existing != "" && create.IfNotExists {
 		return err
-	case scope.Permit(name, auth.Writer) != nil:
-		return scope.Permit(name, auth.Writer)
+	}
+	name := create.Schema[len(create.Schema)-1]
+	switch err := scope.Permit(name, auth.Writer); {
+	case err != nil:
+		return err
 	case existing != "":
 		return fault.AlreadyExists.Errorf("schema %s already exists", existing)
 	case slices.Contains(reservedSchemas, strings.ToLower(name)):

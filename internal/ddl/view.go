@@ -91,7 +91,7 @@ func describeView(ctx context.Context, scope *bind.Scope, ident catalog.Ident, c
 	sql, names := create.Query, types.Names(columns)
 	for i, column := range columns {
 		// The schema is for other engines to read. Queries have the types that the view's SQL gives.
-		if _, err := (&types.SchemaBuilder{Inferred: true}).Fields([]types.Column{{Name: "c", Type: column.Type}}); err != nil {
+		if _, err := (&types.SchemaBuilder{Inferred: true}).Field(types.Column{Name: "c", Type: column.Type}); err != nil {
 			columns[i].Type = types.Of(iceberg.StringType{})
 		}
 		if columns[i].Name = q.Restore(column.Name); i < len(create.Columns) {

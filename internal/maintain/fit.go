@@ -80,8 +80,8 @@ func fitsType(described types.SQL, stored footer.Column, t iceberg.Type) bool {
 	case want.Width > 0:
 		return kind == types.Blob && stored.Width == want.Width
 	}
-	own, err := (&types.SchemaBuilder{FormatVersion: 3}).Fields([]types.Column{{Name: "c", Type: described}})
-	return err == nil && types.Promotes(own[0].Type, t)
+	own, err := (&types.SchemaBuilder{FormatVersion: 3}).Field(types.Column{Name: "c", Type: described})
+	return err == nil && types.Promotes(own.Type, t)
 }
 
 // checkRequired refuses a file unless its statistics show that no required column has a NULL.

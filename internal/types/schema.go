@@ -73,6 +73,15 @@ func (b *SchemaBuilder) Fields(columns []Column) ([]iceberg.NestedField, error) 
 	return b.fields(columns, "")
 }
 
+// Field converts one column.
+func (b *SchemaBuilder) Field(column Column) (iceberg.NestedField, error) {
+	fields, err := b.Fields([]Column{column})
+	if err != nil {
+		return iceberg.NestedField{}, err
+	}
+	return fields[0], nil
+}
+
 func (b *SchemaBuilder) fields(columns []Column, prefix string) ([]iceberg.NestedField, error) {
 	fields := make([]iceberg.NestedField, len(columns))
 	seen := map[string]bool{}
