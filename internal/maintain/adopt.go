@@ -1,15 +1,11 @@
 package maintain
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -19,12 +15,9 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/cleanup"
 	"github.com/flightlake/flightlake/internal/commit"
-	"github.com/flightlake/flightlake/internal/datafile"
 	"github.com/flightlake/flightlake/internal/ddl"
 	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/footer"
 	"github.com/flightlake/flightlake/internal/localio"
-	"github.com/flightlake/flightlake/internal/parallel"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/syntax"
@@ -190,117 +183,4 @@ func withLiveRows(t *catalog.Table) (snapshots []*table.Snapshot) {
 		}
 	}
 	return snapshots
-}
-
-func (a *adoption) readPaths(ctx context.Context) (err error) {
-	a.pathValues = map[int]map[string]iceberg.Literal{}
-	spec := a.table.Metadata.PartitionSpec()
-	for _, field := range spec.Fields() {
-		if path := a.table.PathTo(field.SourceID()); path.IsColumn() && field.Transform.Equals(iceberg.IdentityTransform{}) {
-			if a.pathValues[field.SourceID()], err = a.parseValues(ctx, a.files, path.Field()); err != nil {
-				return fmt.Errorf("in the files' paths: %w", err)
-			}
-		}
-	}
-	return nil
-}
-
-func (a *adoption) fitLayouts(ctx context.Context) error {
-	t, fields := a.table, a.table.Schema.Fields()
-	mapping := t.Metadata.NameMapping()
-	for i, file := range a.samples {
-		f := fitter{hasIDs: file.layout.HasIDs(), supplied: map[int]bool{}}
-		for _, key := range file.keys {
-			j := quote.Match(key, types.FieldNames(fields))
-			if j >= 0 && a.pathValues[fields[j].ID] != nil {
-				f.supplied[fields[j].ID] = true
-			} else if j >= 0 && quote.Match(key, types.Names(a.described[i])) < 0 {
-				return misfit(file, fmt.Errorf("only its path has the value of %q, and the table is not partitioned by that", key))
-			}
-		}
-		extended, err := f.fit(file.layout.Columns, a.described[i], fields, types.Struct, mapping)
-		if err != nil {
-			return misfit(file, err)
-		}
-		if !f.hasIDs {
-			mapping = extended
-		}
-	}
-	if reflect.DeepEqual(mapping, t.Metadata.NameMapping()) {
-		return nil
-	}
-	text, err := json.Marshal(mapping)
-	if err != nil {
-		return err
-	}
-	a.Txn.Redefine(t.Ident, []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{table.DefaultNameMappingKey: string(text)})})
-	mapped, err := a.Txn.Load(ctx, t.Ident)
-	if err == nil {
-		a.table = mapped.On(t.Branch())
-	}
-	return err
-}
-
-// describeFiles returns the entries for the files that have rows.
-func (a *adoption) describeFiles(ctx context.Context) ([]iceberg.DataFile, error) {
-	t, added := a.table, make([]iceberg.DataFile, len(a.files))
-	modes, err := datafile.Modes(t)
-	if err != nil {
-		return nil, err
-	}
-	fields, spec, mapping, whole := t.Schema.Fields(), t.Metadata.PartitionSpec(), sync.OnceValue(t.Metadata.NameMapping), map[int]footer.Mode{}
-	for id := range modes {
-		whole[id] = footer.Mode{Counts: true, Bounds: true}
-	}
-	describe := func(file *external) (iceberg.DataFile, error) {
-		columns, err := file.layout.Identified(mapping)
-		if err != nil {
-			return nil, err
-		}
-		exact, exactErr := file.footer.Metrics(t.Schema, columns, whole)
-		metrics, metricsErr := file.footer.Metrics(t.Schema, columns, modes)
-		partition, partitionErr := a.partitionOf(file, spec, fields, exact)
-		if err := cmp.Or(exactErr, metricsErr, checkRequired(fields, exact), partitionErr); err != nil {
-			return nil, err
-		}
-		builder, err := datafile.Describe(spec, storage.Location(file.path), partition, file.footer, metrics)
-		if err != nil {
-			return nil, err
-		}
-		return builder.Build(), nil
-	}
-	err = parallel.Each(ctx, a.files, func(i int, file *external) (err error) {
-		if file.footer.Rows() > 0 {
-			if added[i], err = describe(file); err != nil {
-				return misfit(file, err)
-			}
-		}
-		return nil
-	})
-	return slices.DeleteFunc(added, func(file iceberg.DataFile) bool { return file == nil }), err
-}
-
-// partitionOf goes by the path only for a column that the file lacks, since readers do the same.
-func (a *adoption) partitionOf(file *external, spec iceberg.PartitionSpec, fields []iceberg.NestedField, metrics footer.Metrics) (map[int]any, error) {
-	partition := map[int]any{}
-	for _, field := range spec.Fields() {
-		if partition[field.FieldID] = nil; field.Transform.Equals(iceberg.VoidTransform{}) {
-			continue
-		}
-		source := types.PathTo(fields, field.SourceID()).Field()
-		value, err := partitionByStatistics(field, source, metrics)
-		_, stored := metrics.Values[source.ID]
-		if i := quote.Match(source.Name, file.keys); i >= 0 && !stored && field.Transform.Equals(iceberg.IdentityTransform{}) {
-			if value, err = a.pathValues[source.ID][file.values[i]], nil; value == nil && source.Required {
-				err = fmt.Errorf("column %q is NOT NULL, but the path has NULL for it", source.Name)
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-		if value != nil {
-			partition[field.FieldID] = value.Any()
-		}
-	}
-	return partition, nil
 }

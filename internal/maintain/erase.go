@@ -12,7 +12,6 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
@@ -38,11 +37,7 @@ type erasure struct {
 }
 
 func (r *Runner) erase(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.table(ctx, args, auth.Admin)
-	if err != nil {
-		return nil, err
-	}
-	area, err := cleanup.Claim(ctx, r.Txn, t)
+	t, area, err := r.claim(ctx, args)
 	if err != nil {
 		return nil, err
 	}

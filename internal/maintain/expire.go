@@ -3,9 +3,7 @@ package maintain
 import (
 	"cmp"
 	"context"
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
@@ -121,11 +119,7 @@ func (r *Runner) expire(t *catalog.Table, area *cleanup.Area, choose func(*catal
 }
 
 func (r *Runner) removeOrphanFiles(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.table(ctx, args, auth.Admin)
-	if err != nil {
-		return nil, err
-	}
-	area, err := cleanup.Claim(ctx, r.Txn, t)
+	t, area, err := r.claim(ctx, args)
 	if err != nil {
 		return nil, err
 	}
@@ -136,9 +130,4 @@ func (r *Runner) removeOrphanFiles(ctx context.Context, args arguments) ([]any, 
 	// An older query may still be reading what an expiry has left behind.
 	r.Txn.AfterCommit(t.Ident, func(context.Context) error { return area.DeleteAfterReaders(orphans) })
 	return []any{len(orphans), orphans.Bytes(), sorted(orphans)}, nil
-}
-
-// sorted returns a map's keys, as a list that is never NULL.
-func sorted[K cmp.Ordered, V any, M ~map[K]V](m M) []K {
-	return append([]K{}, slices.Sorted(maps.Keys(m))...)
 }

@@ -1,11 +1,15 @@
 package maintain
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/footer"
@@ -84,43 +88,38 @@ func fitsType(described types.SQL, stored footer.Column, t iceberg.Type) bool {
 	return err == nil && types.Promotes(own.Type, t)
 }
 
-// checkRequired refuses a file unless its statistics show that no required column has a NULL.
-func checkRequired(fields []iceberg.NestedField, metrics footer.Metrics) error {
-	for _, field := range fields {
-		if !field.Required {
-			continue
-		}
-		if nulls, known := metrics.Nulls[field.ID]; metrics.Values[field.ID] > 0 && (!known || nulls > 0) {
-			return fmt.Errorf("column %q is NOT NULL, but the file has NULL in it, or no statistics to show otherwise", field.Name)
-		}
-		if parts, ok := field.Type.(*iceberg.StructType); ok {
-			if err := checkRequired(parts.FieldList, metrics); err != nil {
-				return err
+func (a *adoption) fitLayouts(ctx context.Context) error {
+	t, fields := a.table, a.table.Schema.Fields()
+	mapping := t.Metadata.NameMapping()
+	for i, file := range a.samples {
+		f := fitter{hasIDs: file.layout.HasIDs(), supplied: map[int]bool{}}
+		for _, key := range file.keys {
+			j := quote.Match(key, types.FieldNames(fields))
+			if j >= 0 && a.pathValues[fields[j].ID] != nil {
+				f.supplied[fields[j].ID] = true
+			} else if j >= 0 && quote.Match(key, types.Names(a.described[i])) < 0 {
+				return misfit(file, fmt.Errorf("only its path has the value of %q, and the table is not partitioned by that", key))
 			}
 		}
-	}
-	return nil
-}
-
-// partitionByStatistics returns the one value of a partition field that a file's statistics leave.
-func partitionByStatistics(field iceberg.PartitionField, source iceberg.NestedField, metrics footer.Metrics) (iceberg.Literal, error) {
-	values, stored := metrics.Values[source.ID]
-	nulls, nullsKnown := metrics.Nulls[source.ID]
-	if !stored {
-		return nil, fmt.Errorf("the table is partitioned by %q, which is neither in the file nor in its path, as %[1]s=…", source.Name)
-	}
-	if nullsKnown && nulls == values {
-		return nil, nil
-	}
-	lower, upper := types.FromBound(metrics.Lower[source.ID], source.Type), types.FromBound(metrics.Upper[source.ID], source.Type)
-	nans, nansKnown := metrics.NaNs[source.ID]
-	if lower != nil && upper != nil && nullsKnown && nulls == 0 && (nansKnown && nans == 0 || !types.Of(source.Type).Kind.IsFloat()) {
-		apply := func(value iceberg.Literal) iceberg.Optional[iceberg.Literal] {
-			return field.Transform.Apply(iceberg.Optional[iceberg.Literal]{Val: value, Valid: true})
+		extended, err := f.fit(file.layout.Columns, a.described[i], fields, types.Struct, mapping)
+		if err != nil {
+			return misfit(file, err)
 		}
-		if first, last := apply(lower), apply(upper); first.Valid && last.Valid && first.Val.Equals(last.Val) && (field.Transform.PreservesOrder() || lower.Equals(upper)) {
-			return first.Val, nil
+		if !f.hasIDs {
+			mapping = extended
 		}
 	}
-	return nil, fmt.Errorf("its statistics do not show that all its rows are in one partition of %s(%s)", field.Transform, source.Name)
+	if reflect.DeepEqual(mapping, t.Metadata.NameMapping()) {
+		return nil
+	}
+	text, err := json.Marshal(mapping)
+	if err != nil {
+		return err
+	}
+	a.Txn.Redefine(t.Ident, []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{table.DefaultNameMappingKey: string(text)})})
+	mapped, err := a.Txn.Load(ctx, t.Ident)
+	if err == nil {
+		a.table = mapped.On(t.Branch())
+	}
+	return err
 }

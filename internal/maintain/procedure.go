@@ -1,4 +1,4 @@
-// Package maintain carries out the table procedures: import, compaction, expiry, clean-up and erasure.
+// Package maintain carries out the table procedures: import, compaction, expiry, clean-up, erasure and moves of branches.
 package maintain
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
+	"github.com/flightlake/flightlake/internal/cleanup"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/inspect"
 	"github.com/flightlake/flightlake/internal/quote"
@@ -120,6 +121,16 @@ func (r *Runner) table(ctx context.Context, args arguments, role auth.Role) (*ca
 	return t, r.Permit(t.Ident.Schema, role)
 }
 
+// claim resolves the table of a procedure that deletes files, with the area in which it may.
+func (r *Runner) claim(ctx context.Context, args arguments) (*catalog.Table, *cleanup.Area, error) {
+	t, err := r.table(ctx, args, auth.Admin)
+	if err != nil {
+		return nil, nil, err
+	}
+	area, err := cleanup.Claim(ctx, r.Txn, t)
+	return t, area, err
+}
+
 // arguments has the values given, as text. An instant is in microseconds.
 type arguments struct {
 	table  syntax.Name
@@ -160,4 +171,9 @@ func (r *Runner) filter(ctx context.Context, t *catalog.Table, condition string)
 		return scanplan.Filter{}, q.RestoreError(err)
 	}
 	return q.TargetFilter(), nil
+}
+
+// sorted returns a map's keys, as a list that is never NULL.
+func sorted[K cmp.Ordered, V any, M ~map[K]V](m M) []K {
+	return append([]K{}, slices.Sorted(maps.Keys(m))...)
 }

@@ -5,12 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/gate"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
-// listObjects is listExternal for an object store.
+// listObjects lists all that is under the fixed start of a pattern, and matches the rest itself.
 func (r *Runner) listObjects(given string) (files []*external, err error) {
 	name, _, err := storage.Identify(given)
 	if err != nil {
@@ -52,8 +51,6 @@ func (r *Runner) listObjects(given string) (files []*external, err error) {
 		return nil, err
 	case marked != "":
 		return nil, inTable(marked)
-	case len(files) == 0:
-		return nil, fault.NotFound.Errorf("there is no file at %s", given)
 	}
 	return files, nil
 }
