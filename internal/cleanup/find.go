@@ -157,7 +157,10 @@ func (a *Area) Orphans(ctx context.Context, before time.Time) (old, recent Files
 	}
 	old, recent, listed := Files{}, Files{}, map[string]bool{}
 	for _, file := range append(data, metadata...) {
-		if listed[Resolve(file.Location)] = true; file.Modified.Before(before) {
+		if storage.IsRemote(file.Location) {
+			listed[Resolve(file.Location)] = true
+		}
+		if file.Modified.Before(before) {
 			old[file.Location] = file.Size
 		} else {
 			recent[file.Location] = file.Size
@@ -174,7 +177,7 @@ func (a *Area) Orphans(ctx context.Context, before time.Time) (old, recent Files
 }
 
 // referenced returns all the files of the table's latest version. Each must be where we take its path
-// to lead, or a file that looks like an orphan might be the one meant. Those listed are known to be there.
+// to lead, or a file that looks like an orphan might be the one meant. The objects listed are known to be there.
 func (a *Area) referenced(ctx context.Context, listed map[string]bool) (Files, error) {
 	state, err := a.txn.Latest(ctx)
 	if err != nil {
