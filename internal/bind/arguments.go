@@ -13,7 +13,7 @@ import (
 	"github.com/flightlake/flightlake/internal/types"
 )
 
-// Arguments evaluates those of a procedure, whose first few parameters are required. It returns the
+// Arguments evaluates those of a call, whose first few parameters are required. It returns the
 // values by name, as text. An instant is in microseconds.
 func (s *Scope) Arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Option) (map[string]string, error) {
 	names, args := types.Names(parameters), map[string]string{}

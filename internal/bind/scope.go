@@ -1,4 +1,4 @@
-// Package bind connects the names in a user's query to pruned scans of Iceberg tables.
+// Package bind connects the names in a user's query to pruned scans of Iceberg and Delta tables.
 //
 // DuckDB's catalog holds nothing of the lake. Bind resolves each name itself, and puts a relation
 // in its place. Plan then has DuckDB optimize the query with a probe behind each relation, turns the

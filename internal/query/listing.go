@@ -20,7 +20,7 @@ func list(ctx context.Context, scope *bind.Scope, statement any) (inspect.Listin
 		if err != nil {
 			return inspect.Listing{}, err
 		}
-		return inspect.Listing{Columns: inspect.Texts("sql"), Rows: [][]any{{q.Expanded}}}, nil
+		return inspect.Listing{Columns: sqlColumns, Rows: [][]any{{q.Expanded}}}, nil
 	case *syntax.ShowTables:
 		return showTables(ctx, scope, statement)
 	case *syntax.DescribeTable:
@@ -30,8 +30,12 @@ func list(ctx context.Context, scope *bind.Scope, statement any) (inspect.Listin
 		if err != nil {
 			return inspect.Listing{}, err
 		}
-		return inspect.Listing{Columns: inspect.Texts("sql"), Rows: [][]any{{inspect.Definition(table)}}}, nil
+		return inspect.Listing{Columns: sqlColumns, Rows: [][]any{{inspect.Definition(table)}}}, nil
 	}
+	return showSchemas(ctx, scope)
+}
+
+func showSchemas(ctx context.Context, scope *bind.Scope) (inspect.Listing, error) {
 	listing := inspect.Listing{Columns: inspect.Texts("name")}
 	schemas, err := scope.Schemas(ctx)
 	for _, schema := range schemas {
@@ -39,6 +43,8 @@ func list(ctx context.Context, scope *bind.Scope, statement any) (inspect.Listin
 	}
 	return listing, err
 }
+
+var sqlColumns = inspect.Texts("sql")
 
 var scanColumns = slices.Concat(inspect.Texts("table_name"), inspect.Numbers("snapshot_id"), inspect.Texts("filter"),
 	inspect.Numbers("manifests_total", "manifests_read", "files_total", "files_scanned", "bytes_scanned"))
@@ -75,7 +81,7 @@ func showTables(ctx context.Context, scope *bind.Scope, show *syntax.ShowTables)
 		schemas, err = scope.Schemas(ctx)
 		schemas = append(schemas, catalog.TempSchema)
 	} else if show.Schema != nil {
-		schemas = schemas[:1]
+		schemas = make([]string, 1)
 		schemas[0], err = scope.ResolveSchema(ctx, show.Schema)
 	}
 	list := scope.Txn.Tables

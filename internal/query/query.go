@@ -1,4 +1,4 @@
-// Package query carries out the statements that only read: queries, EXPLAIN, SHOW and DESCRIBE.
+// Package query carries out the statements that only read the lake: queries, EXPLAIN, SHOW, DESCRIBE and COPY … TO.
 package query
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/types"
 )
 
-// Handles reports whether a statement is one of this package's.
+// Handles reports whether a statement is one for Run and Describe.
 func Handles(statement any) bool {
 	switch statement.(type) {
 	case *syntax.Query, *syntax.ExplainScan, *syntax.ExplainSQL, *syntax.ShowSchemas, *syntax.ShowTables, *syntax.DescribeTable, *syntax.ShowCreate:
@@ -80,7 +80,7 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 	case *syntax.ExplainScan:
 		sql = inspect.Listing{Columns: scanColumns}.SQL()
 	case *syntax.ExplainSQL:
-		sql = inspect.Listing{Columns: inspect.Texts("sql")}.SQL()
+		sql = inspect.Listing{Columns: sqlColumns}.SQL()
 	default:
 		listing, err := list(ctx, scope, statement)
 		if err != nil {
