@@ -93,6 +93,8 @@ func (s *Scope) Locate(ctx context.Context, name syntax.Name, temporary bool) (c
 	return s.lookup(ctx, path[len(path)-1], name[len(name)-1])
 }
 
+// lookup returns no table if there is none. One that is listed may still be missing, since most
+// catalogs pin the listing and the table at different times.
 func (s *Scope) lookup(ctx context.Context, schema, name string) (catalog.Ident, *catalog.Table, error) {
 	ident := catalog.Ident{Schema: schema, Name: name}
 	if table, err := s.Txn.Load(ctx, ident); table != nil || err != nil {
@@ -100,7 +102,10 @@ func (s *Scope) lookup(ctx context.Context, schema, name string) (catalog.Ident,
 	}
 	names, err := s.Txn.Tables(ctx, schema)
 	if i := quote.Match(name, names); i >= 0 {
-		return s.lookup(ctx, schema, names[i])
+		listed := catalog.Ident{Schema: schema, Name: names[i]}
+		if table, err := s.Txn.Load(ctx, listed); table != nil || err != nil {
+			return listed, table, err
+		}
 	}
 	return ident, nil, err
 }
@@ -136,6 +141,9 @@ func (s *Scope) NoTable(ctx context.Context, ident catalog.Ident) error {
 	schemas, _ := s.Schemas(ctx)
 	for _, schema := range slices.Concat([]string{ident.Schema, catalog.TempSchema}, schemas) {
 		names, _ := s.Txn.Tables(ctx, schema)
+		if schema == ident.Schema && quote.Match(ident.Name, names) >= 0 { // It is only listed.
+			continue
+		}
 		if nearest := fault.Nearest(ident.Name, names); nearest != "" {
 			return fault.NotFound.Errorf("no table %s; did you mean %s?", ident, catalog.Ident{Schema: schema, Name: nearest})
 		}

@@ -63,6 +63,8 @@ func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema)
 		table, err := catalog.EvenIfUnreadable(scope.Txn.Load(ctx, catalog.Ident{Schema: schema, Name: name}))
 		if err != nil {
 			return nil, err
+		} else if table == nil {
+			return nil, fault.Conflict.Errorf("table %s.%s was dropped by another writer", schema, name)
 		}
 		dropped = append(dropped, dropKeeping(scope, table)...)
 	}

@@ -66,6 +66,8 @@ func Information(txn *commit.Txn, visible func([]string) []string, name string) 
 				t = &catalog.Table{Ident: broken.Entry.Ident, Schema: iceberg.NewSchema(0)}
 			} else if err != nil {
 				return nil, err
+			} else if t == nil { // It has been dropped since the listing.
+				continue
 			}
 			for _, row := range description.rows(t) {
 				rows = append(rows, append([]any{catalog.Name, catalog.SchemaLabel(ident.Schema), ident.Name}, row...))
