@@ -1,4 +1,4 @@
-// Package bind connects the names in a user's query to pruned scans of Iceberg tables.
+// Package bind connects the names in a user's query to pruned scans of Iceberg and Delta tables.
 //
 // DuckDB's catalog holds nothing of the lake. Bind resolves each name itself, and puts a relation
 // in its place. Plan then has DuckDB optimize the query with a probe behind each relation, turns the
@@ -33,19 +33,20 @@ import (
 type Shared struct {
 	Gate *gate.Gate
 	// Store is for files that are not yet a table's.
-	Store     storage.Store
-	Layouts   *footer.Layouts
-	Deletes   *deletes.Reader
-	Trees     syntax.Trees
-	DeltaLogs *delta.Cache
+	Store   storage.Store
+	Layouts *footer.Layouts
+	Deletes *deletes.Reader
+	Trees   syntax.Trees
 	// ArrowSchemas are by a time zone and DuckDB's types.
 	ArrowSchemas *cache.LRU[*arrow.Schema]
+
+	deltaLogs *delta.Cache
 }
 
 // NewShared returns empty caches.
 func NewShared(g *gate.Gate) *Shared {
 	return &Shared{
-		Gate: g, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), Trees: syntax.NewTrees(), DeltaLogs: delta.NewCache(),
+		Gate: g, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), Trees: syntax.NewTrees(), deltaLogs: delta.NewCache(),
 		ArrowSchemas: cache.NewLRU[*arrow.Schema](cache.Limits{MaxBytes: 2 << 20}),
 	}
 }
@@ -83,14 +84,14 @@ type Scope struct {
 	// ReadOnly says that no commit depends on exactly which rows the statement could have read.
 	ReadOnly bool
 
-	// Unguarded lifts the limits on scans, for maintenance and for what does not run.
+	// Unguarded lifts the limits on scans, for maintenance and sync.
 	Unguarded bool
 
 	// Collated is set once a query has named a collation, which the types of its results do not show.
 	Collated bool
 	// Peeked is set once the columns of a query have depended on rows, as those of a PIVOT do.
 	Peeked bool
-	// Explaining says that queries are planned and not run.
+	// Explaining says that queries are planned and not run, so that no limit on scans applies.
 	Explaining bool
 	// Describing says that the parameters' NULLs stand for values not yet known.
 	Describing bool

@@ -27,6 +27,14 @@ func (p *parser) done() bool { return len(p.tokens) == 0 || p.err != nil }
 // trial returns a copy whose errors only mean that the text has another form.
 func (p *parser) trial() *parser { return &parser{&source{conn: p.conn, sql: p.sql}, p.tokens} }
 
+// from returns a parser for the tokens from i on.
+func (p *parser) from(i int) *parser { return &parser{p.source, p.tokens[i:]} }
+
+// has reports whether any token is one of the words.
+func (p *parser) has(words ...string) bool {
+	return slices.ContainsFunc(p.tokens, func(t duckdb.Token) bool { return is(t, words...) })
+}
+
 func (p *parser) fail(err error) {
 	if p.err == nil {
 		p.err = err
@@ -207,4 +215,23 @@ func (p *parser) identifiers() []string {
 func position(sql string, offset int) string {
 	before := sql[:offset]
 	return fmt.Sprintf("line %d, column %d", strings.Count(before, "\n")+1, len([]rune(before[strings.LastIndex(before, "\n")+1:]))+1)
+}
+
+// foldASCII folds case as DuckDB does, which leaves other letters alone.
+func foldASCII(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return r
+	}, name)
+}
+
+func (p *parser) count(phrase string) (count int) {
+	for i := range p.tokens {
+		if p.from(i).at(phrase) {
+			count++
+		}
+	}
+	return count
 }
