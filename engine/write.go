@@ -20,59 +20,10 @@ import (
 	"github.com/flightlake/flightlake/internal/pgsync"
 	"github.com/flightlake/flightlake/internal/query"
 	"github.com/flightlake/flightlake/internal/syntax"
-	"github.com/flightlake/flightlake/scd"
 )
 
 // maxRuns bounds the runs of a statement that keeps losing to other processes.
 const maxRuns = 50
-
-// IngestMode says what an ingest does about its table.
-type IngestMode int
-
-const (
-	// Append adds to a table that exists.
-	Append IngestMode = iota
-	// Create makes a table that does not exist, with the stream's columns.
-	Create
-	// CreateOrAppend does whichever of those applies.
-	CreateOrAppend
-	// Replace is Create, but it takes the place of a table that exists, and keeps its history.
-	Replace
-	// ReplaceExisting is Replace for a table that must exist.
-	ReplaceExisting
-)
-
-// Ingest describes a bulk load.
-type Ingest struct {
-	// Schema is the session's current one if empty. Neither name is SQL, so neither is quoted.
-	Schema, Table string
-	Temporary     bool
-	Mode          IngestMode
-	// Options make the load a merge if their Apply is set.
-	Options scd.Options
-}
-
-// Ingest writes an Arrow stream to a table as one commit, binding columns by name. The caller still
-// owns rows. If they have a method Interrupt(), that is called once the write is over or cancelled,
-// and should make a Next that waits return; otherwise the write waits for it.
-func (s *Session) Ingest(ctx context.Context, ingest Ingest, rows array.RecordReader) (result Result, err error) {
-	node := &dml.Ingest{
-		Table: syntax.Name{ingest.Table}, Temporary: ingest.Temporary, Options: ingest.Options,
-		Create:  ingest.Mode == Create || ingest.Mode == CreateOrAppend || ingest.Mode == Replace,
-		Append:  ingest.Mode == Append || ingest.Mode == CreateOrAppend,
-		Replace: ingest.Mode == Replace || ingest.Mode == ReplaceExisting,
-	}
-	if ingest.Schema != "" {
-		node.Table = syntax.Name{ingest.Schema, ingest.Table}
-	}
-	err = s.with(ctx, func(c *call) error {
-		text := "ingest into " + node.Table.String()
-		outcome, err := c.writeStatement(syntax.Statement{SQL: text, Shown: text, Node: node, Inputs: 1, OnSpark: c.settings.onSpark}, rows)
-		result = outcome.Result
-		return err
-	})
-	return result, err
-}
 
 // write is a statement that changes the lake, with what it was sent.
 type write struct {

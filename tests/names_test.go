@@ -248,6 +248,7 @@ func directoryFor(text, without string) string {
 const awkwardRemains = "SELECT a.@, a.@{s#}.@, b.@ FROM @.@ a, @.@{w#} b => #|#|#\nDROP TABLE @.@ PURGE; DROP SCHEMA @ CASCADE"
 
 func TestAwkwardNamesStayTextOnDisk(t *testing.T) {
+	t.Parallel()
 	for i, text := range awkwardTexts(sized(1, 10)) {
 		t.Run(fmt.Sprintf("%d %.20q", i, text), func(t *testing.T) {
 			place := func() engine.Config {
@@ -274,6 +275,7 @@ func TestAwkwardNamesStayTextOnDisk(t *testing.T) {
 }
 
 func TestAwkwardNamesStayTextOnS3(t *testing.T) {
+	t.Parallel()
 	for i, text := range awkwardTexts(0)[:sized(1, 8)] {
 		t.Run(fmt.Sprintf("%d %.20q", i, text), func(t *testing.T) {
 			config := laketest.StartS3(t, 0).Config(t.TempDir())

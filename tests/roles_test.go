@@ -99,6 +99,7 @@ rwa-o  CREATE TEMP TABLE x AS FROM hr.t
 `
 
 func TestWhatEachRoleMayRun(t *testing.T) {
+	t.Parallel()
 	root := t.TempDir()
 	at := func(name string) string { return filepath.Join(root, name) }
 	for _, dir := range []string{"in", "out"} {

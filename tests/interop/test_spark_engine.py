@@ -104,14 +104,16 @@ def test_a_killed_query_frees_the_cluster(server, cursor):
     assert run(cursor, "SELECT count(*) FROM range(0, 10, 1, 2)") == [(10,)]
 
 
-def test_a_timeout_stops_a_query_and_a_merge(cursor):
+def test_a_timeout_stops_a_query_and_a_merge(server, cursor, start):
     endless = "SELECT max(hash(id)) AS id FROM range(0, 1000000000000000, 1, 2)"
-    run(cursor, "CREATE TABLE t (id INT PRIMARY KEY); SET engine = 'spark'; SET query_timeout = '3s'")
-    for sql in [endless, f"APPLY CHANGES AS SCD1 INTO t USING ({endless})"]:
-        with pytest.raises(dbapi.Error, match="query_timeout"):
-            run(cursor, sql)
-    assert run(cursor, "RESET query_timeout; SELECT count(*) FROM range(0, 10, 1, 2)") == [(10,)]
-    assert run(cursor, 'RESET engine; FROM "t$snapshots"') == []
+    [(schema,)] = run(cursor, "CREATE TABLE t (id INT PRIMARY KEY); SELECT current_schema()")
+    with start(*server.flags, "--query-timeout", "3s", warehouse=server.warehouse).connect().cursor() as hasty:
+        run(hasty, f"USE {schema}; SET engine = 'spark'")
+        for sql in [endless, f"APPLY CHANGES AS SCD1 INTO t USING ({endless})"]:
+            with pytest.raises(dbapi.Error, match="query_timeout"):
+                run(hasty, sql)
+    assert run(cursor, 'FROM "t$snapshots"') == []
+    assert run(cursor, "SET engine = 'spark'; SELECT count(*) FROM range(0, 10, 1, 2)") == [(10,)]
 
 
 def test_an_ingest_that_merges_goes_to_spark(cursor):
