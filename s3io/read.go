@@ -11,7 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/flightlake/flightlake/internal/awsconfig"
 	"github.com/flightlake/flightlake/internal/parallel"
 )
 
@@ -65,9 +64,7 @@ func (d *download) run(ctx context.Context) error {
 		if !errors.Is(err, errCut) || attempt > d.fs.retries {
 			return err
 		}
-		select {
-		case <-time.After(awsconfig.Backoff(attempt)):
-		case <-ctx.Done():
+		if !parallel.Sleep(ctx, parallel.Backoff(attempt)) {
 			return ctx.Err()
 		}
 	}
@@ -81,7 +78,7 @@ func (d *download) attempt(ctx context.Context) error {
 		return err
 	}
 	defer body.Close()
-	watchdog := time.AfterFunc(awsconfig.Patience, func() { cancel(errStalled) })
+	watchdog := time.AfterFunc(parallel.Patience, func() { cancel(errStalled) })
 	defer watchdog.Stop()
 	buffer := buffers.Get().(*[128 << 10]byte)
 	defer buffers.Put(buffer)
@@ -90,7 +87,7 @@ func (d *download) attempt(ctx context.Context) error {
 		if _, err := d.to.WriteAt(buffer[:n], d.at); err != nil {
 			return err
 		}
-		watchdog.Reset(awsconfig.Patience)
+		watchdog.Reset(parallel.Patience)
 		switch d.at += int64(n); {
 		case errors.Is(err, io.EOF) && d.at == d.end:
 			return nil

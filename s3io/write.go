@@ -18,7 +18,6 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/flightlake/flightlake/internal/awsconfig"
 	"github.com/flightlake/flightlake/internal/parallel"
 )
 
@@ -127,9 +126,7 @@ func (f *FS) deleteBatch(ctx context.Context, bucket string, keys []types.Object
 		if keys == nil {
 			return refused
 		}
-		select {
-		case <-time.After(awsconfig.Backoff(attempt)):
-		case <-ctx.Done():
+		if !parallel.Sleep(ctx, parallel.Backoff(attempt)) {
 			return ctx.Err()
 		}
 	}

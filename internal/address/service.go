@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/awsconfig"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/parallel"
 )
@@ -137,7 +136,7 @@ func (s *Service) validate(ctx context.Context, a Address) (Result, error) {
 		failures[failed.kind]++
 		pause, asked := retryAfter(failed.retryAfter)
 		if !asked {
-			pause = awsconfig.Backoff(attempt)
+			pause = parallel.Backoff(attempt)
 		}
 		if !failed.transient || pause > maxRetryAfter || failures[fault.Unavailable] == outageAttempts || attempt == throttledAttempts {
 			return Result{}, s.explain(failed, attempt)

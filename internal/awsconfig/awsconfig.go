@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
@@ -19,11 +18,10 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/parallel"
 )
 
 const (
-	// Patience is how long a service may be silent.
-	Patience       = time.Minute
 	defaultRetries = 8
 	// idleConnections are kept so that a burst of requests need not shake hands again.
 	idleConnections = 256
@@ -59,12 +57,6 @@ func (p Properties) Retries() (int, error) {
 	return int(retries), nil
 }
 
-// Backoff returns the pause after a failed attempt, counted from 1.
-func Backoff(attempt int) time.Duration {
-	limit := min(25*time.Millisecond<<min(attempt, 10), 5*time.Second)
-	return limit/2 + rand.N(limit/2)
-}
-
 // Load returns a configuration, and the function that closes its connections. It sends no request.
 func (p Properties) Load(ctx context.Context) (aws.Config, func(), error) {
 	retries, err := p.Retries()
@@ -78,7 +70,7 @@ func (p Properties) Load(ctx context.Context) (aws.Config, func(), error) {
 			return retry.NewStandard(func(o *retry.StandardOptions) {
 				// The default budget for retries is spent by one wide scan that is throttled.
 				o.MaxAttempts, o.RateLimiter = retries+1, ratelimit.None
-				o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return Backoff(attempt), nil })
+				o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return parallel.Backoff(attempt), nil })
 			})
 		}),
 	}
@@ -93,7 +85,7 @@ func (p Properties) Load(ctx context.Context) (aws.Config, func(), error) {
 		loaded.BaseEndpoint, loaded.ConfigSources = &endpoint, nil // A source's own endpoint would go first.
 	}
 	transport := loaded.HTTPClient.(*awshttp.BuildableClient).GetTransport()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = idleConnections, idleConnections, Patience
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = idleConnections, idleConnections, parallel.Patience
 	loaded.HTTPClient = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	return loaded, transport.CloseIdleConnections, nil
 }

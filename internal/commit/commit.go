@@ -10,6 +10,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/parallel"
 )
 
 const (
@@ -69,9 +70,7 @@ func (t *Txn) Commit(ctx context.Context) error {
 			return err
 		}
 		refusal = err
-		select {
-		case <-time.After(rand.N(min(time.Millisecond<<min(attempt, 10), maxBackoff))):
-		case <-ctx.Done():
+		if !parallel.Sleep(ctx, rand.N(min(time.Millisecond<<min(attempt, 10), maxBackoff))) {
 			return context.Cause(ctx)
 		}
 	}

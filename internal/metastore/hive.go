@@ -15,9 +15,9 @@ import (
 	"github.com/apache/thrift/lib/go/thrift"
 	hms "github.com/beltran/gohive/hive_metastore"
 
-	"github.com/flightlake/flightlake/internal/awsconfig"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/parallel"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -65,11 +65,11 @@ func (h *hive) closeIdle() {
 }
 
 func (h *hive) dial(ctx context.Context) (*hiveConn, error) {
-	socket, err := (&net.Dialer{Timeout: awsconfig.Patience}).DialContext(ctx, "tcp", h.address)
+	socket, err := (&net.Dialer{Timeout: parallel.Patience}).DialContext(ctx, "tcp", h.address)
 	if err != nil {
 		return nil, fault.Unavailable.Errorf("connect to the Hive Metastore: %w", err)
 	}
-	config := &thrift.TConfiguration{SocketTimeout: awsconfig.Patience}
+	config := &thrift.TConfiguration{SocketTimeout: parallel.Patience}
 	protocol := thrift.NewTBinaryProtocolConf(thrift.NewTBufferedTransport(thrift.NewTSocketFromConnConf(socket, config), 64<<10), config)
 	return &hiveConn{hms.NewThriftHiveMetastoreClient(thrift.NewTStandardClient(protocol, protocol)), socket}, nil
 }
@@ -234,7 +234,7 @@ func (h *hive) locked(ctx context.Context, entry catalog.Entry, call func(*hiveC
 	var held *int64
 	defer func() {
 		if held != nil { // On any connection, since the first may be broken. The lock also times out.
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), awsconfig.Patience)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), parallel.Patience)
 			defer cancel()
 			_ = h.read(ctx, func(conn *hiveConn) error { return conn.Unlock(ctx, &hms.UnlockRequest{Lockid: *held}) })
 		}
@@ -267,7 +267,7 @@ func (c *hiveConn) lock(ctx context.Context, entry catalog.Entry) (*int64, error
 	}
 	id := answer.Lockid
 	for attempt := 1; err == nil && answer.State == hms.LockState_WAITING; attempt++ {
-		time.Sleep(awsconfig.Backoff(min(attempt, 5))) // The end of ctx closes the connection.
+		time.Sleep(parallel.Backoff(min(attempt, 5))) // The end of ctx closes the connection.
 		answer, err = c.CheckLock(ctx, &hms.CheckLockRequest{Lockid: id})
 	}
 	if err == nil && answer.State != hms.LockState_ACQUIRED {

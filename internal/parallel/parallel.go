@@ -1,4 +1,4 @@
-// Package parallel spreads work that both waits for files and computes over the cores.
+// Package parallel spreads work over the cores, and waits for work that another machine does.
 package parallel
 
 import (

@@ -11,6 +11,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/parallel"
 )
 
 const longestSourceWait = 5 * time.Minute
@@ -71,7 +72,7 @@ func (f *follower) work() bool {
 		}
 		f.set(func() { f.trouble = f.trouble.again(err, longestSourceWait) })
 		log.Warn("a source failed, and will be tried again", "error", err, "retry_at", f.trouble.retryAt)
-		if !sleep(f.ctx, time.Until(f.trouble.retryAt)) || r.ctx.Err() != nil {
+		if !parallel.Sleep(f.ctx, time.Until(f.trouble.retryAt)) || r.ctx.Err() != nil {
 			return false
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/parallel"
 )
 
 const (
@@ -263,7 +264,7 @@ func (s *Service) checkInterval() time.Duration {
 }
 
 func (r *run) watch() error {
-	for sleep(r.ctx, r.checkInterval()) {
+	for parallel.Sleep(r.ctx, r.checkInterval()) {
 		if err := r.checkSlot(r.ctx, r.pg); err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/parallel"
 	"github.com/flightlake/flightlake/internal/quote"
 )
 
@@ -172,7 +173,7 @@ func (pg *server) publication(ctx context.Context) (oid uint32, err error) {
 func (pg *server) dropSlot(ctx context.Context) error {
 	for attempt := 0; ; attempt++ {
 		_, err := pg.Exec(ctx, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", pg.slot)
-		if !hasCode(err, objectInUse) || attempt == 100 || !sleep(ctx, 100*time.Millisecond) {
+		if !hasCode(err, objectInUse) || attempt == 100 || !parallel.Sleep(ctx, 100*time.Millisecond) {
 			return err
 		}
 	}

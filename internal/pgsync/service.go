@@ -121,15 +121,6 @@ func (s signal) raise() {
 	}
 }
 
-// sleep reports whether the context is still alive.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 // trouble is a failure that is tried again.
 type trouble struct {
 	err      error

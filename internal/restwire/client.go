@@ -26,6 +26,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/awsconfig"
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/parallel"
 )
 
 const (
@@ -54,7 +55,7 @@ func Dial(ctx context.Context, uri string, properties map[string]string) (_ *Cli
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = 32
 	root := strings.TrimSuffix(strings.TrimSuffix(uri, "/"), "/v1") + "/v1"
-	c := &Client{Properties: properties, root: root, base: root, http: &http.Client{Transport: transport, Timeout: awsconfig.Patience}, closeAWS: func() {}}
+	c := &Client{Properties: properties, root: root, base: root, http: &http.Client{Transport: transport, Timeout: parallel.Patience}, closeAWS: func() {}}
 	if strings.EqualFold(properties["rest.sigv4-enabled"], "true") || strings.EqualFold(properties["rest.auth.type"], "sigv4") {
 		c.aws = new(aws.Config)
 		if *c.aws, c.closeAWS, err = (awsconfig.Properties{Service: "rest", All: properties}).Load(ctx); err != nil {
@@ -127,9 +128,7 @@ func (c *Client) Get(ctx context.Context, path string, reply any) error {
 		} else if attempt == readAttempts {
 			return fault.Unavailable.Errorf("read the catalog: %s", err.Error())
 		}
-		select {
-		case <-time.After(awsconfig.Backoff(attempt)):
-		case <-ctx.Done():
+		if !parallel.Sleep(ctx, parallel.Backoff(attempt)) {
 			return context.Cause(ctx)
 		}
 	}
