@@ -73,11 +73,15 @@ func (c *LRU[V]) Get(key string) (value V, ok bool) {
 }
 
 // Load returns the value for key, calling load for it and its size if the cache lacks it.
-// Concurrent callers share one call. An error is not kept.
-func (c *LRU[V]) Load(key string, load func() (V, int64, error)) (V, error) {
+// Concurrent callers share one call, which goes on if their contexts end. An error is not kept.
+func (c *LRU[V]) Load(ctx context.Context, key string, load func() (V, int64, error)) (V, error) {
 	if value, ok := c.Get(key); ok {
 		return value, nil
 	}
+	return parallel.UnlessCancelled(ctx, func() (V, error) { return c.loadOnce(key, load) })
+}
+
+func (c *LRU[V]) loadOnce(key string, load func() (V, int64, error)) (V, error) {
 	shared, err, _ := c.loads.Do(key, func() (any, error) {
 		if value, ok := c.Get(key); ok {
 			return value, nil
@@ -93,14 +97,6 @@ func (c *LRU[V]) Load(key string, load func() (V, int64, error)) (V, error) {
 	})
 	value, _ := shared.(V)
 	return value, err
-}
-
-// LoadUnlessCancelled is Load, but stops waiting when a context ends. The call of load goes on, for others.
-func (c *LRU[V]) LoadUnlessCancelled(ctx context.Context, key string, load func() (V, int64, error)) (V, error) {
-	if value, ok := c.Get(key); ok {
-		return value, nil
-	}
-	return parallel.UnlessCancelled(ctx, func() (V, error) { return c.Load(key, load) })
 }
 
 // Add stores a value of the given size.

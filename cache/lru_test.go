@@ -57,14 +57,14 @@ func TestCallersShareALoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := cache.NewLRU[int](cache.Limits{MaxBytes: 10})
 		failure := errors.New("failure")
-		_, err := c.Load("a", func() (int, int64, error) { return 0, 0, failure })
+		_, err := c.Load(t.Context(), "a", func() (int, int64, error) { return 0, 0, failure })
 		require.ErrorIs(t, err, failure)
 
 		var loads atomic.Int32
 		var callers sync.WaitGroup
 		for range 8 {
 			callers.Go(func() {
-				value, err := c.Load("a", func() (int, int64, error) {
+				value, err := c.Load(t.Context(), "a", func() (int, int64, error) {
 					time.Sleep(time.Second)
 					return int(loads.Add(1)), 1, nil
 				})

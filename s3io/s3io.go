@@ -120,7 +120,8 @@ func address(properties map[string]string) func(*s3.Options) {
 }
 
 // With returns an FS that shares the connections and limits, and has further properties, such as the
-// credentials that a catalog lends for one table. Renew returns new ones when those near their end.
+// credentials that a catalog lends for one table. Renew returns new ones when those near their end, and
+// may be nil only if they have none.
 func (f *FS) With(properties map[string]string, renew func(context.Context) (map[string]string, error)) (_ *FS, err error) {
 	with, lent := *f, awsconfig.Properties{Service: "s3", All: properties}
 	with.config.Properties = map[string]string{}

@@ -94,12 +94,7 @@ func NewPlanner(limits cache.Limits) *Planner { return &Planner{cache.NewLRU[*de
 func (p *Planner) CacheStats() cache.Stats { return p.cache.Stats() }
 
 // Manifests returns the manifests of the scan's snapshot, whatever its filter.
-func (p *Planner) Manifests(scan Scan) ([]iceberg.ManifestFile, error) {
-	return p.ManifestsContext(context.Background(), scan)
-}
-
-// ManifestsContext is Manifests, but stops waiting once a context ends.
-func (p *Planner) ManifestsContext(ctx context.Context, scan Scan) ([]iceberg.ManifestFile, error) {
+func (p *Planner) Manifests(ctx context.Context, scan Scan) ([]iceberg.ManifestFile, error) {
 	list, err := p.list(ctx, scan.withDefaults())
 	if err != nil {
 		return nil, err
@@ -190,7 +185,7 @@ func (p *Planner) list(ctx context.Context, scan Scan) (*decoded, error) {
 		list, _, err := decodeList(scan)
 		return list, err
 	}
-	return p.cache.LoadUnlessCancelled(ctx, scan.cacheKey(scan.Snapshot.ManifestList), func() (*decoded, int64, error) { return decodeList(scan) })
+	return p.cache.Load(ctx, scan.cacheKey(scan.Snapshot.ManifestList), func() (*decoded, int64, error) { return decodeList(scan) })
 }
 
 func chooseManifests(scan Scan, list *decoded) []*visit {
@@ -222,7 +217,7 @@ func (p *Planner) load(ctx context.Context, scan Scan, visits []*visit) error {
 		}
 		group.Go(func() (err error) {
 			if err = ctx.Err(); err == nil {
-				v.manifest, err = p.cache.LoadUnlessCancelled(ctx, key, func() (*decoded, int64, error) { return decodeManifest(scan, v.file, v.partition) })
+				v.manifest, err = p.cache.Load(ctx, key, func() (*decoded, int64, error) { return decodeManifest(scan, v.file, v.partition) })
 			}
 			return err
 		})

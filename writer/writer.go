@@ -24,15 +24,15 @@ import (
 	"github.com/flightlake/flightlake/internal/types"
 )
 
-// DefaultMemoryLimit is enough to sort any number of rows, spilling what does not fit.
-const DefaultMemoryLimit = 1 << 30
+// defaultMemoryLimit is enough to sort any number of rows, spilling what does not fit.
+const defaultMemoryLimit = 1 << 30
 
 // Config is fixed when a Writer opens. The zero value is ready to use.
 type Config struct {
 	// DataDir takes spills and unfinished files, and is by default the system's temporary directory.
 	// Files move into a table fastest from its own file system.
 	DataDir string
-	// MemoryLimit is in bytes.
+	// MemoryLimit is in bytes, and by default 1 GiB.
 	MemoryLimit int64
 	// Threads is by default one for each core.
 	Threads int
@@ -55,7 +55,7 @@ func Open(config Config) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	memory := cmp.Or(config.MemoryLimit, DefaultMemoryLimit)
+	memory := cmp.Or(config.MemoryLimit, defaultMemoryLimit)
 	db, err := duckdb.Open(duckdb.Config{MemoryLimit: memory, Threads: config.Threads, TempDir: scratch.Dir, AllowedDirs: []string{scratch.Dir}})
 	if err != nil {
 		return nil, errors.Join(err, scratch.Close())

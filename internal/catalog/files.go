@@ -45,7 +45,7 @@ func (m metadataFiles) read(ctx context.Context, ident Ident, location string) (
 
 // parse calls content only if the cache has nothing under a key.
 func (m metadataFiles) parse(ctx context.Context, ident Ident, location, key string, content func() ([]byte, error)) (*Table, error) {
-	cached, err := m.cache.LoadUnlessCancelled(ctx, key, func() (*Table, int64, error) {
+	cached, err := m.cache.Load(ctx, key, func() (*Table, int64, error) {
 		data, err := content()
 		if err != nil {
 			return nil, 0, err

@@ -50,7 +50,7 @@ func reach(ctx context.Context, planner *scanplan.Planner, t *catalog.Table, sna
 	matters := func(err error) bool { return err != nil && (keep == nil || !errors.Is(err, fs.ErrNotExist)) }
 	for _, snapshot := range snapshots {
 		scan := t.At(&snapshot, t.Schema).Scan(scanplan.Filter{})
-		manifests, err := planner.ManifestsContext(ctx, scan)
+		manifests, err := planner.Manifests(ctx, scan)
 		if err == nil && keep == nil {
 			err = checkWhole(&snapshot, manifests)
 		}

@@ -106,7 +106,7 @@ func (p *producer) produce(ctx context.Context, base *catalog.Table) ([]table.Up
 
 // carryOver returns the parent's manifests, rewriting only those that list a removed file.
 func (p *producer) carryOver(ctx context.Context) ([]iceberg.ManifestFile, error) {
-	manifests, err := p.planner.Manifests(p.table.Scan(scanplan.Filter{}))
+	manifests, err := p.planner.Manifests(ctx, p.table.Scan(scanplan.Filter{}))
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (r *Reader) ByPosition(ctx context.Context, store storage.Store, data scanp
 		if deletes.EqualityFields != nil {
 			continue
 		}
-		byFile, err := r.cache.LoadUnlessCancelled(ctx, cacheKey(deletes.Path, deletes.Offset), func() (map[string]*Positions, int64, error) {
+		byFile, err := r.cache.Load(ctx, cacheKey(deletes.Path, deletes.Offset), func() (map[string]*Positions, int64, error) {
 			byFile, err := Read(store, deletes)
 			return byFile, 2*deletes.Rows + 512*int64(len(byFile)), err
 		})

@@ -100,7 +100,7 @@ func (t Table) Open(ctx context.Context, version int64) (*Snapshot, error) {
 	if t.Cache == nil || digest == "" {
 		s, _, err = load()
 	} else {
-		s, err = t.Cache.states.LoadUnlessCancelled(ctx, fmt.Sprintln(t.Location, files.version, files.checkpointed, digest), load)
+		s, err = t.Cache.states.Load(ctx, fmt.Sprintln(t.Location, files.version, files.checkpointed, digest), load)
 	}
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package footer
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -156,7 +157,7 @@ func (l *Layouts) Add(location string, f *Footer) *Layout {
 func (l *Layouts) Share(f *Footer) *Layout {
 	layout := f.Layout()
 	key := layout.Key.Value()
-	shared, _ := l.byKey.Load(key, func() (*Layout, int64, error) { return layout, 3 * int64(len(key)), nil })
+	shared, _ := l.byKey.Load(context.Background(), key, func() (*Layout, int64, error) { return layout, 3 * int64(len(key)), nil })
 	return shared
 }
 

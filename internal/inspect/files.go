@@ -72,7 +72,7 @@ func (p partitioning) values(file iceberg.DataFile) []any {
 
 // entries visits the live entries of the current snapshot.
 func (m metadata) entries(ctx context.Context, visit func(iceberg.ManifestEntry)) error {
-	manifests, err := m.planner.ManifestsContext(ctx, m.Scan(scanplan.Filter{}))
+	manifests, err := m.planner.Manifests(ctx, m.Scan(scanplan.Filter{}))
 	for _, manifest := range slices.Backward(manifests) {
 		missing := manifest.AddedDataFiles() + manifest.ExistingDataFiles()
 		for entry, err := range manifest.Entries(m.Store.Until(ctx), true) {

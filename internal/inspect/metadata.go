@@ -103,7 +103,7 @@ func (m metadata) manifests() *Table {
 			"added_delete_files_count", "existing_delete_files_count", "deleted_delete_files_count"),
 		Columns("STRUCT(contains_null BOOLEAN, contains_nan BOOLEAN, lower_bound VARCHAR, upper_bound VARCHAR)[]", "partition_summaries"))
 	return &Table{columns, func(ctx context.Context) (rows [][]any, _ error) {
-		manifests, err := m.planner.ManifestsContext(ctx, m.Scan(scanplan.Filter{}))
+		manifests, err := m.planner.Manifests(ctx, m.Scan(scanplan.Filter{}))
 		for _, f := range manifests {
 			counts := []any{0, 0, 0, 0, 0, 0}
 			copy(counts[3*f.ManifestContent():], []any{f.AddedDataFiles(), f.ExistingDataFiles(), f.DeletedDataFiles()})

@@ -120,7 +120,7 @@ func (r *Runner) rewriteManifests(ctx context.Context, args arguments) ([]any, e
 	if err != nil {
 		return nil, err
 	}
-	before, err := r.Txn.Planner().ManifestsContext(ctx, t.Scan(scanplan.Filter{}))
+	before, err := r.Txn.Planner().Manifests(ctx, t.Scan(scanplan.Filter{}))
 	if err != nil || len(before) < 2 {
 		return []any{0, 0, nil}, err
 	}
@@ -129,7 +129,7 @@ func (r *Runner) rewriteManifests(ctx context.Context, args arguments) ([]any, e
 	if err != nil {
 		return nil, err
 	}
-	after, err := r.Txn.Planner().ManifestsContext(ctx, rewritten.On(t.Branch()).Scan(scanplan.Filter{}))
+	after, err := r.Txn.Planner().Manifests(ctx, rewritten.On(t.Branch()).Scan(scanplan.Filter{}))
 	if r.DryRun { // The caller undoes it.
 		id = nil
 	}

@@ -100,7 +100,7 @@ func (e *erasure) findSnapshots(ctx context.Context) error {
 	e.tainted = map[int64]bool{}
 	manifests := map[string]bool{}
 	for _, snapshot := range t.Metadata.Snapshots() {
-		listed, err := planner.ManifestsContext(ctx, t.At(&snapshot, t.Schema).Scan(scanplan.Filter{}))
+		listed, err := planner.Manifests(ctx, t.At(&snapshot, t.Schema).Scan(scanplan.Filter{}))
 		if err != nil {
 			return err
 		}

@@ -77,7 +77,7 @@ func Register(ctx context.Context, scope *bind.Scope, ident catalog.Ident, locat
 		return t, nil
 	}
 	// Better to learn now that the paths inside lead nowhere.
-	if _, err := scope.Txn.Planner().ManifestsContext(ctx, t.Scan(scanplan.Filter{})); err != nil {
+	if _, err := scope.Txn.Planner().Manifests(ctx, t.Scan(scanplan.Filter{})); err != nil {
 		return nil, fault.Invalid.Errorf("table %s: %w; Iceberg's paths are fixed, so a table must stay where it was written", t.Ident, err)
 	}
 	return t, nil

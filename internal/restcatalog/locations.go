@@ -119,13 +119,13 @@ func (c *call) checkSnapshot(base, next *catalog.Table, snapshot *table.Snapshot
 	planner, scan := c.Txn.Planner(), next.At(snapshot, next.Schema).Scan(scanplan.Filter{})
 	if base != nil && snapshot.ParentSnapshotID != nil {
 		if parent := base.Metadata.SnapshotByID(*snapshot.ParentSnapshotID); parent != nil {
-			inherited, _ := planner.ManifestsContext(c.ctx, base.At(parent, base.Schema).Scan(scanplan.Filter{})) // Without them, all are read.
+			inherited, _ := planner.Manifests(c.ctx, base.At(parent, base.Schema).Scan(scanplan.Filter{})) // Without them, all are read.
 			for _, manifest := range inherited {
 				known[manifest.FilePath()] = true
 			}
 		}
 	}
-	manifests, err := planner.ManifestsContext(c.ctx, scan)
+	manifests, err := planner.Manifests(c.ctx, scan)
 	if err != nil {
 		return unreadable(err)
 	}
