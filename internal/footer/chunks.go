@@ -1,9 +1,6 @@
 package footer
 
 import (
-	"encoding/binary"
-	"os"
-
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/flightlake/flightlake/cache"
@@ -22,25 +19,21 @@ type RowGroup struct {
 	Pages, Indexes [][]cache.Range
 }
 
-// GuessLength returns a length that the end of a file is unlikely to exceed, from its footer on.
-func GuessLength(leaves int, rows int64) int64 {
-	const rowsPerGroup = 120 << 10
-	return 2<<10 + int64(leaves)*(100+200*(1+rows/rowsPerGroup))
+// chunkStart returns the offset of a column chunk's first page, given those of its data and its dictionary. Zero means none.
+func chunkStart(data, dictionary int64) int64 {
+	if dictionary > 0 && (dictionary < data || data == 0) {
+		return dictionary
+	}
+	return data
 }
 
-// Locate returns the range of a local file's footer and trailer, reading only the trailer.
-func Locate(path string, size int64) (cache.Range, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return cache.Range{}, err
+// SplitOffsets returns where each row group starts.
+func (f *Footer) SplitOffsets() (offsets []int64) {
+	for _, group := range f.meta.RowGroups {
+		first := group.Columns[0].MetaData
+		offsets = append(offsets, chunkStart(first.DataPageOffset, first.GetDictionaryPageOffset()))
 	}
-	defer file.Close()
-	var trailer [trailerSize]byte
-	length := int64(trailerSize)
-	if _, err := file.ReadAt(trailer[:], size-trailerSize); err == nil && string(trailer[4:]) == magic { // Else Read says what is wrong.
-		length += int64(binary.LittleEndian.Uint32(trailer[:]))
-	}
-	return cache.Range{Offset: max(size-length, 0), Length: min(length, size)}, nil
+	return offsets
 }
 
 func (f *Footer) chunks(layout *Layout) *Chunks {
@@ -60,11 +53,7 @@ func (f *Footer) chunks(layout *Layout) *Chunks {
 				}
 			}
 			meta := chunk.MetaData
-			start := meta.DataPageOffset
-			if dictionary := meta.GetDictionaryPageOffset(); dictionary > 0 && (dictionary < start || start == 0) {
-				start = dictionary
-			}
-			add(group.Pages, start, meta.TotalCompressedSize)
+			add(group.Pages, chunkStart(meta.DataPageOffset, meta.GetDictionaryPageOffset()), meta.TotalCompressedSize)
 			add(group.Indexes, chunk.GetColumnIndexOffset(), int64(chunk.GetColumnIndexLength()))
 			add(group.Indexes, chunk.GetOffsetIndexOffset(), int64(chunk.GetOffsetIndexLength()))
 			if group.Bytes += meta.TotalCompressedSize; meta.IsSetBloomFilterLength() {
@@ -87,18 +76,4 @@ func countLeaves(node schema.Node) (count int) {
 		count += countLeaves(group.Field(i))
 	}
 	return count
-}
-
-// Chunks returns those of the file at a location, calling read for its footer unless they are known.
-func (l *Layouts) Chunks(location string, read func() (*Footer, error)) (*Chunks, error) {
-	if known, ok := l.chunks.Get(location); ok { // Not Load, which would fail all callers if the first is cancelled.
-		return known, nil
-	}
-	f, err := read()
-	if err != nil {
-		return nil, err
-	}
-	c := f.chunks(l.Add(location, f))
-	l.chunks.Add(location, c, int64(200+len(location)+len(c.Groups)*(50+100*f.meta.Schema.NumColumns())))
-	return c, nil
 }

@@ -1,5 +1,5 @@
-// Package footer reads what a Parquet file says about itself: the layout of its columns, and the
-// statistics that go into a manifest.
+// Package footer reads what a Parquet file says about itself: the layout of its columns, where their
+// bytes are, and the statistics that go into a manifest.
 package footer
 
 import (
@@ -10,12 +10,14 @@ import (
 
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 
+	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
 const (
-	magic       = "PAR1"
-	trailerSize = 8 // The footer's length, then the magic.
+	magic          = "PAR1"
+	encryptedMagic = "PARE"
+	trailerSize    = 8 // The footer's length, then the magic.
 )
 
 // Footer is a Parquet file's metadata.
@@ -45,13 +47,11 @@ func ReadCopy(path, original string) (_ *Footer, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var trailer [trailerSize]byte
-	_, err = file.ReadAt(trailer[:], info.Size()-trailerSize)
-	length := int64(binary.LittleEndian.Uint32(trailer[:]))
+	length, mark := readTrailer(file, info.Size())
 	switch {
-	case string(trailer[4:]) == "PARE":
+	case mark == encryptedMagic:
 		return nil, fault.Unsupported.Errorf("it is encrypted")
-	case err != nil || string(trailer[4:]) != magic || length > info.Size()-trailerSize:
+	case mark != magic || length > info.Size()-trailerSize:
 		return nil, errors.New("it is cut short, or is not Parquet")
 	}
 	data := make([]byte, length)
@@ -79,19 +79,34 @@ func ReadCopy(path, original string) (_ *Footer, err error) {
 	return &Footer{Bytes: info.Size(), length: length + trailerSize, meta: meta}, nil
 }
 
+// readTrailer returns the footer's length and the magic, which is "" if it cannot be read.
+func readTrailer(file *os.File, size int64) (length int64, mark string) {
+	var trailer [trailerSize]byte
+	if _, err := file.ReadAt(trailer[:], size-trailerSize); err != nil {
+		return 0, ""
+	}
+	return int64(binary.LittleEndian.Uint32(trailer[:])), string(trailer[4:])
+}
+
+// GuessLength returns a length that a file's footer and trailer are unlikely to exceed.
+func GuessLength(leaves int, rows int64) int64 {
+	const rowsPerGroup = 120 << 10
+	return 2<<10 + int64(leaves)*(100+200*(1+rows/rowsPerGroup))
+}
+
+// Locate returns the range of a local file's footer and trailer, reading only the trailer.
+func Locate(path string, size int64) (cache.Range, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return cache.Range{}, err
+	}
+	defer file.Close()
+	length := int64(trailerSize)
+	if stated, mark := readTrailer(file, size); mark == magic { // Else Read says what is wrong.
+		length += stated
+	}
+	return cache.Range{Offset: max(size-length, 0), Length: min(length, size)}, nil
+}
+
 // Rows returns the number of rows.
 func (f *Footer) Rows() int64 { return f.meta.NumRows }
-
-// SplitOffsets returns where each row group starts.
-func (f *Footer) SplitOffsets() []int64 {
-	var offsets []int64
-	for _, group := range f.meta.RowGroups {
-		first := group.Columns[0].MetaData
-		offset := first.DataPageOffset
-		if dictionary := first.GetDictionaryPageOffset(); dictionary > 0 {
-			offset = min(offset, dictionary)
-		}
-		offsets = append(offsets, offset)
-	}
-	return offsets
-}

@@ -1,7 +1,6 @@
 package footer
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
 
-	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/types"
 )
@@ -129,44 +127,6 @@ func leafType(node *schema.PrimitiveNode) iceberg.Type {
 	return nil
 }
 
-const layoutCacheBytes = 32 << 20
-
-// Layouts remembers the layouts of files, which never change.
-type Layouts struct {
-	byFile, byKey *cache.LRU[*Layout]
-	chunks        *cache.LRU[*Chunks]
-}
-
-// NewLayouts returns an empty cache.
-func NewLayouts() *Layouts {
-	limits := cache.Limits{MaxBytes: layoutCacheBytes}
-	return &Layouts{cache.NewLRU[*Layout](limits), cache.NewLRU[*Layout](limits), cache.NewLRU[*Chunks](limits)}
-}
-
-// Get returns the layout of the file at a location, if it is known.
-func (l *Layouts) Get(location string) (*Layout, bool) { return l.byFile.Get(location) }
-
-// Add records a file's layout, and returns the copy of it that all such files share.
-func (l *Layouts) Add(location string, f *Footer) *Layout {
-	shared := l.Share(f)
-	l.byFile.Add(location, shared, int64(len(location))+150)
-	return shared
-}
-
-// Share is Add for a file that is not worth remembering.
-func (l *Layouts) Share(f *Footer) *Layout {
-	layout := f.Layout()
-	key := layout.Key.Value()
-	shared, _ := l.byKey.Load(context.Background(), key, func() (*Layout, int64, error) { return layout, 3 * int64(len(key)), nil })
-	return shared
-}
-
-// Forget drops what is known of a file.
-func (l *Layouts) Forget(location string) {
-	l.byFile.Remove(location)
-	l.chunks.Remove(location)
-}
-
 // HasIDs reports whether the file's columns have field ids.
 func (l *Layout) HasIDs() bool {
 	return slices.ContainsFunc(l.Columns, func(c Column) bool { return c.ID != NoID })
@@ -206,6 +166,3 @@ func mapNames(columns []Column, mapping []iceberg.MappedField, parent types.Kind
 	}
 	return mapped
 }
-
-// CacheStats describes the cache of files' layouts.
-func (l *Layouts) CacheStats() cache.Stats { return l.byFile.Stats() }
