@@ -70,14 +70,18 @@ func (s *statistics) column(id columnID, t types.SQL) *column {
 func (c *column) setBounds(i int, lower, upper []byte) {
 	low, lowOK := boundKey(lower, c.t)
 	high, highOK := boundKey(upper, c.t)
-	if c.t.Kind.IsFloat() && (low.number == nanKey || high.number == nanKey) {
+	c.setRange(i, low, lowOK && lower != nil, high, highOK && upper != nil)
+}
+
+func (c *column) setRange(i int, lower key, lowerKnown bool, upper key, upperKnown bool) {
+	if c.t.Kind.IsFloat() && (lower.number == nanKey || upper.number == nanKey) {
 		return // Old writers let NaN into the bounds, which then bound nothing.
 	}
-	if lowOK && lower != nil {
-		c.setLower(i, low)
+	if lowerKnown {
+		c.setLower(i, lower)
 	}
-	if highOK && upper != nil {
-		c.setUpper(i, high)
+	if upperKnown {
+		c.setUpper(i, upper)
 	}
 }
 

@@ -44,15 +44,7 @@ func (c *column) setSummary(i int, s Summary) {
 	if s.OnlyNulls {
 		c.facts[i] |= noValues | noNaNs
 	}
-	lower, hasLower := literalKey(s.Lower, c.t)
-	upper, hasUpper := literalKey(s.Upper, c.t)
-	if c.t.Kind.IsFloat() && (lower.number == nanKey || upper.number == nanKey) {
-		return
-	}
-	if hasLower {
-		c.setLower(i, lower)
-	}
-	if hasUpper {
-		c.setUpper(i, upper)
-	}
+	lower, lowerKnown := literalKey(s.Lower, c.t)
+	upper, upperKnown := literalKey(s.Upper, c.t)
+	c.setRange(i, lower, lowerKnown, upper, upperKnown)
 }
