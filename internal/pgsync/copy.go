@@ -70,7 +70,7 @@ func (pg *server) openSnapshot(ctx context.Context) (*pgx.Conn, pglogrepl.LSN, e
 		return nil, 0, err
 	}
 	defer hangUp(exporter)
-	lsn, snapshot, err := pg.createSlot(ctx, exporter, "flightlake_copy_"+strings.ToLower(rand.Text()), true)
+	lsn, snapshot, err := createSlot(ctx, exporter, "flightlake_copy_"+strings.ToLower(rand.Text()), true)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -105,8 +105,8 @@ func (f *feed) add(t *transaction, relation *pglogrepl.RelationMessage, message 
 	f.changes, f.bytes = f.changes+1, f.bytes+int64(len(message))
 }
 
-// commit ends a transaction, and reports whether the stream should then wait for room.
-func (f *feed) commit(end pglogrepl.LSN) (backlogged bool, err error) {
+// commit ends a transaction, and reports whether that sealed a parcel, after which the stream may have to wait for room.
+func (f *feed) commit(end pglogrepl.LSN) (sealed bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	p := f.open

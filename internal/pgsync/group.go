@@ -176,6 +176,22 @@ func (g *group) checkSlot(ctx context.Context, pg *server) error {
 	return errors.Join(errors.New(loss), g.stopSources(g.name, loss))
 }
 
+// evictLastHolder frees the slot from a server that froze or was cut off, whose connection would keep it until wal_sender_timeout.
+func (g *group) evictLastHolder(ctx context.Context, pg *server) error {
+	if !g.Term.Seized {
+		return nil
+	}
+	// This fails if we are that server ourselves.
+	if err := g.update(func(*state) {}); err != nil {
+		return err
+	}
+	_, err := pg.Exec(ctx, "SELECT pg_terminate_backend(active_pid, 5000) FROM pg_replication_slots WHERE slot_name = $1 AND active", pg.slot)
+	if hasCode(err, insufficientPrivilege) { // Then it is another user's, which reading the slot will report.
+		return nil
+	}
+	return err
+}
+
 // attach ends the followers of the last run, and starts those of the next, which may be nil.
 func (g *group) attach(next *run) {
 	g.members.Lock()

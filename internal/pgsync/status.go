@@ -174,7 +174,7 @@ func (s *Service) listGroups() (rows [][]any) {
 	st := s.current()
 	for _, name := range slices.Sorted(maps.Keys(st.Groups)) {
 		stored, server, t := st.Groups[name], make([]any, 3), trouble{}
-		if config, err := s.parseConninfo(stored); err == nil { // The group's error says why not.
+		if config, err := s.configOf(stored); err == nil { // The group's error says why not.
 			c := config.ConnConfig
 			server = []any{hostOf(c), cmp.Or(c.Database, c.User), c.User}
 		}

@@ -21,7 +21,7 @@ import (
 const (
 	sourceColumn, endColumn = "_source", "effective_end"
 	// The columns that steer a merge.
-	operationColumn, sequenceColumn, instantColumn = "_sync_operation", "_sync_sequence", "_sync_instant"
+	operationColumn, instantColumn = "_sync_operation", "_sync_instant"
 )
 
 // targetProperties apply where a table has no others. An hour keeps the metadata of a table that is always written small.
@@ -57,7 +57,7 @@ func (s source) apply(mode string, columns []column, query string, options ...st
 
 // conform makes the target, or gives it the columns that it lacks. It never drops one, which may have other sources' values or old versions'.
 func conform(ctx context.Context, tx Tx, s source, columns []column) error {
-	taken := append(types.FieldNames(s.managed()), operationColumn, sequenceColumn, instantColumn, scd.ChangeTypeColumn)
+	taken := append(types.FieldNames(s.managed()), operationColumn, instantColumn, scd.ChangeTypeColumn)
 	for _, c := range columns {
 		if quote.Match(c.Name, taken) >= 0 {
 			return fault.Invalid.Errorf("the column %s of %s has a name that the target needs for another, in whatever case; rename it", c.Name, s.name())
@@ -69,8 +69,7 @@ func conform(ctx context.Context, tx Tx, s source, columns []column) error {
 		return err
 	}
 	if t == nil {
-		err := tx.Exec(definition(s, columns))
-		return err
+		return tx.Exec(definition(s, columns))
 	}
 	if err := checkUsable(t, s, columns); err != nil {
 		return err
