@@ -75,7 +75,7 @@ func (c *fileCopy) readRecord() bool {
 	return c.Ranges != nil
 }
 
-// signal needs d.mu.
+// signal wakes keepRecords, now or when it next waits.
 func (d *Disk) signal() {
 	select {
 	case d.wake <- struct{}{}:

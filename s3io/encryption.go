@@ -10,9 +10,9 @@ import (
 
 // encryption has the headers for server-side encryption. Those of a customer's key go with reads too.
 type encryption struct {
-	kind                               string
-	kmsKey                             *string
-	algorithm, customerKey, keysDigest *string
+	kind                              string
+	kmsKey                            *string
+	algorithm, customerKey, keyDigest *string
 }
 
 func newEncryption(properties map[string]string) (e encryption, err error) {
@@ -31,7 +31,7 @@ func newEncryption(properties map[string]string) (e encryption, err error) {
 			return e, fault.Invalid.Errorf("with s3.sse.type = custom, s3.sse.key must be 32 bytes in base64")
 		}
 		digest := md5.Sum(raw)
-		e.algorithm, e.customerKey, e.keysDigest = new("AES256"), &key, new(base64.StdEncoding.EncodeToString(digest[:]))
+		e.algorithm, e.customerKey, e.keyDigest = new("AES256"), &key, new(base64.StdEncoding.EncodeToString(digest[:]))
 	default:
 		return e, fault.Invalid.Errorf("s3.sse.type: %q is not none, s3, kms, dsse-kms or custom", kind)
 	}

@@ -101,7 +101,7 @@ func (d *download) attempt(ctx context.Context) error {
 
 func (d *download) request(ctx context.Context) (io.ReadCloser, error) {
 	e := d.fs.encryption
-	input := &s3.GetObjectInput{Bucket: d.bucket, Key: d.key, SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keysDigest}
+	input := &s3.GetObjectInput{Bucket: d.bucket, Key: d.key, SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keyDigest}
 	if d.end >= 0 {
 		input.Range = new(fmt.Sprintf("bytes=%d-%d", d.at, d.end-1))
 	}

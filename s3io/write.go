@@ -57,7 +57,7 @@ func (f *FS) Write(ctx context.Context, location string, content io.Reader, size
 	}).UploadObject(ctx, &transfermanager.UploadObjectInput{
 		Bucket: bucket, Key: key, Body: content, ContentLength: &size,
 		ServerSideEncryption: transfertypes.ServerSideEncryption(e.kind), SSEKMSKeyID: e.kmsKey,
-		SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keysDigest,
+		SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keyDigest,
 	})
 	return explain("write", location, err)
 }
@@ -73,7 +73,7 @@ func (f *FS) Create(ctx context.Context, location string, data []byte) error {
 	_, err = f.client.PutObject(ctx, &s3.PutObjectInput{
 		Bucket: bucket, Key: key, Body: bytes.NewReader(data), IfNoneMatch: new("*"),
 		ServerSideEncryption: types.ServerSideEncryption(e.kind), SSEKMSKeyId: e.kmsKey,
-		SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keysDigest,
+		SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keyDigest,
 	})
 	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() == "PreconditionFailed" {
 		return &fs.PathError{Op: "create", Path: location, Err: fs.ErrExist}

@@ -67,7 +67,7 @@ type step struct {
 	moved, copied bool
 }
 
-// Edit derives updates from whichever version of a table it is replayed on, and so cannot conflict.
+// Edit derives updates from whichever version of a table it is replayed on, and so conflicts only if it says so.
 type Edit func(*catalog.Table) ([]table.Update, error)
 
 // Begin starts a transaction. It first waits for its turn at the tables in exclusive, and keeps
@@ -222,7 +222,7 @@ func (t *Txn) Rename(ctx context.Context, from, to catalog.Ident) error {
 	return nil
 }
 
-// Edit changes a table's refs or snapshots.
+// Edit changes a table's refs, snapshots or properties.
 func (t *Txn) Edit(ident catalog.Ident, edit Edit) {
 	t.add(step{ident: ident, edit: edit})
 }
@@ -242,8 +242,8 @@ func (t *Txn) Redefine(ident catalog.Ident, updates []table.Update) {
 	t.add(step{ident: ident, updates: updates})
 }
 
-// Apply adds a snapshot to the branch that the target is on, and returns its id. The transaction now owns the change's new files, and
-// deletes them unless it commits.
+// Apply adds a snapshot to the branch that the target is on, and returns its id. Unless they are
+// adopted, the transaction now owns the change's new files, and deletes them if it does not commit.
 func (t *Txn) Apply(target *catalog.Table, change Change) int64 {
 	change.snapshotID, change.store, change.branch = newSnapshotID(), target.Store, target.Branch()
 	t.add(step{ident: target.Ident, change: &change})

@@ -1,5 +1,6 @@
 // Package deletes reads and writes the files that mark rows of a data file as deleted: position
-// delete files in format version 2, and deletion vectors from version 3.
+// delete files in format version 2, and deletion vectors from version 3. It also remembers the
+// positions that equality deletes were found to match.
 package deletes
 
 import (

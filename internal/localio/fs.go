@@ -75,7 +75,7 @@ func Within(path, dir string) bool {
 	return ok && (rest == "" || rest[0] == '/')
 }
 
-// LocalPath returns the path at which DuckDB can read a location.
+// LocalPath is Path, made absolute.
 func (FS) LocalPath(location string) (string, error) {
 	path, err := Path(location)
 	if err != nil {

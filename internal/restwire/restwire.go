@@ -1,4 +1,4 @@
-// Package restwire has the messages of Iceberg's REST catalog protocol, for the client and the server.
+// Package restwire has the messages of Iceberg's REST catalog protocol, and a client that sends them.
 package restwire
 
 import (
