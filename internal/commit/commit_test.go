@@ -1,10 +1,14 @@
 package commit_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -141,6 +145,24 @@ func TestRemovalsFollowAFileIntoItsNewManifest(t *testing.T) {
 	require.NoError(t, sameManifest.Commit(t.Context()))
 	require.ElementsMatch(t, []string{"z.data", "other.data"}, b.live())
 	require.Len(t, laketest.Files(t, a.dir, "-m0.avro"), manifests+2, "only a manifest that changes is rewritten")
+}
+
+func TestAManifestThatWasCutAfterPlanningIsNotCopied(t *testing.T) {
+	a, _ := twoProcesses(t, "2")
+	values := make([]string, 400) // Enough for several blocks of Avro.
+	for i := range values {
+		values[i] = fmt.Sprintf("%0100d", i)
+	}
+	require.NoError(t, a.adding(values...).Commit(t.Context()))
+	removal, manifest := a.removing(values[0]), laketest.Files(t, a.dir, "-m0.avro")[0]
+	whole, err := os.ReadFile(manifest)
+	require.NoError(t, err)
+	blocks := bytes.SplitAfter(whole, whole[len(whole)-16:]) // The same marker ends the header and each block.
+	require.NoError(t, os.WriteFile(manifest, slices.Concat(blocks[:2]...), 0o666))
+	require.ErrorContains(t, removal.Commit(t.Context()), "should have 400")
+
+	require.NoError(t, os.WriteFile(manifest, whole, 0o666))
+	require.Len(t, a.live(), 400)
 }
 
 func TestAnEmptyPartitionValueHidesNothingFromOtherEngines(t *testing.T) {

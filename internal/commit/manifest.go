@@ -58,14 +58,32 @@ func (p *producer) writeAdded() ([]iceberg.ManifestFile, error) {
 	return manifests, nil
 }
 
+func liveEntries(m iceberg.ManifestFile) int { return int(m.AddedDataFiles() + m.ExistingDataFiles()) }
+
+// eachLive visits a manifest's live entries. Avro has no end marker, so a file cut between blocks reads as
+// a shorter one, and a copy of it would lose the other files for good. Planning may have had it from the cache.
+func (p *producer) eachLive(manifest iceberg.ManifestFile, visit func(iceberg.ManifestEntry) error) error {
+	found := 0
+	for entry, err := range manifest.Entries(p.table.Store, true) {
+		if err != nil {
+			return fmt.Errorf("read manifest %s: %w", manifest.FilePath(), err)
+		}
+		if err := visit(entry); err != nil {
+			return err
+		}
+		found++
+	}
+	if found < liveEntries(manifest) {
+		return fmt.Errorf("manifest %s has %d live entries, but should have %d", manifest.FilePath(), found, liveEntries(manifest))
+	}
+	return nil
+}
+
 // rewrite copies a manifest, marking some of its entries as deleted.
 func (p *producer) rewrite(manifest iceberg.ManifestFile, removals map[fileKey]bool) (iceberg.ManifestFile, error) {
 	return p.writeManifest(manifest.ManifestContent(), manifest.PartitionSpecID(), func(w *iceberg.ManifestWriter) error {
 		found := 0
-		for entry, err := range manifest.Entries(p.table.Store, true) {
-			if err != nil {
-				return fmt.Errorf("read manifest %s: %w", manifest.FilePath(), err)
-			}
+		err := p.eachLive(manifest, func(entry iceberg.ManifestEntry) error {
 			file, write := entry.DataFile(), w.Existing
 			key := fileKey{path: file.FilePath()}
 			if offset := file.ContentOffset(); offset != nil {
@@ -76,14 +94,12 @@ func (p *producer) rewrite(manifest iceberg.ManifestFile, removals map[fileKey]b
 				write = w.Delete
 				p.summary.count(file, removed)
 			}
-			if err := write(entry); err != nil {
-				return err
-			}
-		}
-		if found < len(removals) {
+			return write(entry)
+		})
+		if err == nil && found < len(removals) {
 			return fault.Conflict.Errorf("a file to remove is not live in %s", manifest.FilePath())
 		}
-		return nil
+		return err
 	})
 }
 

@@ -17,8 +17,6 @@ const (
 	entriesPerSort = 25 * entriesPerManifest
 )
 
-func liveEntries(m iceberg.ManifestFile) int { return int(m.AddedDataFiles() + m.ExistingDataFiles()) }
-
 // merge joins a snapshot's small manifests once there are many, so that planning does not slow down
 // with every commit. Those that this snapshot wrote stay, for they record what it removed.
 func (p *producer) merge(manifests []iceberg.ManifestFile) (merged []iceberg.ManifestFile, err error) {
@@ -55,15 +53,11 @@ func (p *producer) merge(manifests []iceberg.ManifestFile) (merged []iceberg.Man
 func (p *producer) join(k kind, manifests []iceberg.ManifestFile) (joined []iceberg.ManifestFile, err error) {
 	var entries []iceberg.ManifestEntry
 	for i, manifest := range manifests {
-		before := len(entries)
-		for entry, err := range manifest.Entries(p.table.Store, true) {
-			if err != nil {
-				return nil, fmt.Errorf("read manifest %s: %w", manifest.FilePath(), err)
-			}
+		if err := p.eachLive(manifest, func(entry iceberg.ManifestEntry) error {
 			entries = append(entries, entry)
-		}
-		if found := len(entries) - before; found < liveEntries(manifest) {
-			return nil, fmt.Errorf("manifest %s has %d live entries, but should have %d", manifest.FilePath(), found, liveEntries(manifest))
+			return nil
+		}); err != nil {
+			return nil, err
 		}
 		if manifest.SnapshotID() == p.change.snapshotID {
 			if err := p.table.Store.Remove(manifest.FilePath()); err != nil {
