@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
-	"github.com/apache/iceberg-go/view"
 	"github.com/google/uuid"
 
 	"github.com/flightlake/flightlake/internal/auth"
@@ -127,7 +126,7 @@ func addedBy(updates table.Updates) *table.Snapshot {
 }
 
 // fieldsOf reads an update, whose type iceberg-go does not export.
-func fieldsOf(update table.Update, into any) bool {
+func fieldsOf(update interface{ Action() string }, into any) bool {
 	data, err := json.Marshal(update)
 	return err == nil && json.Unmarshal(data, into) == nil
 }
@@ -163,52 +162,6 @@ func (c *call) finishCreation(ident catalog.Ident, updates table.Updates) error 
 	return err
 }
 
-func (c *call) createView() (any, error) {
-	var request restwire.CreateView
-	if err := c.decode(&request); err != nil {
-		return nil, err
-	}
-	ident := catalog.Ident{Schema: c.schema(), Name: request.Name}
-	if err := c.requireFree(ident); err != nil {
-		return nil, err
-	} else if request.Schema == nil || request.Version == nil {
-		return nil, fault.Invalid.Errorf("a view needs a schema and a view-version")
-	}
-	place, err := c.Txn.Catalog().Place(c.ctx, ident, nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Version.SchemaID = request.Schema.ID
-	metadata, err := view.NewMetadata(request.Version, request.Schema, cmp.Or(request.Location, place.Location), request.Properties)
-	if err != nil {
-		return nil, fault.Invalid.Errorf("%w", err)
-	}
-	created := &catalog.Table{Ident: ident, View: metadata, Schema: metadata.CurrentSchema(), Store: place.Store}
-	c.Txn.Create(created)
-	return committed(ident), c.checkChange(nil, created, request.Location == "")
-}
-
-func (c *call) commitView() (any, error) {
-	var request restwire.CommitView
-	base, err := c.find(c.ident(), auth.Writer)
-	if err = cmp.Or(err, c.decode(&request)); err != nil {
-		return nil, err
-	}
-	for _, requirement := range request.Requirements {
-		if err := requirement.Validate(base.View); err != nil {
-			return nil, fault.Conflict.Errorf("%w", err)
-		}
-	}
-	if err := c.reviseView(base, request); err != nil {
-		return nil, err
-	}
-	next, err := c.Txn.Load(c.ctx, base.Ident)
-	if err != nil {
-		return nil, err
-	}
-	return committed(base.Ident), c.checkChange(base, next, false)
-}
-
 // checkChange refuses a version that SQL would not let the user make. Base is nil for a new table or view.
 func (c *call) checkChange(base, next *catalog.Table, placedByUs bool) error {
 	if !placedByUs && (base == nil || base.Location() != next.Location()) {
@@ -237,17 +190,4 @@ func (c *call) checkChange(base, next *catalog.Table, placedByUs bool) error {
 		}
 	}
 	return cmp.Or(ddl.PermitProperties(c.Scope, base, change), c.checkFiles(base, next))
-}
-
-func (c *call) reviseView(base *catalog.Table, request restwire.CommitView) (err error) {
-	defer func() {
-		if recover() != nil { // iceberg-go takes the content of an update for granted.
-			err = fault.Invalid.Errorf("an update of the view lacks a field that it needs")
-		}
-	}()
-	return ddl.ReviseView(c.Scope, base, func(b *view.MetadataBuilder) {
-		for _, update := range request.Updates {
-			_ = update.Apply(b) // The builder keeps the error.
-		}
-	})
 }

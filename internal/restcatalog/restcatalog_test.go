@@ -142,6 +142,23 @@ func TestSeveralTablesCommitTogetherOrNotAtAll(t *testing.T) {
 	require.Equal(t, []string{"2"}, l.rows(count))
 }
 
+func TestAViewCanBeGivenAVersionThatItHasHad(t *testing.T) {
+	l := open(t, engine.Config{})
+	const replace = `POST /namespaces/db/views/v {"requirements": [], "updates": [{"action": "add-schema", ` + columns + `},
+		{"action": "add-view-version", "view-version": {"version-id": 9, "schema-id": -1, "timestamp-ms": 1, "summary": {}, "default-namespace": ["db"],
+			"representations": [{"type": "sql", "dialect": "duckdb", "sql": "SELECT %s AS id"}]}},
+		{"action": "set-current-view-version", "view-version-id": -1}]}`
+	for _, id := range []string{"2", "2", "3", "2"} {
+		l.expect("200", writer, fmt.Sprintf(replace, id))
+		require.Equal(t, []string{id}, l.rows("FROM db.v"))
+	}
+	var loaded struct{ Metadata struct{ Versions []any } }
+	_, body := l.call(reader, "GET /namespaces/db/views/v")
+	require.NoError(t, json.Unmarshal(body, &loaded))
+	require.Len(t, loaded.Metadata.Versions, 3)
+	l.expect("400 BadRequest", writer, `POST /namespaces/db/views/v {"requirements": [], "updates": [{"action": "add-view-version"}]}`)
+}
+
 func TestPagesAndNesting(t *testing.T) {
 	l := open(t, engine.Config{})
 	l.expect("200", admin, `POST /namespaces {"namespace": ["a", "b"]}`)
