@@ -218,3 +218,18 @@ func TestAnAppendAssertsTheSchemaAndTheTable(t *testing.T) {
 	require.ErrorContains(t, pending.Commit(t.Context()), "dropped")
 	require.Empty(t, laketest.Files(t, a.dir, ""))
 }
+
+func TestUsedKeysOfVersion1AreReadAndLaterOnesRefused(t *testing.T) {
+	with := func(name string) *catalog.Table {
+		metadata, err := table.NewMetadata(iceberg.NewSchema(0), iceberg.UnpartitionedSpec, table.UnsortedSortOrder, "/t", iceberg.Properties{name: "1767225600000 42"})
+		require.NoError(t, err)
+		return (&catalog.Table{Ident: ident}).With(metadata)
+	}
+	stored := with("flightlake.used-key.v1.1hj7FXpLOC6S_NSoMMX6")
+	require.Equal(t, &commit.Repeated{Key: "monday", SnapshotID: 42}, commit.CheckUnused(stored, "monday"))
+	require.NoError(t, commit.CheckUnused(stored, "tuesday"))
+
+	later := with("flightlake.used-key.v2.any")
+	require.ErrorContains(t, commit.CheckUnused(later, "monday"), "version 2, from a newer flightlake")
+	require.NoError(t, commit.CheckUnused(later, ""), "a write without a key needs none of them")
+}

@@ -51,10 +51,14 @@ func parseUse(value string) (atMs, snapshotID int64) {
 	return atMs, snapshotID
 }
 
-// CheckUnused returns a *Repeated if a table, which may be nil, remembers the key.
+// CheckUnused returns a *Repeated if a table, which may be nil, remembers the key. It refuses one
+// that remembers keys in a later format, among which this one might be.
 func CheckUnused(t *catalog.Table, key string) error {
 	if key == "" || t == nil || t.Metadata == nil {
 		return nil
+	}
+	if err := CheckFormat(t, UsedKeyPrefix); err != nil {
+		return err
 	}
 	if use, used := t.Metadata.Properties()[usedKeyProperty(key)]; used {
 		_, snapshotID := parseUse(use)

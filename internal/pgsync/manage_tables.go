@@ -1,6 +1,7 @@
 package pgsync
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
@@ -146,7 +148,7 @@ func (s *Service) join(ctx context.Context, pg *server, added source, t *relatio
 // prepare checks a source's columns against those of the others that go on, and readies the target. It returns that as it was, or nil.
 func (s *Service) prepare(ctx context.Context, tx Tx, own source, columns []column) (*catalog.Table, error) {
 	target, err := tx.Scope().Txn.Load(ctx, own.target())
-	if err != nil {
+	if err = cmp.Or(err, commit.CheckFormat(target, recordPrefix)); err != nil {
 		return nil, err
 	}
 	for _, other := range s.current().into(own.target()) {

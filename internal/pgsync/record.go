@@ -1,6 +1,7 @@
 package pgsync
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/fault"
 )
 
@@ -56,7 +58,7 @@ func readRecord(t *catalog.Table, s source) (r record) {
 func standing(ctx context.Context, tx Tx, s source) (record, error) {
 	t, err := tx.Scope().Txn.Load(ctx, s.target())
 	r := readRecord(t, s)
-	switch {
+	switch err = cmp.Or(err, commit.CheckFormat(t, recordPrefix)); {
 	case err != nil:
 		return r, err
 	case r.Copy != s.Copy:
@@ -90,7 +92,7 @@ func (r record) write(tx Tx, s source) {
 		if t.Properties()[key] != r.stored {
 			return nil, fault.Conflict.Errorf("another writer has applied changes of %s", s.label())
 		}
-		if err := r.checkHistory(t); err != nil {
+		if err := cmp.Or(commit.CheckFormat(t, recordPrefix), r.checkHistory(t)); err != nil {
 			return nil, err
 		}
 		next := r
