@@ -131,6 +131,23 @@ func TestNothingPartialIsServed(t *testing.T) {
 	require.FileExists(t, filepath.Join(dir, "notes"))
 }
 
+func TestCopiesOfVersion1AreReadAndLaterOnesLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"A.copy1": string(content), "A.copy1.json": `{"Key":"a","Size":1000,"Ranges":[{"Offset":100,"Length":900}]}`,
+		"B.copy2": string(content), "B.copy2.json": `{"Key":"b","Size":1000,"Ranges":[{"Offset":0,"Length":1000}]}`,
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	disk, _ := openDisk(t, dir, cache.Limits{MaxBytes: 1 << 20})
+	source := new(original)
+	source.read(t, disk, "a").Release()
+	require.EqualValues(t, 100, source.fetched.Load())
+	require.False(t, disk.Has("b"))
+	require.FileExists(t, filepath.Join(dir, "B.copy2"))
+	require.FileExists(t, filepath.Join(dir, "B.copy2.json"))
+}
+
 func TestAFullDiskIsClearedOnceAndThenReported(t *testing.T) {
 	disk, _ := openDisk(t, t.TempDir(), cache.Limits{MaxBytes: 1 << 20})
 	source := new(original)
