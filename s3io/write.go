@@ -18,7 +18,6 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/flightlake/flightlake/internal/awsconfig"
 	"github.com/flightlake/flightlake/internal/parallel"
 )
 
@@ -58,7 +57,7 @@ func (f *FS) Write(ctx context.Context, location string, content io.Reader, size
 	}).UploadObject(ctx, &transfermanager.UploadObjectInput{
 		Bucket: bucket, Key: key, Body: content, ContentLength: &size,
 		ServerSideEncryption: transfertypes.ServerSideEncryption(e.kind), SSEKMSKeyID: e.kmsKey,
-		SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keysDigest,
+		SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keyDigest,
 	})
 	return explain("write", location, err)
 }
@@ -74,7 +73,7 @@ func (f *FS) Create(ctx context.Context, location string, data []byte) error {
 	_, err = f.client.PutObject(ctx, &s3.PutObjectInput{
 		Bucket: bucket, Key: key, Body: bytes.NewReader(data), IfNoneMatch: new("*"),
 		ServerSideEncryption: types.ServerSideEncryption(e.kind), SSEKMSKeyId: e.kmsKey,
-		SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keysDigest,
+		SSECustomerAlgorithm: e.algorithm, SSECustomerKey: e.customerKey, SSECustomerKeyMD5: e.keyDigest,
 	})
 	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() == "PreconditionFailed" {
 		return &fs.PathError{Op: "create", Path: location, Err: fs.ErrExist}
@@ -127,9 +126,7 @@ func (f *FS) deleteBatch(ctx context.Context, bucket string, keys []types.Object
 		if keys == nil {
 			return refused
 		}
-		select {
-		case <-time.After(awsconfig.Backoff(attempt)):
-		case <-ctx.Done():
+		if !parallel.Sleep(ctx, parallel.Backoff(attempt)) {
 			return ctx.Err()
 		}
 	}

@@ -1,10 +1,14 @@
 package commit_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -143,6 +147,24 @@ func TestRemovalsFollowAFileIntoItsNewManifest(t *testing.T) {
 	require.Len(t, laketest.Files(t, a.dir, "-m0.avro"), manifests+2, "only a manifest that changes is rewritten")
 }
 
+func TestAManifestThatWasCutAfterPlanningIsNotCopied(t *testing.T) {
+	a, _ := twoProcesses(t, "2")
+	values := make([]string, 400) // Enough for several blocks of Avro.
+	for i := range values {
+		values[i] = fmt.Sprintf("%0100d", i)
+	}
+	require.NoError(t, a.adding(values...).Commit(t.Context()))
+	removal, manifest := a.removing(values[0]), laketest.Files(t, a.dir, "-m0.avro")[0]
+	whole, err := os.ReadFile(manifest)
+	require.NoError(t, err)
+	blocks := bytes.SplitAfter(whole, whole[len(whole)-16:]) // The same marker ends the header and each block.
+	require.NoError(t, os.WriteFile(manifest, slices.Concat(blocks[:2]...), 0o666))
+	require.ErrorContains(t, removal.Commit(t.Context()), "should have 400")
+
+	require.NoError(t, os.WriteFile(manifest, whole, 0o666))
+	require.Len(t, a.live(), 400)
+}
+
 func TestAnEmptyPartitionValueHidesNothingFromOtherEngines(t *testing.T) {
 	a, _ := twoProcesses(t, "2")
 	require.NoError(t, a.adding("", "a", "b").Commit(t.Context()))
@@ -195,4 +217,19 @@ func TestAnAppendAssertsTheSchemaAndTheTable(t *testing.T) {
 	require.NoError(t, txn.Commit(t.Context()))
 	require.ErrorContains(t, pending.Commit(t.Context()), "dropped")
 	require.Empty(t, laketest.Files(t, a.dir, ""))
+}
+
+func TestUsedKeysOfVersion1AreReadAndLaterOnesRefused(t *testing.T) {
+	with := func(name string) *catalog.Table {
+		metadata, err := table.NewMetadata(iceberg.NewSchema(0), iceberg.UnpartitionedSpec, table.UnsortedSortOrder, "/t", iceberg.Properties{name: "1767225600000 42"})
+		require.NoError(t, err)
+		return (&catalog.Table{Ident: ident}).With(metadata)
+	}
+	stored := with("flightlake.used-key.v1.1hj7FXpLOC6S_NSoMMX6")
+	require.Equal(t, &commit.Repeated{Key: "monday", SnapshotID: 42}, commit.CheckUnused(stored, "monday"))
+	require.NoError(t, commit.CheckUnused(stored, "tuesday"))
+
+	later := with("flightlake.used-key.v2.any")
+	require.ErrorContains(t, commit.CheckUnused(later, "monday"), "version 2, from a newer flightlake")
+	require.NoError(t, commit.CheckUnused(later, ""), "a write without a key needs none of them")
 }

@@ -1,5 +1,6 @@
 // Package deletes reads and writes the files that mark rows of a data file as deleted: position
-// delete files in format version 2, and deletion vectors from version 3.
+// delete files in format version 2, and deletion vectors from version 3. It also remembers the
+// positions that equality deletes were found to match.
 package deletes
 
 import (
@@ -52,7 +53,7 @@ func (r *Reader) ByPosition(ctx context.Context, store storage.Store, data scanp
 		if deletes.EqualityFields != nil {
 			continue
 		}
-		byFile, err := r.cache.LoadUnlessCancelled(ctx, cacheKey(deletes.Path, deletes.Offset), func() (map[string]*Positions, int64, error) {
+		byFile, err := r.cache.Load(ctx, cacheKey(deletes.Path, deletes.Offset), func() (map[string]*Positions, int64, error) {
 			byFile, err := Read(store, deletes)
 			return byFile, 2*deletes.Rows + 512*int64(len(byFile)), err
 		})
