@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 
 	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/fault"
@@ -53,25 +54,19 @@ func (c *call) sparkPlace() spark.Place {
 	return spark.Place{Schema: c.settings.schema, TimeZone: c.settings.timeZone}
 }
 
+// countsRows matches what comes before a number that Spark takes only as an INT, where clients send a BIGINT.
+var countsRows = regexp.MustCompile(`(?i)\b(LIMIT|OFFSET)\s*$`)
+
 // sparkSQL writes the values of the call's parameters into a statement.
 func (c *call) sparkSQL(statement *syntax.Spark) (string, error) {
 	var edits []syntax.Edit
 	for i, offset := range statement.Marks {
-		value := fmt.Sprint("$", i+1)
-		columns, err := c.conn.Columns(c.ctx, "SELECT "+value, c.params)
+		literal, err := spark.Literal(c.ctx, c.conn, fmt.Sprint("$", i+1), c.params)
 		if err != nil {
 			return "", err
 		}
-		if columns[0].Type.Text == "BLOB" {
-			value = "hex(" + value + ")"
-		}
-		rows, err := c.conn.Strings(c.ctx, "SELECT "+value, c.params)
-		literal := "NULL"
-		if err == nil && rows[0][0].Valid {
-			literal, err = spark.Literal(columns[0].Type, rows[0][0].String)
-		}
-		if err != nil {
-			return "", err
+		if countsRows.MatchString(statement.SQL[max(offset-32, 0):offset]) {
+			literal = "CAST(" + literal + " AS INT)"
 		}
 		edits = append(edits, syntax.Edit{Start: offset, End: offset + 1, Text: " " + literal + " "})
 	}
@@ -100,11 +95,15 @@ func goesToSpark(node any) bool {
 }
 
 func (w *write) runOnSpark() (result outcome, err error) {
-	session, err := w.sparkWriter()
+	passed, ok := w.node.(*syntax.Spark)
+	reach := w.sparkWriter
+	if ok && passed.OfSession {
+		reach = w.reachSpark
+	}
+	session, err := reach()
 	if err != nil {
 		return result, err
 	}
-	passed, ok := w.node.(*syntax.Spark)
 	if !ok {
 		counts, err := spark.Apply(w.ctx, spark.Host{Session: session, Place: w.sparkPlace(), User: w.user, Logger: w.engine.config.Logger, Transact: w.transactAs}, w.node)
 		return outcome{Result: Result{counts.Inserted, counts.Updated, counts.Deleted, counts.SnapshotID}}, err

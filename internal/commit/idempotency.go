@@ -95,8 +95,8 @@ func (t *Txn) UseKey(ident catalog.Ident, key string, snapshotID int64) {
 	}})
 }
 
-// Summary returns what a write adds to its snapshot's summary.
-func Summary(properties map[string]string, idempotencyKey string) map[string]string {
+// ownSummary returns what a write adds to its snapshot's summary.
+func ownSummary(properties map[string]string, idempotencyKey string) map[string]string {
 	summary := map[string]string{}
 	if maps.Copy(summary, properties); idempotencyKey != "" {
 		summary[idempotencyProperty] = idempotencyKey

@@ -94,7 +94,7 @@ func (p *producer) produce(ctx context.Context, base *catalog.Table) ([]table.Up
 		}
 		manifests = append(manifests, kept...)
 	}
-	snapshot.Summary = p.summary.build(parent, Summary(p.change.Properties, p.change.IdempotencyKey))
+	snapshot.Summary = p.summary.build(parent, ownSummary(p.change.Properties, p.change.IdempotencyKey))
 	if p.change.KeepsRows {
 		snapshot.Summary.Operation = table.OpReplace
 	}

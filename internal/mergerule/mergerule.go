@@ -6,6 +6,7 @@ package mergerule
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -45,12 +46,13 @@ func (tolerance Tolerance) Differs(incoming, stored string, t types.SQL) string 
 	if tolerance.MaxDelta == nil {
 		return incoming + " IS DISTINCT FROM " + stored
 	}
-	wide := incoming
+	wide, limit := incoming, strconv.FormatFloat(*tolerance.MaxDelta, 'g', -1, 64)
 	if t.Kind.IsInteger() {
 		wide = "CAST(" + incoming + " AS HUGEINT)"
+	} else if t.Kind == types.Float && *tolerance.MaxDelta <= math.MaxFloat32 { // As a DOUBLE, 0.1 is less than the FLOAT 0.1.
+		limit = types.Cast(limit, t)
 	}
-	return fmt.Sprintf("(%s IS DISTINCT FROM %s AND coalesce(abs(%s - %[2]s) > %[4]s, true))",
-		incoming, stored, wide, strconv.FormatFloat(*tolerance.MaxDelta, 'g', -1, 64))
+	return fmt.Sprintf("(%s IS DISTINCT FROM %s AND coalesce(abs(%s - %[2]s) > %[4]s, true))", incoming, stored, wide, limit)
 }
 
 // Any is true if one of the conditions is.

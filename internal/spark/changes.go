@@ -4,17 +4,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/change"
-	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/mergerule"
 	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/syntax"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scd"
 )
@@ -36,7 +37,8 @@ func (m *merge) settings(r *dml.Runner) map[string]string {
 		// With effective_column, a level is a version of a key.
 		"spark.sql.cteRecursionLevelLimit": "1000000", "spark.sql.cteRecursionRowLimit": "-1",
 	}
-	for key, value := range commit.Summary(m.options.SnapshotProperties, m.options.IdempotencyKey) {
+	// Not the idempotency key: Spark's snapshot outlives an attempt that fails, and would pass for the write.
+	for key, value := range m.options.SnapshotProperties {
 		settings["spark.sql.iceberg.snapshot-property."+key] = value
 	}
 	if m.options.SkipDataSorting || r.Unsorted {
@@ -57,14 +59,15 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, rules *scd.Merge, st
 	if err != nil {
 		return result, fmt.Errorf("table %s: %w", m.target.Ident, err)
 	}
-	d := dialect{r.Conn, map[string]string{filterName: m.options.Where + "\n", sourceName: "(" + m.rows + ")", targetName: "(" + target + ")"}, m.columns}
-	events, err := d.translate("(" + rules.Decode("FROM "+sourceName, m.target.Ident.Name) + ")")
+	now := time.Now()
+	d := dialect{r.Conn, map[string]string{filterName: withClockStopped(m.options.Where, now, m.target) + "\n", sourceName: "(" + m.rows + ")", targetName: "(" + target + ")"}, m.columns}
+	events, err := d.translate(ctx, "("+rules.Decode("FROM "+sourceName, m.target.Ident.Name)+")")
 	if err != nil {
 		return result, err
 	}
 	d.verbatim[eventsName] = events
 	fetch := func(sql string) ([][]string, error) {
-		sql, err := d.translate(sql)
+		sql, err := d.translate(ctx, sql)
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +80,7 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, rules *scd.Merge, st
 	if proceed, err := r.MayReplace(int64(len(some))); !proceed {
 		return result, err
 	}
-	relations := scd.Relations{Events: eventsName, Table: targetName, Target: targetName, Alias: m.target.Ident.Name, Now: time.Now()}
+	relations := scd.Relations{Events: eventsName, Table: targetName, Target: targetName, Alias: m.target.Ident.Name, Now: now}
 	if problems, err := fetch(firstOf(rules.Checks(relations))); err != nil {
 		return result, err
 	} else if len(problems) > 0 {
@@ -91,7 +94,7 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, rules *scd.Merge, st
 		return result, err
 	}
 	result = change.Result{Inserted: number(counts[0][0]), Updated: number(counts[0][1]), Deleted: number(counts[0][2])}
-	if m.write, err = m.mergeSQL(d, rules.Keys(), result.Updated+result.Deleted > 0); err != nil {
+	if m.write, err = m.mergeSQL(ctx, d, rules.Keys(), result.Updated+result.Deleted > 0); err != nil {
 		return result, err
 	}
 	if limit := m.options.MaxDeleteFraction; limit != nil && result.Deleted > 0 {
@@ -103,13 +106,16 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, rules *scd.Merge, st
 }
 
 // mergeSQL applies the change set. Spark's MERGE cannot match by position, but a stored row that changes is the one live row of its key within the filter.
-func (m *merge) mergeSQL(d dialect, keys []string, removes bool) (string, error) {
+func (m *merge) mergeSQL(ctx context.Context, d dialect, keys []string, removes bool) (string, error) {
 	alias := quote.Name(m.target.Ident.Name)
 	given := func(column string) string { return quote.Name(types.Hidden + "given " + column) } // So that the filter's names are the table's.
-	var columns, renamed, values, assignments []string
+	var columns, renamed, keysOnly, values, assignments []string
 	for _, column := range types.FieldNames(m.target.Schema.Fields()) {
 		columns, renamed, values = append(columns, quote.Name(column)), append(renamed, quote.Name(column)+" AS "+given(column)), append(values, given(column))
 		assignments = append(assignments, alias+"."+quote.Name(column)+" = "+given(column))
+		if keysOnly = append(keysOnly, "NULL"); slices.Contains(keys, column) {
+			keysOnly[len(keysOnly)-1] = quote.Name(column)
+		}
 	}
 	conditions := []string{types.FileColumn + " IS NOT NULL"}
 	for _, key := range keys {
@@ -123,12 +129,32 @@ func (m *merge) mergeSQL(d dialect, keys []string, removes bool) (string, error)
 	}
 	d.verbatim[branchName] = tableName(m.target.Ident, "branch_"+m.work)
 	if !removes || m.options.As == scd.History {
-		return d.translate(fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s WHERE %s", branchName, strings.Join(columns, ", "), changesView, types.AddColumn))
+		return d.translate(ctx, fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s WHERE %s", branchName, strings.Join(columns, ", "), changesView, types.AddColumn))
 	}
-	return d.translate(fmt.Sprintf(`MERGE INTO %s AS %s USING (SELECT %s, %s, %s FROM %s) AS "$$changes" ON %s
-		WHEN MATCHED AND %[5]s THEN UPDATE SET %[8]s WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND %[5]s THEN INSERT (%[9]s) VALUES (%s)`,
-		branchName, alias, strings.Join(renamed, ", "), types.FileColumn, types.AddColumn, changesView, strings.Join(conditions, " AND "),
-		strings.Join(assignments, ", "), strings.Join(columns, ", "), strings.Join(values, ", ")))
+	// A key that the table has twice is deleted once, or each of its rows would match twice.
+	changes := fmt.Sprintf("SELECT %s, %s, %s FROM %s WHERE %[3]s UNION ALL SELECT DISTINCT %[5]s, 0, false FROM %[4]s WHERE NOT %[3]s AND %[2]s IS NOT NULL",
+		strings.Join(renamed, ", "), types.FileColumn, types.AddColumn, changesView, strings.Join(keysOnly, ", "))
+	isNew := fmt.Sprintf("CASE WHEN %s IS NULL THEN true ELSE error('a row to change has left the filter, which must choose the same rows each time') END", types.FileColumn)
+	return d.translate(ctx, fmt.Sprintf(`MERGE INTO %s AS %s USING (%s) AS "$$changes" ON %s
+		WHEN MATCHED AND %s THEN UPDATE SET %s WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND %s THEN INSERT (%s) VALUES (%s)`,
+		branchName, alias, changes, strings.Join(conditions, " AND "), types.AddColumn,
+		strings.Join(assignments, ", "), isNew, strings.Join(columns, ", "), strings.Join(values, ", ")))
+}
+
+// withClockStopped writes an instant in place of a filter's calls for the time, since several of Spark's statements evaluate it.
+func withClockStopped(filter string, now time.Time, target *catalog.Table) string {
+	instant := fmt.Sprintf("timestamp_micros(%dL)", now.UnixMicro())
+	day := "CAST(" + instant + " AS DATE)"
+	values := map[string]string{
+		"now": instant, "current_timestamp": instant, "current_date": day, "curdate": day,
+		"localtimestamp": "CAST(" + instant + " AS TIMESTAMP_NTZ)", "unix_timestamp": fmt.Sprint(now.Unix(), "L"),
+	}
+	return syntax.ReplaceSparkWords(filter, func(word string, called bool) string {
+		if _, isColumn := target.Schema.FindFieldByNameCaseInsensitive(word); isColumn && !called {
+			return ""
+		}
+		return values[word]
+	})
 }
 
 // number reads an integer that Spark has just counted.

@@ -6,14 +6,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
 	"github.com/flightlake/flightlake/internal/auth"
-	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/ddl"
 	"github.com/flightlake/flightlake/internal/dml"
@@ -43,49 +42,6 @@ func isAbandoned(workName string) bool {
 	return strings.HasPrefix(workName, workPrefix) && err == nil && time.Since(time.Unix(seconds, 0)) > abandonedAfter
 }
 
-// source is the rows to merge.
-type source struct {
-	columns []types.Column
-	// One of these is set: a query that only DuckDB can run, or one for Spark.
-	here, there string
-	// pinned says that it gives the same rows each time.
-	pinned bool
-}
-
-// findSource reads no rows.
-func (m *merge) findSource(ctx context.Context, r *dml.Runner) (s source, err error) {
-	if r.Input != nil {
-		return source{columns: r.Input.Columns, here: "FROM input()"}, nil
-	}
-	query := m.query
-	if written, isName := strings.CutPrefix(query, "FROM "); isName {
-		query = "SELECT * " + query
-		var found bind.Source
-		if table, err := syntax.ParseName(r.Conn, strings.ReplaceAll(written, "`", `"`)); err == nil {
-			found, _ = r.Source(ctx, table) // Spark may know it as a temporary view.
-		}
-		switch t := found.Table; {
-		case t == nil:
-		case t.Ident.Schema == catalog.TempSchema:
-			return source{columns: types.Columns(t.Schema.Fields()), here: "FROM " + syntax.Name{catalog.TempName, found.Name.Name}.SQL()}, nil
-		case t.View == nil && t.Head() != nil && t.SchemaAt(t.Head()).ID == t.Schema.ID: // Spark reads a snapshot in its own columns.
-			query = fmt.Sprintf("SELECT * FROM %s VERSION AS OF %d", tableName(t.Ident), t.Head().SnapshotID)
-			return source{columns: types.Columns(t.Schema.Fields()), there: query, pinned: true}, nil
-		}
-	}
-	schema, err := m.Session.Describe(ctx, query)
-	if err != nil {
-		return s, err
-	}
-	empty, err := array.NewRecordReader(schema, nil)
-	if err != nil {
-		return s, err
-	}
-	defer empty.Release()
-	columns, err := r.Conn.NewStream(ctx, empty).Columns()
-	return source{columns: columns, there: query}, err
-}
-
 func tableName(ident catalog.Ident, suffix ...string) string {
 	return name(append([]string{catalog.Name, ident.Schema, ident.Name}, suffix...)...)
 }
@@ -105,9 +61,11 @@ func (m *merge) stage(ctx context.Context, s source, target *catalog.Table, supp
 			}
 			field = fields[0]
 		}
-		value, err := convert(column.Name, name(column.Name), column.Type, types.Of(field.Type), 0)
+		value, err := typeName(types.Of(field.Type)) // For its error.
 		alias := name(column.Name)
-		if s.here != "" && err == nil {
+		if err == nil && s.here == "" {
+			value, err = convert(column.Name, alias, column.Type, types.Of(field.Type), 0)
+		} else if err == nil {
 			value, err = types.Convert(quote.Name(column.Name), column.Type, field, s.here != "FROM input()")
 			alias = quote.Name(column.Name)
 		}
@@ -130,7 +88,11 @@ func (m *merge) stage(ctx context.Context, s source, target *catalog.Table, supp
 		return "", err
 	}
 	m.staged = true
-	err := m.Transact(ctx, auth.Owner, func(r *dml.Runner) error {
+	stager := m.User // A view is read with the user's rights.
+	if stager.Schemas = maps.Clone(stager.Schemas); stager.Schemas != nil {
+		stager.Schemas[stagingSchema] = auth.Writer
+	}
+	err := m.Transact(ctx, stager, func(r *dml.Runner) error {
 		_, err := r.CreateTable(ctx, create)
 		return err
 	})

@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,6 +16,8 @@ type Spark struct {
 	SQL string
 	// Reads says that it changes nothing.
 	Reads bool
+	// OfSession says that it changes only Spark's session.
+	OfSession bool
 	// Marks are the offsets of its parameters, each a question mark.
 	Marks []int
 }
@@ -45,6 +48,24 @@ func maskSpark(sql string) string {
 	})
 }
 
+var noArguments = regexp.MustCompile(`^\s*\(\s*\)`)
+
+// ReplaceSparkWords offers each name in a text of Spark's SQL, in lower case, unless it is qualified or has arguments.
+// An answer but "" takes its place, and that of its empty parentheses.
+func ReplaceSparkWords(sql string, replace func(word string, called bool) string) string {
+	var edits []Edit
+	for _, at := range sparkLexeme.FindAllStringIndex(sql, -1) {
+		call := noArguments.FindString(sql[at[1]:])
+		if strings.HasSuffix(strings.TrimSpace(sql[:at[0]]), ".") || call == "" && strings.HasPrefix(strings.TrimSpace(sql[at[1]:]), "(") {
+			continue
+		}
+		if text := replace(strings.ToLower(strings.Trim(sql[at[0]:at[1]], "`")), call != ""); text != "" {
+			edits = append(edits, Edit{Start: at[0], End: at[1] + len(call), Text: text})
+		}
+	}
+	return Splice(sql, edits)
+}
+
 func newScriptParser(conn *duckdb.Conn, sql string, onSpark bool) (*parser, error) {
 	if !onSpark {
 		return newFragmentParser(conn, sql)
@@ -70,7 +91,9 @@ func (p *parser) staysHere() bool {
 		return len(rest.tokens) > 1 && (is(rest.tokens[1], "(") || is(rest.tokens[0], "sync", "sys"))
 	}
 	return is(p.tokens[0], "USE", "BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE") ||
-		p.atQuery() && p.count("FROM sys .")+p.count("FROM sync .")+p.count("FROM information_schema .") > 0
+		p.atQuery() && slices.ContainsFunc([]string{"sys", "sync", "information_schema"}, func(schema string) bool {
+			return p.count("FROM "+schema+" .")+p.count("FROM lake . "+schema+" .") > 0
+		})
 }
 
 // sparkStatement reads one of a script whose tokens are masked.
@@ -105,12 +128,20 @@ func (p *parser) sparkStatement() (statement Statement, err error) {
 		if p.expectEnd(); statement.Inputs > 0 && !strings.EqualFold(apply.Query, "FROM input()") {
 			p.unsupported("on Spark, a stream can only be applied as it is: write USING input()")
 		}
-		statement.Node = apply
+		if statement.Node = apply; p.err != nil && strings.Contains(text, `"`) {
+			return statement, fmt.Errorf("%w; on Spark, double quotes make a string, and backticks a name", p.err)
+		}
 		return statement, p.err
 	}
 	if statement.Inputs > 0 {
 		return statement, fault.Unsupported.Errorf("on Spark, only APPLY takes input(); to append a stream, ingest it")
 	}
+	if p.at("SET spark . sql . session . timeZone =") {
+		return statement, fault.Invalid.Errorf("Spark follows the session's time zone: write SET TimeZone = '…'")
+	}
+	opening := *p
+	opening.accept("CREATE OR REPLACE", "CREATE", "DROP")
+	passed.OfSession = is(p.tokens[0], "SET", "RESET", "DECLARE", "CACHE", "UNCACHE") || opening.at("TEMP") || opening.at("TEMPORARY")
 	outside := *p
 	passed.Reads = (p.at("(") || is(p.tokens[0], "SHOW", "DESC", "EXPLAIN") || slices.ContainsFunc(queryWords, p.at)) &&
 		(!is(p.tokens[0], "WITH", "FROM") || len(outside.before("INSERT", "MERGE", "UPDATE", "DELETE").tokens) == len(p.tokens))

@@ -67,12 +67,18 @@ def test_queries_and_writes_reach_the_same_tables(cursor):
     assert run(cursor, "SELECT v, current_timezone() FROM `my view` WHERE id > 1") == [("it's; $x", "Asia/Tokyo")]
     values = (2**40, "\\'${a}", b"\x00\xff", date(2026, 1, 2), Decimal("1.50"), None, datetime(2026, 1, 2, tzinfo=UTC))
     assert run(cursor, "SELECT ?, ?, ?, ?, ?, ?, ?", values) == [values]
+    assert run(cursor, "SELECT id FROM t ORDER BY id LIMIT ? OFFSET ?", (1, 1)) == [(2,)]
+    with pytest.raises(dbapi.Error, match="SET TimeZone"):
+        run(cursor, "SET spark.sql.session.timeZone = UTC")
+    with pytest.raises(dbapi.Error, match="backticks"):
+        run(cursor, 'APPLY CHANGES AS SCD1 INTO "t" USING t')
+    run(cursor, "BEGIN; SET spark.sql.shuffle.partitions = 1; CREATE OR REPLACE TEMP VIEW v AS SELECT 1; COMMIT")
     assert cursor.execute("SELECT * FROM t WHERE false").fetch_arrow_table().column_names == ["id", "v"]
     assert cursor.execute("SELECT id FROM range(50000)").fetch_arrow_table().num_rows == 50000
     with pytest.raises(dbapi.Error, match=r"NOT_FOUND.*Spark: \[TABLE_OR_VIEW_NOT_FOUND\]"):
         run(cursor, "SELECT * FROM missing")
     assert run(
-        cursor, "SELECT kind, state, rows_returned FROM sys.queries WHERE sql = 'SELECT id FROM range(50000)'"
+        cursor, "SELECT kind, state, rows_returned FROM lake.sys.queries WHERE sql = 'SELECT id FROM range(50000)'"
     ) == [("query", "finished", 50000)]
     run(cursor, "RESET engine; INSERT INTO t VALUES (3, 'c')")
     assert run(cursor, "SET engine = spark; SELECT sort_array(collect_list(id)) FROM t") == [([1, 2, 3],)]
@@ -154,6 +160,82 @@ def test_a_merge_that_fails_on_spark_leaves_nothing(cursor):
     assert run(cursor, 'ROLLBACK; RESET engine; SELECT (SELECT count(*) FROM t), (SELECT count(*) FROM "t$refs")') == [
         (0, 0)
     ]
+
+
+def test_an_attempt_that_loses_to_another_writer_does_not_use_up_its_key(server, cursor):
+    run(cursor, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1); CREATE TABLE s AS SELECT 2 AS id")
+    [(schema,)] = run(cursor, "SELECT current_schema()")
+
+    def interfere():
+        while not server.run(f"""FROM {schema}."t$refs" WHERE name <> 'main'""") and not done.wait(0.02):
+            pass
+        server.run(f"INSERT INTO {schema}.t VALUES (9)")
+
+    done, other = threading.Event(), threading.Thread(target=interfere)
+    other.start()
+    sql = "SET engine = 'spark'; APPLY CHANGES AS SCD1 INTO t USING s WITH (idempotency_key = 'once')"
+    try:
+        [first] = run(cursor, sql)
+    finally:
+        done.set()
+        other.join()
+    assert first[:3] == (1, 0, 0)
+    assert run(cursor, sql) == [(0, 0, 0, first[3])]
+    assert run(cursor, "RESET engine; FROM t ORDER BY id") == [(1,), (2,), (9,)]
+    attempts = """SELECT count(*) FROM "t$snapshots" WHERE summary['engine-name'] = 'spark'"""
+    assert run(cursor, attempts) == [(2,)], "the other writer came too late"
+
+
+def test_a_filter_has_one_time(cursor):
+    run(
+        cursor,
+        """CREATE TABLE t (id INT PRIMARY KEY, ts TIMESTAMPTZ, v INT);
+        INSERT INTO t SELECT i, now() + to_milliseconds(50 * i), 0 FROM range(3000) r(i);
+        CREATE TABLE s AS SELECT id, ts, 1 AS v FROM t; SET engine = 'spark'""",
+    )
+    window = "t.ts > now() AND ts > CURRENT_TIMESTAMP AND 'now()' = concat('now', '()')"
+    [counts] = run(cursor, f"APPLY CHANGES AS SCD1 INTO t WHERE {window} USING s WITH (on_outside_filter = 'skip')")
+    assert counts[0] == 0 and 0 < counts[1] < 3000
+    assert run(cursor, "RESET engine; SELECT count(*), sum(v) FROM t") == [(3000, counts[1])]
+
+
+def test_values_are_converted_as_here_or_refused(cursor):
+    key = "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee"
+    run(
+        cursor,
+        f"""CREATE TABLE s AS FROM (VALUES (upper('{key}'), 1.005::DOUBLE, 0.1::FLOAT), (repeat('A', 32), 2.5, 1)) s(id, d, f)""",
+    )
+    for table, engine in [("here", "duckdb"), ("there", "spark")]:
+        run(
+            cursor,
+            rf"""CREATE TABLE {table} (id UUID, d DECIMAL(9, 2), f FLOAT, b BLOB DEFAULT '\x00\xFF') WITH ('format-version' = '3');
+            INSERT INTO {table} VALUES ('{key}', 1, 0, NULL); INSERT INTO {table} (id) SELECT UUID '{"1" * 32}' FROM range(2)""",
+        )
+        options = "keys = ['id'], columns = ['id', 'd', 'f'], max_delta = {f: 0.1}"
+        [counts] = run(cursor, f"SET engine = {engine}; APPLY SNAPSHOT AS SCD1 INTO {table} USING s WITH ({options})")
+        assert counts[:3] == (1, 0, 2)
+    for value in ["1e10 AS b", "'x' AS b", "now() AS d"]:
+        with pytest.raises(dbapi.Error, match="cast it in the source's query"):
+            run(
+                cursor,
+                f"APPLY CHANGES AS SCD1 INTO there USING (SELECT '{key}' AS id, {value}) WITH (keys = ['id'], columns = ['id', '{value[-1]}'])",
+            )
+    assert run(cursor, "RESET engine; FROM there ORDER BY id") == run(cursor, "FROM here ORDER BY id")
+
+
+def test_a_source_is_what_its_name_means_in_the_session(cursor):
+    run(
+        cursor,
+        """CREATE TABLE s AS SELECT 'lake' AS v; CREATE VIEW ours AS SELECT concat('view', NULL) AS v;
+        CREATE TABLE shadowed AS FROM s; CREATE TEMP TABLE shadowed AS SELECT 'temporary' AS v; SET engine = 'spark'""",
+    )
+    run(cursor, "CREATE TEMPORARY VIEW s AS SELECT 'spark' AS v")
+    apply = "APPLY CHANGES AS SCD1 INTO t USING {} WITH (create = true, keys = ['v'])"
+    for source in ["s", "ours", "shadowed"]:
+        run(cursor, apply.format(source))
+    with pytest.raises(dbapi.Error, match="not the temporary one"):
+        run(cursor, apply.format("(SELECT * FROM shadowed)"))
+    assert run(cursor, "RESET engine; FROM t ORDER BY v") == [("spark",), ("temporary",), ("view",)]
 
 
 def test_rewrite_data_files_gives_the_same_report(cursor):
