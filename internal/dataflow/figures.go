@@ -27,9 +27,6 @@ type Figures struct {
 	Pass         *int64 `json:"pass,omitempty"`
 	Warn         *int64 `json:"warn,omitempty"`
 	Fail         *int64 `json:"fail,omitempty"`
-
-	// unchecked says that the step's columns, or its inputs', depend on rows.
-	unchecked bool
 }
 
 func (p *pass) statement(n *node, run func() error) error { return p.statementFrom(time.Now(), n, run) }

@@ -78,7 +78,7 @@ func (r *Record) figuresOf(step *Step) *Figures { return &r.Steps[slices.Index(s
 // forgetCounts keeps of a check only the shape of the graph.
 func (r *Record) forgetCounts() {
 	for i, f := range r.Steps {
-		r.Steps[i] = Figures{Step: f.Step, Kind: f.Kind, Inputs: f.Inputs, Target: f.Target, unchecked: f.unchecked}
+		r.Steps[i] = Figures{Step: f.Step, Kind: f.Kind, Inputs: f.Inputs, Target: f.Target}
 	}
 }
 

@@ -27,8 +27,6 @@ type pass struct {
 	conn *duckdb.Conn
 	// checking gives each step no rows.
 	checking bool
-	// staged are the steps to compute on their own.
-	staged func(*Step) bool
 
 	nodes map[*Step]*node
 	// open are the steps under way, the outermost first, and done the others in their order.
@@ -36,8 +34,6 @@ type pass struct {
 	statements int64
 	tables     []string
 	deltas     []pendingDelta
-	// unsure says that some columns are known only once there are rows.
-	unsure bool
 }
 
 // node is a step in one pass.
@@ -117,7 +113,7 @@ func (p *pass) visit(step *Step) (*node, error) {
 	}
 	// A table that is missing may be one that a load which could not be checked would make.
 	if p.checking && (errors.Is(err, errUnchecked) || p.skippedLoad() && errors.Is(err, fault.NotFound)) {
-		n.unchecked, n.figures.unchecked, p.unsure, err = true, true, true, nil
+		n.unchecked, err = true, nil
 	}
 	return n, step.Blame(err)
 }
@@ -228,7 +224,7 @@ func (p *pass) run(n *node) error {
 	if p.checking {
 		r.Query, r.Stored, r.Finish = "", false, func(string) string { return types.NoRows(r.columns) }
 	}
-	if p.checking || p.staged(n.Step) {
+	if p.checking || !p.plan.fused[n.Step] {
 		err = p.statementFrom(start, n, func() (err error) {
 			switch {
 			case p.checking:
@@ -236,7 +232,7 @@ func (p *pass) run(n *node) error {
 				err = p.stage(new(*r), true)
 				r.Finish = inner
 			default:
-				err = p.stage(r, p.plan != nil && len(p.plan.readers[n.Step]) == 0 && n.rejects == "")
+				err = p.stage(r, p.plan.unread[n.Step] && n.rejects == "")
 			}
 			if err == nil && n.rejects != "" {
 				err = p.reject(n, r)

@@ -6,25 +6,28 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 )
 
-// plan says which steps are computed on their own. Each of the others is fused into its one reader.
+// plan says which steps are fused into their one reader. The others are computed on their own.
 type plan struct {
-	// readers has a step each time that it reads another.
-	readers map[*Step][]*node
-	staged  map[*Step]bool
+	// Both are empty if the check could not see every step, since such a step may read any other.
+	fused, unread map[*Step]bool
 }
 
 // newPlan goes by the steps of a check, in the order in which they were done.
-func newPlan(order []*node) *plan {
-	p := &plan{readers: map[*Step][]*node{}, staged: map[*Step]bool{}}
+func newPlan(order []*node) plan {
+	p := plan{fused: map[*Step]bool{}, unread: map[*Step]bool{}}
+	if slices.ContainsFunc(order, func(n *node) bool { return n.unchecked }) {
+		return p
+	}
+	readersOf := map[*Step][]*node{} // It has a step each time that it reads another.
 	for _, n := range order {
 		for _, input := range n.uses {
-			p.readers[input.Step] = append(p.readers[input.Step], n)
+			readersOf[input.Step] = append(readersOf[input.Step], n)
 		}
 	}
 	// runsAt is the place of the statement that computes a step. Readers come later, and so are settled first.
 	runsAt, exact := map[*node]int{}, map[*node]bool{}
 	for i, n := range slices.Backward(order) {
-		readers := p.readers[n.Step]
+		readers := readersOf[n.Step]
 		alone := n.load != nil || n.Kind == kindPostgres || n.Kind == kindAddress || len(readers) != 1 || n.rejects != "" || readers[0].rereads
 		if !alone {
 			reader := readers[0]
@@ -33,7 +36,7 @@ func newPlan(order []*node) *plan {
 			needed := len(n.safeguards) > 0 || !reader.takesWhatItGives() && reader.load == nil && slices.ContainsFunc(reader.safeguards, func(g safeguard) bool { return g.figure() == "rows_in" })
 			alone = needed && !exact[n] || slices.ContainsFunc(order[i+1:runsAt[reader]], n.readsTableOf)
 		}
-		if p.staged[n.Step] = alone; alone {
+		if p.fused[n.Step], p.unread[n.Step] = !alone, len(readers) == 0; alone {
 			runsAt[n], exact[n] = i, true
 		} else {
 			runsAt[n] = runsAt[readers[0]]

@@ -51,10 +51,10 @@ type Run struct {
 	dryRun, checkOnly bool
 
 	record *Record
-	// plan is nil if the check could not see every step.
-	plan     *plan
-	last     *pass
-	verdicts address.Memory
+	plan   plan
+	// check is the latest first pass, and last the pass that may still hold tables and files.
+	check, last *pass
+	verdicts    address.Memory
 }
 
 // Start reads a call's arguments and its flow. The caller must see to End.
@@ -110,7 +110,7 @@ func (r *Run) Compute(ctx context.Context, lake Lake) (commit bool, err error) {
 	}
 	scope := lake.Writer().Scope
 	start, check := scope.Txn.Savepoint(), r.newPass(ctx, lake, scope)
-	check.checking = true
+	r.check, check.checking = check, true
 	err = check.walk()
 	if r.record.forgetCounts(); err != nil {
 		return false, err
@@ -119,11 +119,8 @@ func (r *Run) Compute(ctx context.Context, lake Lake) (commit bool, err error) {
 	if err := check.release(); err != nil || r.checkOnly {
 		return false, err
 	}
-	if r.plan = nil; !check.unsure {
-		r.plan = newPlan(check.done)
-	}
+	r.plan = newPlan(check.done)
 	p := r.newPass(ctx, lake, scope)
-	p.staged = func(step *Step) bool { return r.plan == nil || r.plan.staged[step] }
 	for _, n := range check.done { // In this order, no step has to wait for another.
 		r.config.History.note(r.record)
 		if _, err := p.visit(n.Step); err != nil {
@@ -155,10 +152,18 @@ func (r *Run) End(ctx context.Context, err error) ([][]any, error) {
 		r.config.History.end(r.record, state, err)
 	}
 	report := r.record.report()
-	for i, f := range r.record.Steps {
-		report[i] = append(report[i], map[bool]any{true: "checked only as it runs"}[f.unchecked])
+	for i, step := range r.flow.Steps {
+		report[i] = append(report[i], r.noteOn(step))
 	}
 	return report, err
+}
+
+// noteOn returns the last column of a step's row in the Report.
+func (r *Run) noteOn(step *Step) any {
+	if r.check != nil && r.check.nodes[step] != nil && r.check.nodes[step].unchecked {
+		return "checked only as it runs"
+	}
+	return nil
 }
 
 // Changed adds up what the loads did.
