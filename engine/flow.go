@@ -54,7 +54,7 @@ func (w *write) commitFlow(run *dataflow.Run, exclusive []catalog.Ident) (writte
 		return nil, err
 	}
 	defer txn.Rollback()
-	if wanted, err := run.Compute(w.ctx, flowLake{w, txn}); !wanted {
+	if wanted, err := run.Compute(w.ctx, flowLake{w, txn}.Writer); !wanted {
 		return exclusive, err
 	}
 	if err := w.checkRights(txn, 0); err != nil {

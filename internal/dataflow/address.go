@@ -33,7 +33,7 @@ func (p *pass) checkAddresses(n *node) (*rows, error) {
 	if p.config.Addresses == nil {
 		return nil, fault.Unsupported.Errorf("address: no service is configured; start flightlake with address_key")
 	}
-	if err := p.lake.Writer().User.Require(auth.Writer, "validate addresses"); err != nil {
+	if err := p.writer().User.Require(auth.Writer, "validate addresses"); err != nil {
 		return nil, err
 	}
 	query, parts, err := p.addressQuery(n)
@@ -63,7 +63,7 @@ func (p *pass) checkAddresses(n *node) (*rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	scope := p.lake.Writer().Scope
+	scope := p.writer().Scope
 	scope.Named = func(string) (*bind.Named, error) { return &joined.Named, nil }
 	q, err := scope.Bind(p.ctx, "FROM validate('addresses', "+addressRules+")")
 	if err != nil {

@@ -153,7 +153,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 	if err != nil {
 		return result, err
 	}
-	w := p.lake.Writer()
+	w := p.writer()
 	if l.create && len(name) == 2 && !strings.EqualFold(name[0], catalog.TempName) && !strings.EqualFold(name[0], catalog.Name) {
 		if schema, err := w.FindSchema(p.ctx, name[:1]); schema == "" {
 			if err = cmp.Or(err, ddl.CreateSchema(p.ctx, w.Scope, &syntax.CreateSchema{Schema: name[:1]})); err != nil {
@@ -209,7 +209,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 
 // writeDelta stores the files of a Delta table's next version, which is committed after the lake's.
 func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, error) {
-	w, o := p.lake.Writer(), l.options
+	w, o := p.writer(), l.options
 	target := deltawrite.Target{
 		Path: l.delta, Mode: deltawrite.Mode(l.mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn,
 		Create: l.create, Exact: true, EvolveSchema: o.EvolveSchema, OnEmptySource: cmp.Or(o.OnEmptySource, w.OnEmptySource),

@@ -12,6 +12,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
@@ -22,9 +23,9 @@ import (
 // pass is one walk through a flow, in the order of the file, except that a step comes after those that it reads.
 type pass struct {
 	*Run
-	ctx  context.Context
-	lake Lake
-	conn *duckdb.Conn
+	ctx    context.Context
+	writer func() *dml.Runner
+	conn   *duckdb.Conn
 	// checking gives each step no rows.
 	checking bool
 
@@ -149,7 +150,7 @@ func (p *pass) namesFor(reader *node) bind.Names {
 
 // describe binds a step's query, and so visits the steps that it reads.
 func (p *pass) describe(n *node, sql string) (*rows, error) {
-	scope := p.lake.Writer().Scope
+	scope := p.writer().Scope
 	scope.Named = p.namesFor(n)
 	q, err := scope.Bind(p.ctx, sql)
 	if err != nil {
@@ -250,7 +251,7 @@ func (p *pass) run(n *node) error {
 
 // stage computes rows into a table, which they are then read from. If nobody reads them, it only counts them.
 func (p *pass) stage(r *rows, unread bool) error {
-	scope := p.lake.Writer().Scope
+	scope := p.writer().Scope
 	query := (*node)(nil).offer(scope, r, func(string) bool { return true })
 	if unread {
 		query = "SELECT count(*) " + query

@@ -18,7 +18,7 @@ func (p *pass) reject(n *node, judged *rows) error {
 		return fmt.Errorf("rejects: %w", err)
 	}
 	var stored []types.Column
-	if table, err := p.lake.Writer().Writable(p.ctx, name); err == nil { // The load reports any trouble with it.
+	if table, err := p.writer().Writable(p.ctx, name); err == nil { // The load reports any trouble with it.
 		stored = types.Columns(table.Schema.Fields())
 	}
 	failed, items := &rows{Named: judged.Named}, []string{}

@@ -36,12 +36,6 @@ type Config struct {
 	Addresses *address.Service
 }
 
-// Lake is the transaction of a run.
-type Lake interface {
-	// Writer returns a new one, for one statement.
-	Writer() *dml.Runner
-}
-
 // Run is one call of a flow. Its Compute may be repeated in a new transaction.
 type Run struct {
 	config Config
@@ -102,14 +96,15 @@ func textsOf(argument, object string) (map[string]string, error) {
 }
 
 // Compute checks the flow, and then runs it. It reports whether the transaction is to be committed.
-func (r *Run) Compute(ctx context.Context, lake Lake) (commit bool, err error) {
+// Each call of writer returns a new one in that transaction, for one statement.
+func (r *Run) Compute(ctx context.Context, writer func() *dml.Runner) (commit bool, err error) {
 	if r.last != nil {
 		if err := r.last.release(); err != nil {
 			return false, err
 		}
 	}
-	scope := lake.Writer().Scope
-	start, check := scope.Txn.Savepoint(), r.newPass(ctx, lake, scope)
+	scope := writer().Scope
+	start, check := scope.Txn.Savepoint(), r.newPass(ctx, writer, scope)
 	r.check, check.checking = check, true
 	err = check.walk()
 	if r.record.forgetCounts(); err != nil {
@@ -120,7 +115,7 @@ func (r *Run) Compute(ctx context.Context, lake Lake) (commit bool, err error) {
 		return false, err
 	}
 	r.plan = newPlan(check.done)
-	p := r.newPass(ctx, lake, scope)
+	p := r.newPass(ctx, writer, scope)
 	for _, n := range check.done { // In this order, no step has to wait for another.
 		r.config.History.note(r.record)
 		if _, err := p.visit(n.Step); err != nil {
@@ -130,8 +125,8 @@ func (r *Run) Compute(ctx context.Context, lake Lake) (commit bool, err error) {
 	return !r.dryRun, nil
 }
 
-func (r *Run) newPass(ctx context.Context, lake Lake, scope *bind.Scope) *pass {
-	r.last = &pass{Run: r, ctx: ctx, lake: lake, conn: scope.Conn, nodes: map[*Step]*node{}}
+func (r *Run) newPass(ctx context.Context, writer func() *dml.Runner, scope *bind.Scope) *pass {
+	r.last = &pass{Run: r, ctx: ctx, writer: writer, conn: scope.Conn, nodes: map[*Step]*node{}}
 	return r.last
 }
 

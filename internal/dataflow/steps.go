@@ -90,7 +90,7 @@ func (p *pass) call(n *node) (string, error) {
 
 // readPostgres keeps the rows in a table, since a stream can be read only once and in one place.
 func (p *pass) readPostgres(n *node) (*rows, error) {
-	if user := p.lake.Writer().User; !user.RunsServer() {
+	if user := p.writer().User; !user.RunsServer() {
 		return nil, fault.Denied.Errorf("postgres: connecting to other servers is for admins of all schemas, which user %s is not", user.Name)
 	}
 	text, err := n.fields.text(kindQuery)
