@@ -17,13 +17,9 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
-	"github.com/flightlake/flightlake/internal/transform"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scd"
 )
-
-// sourceName is all that the SQL of a load sees of the flow.
-const sourceName = types.Hidden + "source"
 
 // load is where a step's rows go, and how.
 type load struct {
@@ -123,6 +119,7 @@ func (p *pass) runLoad(n *node) error {
 		return err
 	}
 	n.tally = p.conn.NewTally()
+	source.countIn(n.tally)
 	var result change.Result
 	if n.figures.Target = l.table + l.delta; l.delta != "" {
 		result, err = p.writeDelta(&l, source, n)
@@ -133,21 +130,7 @@ func (p *pass) runLoad(n *node) error {
 	return err
 }
 
-// offer has a scope know the source by sourceName, less the marks of validate that the target does not keep.
-func (n *node) offer(scope *bind.Scope, source *rows, keeps func(column string) bool) string {
-	columns := slices.DeleteFunc(types.Names(source.columns), func(name string) bool { return transform.IsMark(name) && !keeps(name) })
-	named := source.Named
-	named.Finish = func(sql string) string {
-		if sql = source.Finish(sql); n != nil {
-			sql = n.tally.Around(sql, source.verdict())
-		}
-		return "SELECT " + quote.Names(columns) + " FROM (" + sql + ")"
-	}
-	scope.Named = func(name string) (*bind.Named, error) { return map[string]*bind.Named{sourceName: &named}[name], nil }
-	return "FROM " + quote.Name(sourceName)
-}
-
-// write loads a table of the lake. Step is nil for the rows that a step rejects, which keep their marks.
+// write loads a table of the lake. If the step is no load, the rows are those that it rejects, and keep their marks.
 func (p *pass) write(l *load, source *rows, step *node) (result change.Result, err error) {
 	name, err := syntax.ParseName(p.conn, l.table)
 	if err != nil {
@@ -171,8 +154,8 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 		return result, fault.AlreadyExists.Errorf("table %s already exists, and the mode is create", table.Ident)
 	}
 	ingest := &dml.Ingest{Table: name, Temporary: table != nil && table.Ident.Schema == catalog.TempSchema, Create: l.create, Append: true, Options: l.options}
-	ingest.Query = step.offer(w.Scope, source, func(column string) bool {
-		return step == nil || table != nil && quote.Match(column, types.FieldNames(table.Schema.Fields())) >= 0
+	ingest.Query = source.offer(w.Scope, func(column string) bool {
+		return step.load == nil || table != nil && quote.Match(column, types.FieldNames(table.Schema.Fields())) >= 0
 	})
 	options := &ingest.Options
 	if w.OnEmptySource = cmp.Or(options.OnEmptySource, w.OnEmptySource); p.checking {
@@ -200,7 +183,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 	if table, err = w.Writable(p.ctx, name); err != nil {
 		return result, err
 	}
-	if p.writes(table.Ident); step != nil {
+	if step.writes = append(step.writes, table.Ident); step.load != nil {
 		step.out = &rows{Named: bind.Named{Query: "FROM " + name.SQL(), Finish: asItIs, Keys: options.Keys, Stored: true}}
 		step.reads = []catalog.Ident{table.Ident}
 	}
@@ -225,7 +208,7 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 	if p.checking {
 		target.OnEmptySource = "skip"
 	}
-	pending, err := deltawrite.Prepare(p.ctx, w.Scope, w.Files, target, step.offer(w.Scope, source, func(string) bool { return false }))
+	pending, err := deltawrite.Prepare(p.ctx, w.Scope, w.Files, target, source.offer(w.Scope, func(string) bool { return false }))
 	if err != nil {
 		return change.Result{}, err
 	}

@@ -54,33 +54,6 @@ type node struct {
 	rereads, counted bool
 }
 
-// rows are what a step hands on.
-type rows struct {
-	bind.Named
-	columns []types.Column
-}
-
-func asItIs(sql string) string { return sql }
-
-func (r *rows) has(columns ...string) bool {
-	return !slices.ContainsFunc(columns, func(name string) bool { return quote.Match(name, types.Names(r.columns)) < 0 })
-}
-
-// The classes of a tally.
-const (
-	unjudged = iota
-	passed
-	warned
-	failed
-)
-
-func (r *rows) verdict() string {
-	if !r.has(transform.ValidationColumn) {
-		return fmt.Sprint(unjudged)
-	}
-	return fmt.Sprintf("CASE CAST(%s AS VARCHAR) WHEN 'PASS' THEN %d WHEN 'WARN' THEN %d WHEN 'FAIL' THEN %d ELSE %d END", transform.ValidationColumn, passed, warned, failed, unjudged)
-}
-
 var rereading = regexp.MustCompile(`(?i)\bRECURSIVE\b|\bNOT\s+MATERIALIZED\b`)
 
 var errUnchecked = errors.New("the step's columns depend on rows")
@@ -121,11 +94,6 @@ func (p *pass) visit(step *Step) (*node, error) {
 
 func (p *pass) skippedLoad() bool {
 	return slices.ContainsFunc(p.done, func(n *node) bool { return n.unchecked && (n.load != nil || n.rejects != "") })
-}
-
-func (p *pass) writes(table catalog.Ident) {
-	n := p.open[len(p.open)-1]
-	n.writes = append(n.writes, table)
 }
 
 // namesFor resolves the steps that one reads. Its own name is left to the tables.
@@ -220,8 +188,8 @@ func (p *pass) run(n *node) error {
 		return errUnchecked
 	}
 	n.tally, n.out = p.conn.NewTally(), r
-	inner, verdict := r.Finish, r.verdict()
-	r.Finish = func(sql string) string { return n.tally.Around(inner(sql), verdict) }
+	uncounted := r.Finish
+	r.countIn(n.tally)
 	if p.checking {
 		r.Query, r.Stored, r.Finish = "", false, func(string) string { return types.NoRows(r.columns) }
 	}
@@ -231,7 +199,7 @@ func (p *pass) run(n *node) error {
 			case p.checking:
 			case r.Stored:
 				err = p.stage(new(*r), true)
-				r.Finish = inner
+				r.Finish = uncounted
 			default:
 				err = p.stage(r, p.plan.unread[n.Step] && n.rejects == "")
 			}
@@ -252,7 +220,7 @@ func (p *pass) run(n *node) error {
 // stage computes rows into a table, which they are then read from. If nobody reads them, it only counts them.
 func (p *pass) stage(r *rows, unread bool) error {
 	scope := p.writer().Scope
-	query := (*node)(nil).offer(scope, r, func(string) bool { return true })
+	query := r.offer(scope, func(string) bool { return true })
 	if unread {
 		query = "SELECT count(*) " + query
 	}

@@ -43,7 +43,7 @@ func (p *pass) reject(n *node, judged *rows) error {
 		return "SELECT " + strings.Join(items, ", ") + " FROM (" + judged.Finish(sql) + ") WHERE " + transform.ValidationColumn + " = 'FAIL'"
 	}
 	n.figures.Target = n.rejects
-	if _, err := p.write(&load{table: n.rejects, mode: "append", create: true, options: scd.Options{EvolveSchema: true}}, failed, nil); err != nil {
+	if _, err := p.write(&load{table: n.rejects, mode: "append", create: true, options: scd.Options{EvolveSchema: true}}, failed, n); err != nil {
 		return fmt.Errorf("rejects: %w", err)
 	}
 	return nil
