@@ -9,8 +9,8 @@ import (
 	"github.com/flightlake/flightlake/internal/transform"
 )
 
-// Figures are a step's in one run. One that is nil does not apply to it, or the step did not finish.
-type Figures struct {
+// figures are a step's in one run. One that is nil does not apply to it, or the step did not finish.
+type figures struct {
 	Step   string   `json:"step"`
 	Kind   string   `json:"kind"`
 	Inputs []string `json:"inputs,omitempty"`

@@ -2,6 +2,7 @@ package dataflow
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"reflect"
 	"slices"
@@ -222,4 +223,14 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 type pendingDelta struct {
 	step *Step
 	*deltawrite.Pending
+}
+
+// commitDeltas follows the lake's commit, after which a cancellation would only leave the run half done.
+func (p *pass) commitDeltas(ctx context.Context) error {
+	for _, pending := range p.deltas {
+		if err := pending.Commit(context.WithoutCancel(ctx)); err != nil {
+			return pending.step.Blame(fault.OutcomeUnknown.Errorf("the lake's tables and the Delta tables before this one are committed, but: %s", err.Error()))
+		}
+	}
+	return nil
 }

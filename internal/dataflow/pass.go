@@ -40,7 +40,7 @@ type pass struct {
 // node is a step in one pass.
 type node struct {
 	*Step
-	figures *Figures
+	figures *figures
 	// out is nil for a Delta load.
 	out   *rows
 	tally *duckdb.Tally

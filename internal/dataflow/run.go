@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -44,7 +45,7 @@ type Run struct {
 	inputs            map[string]string
 	dryRun, checkOnly bool
 
-	record *Record
+	record *record
 	plan   plan
 	// check is the latest first pass, and last the pass that may still hold tables and files.
 	check, last *pass
@@ -132,19 +133,25 @@ func (r *Run) newPass(ctx context.Context, writer func() *dml.Runner, scope *bin
 
 // End takes the outcome of the lake's commit, commits the Delta tables if that is good, and records the run.
 func (r *Run) End(ctx context.Context, err error) ([][]any, error) {
-	state := map[bool]string{true: stateDryRun, false: stateCommitted}[r.dryRun]
-	if p := r.last; p != nil {
-		for i := 0; i < len(p.deltas) && err == nil && !r.dryRun; i++ {
-			// With the lake committed, a cancellation would only leave the run half done.
-			if err = p.deltas[i].Commit(context.WithoutCancel(ctx)); err != nil {
-				state, err = statePartial, p.deltas[i].step.Blame(fault.OutcomeUnknown.Errorf(
-					"the lake's tables and the Delta tables before this one are committed, but: %s", err.Error()))
-			}
+	state := stateCommitted
+	switch {
+	case errors.Is(err, fault.OutcomeUnknown):
+		state = stateUnknown
+	case err != nil:
+		state = stateFailed
+	case r.dryRun:
+		state = stateDryRun
+	default:
+		if err = r.last.commitDeltas(ctx); err != nil {
+			state = statePartial
 		}
-		_ = p.release() // The connection's end frees its tables too.
+	}
+	if r.last != nil {
+		_ = r.last.release() // The connection's end frees its tables too.
 	}
 	if !r.checkOnly {
-		r.config.History.end(r.record, state, err)
+		r.record.end(state, err)
+		r.config.History.keep(r.record)
 	}
 	report := r.record.report()
 	for i, step := range r.flow.Steps {

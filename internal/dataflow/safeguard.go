@@ -27,26 +27,26 @@ func count(n *int64) (float64, bool) {
 	return float64(*n), true
 }
 
-func share(part *int64, f *Figures) (float64, bool) {
+func share(part *int64, f *figures) (float64, bool) {
 	if part == nil {
 		return 0, false
 	}
 	return float64(*part) / max(float64(*f.Pass+*f.Warn+*f.Fail), 1), true
 }
 
-// figures give a step's, and whether it has that one.
-var figures = map[string]func(*Figures) (float64, bool){
-	"rows_in":       func(f *Figures) (float64, bool) { return count(f.RowsIn) },
-	"rows_out":      func(f *Figures) (float64, bool) { return count(f.RowsOut) },
-	"rows_inserted": func(f *Figures) (float64, bool) { return count(f.Inserted) },
-	"rows_updated":  func(f *Figures) (float64, bool) { return count(f.Updated) },
-	"rows_deleted":  func(f *Figures) (float64, bool) { return count(f.Deleted) },
-	"pass":          func(f *Figures) (float64, bool) { return count(f.Pass) },
-	"warn":          func(f *Figures) (float64, bool) { return count(f.Warn) },
-	"fail":          func(f *Figures) (float64, bool) { return count(f.Fail) },
-	"warn_fraction": func(f *Figures) (float64, bool) { return share(f.Warn, f) },
-	"fail_fraction": func(f *Figures) (float64, bool) { return share(f.Fail, f) },
-	"seconds":       func(f *Figures) (float64, bool) { return float64(f.Milliseconds) / 1000, true },
+// measures give each figure of a step, and whether it has that one.
+var measures = map[string]func(*figures) (float64, bool){
+	"rows_in":       func(f *figures) (float64, bool) { return count(f.RowsIn) },
+	"rows_out":      func(f *figures) (float64, bool) { return count(f.RowsOut) },
+	"rows_inserted": func(f *figures) (float64, bool) { return count(f.Inserted) },
+	"rows_updated":  func(f *figures) (float64, bool) { return count(f.Updated) },
+	"rows_deleted":  func(f *figures) (float64, bool) { return count(f.Deleted) },
+	"pass":          func(f *figures) (float64, bool) { return count(f.Pass) },
+	"warn":          func(f *figures) (float64, bool) { return count(f.Warn) },
+	"fail":          func(f *figures) (float64, bool) { return count(f.Fail) },
+	"warn_fraction": func(f *figures) (float64, bool) { return share(f.Warn, f) },
+	"fail_fraction": func(f *figures) (float64, bool) { return share(f.Fail, f) },
+	"seconds":       func(f *figures) (float64, bool) { return float64(f.Milliseconds) / 1000, true },
 }
 
 func readSafeguards(node *yaml.Node) (safeguards []safeguard, _ error) {
@@ -58,7 +58,7 @@ func readSafeguards(node *yaml.Node) (safeguards []safeguard, _ error) {
 		return nil, err
 	}
 	var names []string
-	for _, figure := range slices.Sorted(maps.Keys(figures)) {
+	for _, figure := range slices.Sorted(maps.Keys(measures)) {
 		names = append(names, "min_"+figure, "max_"+figure)
 	}
 	if err := entries.allow(names...); err != nil {
@@ -85,8 +85,8 @@ func (g safeguard) figure() string   { return g.name[len("min_"):] }
 func (g safeguard) isFraction() bool { return strings.HasSuffix(g.name, "_fraction") }
 
 // applies refuses a safeguard on a figure that the step does not have.
-func (g safeguard) applies(f *Figures) error {
-	if _, has := figures[g.figure()](f); !has {
+func (g safeguard) applies(f *figures) error {
+	if _, has := measures[g.figure()](f); !has {
 		return fault.Invalid.Errorf("safeguards: this step has no %s to hold to %q", g.figure(), g.name)
 	}
 	return nil
@@ -97,8 +97,8 @@ type tripped struct{ error }
 
 func (t tripped) Unwrap() error { return t.error }
 
-func (g safeguard) check(f *Figures) error {
-	value, _ := figures[g.figure()](f)
+func (g safeguard) check(f *figures) error {
+	value, _ := measures[g.figure()](f)
 	if strings.HasPrefix(g.name, "min_") && value >= g.limit || strings.HasPrefix(g.name, "max_") && value <= g.limit {
 		return nil
 	}
