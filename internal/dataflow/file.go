@@ -1,6 +1,7 @@
 package dataflow
 
 import (
+	"cmp"
 	"reflect"
 	"regexp"
 	"slices"
@@ -8,7 +9,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// File says how the client is to read a step's files. The keys are the flags of flightlake load.
+// File says how the client is to read a step's files. The keys stand for the flags of flightlake load.
+// It has the fields of tabular.Options, which is in a layer above.
 type File struct {
 	Paths        []string          `yaml:"-"`
 	Format       string            `yaml:"format"`
@@ -49,14 +51,11 @@ func readFile(paths []string, fields mapping) (*File, error) {
 			return nil, errorAt(e.value, "%s cannot be %s", e.key.Value, optionText(e.value))
 		}
 	}
-	for key, choices := range map[string][]string{
-		"format": {"csv", "tsv", "json", "jsonl", "parquet", "arrow"}, "decimal": {"point", "comma"}, "date_order": {"dmy", "mdy", "ymd"},
-	} {
-		if _, err := fields.choice(key, choices...); err != nil {
-			return nil, err
-		}
-	}
-	return file, nil
+	var errs [3]error
+	file.Format, errs[0] = fields.choice("format", "csv", "tsv", "json", "jsonl", "parquet", "arrow")
+	file.Decimal, errs[1] = fields.choice("decimal", "point", "comma")
+	file.DateOrder, errs[2] = fields.choice("date_order", "dmy", "mdy", "ymd")
+	return file, cmp.Or(errs[:]...)
 }
 
 // Tables returns the names of those that a step's rows seem bound for, or to be compared with. It goes by the file alone.
