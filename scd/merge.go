@@ -15,7 +15,6 @@ package scd
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -315,8 +314,7 @@ func (m *Merge) assignTracking() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.MaxDelta)) {
 		c, delta := compared("max_delta", name), o.MaxDelta[name]
-		kind := types.Of(c.Type).Kind
-		if c.MaxDelta = &delta; !(0 <= delta && delta <= math.MaxFloat64) || !kind.IsInteger() && !kind.IsFloat() && kind != types.Decimal {
+		if c.MaxDelta = &delta; !mergerule.TakesDelta(types.Of(c.Type), delta) {
 			m.failf("max_delta: column %q must be a number, and its delta at least 0, not %v", c.Name, delta)
 		}
 	}

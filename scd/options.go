@@ -199,7 +199,7 @@ func parseList(text string) (items []string, err error) {
 		var raw []json.RawMessage
 		err = json.Unmarshal([]byte(text), &raw)
 		for _, item := range raw {
-			items = append(items, jsonText(item))
+			items = append(items, mergerule.ValueText(item))
 		}
 	} else if text != "" {
 		for item := range strings.SplitSeq(text, ",") {
@@ -220,16 +220,9 @@ func parseMap(text string) (map[string]string, error) {
 		if string(value) == "null" {
 			return nil, errors.New("null")
 		}
-		texts[key] = jsonText(value)
+		texts[key] = mergerule.ValueText(value)
 	}
 	return texts, err
-}
-
-// jsonText returns a JSON string without its quotes, and any other value as it is written.
-func jsonText(value json.RawMessage) string {
-	text := string(value)
-	_ = json.Unmarshal(value, &text) // It leaves text alone unless the value is a string.
-	return text
 }
 
 // Validate reports options that are out of range, contradict each other, or would be ignored.

@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/mergerule"
 	"github.com/flightlake/flightlake/internal/syntax"
 )
 
@@ -88,9 +89,8 @@ func textsOf(argument, object string) (map[string]string, error) {
 	}
 	texts := map[string]string{}
 	for name, value := range values {
-		if text := string(value); text != "null" {
-			_ = json.Unmarshal(value, &text) // It leaves text alone unless the value is a string.
-			texts[name] = text
+		if string(value) != "null" {
+			texts[name] = mergerule.ValueText(value)
 		}
 	}
 	return texts, nil

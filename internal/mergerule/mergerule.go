@@ -5,7 +5,9 @@
 package mergerule
 
 import (
+	"encoding/json"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -34,6 +36,18 @@ type Tolerance struct {
 	MaxDelta *float64
 	// NullReplacement is the text of a value.
 	NullReplacement *string
+}
+
+// TakesDelta reports whether a MaxDelta makes sense for a column of the type t.
+func TakesDelta(t types.SQL, delta float64) bool {
+	return 0 <= delta && delta <= math.MaxFloat64 && (t.Kind.IsInteger() || t.Kind.IsFloat() || t.Kind == types.Decimal)
+}
+
+// ValueText returns the text of a value in an option: a JSON string without its quotes, and any other as it is written.
+func ValueText(value json.RawMessage) string {
+	text := string(value)
+	_ = json.Unmarshal(value, &text) // It leaves text alone unless the value is a string.
+	return text
 }
 
 // Differs is true if an incoming value is a change from the stored one, which has the type t.

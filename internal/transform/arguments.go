@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/mergerule"
 	"github.com/flightlake/flightlake/internal/syntax"
 )
 
@@ -100,19 +101,13 @@ func (c *call) pairs(name string) (pairs []pair) {
 		key, _ := decoder.Token()
 		var value json.RawMessage
 		_ = decoder.Decode(&value)
-		entry := pair{name: fmt.Sprint(key), value: valueText(value), null: isNull(value)}
+		entry := pair{name: fmt.Sprint(key), value: mergerule.ValueText(value), null: isNull(value)}
 		if slices.ContainsFunc(pairs, func(other pair) bool { return strings.EqualFold(other.name, entry.name) }) {
 			c.failf("%s has %s twice", name, entry.name)
 		}
 		pairs = append(pairs, entry)
 	}
 	return pairs
-}
-
-func valueText(value json.RawMessage) string {
-	text := string(value)
-	_ = json.Unmarshal(value, &text) // It leaves text alone unless the value is a string.
-	return text
 }
 
 // expression checks that a user's SQL can stand in parentheses.

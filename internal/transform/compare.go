@@ -2,7 +2,6 @@ package transform
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,7 +97,7 @@ func (m *comparison) states() string {
 	rows, order := m.target.SQL, m.text("order_column")
 	if name := ownColumn("end_column", mergerule.EndColumn); name != "" {
 		end := m.column("end_column", name, m.target)
-		open := mergerule.IsOpen(quote.Name(end.Name), end.Type, valueText(m.options["open_end"]))
+		open := mergerule.IsOpen(quote.Name(end.Name), end.Type, mergerule.ValueText(m.options["open_end"]))
 		if kind := end.Type.Kind; m.options["open_end"] == nil && (kind == types.Date || kind == types.Timestamp || kind == types.TimestampTZ) {
 			open += " OR " + quote.Name(end.Name) + " >= " + mergerule.OpenEnd("9999-01-01", end.Type)
 		}
@@ -169,7 +168,7 @@ func (m *comparison) changed() string {
 	for _, entry := range m.pairs("max_delta") {
 		column := of("max_delta", entry)
 		delta, err := strconv.ParseFloat(entry.value, 64)
-		if stored, _ := m.target.find(column.Name); err != nil || !(0 <= delta && delta <= math.MaxFloat64) || !isNumber(stored) {
+		if stored, _ := m.target.find(column.Name); err != nil || !mergerule.TakesDelta(stored.Type, delta) {
 			m.failf("max_delta: column %q must be a number, and its delta at least 0, not %s", column.Name, entry.value)
 		}
 		tolerances[column.Name] = mergerule.Tolerance{MaxDelta: &delta}
@@ -195,10 +194,6 @@ func sameShape(a, b types.SQL) bool {
 	return a.Kind == types.Null || slices.EqualFunc(a.Fields, b.Fields, func(x, y types.Column) bool {
 		return (a.Kind != types.Struct || strings.EqualFold(x.Name, y.Name)) && sameShape(x.Type, y.Type)
 	})
-}
-
-func isNumber(c types.Column) bool {
-	return c.Type.Kind.IsInteger() || c.Type.Kind.IsFloat() || c.Type.Kind == types.Decimal
 }
 
 func (m *comparison) tracked() (tracked []string) {
