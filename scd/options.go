@@ -243,15 +243,15 @@ func (o Options) Validate() error {
 			return fault.Invalid.Errorf("option %s: %s", name, problem)
 		}
 	}
-	for problem, found := range map[string]bool{
-		"give effective_at or effective_column, not both":                  o.EffectiveAt != "" && o.EffectiveColumn != "",
-		"effective_column is for CHANGES; a SNAPSHOT has one instant":      o.EffectiveColumn != "" && o.Apply == Snapshot,
-		"current_values needs current_column, and two different values":    o.CurrentValues != nil && (o.CurrentColumn == "" || len(slices.Compact(slices.Clone(o.CurrentValues))) != 2 || len(o.CurrentValues) != 2),
-		"max_delete_fraction must be from 0 to 1, such as 0.1 for a tenth": o.MaxDeleteFraction != nil && !(0 <= *o.MaxDeleteFraction && *o.MaxDeleteFraction <= 1),
-	} {
-		if found {
-			return fault.Invalid.Errorf("%s", problem)
-		}
+	switch {
+	case o.EffectiveAt != "" && o.EffectiveColumn != "":
+		return fault.Invalid.Errorf("give effective_at or effective_column, not both")
+	case o.EffectiveColumn != "" && o.Apply == Snapshot:
+		return fault.Invalid.Errorf("effective_column is for CHANGES; a SNAPSHOT has one instant")
+	case o.CurrentValues != nil && (o.CurrentColumn == "" || len(o.CurrentValues) != 2 || o.CurrentValues[0] == o.CurrentValues[1]):
+		return fault.Invalid.Errorf("current_values needs current_column, and two different values")
+	case o.MaxDeleteFraction != nil && !(0 <= *o.MaxDeleteFraction && *o.MaxDeleteFraction <= 1):
+		return fault.Invalid.Errorf("max_delete_fraction must be from 0 to 1, such as 0.1 for a tenth")
 	}
 	return nil
 }

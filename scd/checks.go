@@ -1,0 +1,95 @@
+package scd
+
+import (
+	"fmt"
+
+	"github.com/flightlake/flightlake/internal/mergerule"
+	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/types"
+)
+
+// Checks returns queries to run before Changes. If one yields a row, its text says why the merge
+// must not be made.
+func (m *Merge) Checks(r Relations) []string {
+	g := generator{m, r}
+	hint := "; to keep the latest, set sequence_column"
+	if m.sequence != "" {
+		hint = " with the same highest " + m.sequence
+	}
+	if m.effective != "" {
+		hint = " at one instant" + hint
+	}
+	const repeated = "SELECT %s FROM %s GROUP BY %s HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
+	checks := append(m.checkValues(),
+		fmt.Sprintf(repeated, mergerule.Message("the source has the key ", m.keyText(), " ", "count(*)", " times"+hint), r.Events, m.identity()),
+		fmt.Sprintf(repeated, mergerule.Message("the key ", m.keyText(), " matches ", "count(*)", " live rows of the table"),
+			g.matching("("+g.states(r.Target)+")", m.withRole(key)), quote.Names(m.Keys())),
+	)
+	if m.options.OpenEnd != "" {
+		checks = append(checks, g.checkBeforeOpenEnd())
+	}
+	switch {
+	case m.effective != "":
+		checks = append(checks, g.checkOrderByKey())
+	case m.options.kind() != SCD1:
+		checks = append(checks, g.checkOrder())
+	}
+	return checks
+}
+
+// checkValues names the option whose text is no value of its type, which a failing cast would not.
+func (m *Merge) checkValues() (checks []string) {
+	check := func(option, text, typeName string) {
+		checks = append(checks, fmt.Sprintf("SELECT %s WHERE TRY_CAST(%s AS %s) IS NULL",
+			quote.Text(fmt.Sprintf("option %s: %q is no %s", option, text, typeName)), quote.Text(text), typeName))
+	}
+	if m.options.EffectiveAt != "" {
+		check("effective_at", m.options.EffectiveAt, "TIMESTAMPTZ")
+	}
+	for _, c := range m.columns {
+		switch typeName := types.Of(c.Type).Text; {
+		case c.NullReplacement != nil:
+			check("null_replacement", *c.NullReplacement, typeName)
+		case c.role == end && m.options.OpenEnd != "":
+			check("open_end", m.options.OpenEnd, typeName)
+		}
+	}
+	return checks
+}
+
+func (g generator) checkBeforeOpenEnd() string {
+	instant, from := g.instant(), ""
+	if g.effective != "" {
+		instant, from = "max("+at+")", " FROM "+g.Events
+	}
+	return fmt.Sprintf("SELECT %s FROM (SELECT %s AS instant%s) WHERE instant >= %s",
+		mergerule.Message("the effective time ", "instant", " is not before open_end, ", g.openEnd(), ""), instant, from, g.openEnd())
+}
+
+// lastInstant is the latest time that a stored row records.
+func (g generator) lastInstant() string {
+	if c := g.only(end); c != nil {
+		return fmt.Sprintf("greatest(%s, CASE WHEN NOT %s THEN %s END)", g.only(start).sql(), g.isOpen(), c.sql())
+	}
+	return g.only(start).sql()
+}
+
+func (g generator) outOfOrder(instant string) string {
+	return mergerule.Message("the effective time ", instant, " is not later than ", g.lastInstant(), ", which the table has for the key ", g.keyText(), "")
+}
+
+func (g generator) checkOrder() string {
+	// Spelled so that the files' statistics alone can show that there is no such row.
+	late := g.only(start).sql() + " >= " + g.instant()
+	if c := g.only(end); c != nil {
+		late += fmt.Sprintf(" OR %s >= %s AND NOT %s", c.sql(), types.Cast(g.instant(), types.Of(c.Type)), g.isOpen())
+	}
+	return fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 LIMIT 1", g.outOfOrder(g.instant()), g.within(g.Table, late))
+}
+
+func (g generator) checkOrderByKey() string {
+	keys := quote.Names(g.Keys())
+	return fmt.Sprintf("SELECT %s FROM (SELECT t.*, s.%s FROM (FROM %s) AS t JOIN (SELECT %s, min(%[2]s) AS %[2]s FROM %[5]s GROUP BY %[4]s) AS s ON %[6]s) "+
+		"WHERE %[7]s >= %[2]s ORDER BY 1 LIMIT 1",
+		g.outOfOrder(at), at, g.within(g.Target, "true"), keys, g.Events, g.sameKeys(g.withRole(key)), g.lastInstant())
+}
