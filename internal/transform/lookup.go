@@ -40,15 +40,20 @@ func lookup(c *call) Result {
 	}
 	p["found"] = commas(each(outputs, func(i int, o pair) string { return hidden("out", i) + ": l." + quote.Name(o.name) }))
 	p["unpacked"] = commas(each(outputs, func(i int, o pair) string { return `"$$found".` + hidden("out", i) + " AS " + quote.Name(o.value) }))
-	result := Result{Query: p.search(source.SQL), Keys: source.Keys}
+	result := Result{Keys: source.Keys}
 	if c.options["condition"] != nil {
 		result.Keys = c.passedKeys(source)
 	}
 	if _, err := c.env.Columns(p.fill("SELECT 1 FROM {source} AS s, {table} AS l WHERE ({condition}) {order}")); err != nil { // In this form an error is about the user's own SQL.
 		c.fail(err)
-	} else if m := c.analyze(whole, order); m != nil && m.since == nil {
+		return Result{}
+	}
+	switch m := c.analyze(whole, order); {
+	case m == nil:
+		result.Query = p.search(source.SQL)
+	case m.since == nil:
 		result.Query = m.byEquality(p)
-	} else if m != nil {
+	default:
 		result.Query = m.asOf(p, outputs)
 	}
 	return result

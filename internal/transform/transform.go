@@ -148,6 +148,14 @@ func (c *call) keys(relations []*Relation, versioning ...string) []string {
 	return keys
 }
 
+// passedKeys are for a transform that has no use for keys but to hand them on.
+func (c *call) passedKeys(source *Relation) []string {
+	if keys := c.list("keys"); keys != nil {
+		return each(keys, func(_ int, key string) string { return c.column("keys", key, source).Name })
+	}
+	return source.Keys
+}
+
 func (r *Relation) names() []string { return types.Names(r.Columns) }
 
 func (r *Relation) find(name string) (types.Column, bool) {

@@ -54,11 +54,3 @@ SELECT * EXCLUDE ({dropped}), {outcomes}, {worst} ELSE 'PASS' END AS ` + Validat
 FROM (SELECT *, {checks} FROM {source})`)
 	return Result{query, c.passedKeys(source)}
 }
-
-// passedKeys are for a transform that has no use for keys but to hand them on.
-func (c *call) passedKeys(source *Relation) []string {
-	if keys := c.list("keys"); keys != nil {
-		return each(keys, func(_ int, key string) string { return c.column("keys", key, source).Name })
-	}
-	return source.Keys
-}
