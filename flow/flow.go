@@ -5,7 +5,6 @@ package flow
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -144,12 +143,9 @@ func (f Flow) Run(ctx context.Context, session *engine.Session, options Options)
 	if err != nil {
 		return report, err
 	}
-	run := &load.Flow{
-		Text: text, Parameters: maps.Clone(options.Parameters), DryRun: options.DryRun, CheckOnly: options.CheckOnly,
-		Note: func(note string) { report.Notes = append(report.Notes, note) },
-	}
+	run := &load.Flow{Text: text, Parameters: options.Parameters, DryRun: options.DryRun, CheckOnly: options.CheckOnly}
 	rows, err := run.Run(ctx, client.Borrow(session))
-	if err != nil {
+	if report.Notes = run.Notes; err != nil {
 		return report, err
 	}
 	defer rows.Release()

@@ -84,9 +84,7 @@ func (c *loadCommand) Run(ctx context.Context, std streams, command *kong.Contex
 	stop := progress.Show(ctx, std.err, func(ctx context.Context) (float64, string) { return job.Progress(ctx, lake) })
 	outcome, err := job.Run(ctx, lake)
 	stop()
-	for _, note := range outcome.Notes {
-		fmt.Fprintln(std.err, "Note:", render.Printable(note))
-	}
+	std.printNotes(outcome.Notes)
 	if err == nil {
 		_, err = fmt.Fprintln(std.out, render.PrintableText(c.summary(outcome, job.Options, time.Since(start))))
 	}

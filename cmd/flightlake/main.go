@@ -52,6 +52,13 @@ type streams struct {
 // interactive reports whether a person can be asked.
 func (s streams) interactive() bool { return progress.Width(s.in) > 0 }
 
+// printNotes tells what was assumed about a user's files.
+func (s streams) printNotes(notes []string) {
+	for _, note := range notes {
+		fmt.Fprintln(s.err, "Note:", render.Printable(note))
+	}
+}
+
 // The exit codes besides zero.
 const (
 	exitFailure        = 1

@@ -55,17 +55,11 @@ func (c *runCommand) Run(ctx context.Context, std streams, command *kong.Context
 		return err
 	}
 	defer func() { err = cmp.Or(err, lake.Close()) }()
-	var notes []string
-	flow := &load.Flow{
-		Path: c.File, Text: string(text), Parameters: c.Param, DryRun: c.DryRun, CheckOnly: c.Check, Stdin: std.in,
-		Note: func(note string) { notes = append(notes, note) },
-	}
+	flow := &load.Flow{Path: c.File, Text: string(text), Parameters: c.Param, DryRun: c.DryRun, CheckOnly: c.Check, Stdin: std.in}
 	stop := progress.Show(ctx, std.err, func(ctx context.Context) (float64, string) { return flow.Progress(ctx, lake) })
 	report, err := flow.Run(ctx, lake)
 	stop()
-	for _, note := range notes {
-		fmt.Fprintln(std.err, "Note:", render.Printable(note))
-	}
+	std.printNotes(flow.Notes)
 	if err != nil {
 		return err
 	}
@@ -116,7 +110,10 @@ func (c *runCommand) summarize(out io.Writer, steps []load.StepReport, took time
 	for line := range strings.Lines(text.String()) {
 		fmt.Fprintln(out, strings.TrimRight(line, " \n"))
 	}
-	outcome := map[bool]string{true: "Committed nothing of the dry", false: "Committed"}[c.DryRun]
+	outcome := "Committed"
+	if c.DryRun {
+		outcome = "Committed nothing of the dry"
+	}
 	_, err := fmt.Fprintf(out, "%s run %s in %s.\n", outcome, steps[0].RunID, progress.Duration(took))
 	return err
 }

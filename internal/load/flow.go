@@ -30,8 +30,8 @@ type Flow struct {
 	Parameters        map[string]string
 	DryRun, CheckOnly bool
 	Stdin             io.Reader
-	// Note is told what was assumed about the files.
-	Note func(string)
+	// Notes say what Run assumed about the files, also if it failed.
+	Notes []string
 
 	sending atomic.Pointer[Job]
 }
@@ -43,6 +43,11 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 		return nil, err
 	}
 	inputs := map[string]string{}
+	defer func() {
+		for _, table := range inputs {
+			_, _ = client.Texts(context.WithoutCancel(ctx), lake, "DROP TABLE "+table+" PURGE") // The session's end drops it too.
+		}
+	}()
 	for _, step := range parsed.Steps {
 		if step.File == nil {
 			continue
@@ -53,13 +58,12 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 		outcome, err := job.Run(ctx, lake)
 		f.sending.Store(nil)
 		for _, note := range outcome.Notes {
-			f.Note(step.Name + ": " + asKeys(note))
+			f.Notes = append(f.Notes, step.Name+": "+asKeys(note))
 		}
 		if err != nil {
 			return nil, step.Blame(cmp.Or(fault.KindOf(err), fault.Invalid).Errorf("%s", asKeys(strings.TrimPrefix(err.Error(), "nothing was loaded: "))))
 		}
 		inputs[step.Name] = "temp." + job.Table
-		defer client.Texts(context.WithoutCancel(ctx), lake, "DROP TABLE "+inputs[step.Name]+" PURGE") //nolint:errcheck // The session's end drops it too.
 	}
 	call := fmt.Sprintf("CALL %s(%s, parameters => %s, inputs => %s, dry_run => %v, check_only => %v, file_name => %s)",
 		dataflow.Procedure, quote.Text(f.Text), jsonText(f.Parameters), jsonText(inputs), f.DryRun, f.CheckOnly, quote.Text(f.Path))
