@@ -65,8 +65,8 @@ func origin(command *kong.Context, flag *kong.Flag) string {
 	if typed(command, flag.Name) {
 		return "--" + flag.Name
 	}
-	if i := slices.IndexFunc(flag.Envs, func(name string) bool { return os.Getenv(name) != "" }); i >= 0 {
-		return flag.Envs[i]
+	if name := variableFor(flag); name != "" {
+		return name
 	}
 	if slices.ContainsFunc(command.Path, func(p *kong.Path) bool { return p.Flag == flag }) {
 		return "the file"
@@ -77,4 +77,14 @@ func origin(command *kong.Context, flag *kong.Flag) string {
 // typed reports whether a flag is on the command line.
 func typed(command *kong.Context, name string) bool {
 	return slices.ContainsFunc(command.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == name && !p.Resolved })
+}
+
+// variableFor returns the environment variable that sets a flag, or "" if none is set.
+func variableFor(flag *kong.Flag) string {
+	for _, name := range flag.Envs {
+		if os.Getenv(name) != "" {
+			return name
+		}
+	}
+	return ""
 }

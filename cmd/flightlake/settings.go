@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/render"
-	"github.com/flightlake/flightlake/internal/sysmem"
 	"github.com/flightlake/flightlake/s3io"
 )
 
@@ -145,54 +143,8 @@ func (s engineSettings) config(logs io.Writer) engine.Config {
 	}
 }
 
-// login is the name and password of serve's first admin, or of sql's user.
+// login is the name and password of serve's first admin, or of a client's user.
 type login struct {
 	User     string `group:"Access" default:"admin" help:"Name of the user."`
 	Password string `group:"Access" help:"The user's password. Other users of the machine can see a flag, so prefer the variable."`
-}
-
-// size is a number of bytes, written like 512MiB or 2GB.
-type size int64
-
-func (s *size) UnmarshalText(text []byte) error {
-	bytes, err := humanize.ParseBytes(string(text))
-	if err != nil || bytes > math.MaxInt64 {
-		return fmt.Errorf("%q is not a size, such as 512MiB or 2GB", text)
-	}
-	*s = size(bytes)
-	return nil
-}
-
-// String is exact, so that it can be read back.
-func (s size) String() string {
-	for i, unit := range []string{"GiB", "MiB", "KiB"} {
-		if bytes := size(1) << (30 - 10*i); s > 0 && s%bytes == 0 {
-			return fmt.Sprint(int64(s/bytes), unit)
-		}
-	}
-	return strconv.FormatInt(int64(s), 10)
-}
-
-// memory is a size, or a percentage of the machine's memory.
-type memory size
-
-// minMemory is what DuckDB needs to write a file of a few columns. Less is surely a missing unit.
-const minMemory = 32 << 20
-
-func (m memory) String() string { return size(m).String() }
-
-func (m *memory) UnmarshalText(text []byte) error {
-	if digits, relative := strings.CutSuffix(string(text), "%"); relative {
-		percent, err := strconv.ParseFloat(digits, 64)
-		if err != nil || !(0 < percent && percent <= 100) {
-			return fmt.Errorf("%q is not a percentage above 0 and up to 100", text)
-		}
-		*m = memory(float64(sysmem.Total())*percent/100) &^ (1<<20 - 1)
-	} else if err := (*size)(m).UnmarshalText(text); err != nil {
-		return err
-	}
-	if *m < minMemory {
-		return fmt.Errorf("%q is less than the minimum of %s", text, humanize.IBytes(minMemory))
-	}
-	return nil
 }

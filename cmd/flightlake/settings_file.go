@@ -29,7 +29,7 @@ func (f *settingsFile) Resolve(ctx *kong.Context, _ *kong.Path, flag *kong.Flag)
 		f.err = f.load(ctx)
 	}
 	node, ok := f.values[settingName(flag)]
-	if !ok || node.Tag == "!!null" || slices.ContainsFunc(flag.Envs, func(name string) bool { return os.Getenv(name) != "" }) {
+	if !ok || node.Tag == "!!null" || variableFor(flag) != "" {
 		return nil, nil
 	}
 	// Values stay text, so that a password such as 0123 or 1e5 is not first read as a number.
