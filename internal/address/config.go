@@ -12,7 +12,7 @@ import (
 
 // The defaults of a Config.
 const (
-	DefaultProvider = "google"
+	defaultProvider = "google"
 	DefaultRate     = 50
 )
 
@@ -32,7 +32,7 @@ type Config struct {
 
 // Resolved checks a Config, and fills in its defaults.
 func (c Config) Resolved() (Config, error) {
-	c.Provider, c.Rate = strings.ToLower(cmp.Or(c.Provider, DefaultProvider)), cmp.Or(c.Rate, DefaultRate)
+	c.Provider, c.Rate = strings.ToLower(cmp.Or(c.Provider, defaultProvider)), cmp.Or(c.Rate, DefaultRate)
 	p, found := providers[c.Provider]
 	if !found {
 		return c, fault.Invalid.Errorf("address_provider: no provider %q; choose from: %s", c.Provider, strings.Join(slices.Sorted(maps.Keys(providers)), ", "))

@@ -31,8 +31,8 @@ type Ingest struct {
 	Options       map[string]string
 }
 
-// ErrLost is for a connection that broke during a call.
-var ErrLost = errors.New("the connection to the server was lost")
+// errLost is for a connection that broke during a call.
+var errLost = errors.New("the connection to the server was lost")
 
 // Texts runs a statement, and returns all its rows as text.
 func Texts(ctx context.Context, c Client, sql string) ([][]string, error) {

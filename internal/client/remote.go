@@ -179,7 +179,7 @@ func classify(err error) error {
 	}
 	s := withStatus.GRPCStatus()
 	if brokenConnection.MatchString(s.Message()) {
-		return fault.Unavailable.Errorf("%w (%s)", ErrLost, s.Message())
+		return fault.Unavailable.Errorf("%w (%s)", errLost, s.Message())
 	}
 	if kind, known := kinds[s.Code()]; known {
 		return kind.Errorf("%s", s.Message())

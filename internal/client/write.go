@@ -38,7 +38,7 @@ func Write(ctx context.Context, c Client, call func(context.Context) error) erro
 		}
 	})
 	err := call(attached)
-	if errors.Is(err, ErrLost) || err != nil && attached.Err() != nil {
+	if errors.Is(err, errLost) || err != nil && attached.Err() != nil {
 		return fault.OutcomeUnknown.Errorf("the write may or may not have happened; look before you repeat it: %w", err)
 	}
 	return err

@@ -21,22 +21,23 @@ const maxSteps = 200
 
 // Flow is a file that has the right form. Its names are yet to be checked.
 type Flow struct {
-	// Origin is what errors call the file.
-	Origin, Name string
-	Steps        []*Step
+	Steps []*Step
+
+	// origin is what errors call the file.
+	origin, name string
 	// values are the parameters, as SQL.
 	values map[string]string
 }
 
 // Parse reads a flow, with values for its parameters.
 func Parse(origin, text string, parameters map[string]string) (*Flow, error) {
-	f := &Flow{Origin: cmp.Or(origin, "the flow")}
+	f := &Flow{origin: cmp.Or(origin, "the flow")}
 	root, err := readYAML(text)
 	if err == nil {
 		err = f.read(root, parameters)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.Origin, err)
+		return nil, fmt.Errorf("%s: %w", f.origin, err)
 	}
 	return f, nil
 }
@@ -49,7 +50,7 @@ func (f *Flow) read(root *yaml.Node, given map[string]string) error {
 	if err := f.takeParameters(root, top.get("parameters"), given); err != nil {
 		return err
 	}
-	if f.Name, err = top.text("name"); err != nil {
+	if f.name, err = top.text("name"); err != nil {
 		return err
 	}
 	if top.get("source") != nil && top.get("steps") == nil {

@@ -76,7 +76,7 @@ func Start(ctx context.Context, config Config, scope *bind.Scope, call *syntax.P
 		}
 	}
 	stem := strings.TrimSuffix(filepath.Base(cmp.Or(args["file_name"], "flow")), filepath.Ext(args["file_name"]))
-	if r.record = newRecord(cmp.Or(r.flow.Name, stem), scope.User.Name, r.flow); !r.checkOnly {
+	if r.record = newRecord(cmp.Or(r.flow.name, stem), scope.User.Name, r.flow); !r.checkOnly {
 		config.History.note(r.record)
 	}
 	return r, nil

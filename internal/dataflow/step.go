@@ -103,7 +103,7 @@ type stepError struct {
 }
 
 func (e *stepError) Error() string {
-	return fmt.Sprintf("%s: line %d: step %s: %v", e.step.flow.Origin, e.line, e.step.Name, e.error)
+	return fmt.Sprintf("%s: line %d: step %s: %v", e.step.flow.origin, e.line, e.step.Name, e.error)
 }
 
 func (e *stepError) Unwrap() error { return e.error }

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// putAttempts is safe to exceed one, as all attempts are at one name, and only one can make it.
+	// putAttempts can safely be more than one, as all attempts are at one name, and only one can make it.
 	putAttempts = 3
 	// putPatience is how long a commit that has begun goes on after its statement was cancelled.
 	putPatience = time.Minute

@@ -68,14 +68,14 @@ func (l *listing) add(names []string) {
 // do, it skips the blocks before that, since a long log takes an object store many requests to list.
 func (t Table) list(ctx context.Context, version int64) (*listing, error) {
 	store := t.Store.Until(ctx)
-	if err := t.Permit(t.LogLocation()); err != nil {
+	if err := t.Permit(t.logDir()); err != nil {
 		return nil, err
 	}
 	hint, _ := t.read(ctx, t.inLog(lastCheckpointName)) // Without it the whole log is listed.
 	if last := gjson.GetBytes(hint, "version").Int(); last >= versionsPerBlock && (version == Latest || version >= last) {
 		l := newListing()
 		for block := last / versionsPerBlock; block == last/versionsPerBlock || l.latest == block*versionsPerBlock-1; block++ {
-			names, err := store.Names(t.LogLocation(), fmt.Sprintf("%017d", block))
+			names, err := store.Names(t.logDir(), fmt.Sprintf("%017d", block))
 			if err != nil {
 				return nil, err
 			}
@@ -86,7 +86,7 @@ func (t Table) list(ctx context.Context, version int64) (*listing, error) {
 		}
 	}
 	l := newListing()
-	names, err := store.Names(t.LogLocation(), "0")
+	names, err := store.Names(t.logDir(), "0")
 	l.add(names)
 	return l, err
 }

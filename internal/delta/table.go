@@ -26,10 +26,9 @@ type Table struct {
 	Cache *Cache
 }
 
-// LogLocation returns the directory of the log.
-func (t Table) LogLocation() string { return t.Location + "/_delta_log" }
+func (t Table) logDir() string { return t.Location + "/_delta_log" }
 
-func (t Table) inLog(name string) string { return t.LogLocation() + "/" + name }
+func (t Table) inLog(name string) string { return t.logDir() + "/" + name }
 
 func (t Table) read(ctx context.Context, location string) ([]byte, error) {
 	if err := t.Permit(location); err != nil {

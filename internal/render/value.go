@@ -15,13 +15,13 @@ import (
 	"github.com/flightlake/flightlake/internal/types"
 )
 
-// Null is how Text spells a NULL.
-const Null = "NULL"
+// null is how Text spells a NULL.
+const null = "NULL"
 
 // Text spells a value much as DuckDB would.
 func Text(column arrow.Array, row int) string {
 	if IsNull(column, row) {
-		return Null
+		return null
 	}
 	switch column := column.(type) {
 	case *array.Binary:
@@ -62,7 +62,7 @@ func Text(column arrow.Array, row int) string {
 func itemText(column arrow.Array, row int) string {
 	text := Text(column, row)
 	if _, isText := column.(*array.String); isText && !column.IsNull(row) &&
-		(text == "" || strings.EqualFold(text, Null) || text != strings.TrimSpace(text) || strings.ContainsAny(text, `,='"[]{}`)) {
+		(text == "" || strings.EqualFold(text, null) || text != strings.TrimSpace(text) || strings.ContainsAny(text, `,='"[]{}`)) {
 		return "'" + strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text) + "'"
 	}
 	return text

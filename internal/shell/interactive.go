@@ -33,7 +33,7 @@ type conversation struct {
 	typed string
 }
 
-// Converse reads statements from the terminal until the user leaves. Ctrl-C cancels a statement, and not ctx's work.
+// Converse reads statements from the terminal until the user leaves. Ctrl-C cancels only the statement, so ctx is not heeded once it has connected.
 func (s *Shell) Converse(ctx context.Context, greeting, historyFile string) error {
 	if err := s.connect(ctx); err != nil {
 		return err
