@@ -38,7 +38,9 @@ func NewHistory(store storage.Store, dir string, writable bool, log *slog.Logger
 // note takes a copy of a run as it now stands.
 func (h *History) note(r *record) {
 	own := *r
-	own.Steps, own.Milliseconds = slices.Clone(r.Steps), cmp.Or(r.Milliseconds, time.Since(r.Started).Milliseconds())
+	if own.Steps = slices.Clone(r.Steps); r.State == stateRunning {
+		own.Milliseconds = time.Since(r.Started).Milliseconds()
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.known[r.ID] = &own; len(h.known) > keptRuns {

@@ -114,11 +114,24 @@ func readRecord(store storage.Store, location string) (r *record, _ error) {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(file)
-	if err = cmp.Or(err, json.Unmarshal(data, &r)); err == nil && (r == nil || r.Version != recordVersion) {
-		err = fault.Unsupported.Errorf("it is not in version %d of the format; a later flightlake may have written it", recordVersion)
+	if err == nil {
+		r, err = decodeRecord(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the record of a flow's run, %s: %w", location, err)
 	}
 	return r, nil
+}
+
+// decodeRecord reads the version on its own, since another may give the other fields other types.
+func decodeRecord(data []byte) (r *record, _ error) {
+	var head struct{ Version int }
+	if err := json.Unmarshal(data, &head); err != nil {
+		return nil, err
+	}
+	if head.Version != recordVersion {
+		return nil, fault.Unsupported.Errorf("it is not in version %d of the format; a later flightlake may have written it", recordVersion)
+	}
+	err := json.Unmarshal(data, &r)
+	return r, err
 }
