@@ -116,7 +116,7 @@ func (c *completer) tables(ctx context.Context, schema, typed string) []string {
 	const tables = "SELECT table_name FROM information_schema.tables WHERE "
 	switch {
 	case strings.EqualFold(schema, "sys"):
-		return withPrefix([]string{"caches", "lease", "queries", "sessions"}, typed)
+		return withPrefix([]string{"caches", "flow_runs", "lease", "queries", "sessions"}, typed)
 	case strings.EqualFold(schema, "sync"):
 		return withPrefix([]string{"groups", "status", "tables"}, typed)
 	case schema != "":

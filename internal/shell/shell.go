@@ -26,8 +26,6 @@ import (
 
 // Shell is one session. Set its exported fields, and Close it when done.
 type Shell struct {
-	// onSpark follows SET engine, which decides how statements are split.
-	onSpark bool
 	// Connect is called for the first statement, and again if a person's session has ended.
 	Connect func(context.Context) (client.Client, error)
 	// Parser is a DuckDB that has no data.
@@ -43,6 +41,8 @@ type Shell struct {
 	inTransaction bool
 	// schemaKnown is false after whatever may have changed the current schema.
 	schemaKnown bool
+	// onSpark follows SET engine, which decides how statements are split.
+	onSpark bool
 }
 
 // Close ends the session, and so rolls back an open transaction.
@@ -50,7 +50,7 @@ func (s *Shell) Close() error {
 	if s.client == nil {
 		return nil
 	}
-	defer func() { s.client, s.inTransaction, s.schemaKnown = nil, false, false }()
+	defer func() { s.client, s.inTransaction, s.schemaKnown, s.onSpark = nil, false, false, false }()
 	return s.client.Close()
 }
 
