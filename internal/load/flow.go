@@ -74,7 +74,8 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 	return report, err
 }
 
-var flagName = regexp.MustCompile(`(^|[ (])--([a-z-]+)(?: ([^\s=]+)=([A-Z]+))?`)
+// flagName also matches a quoted value, so that nothing within that is taken for a flag.
+var flagName = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|(^|[ (])--([a-z-]+)(?: ([^\s=]+)=([A-Z]+))?`)
 
 // asKeys respells the flags that a reader's advice names as the keys of a file step.
 func asKeys(advice string) string {
@@ -82,6 +83,8 @@ func asKeys(advice string) string {
 		parts := flagName.FindStringSubmatch(flag)
 		key := cmp.Or(map[string]string{"type": "types", "input-format": "format"}[parts[2]], strings.ReplaceAll(parts[2], "-", "_"))
 		switch {
+		case key == "":
+			return flag
 		case parts[3] != "":
 			return fmt.Sprintf("%s%s: {%s: %s}", parts[1], key, parts[3], parts[4])
 		case key == "no_header":
