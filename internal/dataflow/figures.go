@@ -9,8 +9,8 @@ import (
 	"github.com/flightlake/flightlake/internal/transform"
 )
 
-// Figures are a step's in one run. One that is nil does not apply to it, or the step did not finish.
-type Figures struct {
+// figures are a step's in one run. One that is nil does not apply to it, or the step did not finish.
+type figures struct {
 	Step   string   `json:"step"`
 	Kind   string   `json:"kind"`
 	Inputs []string `json:"inputs,omitempty"`
@@ -27,9 +27,6 @@ type Figures struct {
 	Pass         *int64 `json:"pass,omitempty"`
 	Warn         *int64 `json:"warn,omitempty"`
 	Fail         *int64 `json:"fail,omitempty"`
-
-	// unchecked says that the step's columns, or its inputs', depend on rows.
-	unchecked bool
 }
 
 func (p *pass) statement(n *node, run func() error) error { return p.statementFrom(time.Now(), n, run) }

@@ -2,8 +2,8 @@ package dataflow
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -17,86 +17,9 @@ import (
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
 	"github.com/flightlake/flightlake/internal/syntax"
-	"github.com/flightlake/flightlake/internal/transform"
 	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/scd"
 )
-
-// sourceName is all that the SQL of a load sees of the flow.
-const sourceName = types.Hidden + "source"
-
-// load is where a step's rows go, and how.
-type load struct {
-	// One of table and delta is set.
-	table, delta string
-	mode         string
-	create       bool
-	// whole says that the source is all there is, unless its rows are marked as changes.
-	whole   bool
-	where   string
-	options scd.Options
-}
-
-var mergeTypes = map[string]scd.Type{"upsert": scd.SCD1, "cdc": scd.SCD1, "scd2": scd.SCD2, "history": scd.History}
-
-func loadOptions() []string {
-	keys := []string{"into", "delta", "mode"}
-	for field := range reflect.TypeFor[scd.Options]().Fields() {
-		if name := field.Tag.Get("option"); name != "as" && name != "dry_run" && name != "keys" {
-			keys = append(keys, name)
-		}
-	}
-	return keys
-}
-
-func readLoad(fields mapping) (l *load, err error) {
-	l = new(load)
-	var errs [4]error
-	l.table, errs[0] = fields.text("into")
-	l.delta, errs[1] = fields.text("delta")
-	l.where, errs[2] = fields.text("where")
-	l.mode, errs[3] = fields.choice("mode", "append", "overwrite", "upsert", "cdc", "scd2", "history", "create")
-	at := fields.get(kindLoad)
-	switch err := cmp.Or(errs[:]...); {
-	case err != nil:
-		return nil, err
-	case (l.table == "") == (l.delta == ""):
-		return nil, errorAt(at, "a load needs either into, the name of a table, or delta, the path of a Delta table")
-	case l.mode == "":
-		return nil, errorAt(at, "a load needs a mode: append, overwrite, upsert, cdc, scd2, history or create")
-	case l.delta != "" && (l.mode == "scd2" || l.mode == "history"):
-		return nil, errorAt(fields.get("mode"), "a Delta table cannot be kept as %s; use a table of the lake", l.mode)
-	}
-	if l.options.As = mergeTypes[l.mode]; l.options.As != "" {
-		l.options.Apply = scd.Changes
-	}
-	for _, e := range fields {
-		name := e.key.Value
-		switch {
-		case slices.Contains([]string{kindLoad, "into", "delta", "mode", "safeguards"}, name) || isNull(e.value):
-		case l.delta != "" && !slices.Contains([]string{"keys", "sequence_column", "partitioned_by", "create", "evolve_schema", "on_empty_source"}, name):
-			return nil, errorAt(e.key, "%s does not apply to a Delta table", name)
-		case l.options.As == "" && !l.takesWithoutMerge(name, optionText(e.value)):
-			return nil, errorAt(e.key, "%s does not apply to the mode %s", name, l.mode)
-		case name == "partitioned_by" || name == "sorted_by":
-			terms, err := fields.texts(name)
-			if err = cmp.Or(err, l.options.Set(name, strings.Join(terms, ", "))); err != nil {
-				return nil, err
-			}
-		default:
-			if err := l.options.Set(name, optionText(e.value)); err != nil {
-				return nil, errorAt(e.value, "%w", err)
-			}
-		}
-	}
-	l.create = l.options.Create || l.mode == "create"
-	return l, nil
-}
-
-func (l *load) takesWithoutMerge(option, value string) bool {
-	var alone scd.Options
-	return option == "create" || l.mode == "overwrite" && (option == "where" || option == "on_empty_source") || alone.Set(option, value) != nil || alone.Validate() == nil
-}
 
 // runLoad writes the rows of the step's input, which then stands for its table.
 func (p *pass) runLoad(n *node) error {
@@ -123,6 +46,7 @@ func (p *pass) runLoad(n *node) error {
 		return err
 	}
 	n.tally = p.conn.NewTally()
+	source.countIn(n.tally)
 	var result change.Result
 	if n.figures.Target = l.table + l.delta; l.delta != "" {
 		result, err = p.writeDelta(&l, source, n)
@@ -133,27 +57,13 @@ func (p *pass) runLoad(n *node) error {
 	return err
 }
 
-// offer has a scope know the source by sourceName, less the marks of validate that the target does not keep.
-func (n *node) offer(scope *bind.Scope, source *rows, keeps func(column string) bool) string {
-	columns := slices.DeleteFunc(types.Names(source.columns), func(name string) bool { return transform.IsMark(name) && !keeps(name) })
-	named := source.Named
-	named.Finish = func(sql string) string {
-		if sql = source.Finish(sql); n != nil {
-			sql = n.tally.Around(sql, source.verdict())
-		}
-		return "SELECT " + quote.Names(columns) + " FROM (" + sql + ")"
-	}
-	scope.Named = func(name string) (*bind.Named, error) { return map[string]*bind.Named{sourceName: &named}[name], nil }
-	return "FROM " + quote.Name(sourceName)
-}
-
-// write loads a table of the lake. Step is nil for the rows that a step rejects, which keep their marks.
+// write loads a table of the lake. If the step is no load, the rows are those that it rejects, and keep their marks.
 func (p *pass) write(l *load, source *rows, step *node) (result change.Result, err error) {
 	name, err := syntax.ParseName(p.conn, l.table)
 	if err != nil {
 		return result, err
 	}
-	w := p.lake.Writer()
+	w := p.writer()
 	if l.create && len(name) == 2 && !strings.EqualFold(name[0], catalog.TempName) && !strings.EqualFold(name[0], catalog.Name) {
 		if schema, err := w.FindSchema(p.ctx, name[:1]); schema == "" {
 			if err = cmp.Or(err, ddl.CreateSchema(p.ctx, w.Scope, &syntax.CreateSchema{Schema: name[:1]})); err != nil {
@@ -171,8 +81,8 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 		return result, fault.AlreadyExists.Errorf("table %s already exists, and the mode is create", table.Ident)
 	}
 	ingest := &dml.Ingest{Table: name, Temporary: table != nil && table.Ident.Schema == catalog.TempSchema, Create: l.create, Append: true, Options: l.options}
-	ingest.Query = step.offer(w.Scope, source, func(column string) bool {
-		return step == nil || table != nil && quote.Match(column, types.FieldNames(table.Schema.Fields())) >= 0
+	ingest.Query = source.offer(w.Scope, func(column string) bool {
+		return step.load == nil || table != nil && quote.Match(column, types.FieldNames(table.Schema.Fields())) >= 0
 	})
 	options := &ingest.Options
 	if w.OnEmptySource = cmp.Or(options.OnEmptySource, w.OnEmptySource); p.checking {
@@ -200,7 +110,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 	if table, err = w.Writable(p.ctx, name); err != nil {
 		return result, err
 	}
-	if p.writes(table.Ident); step != nil {
+	if step.writes = append(step.writes, table.Ident); step.load != nil {
 		step.out = &rows{Named: bind.Named{Query: "FROM " + name.SQL(), Finish: asItIs, Keys: options.Keys, Stored: true}}
 		step.reads = []catalog.Ident{table.Ident}
 	}
@@ -209,7 +119,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 
 // writeDelta stores the files of a Delta table's next version, which is committed after the lake's.
 func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, error) {
-	w, o := p.lake.Writer(), l.options
+	w, o := p.writer(), l.options
 	target := deltawrite.Target{
 		Path: l.delta, Mode: deltawrite.Mode(l.mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn,
 		Create: l.create, Exact: true, EvolveSchema: o.EvolveSchema, OnEmptySource: cmp.Or(o.OnEmptySource, w.OnEmptySource),
@@ -225,7 +135,7 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 	if p.checking {
 		target.OnEmptySource = "skip"
 	}
-	pending, err := deltawrite.Prepare(p.ctx, w.Scope, w.Files, target, step.offer(w.Scope, source, func(string) bool { return false }))
+	pending, err := deltawrite.Prepare(p.ctx, w.Scope, w.Files, target, source.offer(w.Scope, func(string) bool { return false }))
 	if err != nil {
 		return change.Result{}, err
 	}
@@ -239,4 +149,14 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 type pendingDelta struct {
 	step *Step
 	*deltawrite.Pending
+}
+
+// commitDeltas follows the lake's commit, after which a cancellation would only leave the run half done.
+func (p *pass) commitDeltas(ctx context.Context) error {
+	for _, pending := range p.deltas {
+		if err := pending.Commit(context.WithoutCancel(ctx)); err != nil {
+			return pending.step.Blame(fault.OutcomeUnknown.Errorf("the lake's tables and the Delta tables before this one are committed, but: %s", err.Error()))
+		}
+	}
+	return nil
 }

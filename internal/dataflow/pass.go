@@ -12,6 +12,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/bind"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/quote"
@@ -22,13 +23,11 @@ import (
 // pass is one walk through a flow, in the order of the file, except that a step comes after those that it reads.
 type pass struct {
 	*Run
-	ctx  context.Context
-	lake Lake
-	conn *duckdb.Conn
+	ctx    context.Context
+	writer func() *dml.Runner
+	conn   *duckdb.Conn
 	// checking gives each step no rows.
 	checking bool
-	// staged are the steps to compute on their own.
-	staged func(*Step) bool
 
 	nodes map[*Step]*node
 	// open are the steps under way, the outermost first, and done the others in their order.
@@ -36,14 +35,12 @@ type pass struct {
 	statements int64
 	tables     []string
 	deltas     []pendingDelta
-	// unsure says that some columns are known only once there are rows.
-	unsure bool
 }
 
 // node is a step in one pass.
 type node struct {
 	*Step
-	figures *Figures
+	figures *figures
 	// out is nil for a Delta load.
 	out   *rows
 	tally *duckdb.Tally
@@ -55,33 +52,6 @@ type node struct {
 	peeks, unchecked bool
 	// rereads says that one mention of an input may read it several times.
 	rereads, counted bool
-}
-
-// rows are what a step hands on.
-type rows struct {
-	bind.Named
-	columns []types.Column
-}
-
-func asItIs(sql string) string { return sql }
-
-func (r *rows) has(columns ...string) bool {
-	return !slices.ContainsFunc(columns, func(name string) bool { return quote.Match(name, types.Names(r.columns)) < 0 })
-}
-
-// The classes of a tally.
-const (
-	unjudged = iota
-	passed
-	warned
-	failed
-)
-
-func (r *rows) verdict() string {
-	if !r.has(transform.ValidationColumn) {
-		return fmt.Sprint(unjudged)
-	}
-	return fmt.Sprintf("CASE CAST(%s AS VARCHAR) WHEN 'PASS' THEN %d WHEN 'WARN' THEN %d WHEN 'FAIL' THEN %d ELSE %d END", transform.ValidationColumn, passed, warned, failed, unjudged)
 }
 
 var rereading = regexp.MustCompile(`(?i)\bRECURSIVE\b|\bNOT\s+MATERIALIZED\b`)
@@ -117,18 +87,13 @@ func (p *pass) visit(step *Step) (*node, error) {
 	}
 	// A table that is missing may be one that a load which could not be checked would make.
 	if p.checking && (errors.Is(err, errUnchecked) || p.skippedLoad() && errors.Is(err, fault.NotFound)) {
-		n.unchecked, n.figures.unchecked, p.unsure, err = true, true, true, nil
+		n.unchecked, err = true, nil
 	}
 	return n, step.Blame(err)
 }
 
 func (p *pass) skippedLoad() bool {
 	return slices.ContainsFunc(p.done, func(n *node) bool { return n.unchecked && (n.load != nil || n.rejects != "") })
-}
-
-func (p *pass) writes(table catalog.Ident) {
-	n := p.open[len(p.open)-1]
-	n.writes = append(n.writes, table)
 }
 
 // namesFor resolves the steps that one reads. Its own name is left to the tables.
@@ -153,7 +118,7 @@ func (p *pass) namesFor(reader *node) bind.Names {
 
 // describe binds a step's query, and so visits the steps that it reads.
 func (p *pass) describe(n *node, sql string) (*rows, error) {
-	scope := p.lake.Writer().Scope
+	scope := p.writer().Scope
 	scope.Named = p.namesFor(n)
 	q, err := scope.Bind(p.ctx, sql)
 	if err != nil {
@@ -223,20 +188,20 @@ func (p *pass) run(n *node) error {
 		return errUnchecked
 	}
 	n.tally, n.out = p.conn.NewTally(), r
-	inner, verdict := r.Finish, r.verdict()
-	r.Finish = func(sql string) string { return n.tally.Around(inner(sql), verdict) }
+	uncounted := r.Finish
+	r.countIn(n.tally)
 	if p.checking {
 		r.Query, r.Stored, r.Finish = "", false, func(string) string { return types.NoRows(r.columns) }
 	}
-	if p.checking || p.staged(n.Step) {
+	if p.checking || !p.plan.fused[n.Step] {
 		err = p.statementFrom(start, n, func() (err error) {
 			switch {
 			case p.checking:
 			case r.Stored:
 				err = p.stage(new(*r), true)
-				r.Finish = inner
+				r.Finish = uncounted
 			default:
-				err = p.stage(r, p.plan != nil && len(p.plan.readers[n.Step]) == 0 && n.rejects == "")
+				err = p.stage(r, p.plan.unread[n.Step] && n.rejects == "")
 			}
 			if err == nil && n.rejects != "" {
 				err = p.reject(n, r)
@@ -254,8 +219,8 @@ func (p *pass) run(n *node) error {
 
 // stage computes rows into a table, which they are then read from. If nobody reads them, it only counts them.
 func (p *pass) stage(r *rows, unread bool) error {
-	scope := p.lake.Writer().Scope
-	query := (*node)(nil).offer(scope, r, func(string) bool { return true })
+	scope := p.writer().Scope
+	query := r.offer(scope, func(string) bool { return true })
 	if unread {
 		query = "SELECT count(*) " + query
 	}

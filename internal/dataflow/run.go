@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/fault"
 	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/mergerule"
 	"github.com/flightlake/flightlake/internal/syntax"
 )
 
@@ -36,12 +38,6 @@ type Config struct {
 	Addresses *address.Service
 }
 
-// Lake is the transaction of a run.
-type Lake interface {
-	// Writer returns a new one, for one statement.
-	Writer() *dml.Runner
-}
-
 // Run is one call of a flow. Its Compute may be repeated in a new transaction.
 type Run struct {
 	config Config
@@ -50,11 +46,11 @@ type Run struct {
 	inputs            map[string]string
 	dryRun, checkOnly bool
 
-	record *Record
-	// plan is nil if the check could not see every step.
-	plan     *plan
-	last     *pass
-	verdicts address.Memory
+	record *record
+	plan   plan
+	// check is the latest first pass, and last the pass that may still hold tables and files.
+	check, last *pass
+	verdicts    address.Memory
 }
 
 // Start reads a call's arguments and its flow. The caller must see to End.
@@ -80,7 +76,7 @@ func Start(ctx context.Context, config Config, scope *bind.Scope, call *syntax.P
 		}
 	}
 	stem := strings.TrimSuffix(filepath.Base(cmp.Or(args["file_name"], "flow")), filepath.Ext(args["file_name"]))
-	if r.record = newRecord(cmp.Or(r.flow.Name, stem), scope.User.Name, r.flow); !r.checkOnly {
+	if r.record = newRecord(cmp.Or(r.flow.name, stem), scope.User.Name, r.flow); !r.checkOnly {
 		config.History.note(r.record)
 	}
 	return r, nil
@@ -93,24 +89,24 @@ func textsOf(argument, object string) (map[string]string, error) {
 	}
 	texts := map[string]string{}
 	for name, value := range values {
-		if text := string(value); text != "null" {
-			_ = json.Unmarshal(value, &text) // It leaves text alone unless the value is a string.
-			texts[name] = text
+		if string(value) != "null" {
+			texts[name] = mergerule.ValueText(value)
 		}
 	}
 	return texts, nil
 }
 
 // Compute checks the flow, and then runs it. It reports whether the transaction is to be committed.
-func (r *Run) Compute(ctx context.Context, lake Lake) (commit bool, err error) {
+// Each call of writer returns a new one in that transaction, for one statement.
+func (r *Run) Compute(ctx context.Context, writer func() *dml.Runner) (commit bool, err error) {
 	if r.last != nil {
 		if err := r.last.release(); err != nil {
 			return false, err
 		}
 	}
-	scope := lake.Writer().Scope
-	start, check := scope.Txn.Savepoint(), r.newPass(ctx, lake, scope)
-	check.checking = true
+	scope := writer().Scope
+	start, check := scope.Txn.Savepoint(), r.newPass(ctx, writer, scope)
+	r.check, check.checking = check, true
 	err = check.walk()
 	if r.record.forgetCounts(); err != nil {
 		return false, err
@@ -119,11 +115,8 @@ func (r *Run) Compute(ctx context.Context, lake Lake) (commit bool, err error) {
 	if err := check.release(); err != nil || r.checkOnly {
 		return false, err
 	}
-	if r.plan = nil; !check.unsure {
-		r.plan = newPlan(check.done)
-	}
-	p := r.newPass(ctx, lake, scope)
-	p.staged = func(step *Step) bool { return r.plan == nil || r.plan.staged[step] }
+	r.plan = newPlan(check.done)
+	p := r.newPass(ctx, writer, scope)
 	for _, n := range check.done { // In this order, no step has to wait for another.
 		r.config.History.note(r.record)
 		if _, err := p.visit(n.Step); err != nil {
@@ -133,32 +126,46 @@ func (r *Run) Compute(ctx context.Context, lake Lake) (commit bool, err error) {
 	return !r.dryRun, nil
 }
 
-func (r *Run) newPass(ctx context.Context, lake Lake, scope *bind.Scope) *pass {
-	r.last = &pass{Run: r, ctx: ctx, lake: lake, conn: scope.Conn, nodes: map[*Step]*node{}}
+func (r *Run) newPass(ctx context.Context, writer func() *dml.Runner, scope *bind.Scope) *pass {
+	r.last = &pass{Run: r, ctx: ctx, writer: writer, conn: scope.Conn, nodes: map[*Step]*node{}}
 	return r.last
 }
 
 // End takes the outcome of the lake's commit, commits the Delta tables if that is good, and records the run.
 func (r *Run) End(ctx context.Context, err error) ([][]any, error) {
-	state := map[bool]string{true: stateDryRun, false: stateCommitted}[r.dryRun]
-	if p := r.last; p != nil {
-		for i := 0; i < len(p.deltas) && err == nil && !r.dryRun; i++ {
-			// With the lake committed, a cancellation would only leave the run half done.
-			if err = p.deltas[i].Commit(context.WithoutCancel(ctx)); err != nil {
-				state, err = statePartial, p.deltas[i].step.Blame(fault.OutcomeUnknown.Errorf(
-					"the lake's tables and the Delta tables before this one are committed, but: %s", err.Error()))
-			}
+	state := stateCommitted
+	switch {
+	case errors.Is(err, fault.OutcomeUnknown):
+		state = stateUnknown
+	case err != nil:
+		state = stateFailed
+	case r.dryRun:
+		state = stateDryRun
+	default:
+		if err = r.last.commitDeltas(ctx); err != nil {
+			state = statePartial
 		}
-		_ = p.release() // The connection's end frees its tables too.
+	}
+	if r.last != nil {
+		_ = r.last.release() // The connection's end frees its tables too.
 	}
 	if !r.checkOnly {
-		r.config.History.end(r.record, state, err)
+		r.record.end(state, err)
+		r.config.History.keep(r.record)
 	}
 	report := r.record.report()
-	for i, f := range r.record.Steps {
-		report[i] = append(report[i], map[bool]any{true: "checked only as it runs"}[f.unchecked])
+	for i, step := range r.flow.Steps {
+		report[i] = append(report[i], r.noteOn(step))
 	}
 	return report, err
+}
+
+// noteOn returns the last column of a step's row in the Report.
+func (r *Run) noteOn(step *Step) any {
+	if r.check != nil && r.check.nodes[step] != nil && r.check.nodes[step].unchecked {
+		return "checked only as it runs"
+	}
+	return nil
 }
 
 // Changed adds up what the loads did.

@@ -30,8 +30,8 @@ type Flow struct {
 	Parameters        map[string]string
 	DryRun, CheckOnly bool
 	Stdin             io.Reader
-	// Note is told what was assumed about the files.
-	Note func(string)
+	// Notes say what Run assumed about the files, also if it failed.
+	Notes []string
 
 	sending atomic.Pointer[Job]
 }
@@ -43,6 +43,11 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 		return nil, err
 	}
 	inputs := map[string]string{}
+	defer func() {
+		for _, table := range inputs {
+			_, _ = client.Texts(context.WithoutCancel(ctx), lake, "DROP TABLE "+table+" PURGE") // The session's end drops it too.
+		}
+	}()
 	for _, step := range parsed.Steps {
 		if step.File == nil {
 			continue
@@ -53,13 +58,12 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 		outcome, err := job.Run(ctx, lake)
 		f.sending.Store(nil)
 		for _, note := range outcome.Notes {
-			f.Note(step.Name + ": " + asKeys(note))
+			f.Notes = append(f.Notes, step.Name+": "+asKeys(note))
 		}
 		if err != nil {
 			return nil, step.Blame(cmp.Or(fault.KindOf(err), fault.Invalid).Errorf("%s", asKeys(strings.TrimPrefix(err.Error(), "nothing was loaded: "))))
 		}
 		inputs[step.Name] = "temp." + job.Table
-		defer client.Texts(context.WithoutCancel(ctx), lake, "DROP TABLE "+inputs[step.Name]+" PURGE") //nolint:errcheck // The session's end drops it too.
 	}
 	call := fmt.Sprintf("CALL %s(%s, parameters => %s, inputs => %s, dry_run => %v, check_only => %v, file_name => %s)",
 		dataflow.Procedure, quote.Text(f.Text), jsonText(f.Parameters), jsonText(inputs), f.DryRun, f.CheckOnly, quote.Text(f.Path))
@@ -70,7 +74,8 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 	return report, err
 }
 
-var flagName = regexp.MustCompile(`(^|[ (])--([a-z-]+)(?: ([^\s=]+)=([A-Z]+))?`)
+// flagName also matches a quoted value, so that nothing within that is taken for a flag.
+var flagName = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|(^|[ (])--([a-z-]+)(?: ([^\s=]+)=([A-Z]+))?`)
 
 // asKeys respells the flags that a reader's advice names as the keys of a file step.
 func asKeys(advice string) string {
@@ -78,6 +83,8 @@ func asKeys(advice string) string {
 		parts := flagName.FindStringSubmatch(flag)
 		key := cmp.Or(map[string]string{"type": "types", "input-format": "format"}[parts[2]], strings.ReplaceAll(parts[2], "-", "_"))
 		switch {
+		case key == "":
+			return flag
 		case parts[3] != "":
 			return fmt.Sprintf("%s%s: {%s: %s}", parts[1], key, parts[3], parts[4])
 		case key == "no_header":
@@ -96,9 +103,9 @@ func (f *Flow) jobFor(file *dataflow.File) *Job {
 	job := &Job{
 		Table: "flow_input_" + strings.ToLower(rand.Text()), Temporary: true, Mode: engine.Create, Stdin: f.Stdin, Types: file.Types,
 		Reading: tabular.Options{
-			Format: strings.ToLower(file.Format), Encoding: file.Encoding, Separator: file.Separator, NoQuotes: file.NoQuotes, Backslashes: file.Backslashes,
+			Format: file.Format, Encoding: file.Encoding, Separator: file.Separator, NoQuotes: file.NoQuotes, Backslashes: file.Backslashes,
 			Skip: file.Skip, SkipFooter: file.SkipFooter, Header: file.Header, Columns: file.Columns, KeepNames: file.KeepNames, PadShortRows: file.PadShortRows,
-			Trim: file.Trim, Null: file.Null, Decimal: strings.ToLower(file.Decimal), DateOrder: strings.ToLower(file.DateOrder), RowsAt: file.RowsAt,
+			Trim: file.Trim, Null: file.Null, Decimal: file.Decimal, DateOrder: file.DateOrder, RowsAt: file.RowsAt,
 		},
 	}
 	for _, path := range file.Paths {
