@@ -54,7 +54,7 @@ func (w *write) commitFlow(run *dataflow.Run, exclusive []catalog.Ident) (writte
 		return nil, err
 	}
 	defer txn.Rollback()
-	if wanted, err := run.Compute(w.ctx, flowLake{w, txn}.Writer); !wanted {
+	if wanted, err := run.Compute(w.ctx, func() *dml.Runner { return w.runner(txn) }); !wanted {
 		return exclusive, err
 	}
 	if err := w.checkRights(txn, 0); err != nil {
@@ -67,10 +67,3 @@ func (w *write) commitFlow(run *dataflow.Run, exclusive []catalog.Ident) (writte
 	}
 	return written, err
 }
-
-type flowLake struct {
-	w   *write
-	txn *commit.Txn
-}
-
-func (l flowLake) Writer() *dml.Runner { return l.w.runner(l.txn) }

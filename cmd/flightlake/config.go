@@ -15,6 +15,7 @@ const hidden = "(hidden)"
 
 var (
 	addressPassword = regexp.MustCompile(`(://[^:/@]*:).*(@)|(password=)[^&]*`)
+	sparkToken      = regexp.MustCompile(`(?i)(;token=)[^;]*`)
 	secretSettings  = []string{"password", "sync-conninfo", "address-key", "cluster-key"}
 	secretProperty  = regexp.MustCompile(`(?i)secret|passw|token$|credential|sse\.key|^header\.`)
 )
@@ -34,6 +35,7 @@ func (c *configCommand) Run(std streams, command *kong.Context) error {
 	s.Threads, s.WriterThreads, s.MaxQueries = config.Threads, config.WriterThreads, config.MaxQueries
 	s.FileCacheDir, s.Place.Catalog = config.FileCacheDir, addressPassword.ReplaceAllString(config.Catalog, "${1}${3}"+hidden+"${2}")
 	s.AddressProvider, s.AddressURL = config.AddressService.Provider, config.AddressService.URL
+	s.SparkURL = sparkToken.ReplaceAllString(s.SparkURL, "${1}"+hidden)
 	for key := range s.CatalogProperty {
 		if secretProperty.MatchString(key) {
 			s.CatalogProperty[key] = hidden
