@@ -107,11 +107,11 @@ func (e *Engine) checkWarehouse() error {
 
 // sharedProperties are those that clients of the REST catalog need to find the files, and that are no secret.
 func (c Config) sharedProperties() map[string]string {
-	shared := map[string]string{}
-	if endpoint := cmp.Or(c.CatalogProperties["s3.endpoint"], os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")); endpoint != "" {
-		shared["s3.endpoint"], shared["s3.path-style-access"] = endpoint, cmp.Or(c.CatalogProperties["s3.path-style-access"], "true")
+	shared, given := map[string]string{}, c.s3Config().Properties
+	if endpoint := cmp.Or(given["s3.endpoint"], os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")); endpoint != "" {
+		shared["s3.endpoint"], shared["s3.path-style-access"] = endpoint, cmp.Or(given["s3.path-style-access"], "true")
 	}
-	if region := cmp.Or(c.CatalogProperties["s3.region"], c.CatalogProperties["client.region"], os.Getenv("AWS_REGION")); region != "" {
+	if region := cmp.Or(given["s3.region"], given["client.region"], os.Getenv("AWS_REGION")); region != "" {
 		shared["client.region"] = region
 	}
 	return shared
