@@ -131,12 +131,19 @@ func (h *history) transaction(t *rapid.T) {
 	h.onBoth(t, end)
 }
 
-func TestWritesAgreeWithDuckDB(t *testing.T) { checkWrites(t, engine.Config{}) }
-
-func TestWritesOnS3AgreeWithDuckDB(t *testing.T) {
-	config := laketest.StartS3(t, 0).Config(t.TempDir())
-	config.FileCache, config.RangedReadThreshold = &cache.Limits{}, 1
-	checkWrites(t, config)
+// With -full, as in CI, it also runs on S3.
+func TestWritesAgreeWithDuckDB(t *testing.T) {
+	t.Parallel()
+	for _, place := range sized([]string{"disk"}, []string{"disk", "s3"}) {
+		t.Run(place, func(t *testing.T) {
+			var config engine.Config
+			if place == "s3" {
+				config = laketest.StartS3(t, 0).Config(t.TempDir())
+				config.FileCache, config.RangedReadThreshold = &cache.Limits{}, 1
+			}
+			checkWrites(t, config)
+		})
+	}
 }
 
 func checkWrites(t *testing.T, config engine.Config) {
