@@ -53,7 +53,7 @@ func BenchmarkSparkPassThrough(b *testing.B) {
 				return timed(func() { rows = run() }), answer{{rows: rows}}
 			}
 		}
-		race(b, work[0], 5, contender{run: counted(func() int64 { return s.drain(work[1]) })},
+		race(b, work[0], 21, contender{run: counted(func() int64 { return s.drain(work[1]) })},
 			contender{name: "direct", target: target{atMost: 1.1}, run: counted(func() int64 {
 				frame, err := direct.Sql(b.Context(), work[1])
 				require.NoError(b, err)
