@@ -48,7 +48,7 @@ func (b restBoard) Advance(ctx context.Context, from int64, holder string) error
 	properties := iceberg.Properties{string(slotPrefix + HolderSlot): holder}
 	if from > 0 {
 		return b.post(ctx, b.path(boardTable, "table"), during(from,
-			table.NewAddSchemaUpdate(termSchema(from+1)), table.NewSetCurrentSchemaUpdate(justAdded), table.NewSetPropertiesUpdate(properties)))
+			table.NewAddSchemaUpdate(termSchema(from+1)), table.NewSetCurrentSchemaUpdate(JustAdded), table.NewSetPropertiesUpdate(properties)))
 	}
 	// Servers differ in how they refuse the second of two who create it at once.
 	schemaErr := b.change(ctx, http.MethodPost, "/namespaces", restwire.NamespaceInfo{Namespace: restwire.NamespaceOf(boardTable.Schema), Properties: map[string]string{}})

@@ -18,8 +18,8 @@ import (
 	"github.com/flightlake/flightlake/internal/restwire"
 )
 
-// justAdded is the id by which an update names what an earlier one added.
-const justAdded = -1
+// JustAdded is the id by which an update names what an earlier one added.
+const JustAdded = -1
 
 // change sends one, and takes for stale whatever says that the catalog is not as it was, or is too busy.
 func (r *rest) change(ctx context.Context, method, path string, message any) error {
@@ -89,7 +89,7 @@ func commitOf(swap Swap) restwire.CommitTable {
 	return commit
 }
 
-// withExactIDs replaces justAdded, which Java's servers refuse if the table had that schema, spec or order before.
+// withExactIDs replaces JustAdded, which Java's servers refuse if the table had that schema, spec or order before.
 func withExactIDs(swap Swap) table.Updates {
 	updates, next := slices.Clone(swap.Updates), swap.Next.Metadata
 	if !slices.ContainsFunc(updates, func(u table.Update) bool {
@@ -141,9 +141,9 @@ func unchanged(base, next table.Metadata) table.Requirements {
 func creation(m table.Metadata) table.Updates {
 	updates := table.Updates{
 		table.NewAssignUUIDUpdate(m.TableUUID()), table.NewUpgradeFormatVersionUpdate(m.Version()),
-		table.NewAddSchemaUpdate(m.CurrentSchema()), table.NewSetCurrentSchemaUpdate(justAdded),
-		table.NewAddPartitionSpecUpdate(new(m.PartitionSpec()), true), table.NewSetDefaultSpecUpdate(justAdded),
-		table.NewAddSortOrderUpdate(new(m.SortOrder())), table.NewSetDefaultSortOrderUpdate(justAdded),
+		table.NewAddSchemaUpdate(m.CurrentSchema()), table.NewSetCurrentSchemaUpdate(JustAdded),
+		table.NewAddPartitionSpecUpdate(new(m.PartitionSpec()), true), table.NewSetDefaultSpecUpdate(JustAdded),
+		table.NewAddSortOrderUpdate(new(m.SortOrder())), table.NewSetDefaultSortOrderUpdate(JustAdded),
 		table.NewSetLocationUpdate(m.Location()), table.NewSetPropertiesUpdate(m.Properties()),
 	}
 	for _, snapshot := range slices.SortedFunc(slices.Values(m.Snapshots()), func(a, b table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) }) {
@@ -162,10 +162,10 @@ func viewCommitOf(base, next *Table) restwire.CommitView {
 		Updates:      view.Updates{view.NewSetPropertiesUpdate(next.Properties())},
 	}
 	if base.View.SchemasByID()[version.SchemaID] == nil {
-		commit.Updates, version.SchemaID = append(commit.Updates, view.NewAddSchemaUpdate(next.Schema)), justAdded
+		commit.Updates, version.SchemaID = append(commit.Updates, view.NewAddSchemaUpdate(next.Schema)), JustAdded
 	}
 	if !slices.ContainsFunc(base.View.Versions(), func(old *view.Version) bool { return old.VersionID == version.VersionID }) {
-		commit.Updates = append(commit.Updates, view.NewAddViewVersionUpdate(&version), view.NewSetCurrentVersionUpdate(justAdded))
+		commit.Updates = append(commit.Updates, view.NewAddViewVersionUpdate(&version), view.NewSetCurrentVersionUpdate(JustAdded))
 	} else if base.View.CurrentVersionID() != version.VersionID {
 		commit.Updates = append(commit.Updates, view.NewSetCurrentVersionUpdate(version.VersionID))
 	}

@@ -211,8 +211,17 @@ func (a *Area) referenced(ctx context.Context, listed map[string]bool) (Files, e
 	return keep, nil
 }
 
-// Purge has the files of a table or view that the transaction drops deleted once it has committed.
+// Purge drops a table or view, and has its files deleted once the transaction has committed.
 func Purge(ctx context.Context, txn *commit.Txn, t *catalog.Table) error {
+	txn.Drop(t.Ident)
+	// A view has no rows, so where its files are in doubt they can just stay.
+	if err := deleteAfterCommit(ctx, txn, t); t.View == nil {
+		return err
+	}
+	return nil
+}
+
+func deleteAfterCommit(ctx context.Context, txn *commit.Txn, t *catalog.Table) error {
 	a, err := Claim(ctx, txn, t)
 	if err != nil {
 		return err

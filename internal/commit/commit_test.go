@@ -212,7 +212,6 @@ func TestAnAppendAssertsTheSchemaAndTheTable(t *testing.T) {
 
 	pending = a.adding("a")
 	txn, current = b.begin()
-	txn.Drop(ident)
 	require.NoError(t, cleanup.Purge(t.Context(), txn, current))
 	require.NoError(t, txn.Commit(t.Context()))
 	require.ErrorContains(t, pending.Commit(t.Context()), "dropped")

@@ -65,7 +65,7 @@ func alterResolved(ctx context.Context, scope *bind.Scope, t *catalog.Table, act
 	case syntax.SetSorting:
 		var order table.SortOrder
 		order, err = sortOrder(t.Schema, action.Terms)
-		updates = []table.Update{table.NewAddSortOrderUpdate(&order), table.NewSetDefaultSortOrderUpdate(justAdded)}
+		updates = []table.Update{table.NewAddSortOrderUpdate(&order), table.NewSetDefaultSortOrderUpdate(catalog.JustAdded)}
 	case syntax.SetProperties:
 		if err = PermitProperties(scope, t, action); err == nil {
 			updates, err = setProperties(t, action)
@@ -115,5 +115,5 @@ func setPartitioning(t *catalog.Table, terms []syntax.Term) ([]table.Update, err
 		return nil, fault.Unsupported.Errorf("format version 1 cannot replace a partition spec; first SET ('format-version' = '2')")
 	}
 	spec, err := partitionSpec(t.Schema, terms, t.Metadata)
-	return []table.Update{table.NewAddPartitionSpecUpdate(&spec, false), table.NewSetDefaultSpecUpdate(justAdded)}, err
+	return []table.Update{table.NewAddPartitionSpecUpdate(&spec, false), table.NewSetDefaultSpecUpdate(catalog.JustAdded)}, err
 }

@@ -120,7 +120,7 @@ func newSchema(t *catalog.Table, fields []iceberg.NestedField) ([]table.Update, 
 			}
 		}
 	}
-	return []table.Update{table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(justAdded)}, nil
+	return []table.Update{table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(catalog.JustAdded)}, nil
 }
 
 // builderFor makes fields to add to a table.

@@ -96,12 +96,7 @@ func DropTable(ctx context.Context, scope *bind.Scope, drop *syntax.DropTable) (
 	case drop.View != (table.View != nil) && table.Schema != nil:
 		return nil, fault.Invalid.Errorf("%s is a %s; use DROP %s", table.Ident, table.Kind(), strings.ToUpper(table.Kind()))
 	case drop.Purge || temporary || table.View != nil:
-		scope.Txn.Drop(table.Ident)
-		// A view has no rows, so where its files are in doubt they can just stay.
-		if err := cleanup.Purge(ctx, scope.Txn, table); err != nil && table.View == nil {
-			return nil, err
-		}
-		return nil, nil
+		return nil, cleanup.Purge(ctx, scope.Txn, table)
 	}
 	return dropKeeping(scope, table), nil
 }

@@ -20,11 +20,7 @@ import (
 	"github.com/flightlake/flightlake/internal/types"
 )
 
-const (
-	defaultFormatVersion = 2
-	// justAdded is the id by which an update names the schema, spec or order that the last one added.
-	justAdded = -1
-)
+const defaultFormatVersion = 2
 
 // Definition is a table to create, or to put in place of another.
 type Definition struct {
@@ -152,9 +148,9 @@ func (d *Definition) replacement(version int, schema *iceberg.Schema, spec *iceb
 	delete(properties, table.PropertyFormatVersion)
 	updates := []table.Update{
 		table.NewUpgradeFormatVersionUpdate(version),
-		table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(justAdded),
-		table.NewAddPartitionSpecUpdate(spec, false), table.NewSetDefaultSpecUpdate(justAdded),
-		table.NewAddSortOrderUpdate(order), table.NewSetDefaultSortOrderUpdate(justAdded),
+		table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(catalog.JustAdded),
+		table.NewAddPartitionSpecUpdate(spec, false), table.NewSetDefaultSpecUpdate(catalog.JustAdded),
+		table.NewAddSortOrderUpdate(order), table.NewSetDefaultSortOrderUpdate(catalog.JustAdded),
 		table.NewSetPropertiesUpdate(properties),
 	}
 	if _, stated := d.Properties[bind.KeysProperty]; !stated { // The old keys named old columns.

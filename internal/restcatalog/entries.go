@@ -94,12 +94,10 @@ func (c *call) drop() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Txn.Drop(t.Ident); purge || t.View != nil {
-		// A view has no rows, so where its files are in doubt they can just stay.
-		if err := cleanup.Purge(c.ctx, c.Txn, t); err != nil && t.View == nil {
-			return nil, err
-		}
+	if purge || t.View != nil {
+		return nil, cleanup.Purge(c.ctx, c.Txn, t)
 	}
+	c.Txn.Drop(t.Ident)
 	return nil, nil
 }
 
