@@ -20,14 +20,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-
-	"github.com/flightlake/flightlake/internal/fault"
-
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/fault"
 )
 
 // The defaults of a Config.
@@ -152,9 +150,15 @@ func (s *Server) unary(ctx context.Context, request any, info *grpc.UnaryServerI
 }
 
 func (s *Server) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	return s.call(stream.Context(), info.FullMethod, func(ctx context.Context) error {
+	admitted := false
+	err := s.call(stream.Context(), info.FullMethod, func(ctx context.Context) error {
+		admitted = true
 		return handle(server, streamWithContext{stream, ctx})
 	})
+	if !admitted && info.FullMethod == flightMethods+"DoPut" {
+		awaitCommand(stream)
+	}
+	return err
 }
 
 type streamWithContext struct {

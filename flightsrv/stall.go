@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
+	"google.golang.org/grpc"
 
 	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/parallel"
 )
 
 // crowdedShare of the timeout is enough while other statements wait.
@@ -93,4 +95,12 @@ func (in *incoming) Recv() (message *flight.FlightData, err error) {
 		return true
 	})
 	return message, cmp.Or(stalled, err)
+}
+
+// awaitCommand holds back the refusal of an upload until its first message has come. If the call is over
+// before that is sent, arrow-go's client, and so ADBC, reports a bare EOF and never asks for the reason.
+func awaitCommand(stream grpc.ServerStream) {
+	ctx, cancel := context.WithTimeout(stream.Context(), time.Second)
+	defer cancel()
+	_, _ = parallel.UnlessCancelled(ctx, func() (any, error) { return nil, stream.RecvMsg(new(flight.FlightData)) })
 }
