@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,7 +42,9 @@ func startPostgres(b *testing.B) *postgres {
 }
 
 func (pg *postgres) run(program string, arguments ...string) string {
-	command := exec.Command(laketest.Tools("servers", "bin", program), arguments...)
+	path, err := filepath.EvalSymlinks(laketest.Tools("servers", "bin", program)) // The user nobody may not reach the link.
+	require.NoError(pg.b, err)
+	command := exec.Command(path, arguments...)
 	if command.Dir = pg.dir; os.Geteuid() == 0 { // PostgreSQL refuses to run as root.
 		const nobody = 65534
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}

@@ -111,7 +111,7 @@ class Postgres:
         self.start()
 
     def run(self, program, *arguments):
-        command = [TOOLS / "servers/bin" / program, *arguments]
+        command = [(TOOLS / "servers/bin" / program).resolve(), *arguments]  # The user nobody may not reach the link.
         subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.owner)
 
     def start(self):
