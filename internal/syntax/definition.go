@@ -21,6 +21,9 @@ func (p *parser) create() any {
 		return &CreateSchema{p.name(), ifNotExists}
 	}
 	create := &CreateTable{Replace: p.accept("OR REPLACE"), Temporary: p.accept("TEMPORARY", "TEMP", "LOCAL TEMPORARY")}
+	if p.at("SCHEMA") {
+		p.unsupported("CREATE SCHEMA takes neither OR REPLACE nor TEMPORARY")
+	}
 	isView := p.objectKind("CREATE", "TABLE", "VIEW", "SCHEMA") == "VIEW"
 	create.IfNotExists = p.accept("IF NOT EXISTS")
 	create.Table = p.name()
@@ -259,6 +262,9 @@ func (p *parser) drop() any {
 		return &DropSchema{p.name(), ifExists, p.oneOf("CASCADE", "RESTRICT") == "CASCADE"}
 	}
 	drop := &DropTable{Temporary: p.accept("TEMPORARY", "TEMP")}
+	if p.at("SCHEMA") {
+		p.unsupported("DROP SCHEMA does not take TEMPORARY")
+	}
 	drop.View = p.objectKind("DROP", "TABLE", "VIEW", "SCHEMA") == "VIEW"
 	drop.IfExists = p.accept("IF EXISTS")
 	drop.Table = p.name()
