@@ -26,10 +26,16 @@ const (
 	maxGlueComment = 255
 )
 
+// glueClient is the SDK's client without its methods. The linker keeps every exported method of a type that
+// reflection can reach, and Glue has hundreds. So no field or interface holds a glue.Client, not even a paginator's.
+type glueClient glue.Client
+
 type glueRegistry struct {
-	client *glue.Client
+	client *glueClient
 	id     *string
 }
+
+func (g *glueRegistry) api() *glue.Client { return (*glue.Client)(g.client) }
 
 // OpenGlue connects to the AWS Glue Data Catalog.
 func OpenGlue(ctx context.Context, properties map[string]string, warehouse string, store storage.Store) (catalog.Lake, error) {
@@ -37,7 +43,7 @@ func OpenGlue(ctx context.Context, properties map[string]string, warehouse strin
 	if err != nil {
 		return nil, err
 	}
-	g := &glueRegistry{client: glue.NewFromConfig(config)}
+	g := &glueRegistry{client: (*glueClient)(glue.NewFromConfig(config))}
 	if id := properties["glue.id"]; id != "" {
 		g.id = &id
 	}
@@ -79,20 +85,21 @@ func changeFailure(_ any, err error) error {
 }
 
 func (g *glueRegistry) Schemas(ctx context.Context) (names []string, err error) {
-	for pages := glue.NewGetDatabasesPaginator(g.client, &glue.GetDatabasesInput{CatalogId: g.id}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
+	for input, more := (&glue.GetDatabasesInput{CatalogId: g.id}), true; more; {
+		page, err := g.api().GetDatabases(ctx, input)
 		if err != nil {
 			return nil, fault.Unavailable.Errorf("read the Glue catalog: %w", err)
 		}
 		for _, database := range page.DatabaseList {
 			names = append(names, aws.ToString(database.Name))
 		}
+		input.NextToken, more = page.NextToken, aws.ToString(page.NextToken) != ""
 	}
 	return names, nil
 }
 
 func (g *glueRegistry) CreateSchema(ctx context.Context, name string) error {
-	return changeFailure(g.client.CreateDatabase(ctx, &glue.CreateDatabaseInput{CatalogId: g.id, DatabaseInput: &gluetypes.DatabaseInput{Name: new(strings.ToLower(name))}}, once))
+	return changeFailure(g.api().CreateDatabase(ctx, &glue.CreateDatabaseInput{CatalogId: g.id, DatabaseInput: &gluetypes.DatabaseInput{Name: new(strings.ToLower(name))}}, once))
 }
 
 // DropSchema looks first, since Glue would drop the tables too, also those that are not Iceberg's.
@@ -103,16 +110,17 @@ func (g *glueRegistry) DropSchema(ctx context.Context, name string) error {
 	} else if len(all) > 0 {
 		return fault.Invalid.Errorf("schema %s still has the table %s", name, aws.ToString(all[0].Name))
 	}
-	return changeFailure(g.client.DeleteDatabase(ctx, &glue.DeleteDatabaseInput{CatalogId: g.id, Name: &name}, once))
+	return changeFailure(g.api().DeleteDatabase(ctx, &glue.DeleteDatabaseInput{CatalogId: g.id, Name: &name}, once))
 }
 
 func (g *glueRegistry) list(ctx context.Context, schema string) (all []gluetypes.Table, err error) {
-	for pages := glue.NewGetTablesPaginator(g.client, &glue.GetTablesInput{CatalogId: g.id, DatabaseName: &schema}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
+	for input, more := (&glue.GetTablesInput{CatalogId: g.id, DatabaseName: &schema}), true; more; {
+		page, err := g.api().GetTables(ctx, input)
 		if err != nil {
 			return nil, readFailure(err)
 		}
 		all = append(all, page.TableList...)
+		input.NextToken, more = page.NextToken, aws.ToString(page.NextToken) != ""
 	}
 	return all, nil
 }
@@ -129,7 +137,7 @@ func (g *glueRegistry) Tables(ctx context.Context, schema string) (map[string]bo
 }
 
 func (g *glueRegistry) get(ctx context.Context, schema, name string) (*gluetypes.Table, error) {
-	output, err := g.client.GetTable(ctx, &glue.GetTableInput{CatalogId: g.id, DatabaseName: &schema, Name: new(strings.ToLower(name))})
+	output, err := g.api().GetTable(ctx, &glue.GetTableInput{CatalogId: g.id, DatabaseName: &schema, Name: new(strings.ToLower(name))})
 	if err != nil {
 		return nil, readFailure(err)
 	}
@@ -173,17 +181,17 @@ func (g *glueRegistry) Swap(ctx context.Context, entry catalog.Entry) error {
 }
 
 func (g *glueRegistry) create(ctx context.Context, schema string, input *gluetypes.TableInput) error {
-	return changeFailure(g.client.CreateTable(ctx, &glue.CreateTableInput{CatalogId: g.id, DatabaseName: &schema, TableInput: input}, once))
+	return changeFailure(g.api().CreateTable(ctx, &glue.CreateTableInput{CatalogId: g.id, DatabaseName: &schema, TableInput: input}, once))
 }
 
 func (g *glueRegistry) update(ctx context.Context, t *gluetypes.Table, input *gluetypes.TableInput) error {
-	return changeFailure(g.client.UpdateTable(ctx, &glue.UpdateTableInput{
+	return changeFailure(g.api().UpdateTable(ctx, &glue.UpdateTableInput{
 		CatalogId: g.id, DatabaseName: t.DatabaseName, TableInput: input, VersionId: t.VersionId, SkipArchive: new(true),
 	}, once))
 }
 
 func (g *glueRegistry) delete(ctx context.Context, schema, name string) error {
-	return changeFailure(g.client.DeleteTable(ctx, &glue.DeleteTableInput{CatalogId: g.id, DatabaseName: &schema, Name: new(strings.ToLower(name))}, once))
+	return changeFailure(g.api().DeleteTable(ctx, &glue.DeleteTableInput{CatalogId: g.id, DatabaseName: &schema, Name: new(strings.ToLower(name))}, once))
 }
 
 // Rename takes three calls, since Glue has none for it. The second makes the old entry no table, so

@@ -36,9 +36,13 @@ type hive struct {
 }
 
 type hiveConn struct {
-	*hms.ThriftHiveMetastoreClient
+	calls  thrift.TClient
 	socket net.Conn
 }
+
+// hiveClient is made for each use of a connection. Were it a field of hive or hiveConn, reflection could reach
+// it, and the linker would keep every call that the metastore has.
+type hiveClient struct{ *hms.ThriftHiveMetastoreClient }
 
 // OpenHive returns the catalog of the Hive Metastore at thrift://HOST:PORT, of version 2.3 or later.
 func OpenHive(uri string, properties map[string]string, warehouse string, store storage.Store) (catalog.Lake, error) {
@@ -71,13 +75,13 @@ func (h *hive) dial(ctx context.Context) (*hiveConn, error) {
 	}
 	config := &thrift.TConfiguration{SocketTimeout: parallel.Patience}
 	protocol := thrift.NewTBinaryProtocolConf(thrift.NewTBufferedTransport(thrift.NewTSocketFromConnConf(socket, config), 64<<10), config)
-	return &hiveConn{hms.NewThriftHiveMetastoreClient(thrift.NewTStandardClient(protocol, protocol)), socket}, nil
+	return &hiveConn{thrift.NewTStandardClient(protocol, protocol), socket}, nil
 }
 
 // use lends a connection, and keeps it for the next call unless something went wrong.
-func (h *hive) use(ctx context.Context, conn *hiveConn, call func(*hiveConn) error) error {
+func (h *hive) use(ctx context.Context, conn *hiveConn, call func(hiveClient) error) error {
 	stop := context.AfterFunc(ctx, func() { _ = conn.socket.Close() })
-	err := call(conn)
+	err := call(hiveClient{hms.NewThriftHiveMetastoreClient(conn.calls)})
 	if stop() && (err == nil || errors.Is(err, errChanged)) {
 		select {
 		case h.idle <- conn:
@@ -90,7 +94,7 @@ func (h *hive) use(ctx context.Context, conn *hiveConn, call func(*hiveConn) err
 }
 
 // read may take an idle connection, which the metastore may have closed, since it can ask again.
-func (h *hive) read(ctx context.Context, call func(*hiveConn) error) error {
+func (h *hive) read(ctx context.Context, call func(hiveClient) error) error {
 	select {
 	case conn := <-h.idle:
 		if h.use(ctx, conn, call) == nil {
@@ -118,7 +122,7 @@ func is[E error](err error) bool {
 }
 
 // change leaves without a class what may have happened, as a MetaException may.
-func (h *hive) change(ctx context.Context, call func(*hiveConn) error) error {
+func (h *hive) change(ctx context.Context, call func(hiveClient) error) error {
 	conn, err := h.dial(ctx)
 	if err != nil {
 		return err
@@ -134,7 +138,7 @@ func (h *hive) change(ctx context.Context, call func(*hiveConn) error) error {
 }
 
 func (h *hive) Schemas(ctx context.Context) (names []string, err error) {
-	err = h.read(ctx, func(conn *hiveConn) (err error) {
+	err = h.read(ctx, func(conn hiveClient) (err error) {
 		names, err = conn.GetAllDatabases(ctx)
 		return err
 	})
@@ -143,7 +147,7 @@ func (h *hive) Schemas(ctx context.Context) (names []string, err error) {
 
 func (h *hive) CreateSchema(ctx context.Context, name string) error {
 	database := &hms.Database{Name: name, LocationUri: hadoopPath(storage.Location(catalog.SchemaDirectory(h.warehouse, name)))}
-	return h.change(ctx, func(conn *hiveConn) error { return conn.CreateDatabase(ctx, database) })
+	return h.change(ctx, func(conn hiveClient) error { return conn.CreateDatabase(ctx, database) })
 }
 
 // hadoopPath is for the metastore, which makes a location's directory, and knows S3 as s3a.
@@ -155,12 +159,12 @@ func hadoopPath(location string) string {
 }
 
 func (h *hive) DropSchema(ctx context.Context, name string) error {
-	return h.change(ctx, func(conn *hiveConn) error { return conn.DropDatabase(ctx, name, false, false) })
+	return h.change(ctx, func(conn hiveClient) error { return conn.DropDatabase(ctx, name, false, false) })
 }
 
 func (h *hive) Tables(ctx context.Context, schema string) (map[string]bool, error) {
 	tables := map[string]bool{}
-	return tables, h.read(ctx, func(conn *hiveConn) error {
+	return tables, h.read(ctx, func(conn hiveClient) error {
 		names, err := conn.GetAllTables(ctx, schema)
 		for some := range slices.Chunk(names, tablesPerCall) {
 			found, err := conn.GetTableObjectsByNameReq(ctx, &hms.GetTablesRequest{DbName: schema, TblNames: some})
@@ -177,7 +181,7 @@ func (h *hive) Tables(ctx context.Context, schema string) (map[string]bool, erro
 	})
 }
 
-func (c *hiveConn) get(ctx context.Context, schema, name string) (*hms.Table, error) {
+func (c hiveClient) get(ctx context.Context, schema, name string) (*hms.Table, error) {
 	request := hms.NewGetTableRequest()
 	request.DbName, request.TblName = schema, name
 	found, err := c.GetTableReq(ctx, request)
@@ -191,7 +195,7 @@ func (c *hiveConn) get(ctx context.Context, schema, name string) (*hms.Table, er
 
 func (h *hive) Lookup(ctx context.Context, schema, name string) (string, error) {
 	var t *hms.Table
-	err := h.read(ctx, func(conn *hiveConn) (err error) {
+	err := h.read(ctx, func(conn hiveClient) (err error) {
 		t, err = conn.get(ctx, schema, name)
 		return err
 	})
@@ -205,9 +209,9 @@ func (h *hive) Swap(ctx context.Context, entry catalog.Entry) error {
 	if entry.From == "" {
 		t := hms.NewTable()
 		t.DbName, t.TableName, t.Owner, t.CreateTime, t.PartitionKeys = entry.Schema, entry.Name, hiveUser, int32(time.Now().Unix()), []*hms.FieldSchema{}
-		return h.change(ctx, func(conn *hiveConn) error { return conn.CreateTable(ctx, fill(t, entry)) })
+		return h.change(ctx, func(conn hiveClient) error { return conn.CreateTable(ctx, fill(t, entry)) })
 	}
-	return h.locked(ctx, entry, func(conn *hiveConn, t *hms.Table) error {
+	return h.locked(ctx, entry, func(conn hiveClient, t *hms.Table) error {
 		if entry.To == "" {
 			return conn.DropTable(ctx, entry.Schema, entry.Name, false)
 		}
@@ -216,30 +220,30 @@ func (h *hive) Swap(ctx context.Context, entry catalog.Entry) error {
 }
 
 func (h *hive) Rename(ctx context.Context, entry catalog.Entry, toSchema, toName string) error {
-	return h.locked(ctx, entry, func(conn *hiveConn, t *hms.Table) error {
+	return h.locked(ctx, entry, func(conn hiveClient, t *hms.Table) error {
 		t.DbName, t.TableName = toSchema, toName
 		return conn.alter(ctx, entry, t)
 	})
 }
 
 // alter also names the location that it expects, which a recent metastore checks by itself.
-func (c *hiveConn) alter(ctx context.Context, entry catalog.Entry, t *hms.Table) error {
+func (c hiveClient) alter(ctx context.Context, entry catalog.Entry, t *hms.Table) error {
 	return c.AlterTableWithEnvironmentContext(ctx, entry.Schema, entry.Name, t, &hms.EnvironmentContext{Properties: map[string]string{
 		"DO_NOT_UPDATE_STATS": "true", "expected_parameter_key": locationKey, "expected_parameter_value": entry.From,
 	}})
 }
 
 // locked runs a change to an entry that is still at From, under the lock that Iceberg's other clients take.
-func (h *hive) locked(ctx context.Context, entry catalog.Entry, call func(*hiveConn, *hms.Table) error) error {
+func (h *hive) locked(ctx context.Context, entry catalog.Entry, call func(hiveClient, *hms.Table) error) error {
 	var held *int64
 	defer func() {
 		if held != nil { // On any connection, since the first may be broken. The lock also times out.
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), parallel.Patience)
 			defer cancel()
-			_ = h.read(ctx, func(conn *hiveConn) error { return conn.Unlock(ctx, &hms.UnlockRequest{Lockid: *held}) })
+			_ = h.read(ctx, func(conn hiveClient) error { return conn.Unlock(ctx, &hms.UnlockRequest{Lockid: *held}) })
 		}
 	}()
-	return h.change(ctx, func(conn *hiveConn) (err error) {
+	return h.change(ctx, func(conn hiveClient) (err error) {
 		if h.locks {
 			if held, err = conn.lock(ctx, entry); err != nil {
 				return unavailable(fmt.Errorf("lock table %s: %w", entry.Name, err))
@@ -256,7 +260,7 @@ func (h *hive) locked(ctx context.Context, entry catalog.Entry, call func(*hiveC
 }
 
 // lock returns the id of a request, also with an error.
-func (c *hiveConn) lock(ctx context.Context, entry catalog.Entry) (*int64, error) {
+func (c hiveClient) lock(ctx context.Context, entry catalog.Entry) (*int64, error) {
 	component, request := hms.NewLockComponent(), hms.NewLockRequest()
 	component.Type, component.Level, component.Dbname, component.Tablename = hms.LockType_EXCLUSIVE, hms.LockLevel_TABLE, entry.Schema, &entry.Name
 	host, _ := os.Hostname() // It is only for people who look at the locks.

@@ -45,6 +45,11 @@ def test_from_the_archive(start, clone, tmp_path):
     assert output_of(folder / "flightlake", "version").startswith("flightlake v9.8.7\nDuckDB ")
     assert "Apache License" in (folder / "LICENSE").read_text()
     assert (folder / "licenses/github.com/apache/iceberg-go/NOTICE").exists()
+    # The clients of Glue and Hive have hundreds of calls. Those that are never made would add 13 MB.
+    program = (folder / "flightlake").read_bytes()
+    for client in [b"glue.(*Client)", b"hive_metastore.(*ThriftHiveMetastoreClient)"]:
+        linked = {call for call in [b"CreateTable", b"GetPartitions"] if b"%s.%s\0" % (client, call) in program}
+        assert linked == {b"CreateTable"}
     do_the_main_job(start, folder / "flightlake", folder)
 
 
