@@ -256,6 +256,11 @@ func (t *Txn) NoteRead(read *catalog.Table, filter scanplan.Filter) {
 	}
 }
 
+// Reads returns the filters that NoteRead has recorded for a table's branch.
+func (t *Txn) Reads(read *catalog.Table) []scanplan.Filter {
+	return t.reads[branch{read.Ident, read.Branch()}]
+}
+
 // CreateSchema adds a schema that does not exist.
 func (t *Txn) CreateSchema(name string) {
 	t.add(step{ident: catalog.Ident{Schema: name}, createSchema: true})

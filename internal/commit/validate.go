@@ -122,7 +122,7 @@ func (t *Txn) validateRemovals(ctx context.Context, pinned, latest *catalog.Tabl
 }
 
 func (t *Txn) validateReads(ctx context.Context, pinned, latest *catalog.Table, changes []*Change) error {
-	reads := t.reads[branch{pinned.Ident, pinned.Branch()}]
+	reads := t.Reads(pinned)
 	// A fresh start removes whatever was read.
 	if len(reads) == 0 || !slices.ContainsFunc(changes, func(c *Change) bool { return c.Serializable || c.Fresh }) {
 		return nil
