@@ -1,4 +1,4 @@
-"""Three servers of one lake, behind HAProxy with the configuration in docs/scaling.md."""
+"""Three servers of one lake, behind HAProxy with the configuration in docs/replicas.md."""
 
 import contextlib
 import os
@@ -78,7 +78,7 @@ def take_over(holder, how, others):
 @contextlib.contextmanager
 def proxy(replicas, folder):
     """Yields the addresses for Flight SQL, for that on the holder, and for HTTP."""
-    [config] = re.findall(r"```haproxy\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.DOTALL)
+    [config] = re.findall(r"```haproxy\n(.*?)```", (ROOT / "docs/replicas.md").read_text(), re.DOTALL)
     ports = {documented: free_port() for documented in ["32010", "32011", "8181"]}
     config = re.sub(r"bind :(\d+)", lambda found: f"bind 127.0.0.1:{ports[found[1]]}", config)
     for number, replica in enumerate(replicas, 1):

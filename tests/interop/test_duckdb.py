@@ -127,7 +127,7 @@ def test_a_row_that_duckdb_may_describe_wrongly_is_found_or_refused(server, duck
 
 
 def test_the_manuals_example(server):
-    (example,) = re.findall(r"```sql duckdb\n(.*?)```", (ROOT / "docs/catalogs.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```sql duckdb\n(.*?)```", (ROOT / "docs/rest.md").read_text(), re.DOTALL)
     connect().execute(example.replace("http://127.0.0.1:8181", server.http))
     assert server.run("FROM from_duckdb") == [(1,)]
 
