@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from conftest import ROOT, follow, java, output_of
@@ -26,6 +27,11 @@ def test_python_blocks_run(server, page):
     program = program.replace("grpc://127.0.0.1:32010", server.url).replace("http://127.0.0.1:8181", server.http)
     done = subprocess.run([sys.executable, "-c", program], cwd=server.warehouse.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_go_block_is_from_an_example_that_runs():
+    [block] = re.findall(r"```go\n(.*?)```", (ROOT / "docs/go.md").read_text(), re.DOTALL)
+    assert textwrap.indent(block, "\t") in (ROOT / "engine/example_test.go").read_text()
 
 
 @pytest.mark.parametrize(
