@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/flightlake/flightlake/internal/localio"
 )
 
 // Download copies a file, byte for byte and past the cache, to a local path that is free. After an error nothing is at that path.
@@ -37,7 +39,11 @@ func (s Store) Download(ctx context.Context, location, path string) error {
 // Move gives a finished local file a location, past the cache.
 func (s Store) Move(ctx context.Context, path, location string) error {
 	if !IsRemote(location) {
-		return s.Disk.Move(path, location)
+		to, err := localio.Path(location)
+		if err != nil {
+			return err
+		}
+		return s.Disk.Move(path, to)
 	}
 	objects, err := s.open(location)
 	if err != nil {
