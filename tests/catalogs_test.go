@@ -33,7 +33,9 @@ type lakeUnderTest struct {
 	CommitMarks []string
 	// Lacks names what it must refuse: views, rename, register, two tables, mixed changes.
 	Lacks []string
-	own   engine.Catalog
+	// AlteredByStore has the characters that the object store changes in a key.
+	AlteredByStore string
+	own            engine.Catalog
 }
 
 // TestCatalogs holds every catalog to one contract. Those that need another program are tested by
@@ -42,6 +44,7 @@ func TestCatalogs(t *testing.T) {
 	lakes := make([]lakeUnderTest, 1)
 	if described := os.Getenv("FLIGHTLAKE_TEST_CATALOG"); described != "" {
 		require.NoError(t, json.Unmarshal([]byte(described), &lakes[0]))
+		t.Run("interfaces", func(t *testing.T) { checkInterfaces(t, lakes[0]) })
 	} else {
 		lakes = lakesInProcess(t)
 	}

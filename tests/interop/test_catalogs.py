@@ -117,7 +117,9 @@ def test_the_reference_rest_server_without_staging(reference_rest, tmp_path):
     assert theirs.load_table("unstaged.t").scan().to_arrow().to_pylist() == [{"s": {"a": [7], "b": "x"}, "id": 1}]
 
 
-def test_hadoop_on_s3(each_store):
+@pytest.mark.parametrize(("each_store", "altered"), [("seaweed", "\\"), ("minio", "")], indirect=["each_store"])
+def test_hadoop_on_s3(each_store, altered):
+    """SeaweedFS turns a backslash in a key into a slash."""
     properties = each_store | {"s3.endpoint": "http://ADDRESS"}
     store = {"Server": each_store["s3.endpoint"].removeprefix("http://"), "CommitMarks": ["PUT ", ".metadata.json"]}
     hold_to_contract(
@@ -125,6 +127,7 @@ def test_hadoop_on_s3(each_store):
         Catalog="hadoop:",
         Properties=properties,
         Lacks=["views", "rename", "register", *ONE_AT_A_TIME],
+        AlteredByStore=altered,
         **store,
     )
 
