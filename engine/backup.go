@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 
 	"github.com/flightlake/flightlake/cache"
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/service/warehouse"
 	"github.com/flightlake/flightlake/internal/storage"
-	"github.com/flightlake/flightlake/internal/warehouse"
 )
 
 // Backup copies a warehouse, as it is at one moment, into a directory or s3://bucket/path that is new

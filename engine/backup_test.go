@@ -14,7 +14,7 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/warehouse"
+	"github.com/flightlake/flightlake/internal/service/warehouse"
 )
 
 // fingerprint returns the content of each file under a directory.

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/activity"
-	"github.com/flightlake/flightlake/internal/bind"
-	"github.com/flightlake/flightlake/internal/commit"
+	"github.com/flightlake/flightlake/internal/base/activity"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/quote"
-	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
 )
 
 // call is one use of a session, with a DuckDB connection of its own.

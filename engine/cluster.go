@@ -9,13 +9,13 @@ import (
 	"sync"
 
 	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/parallel"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/inspect"
-	"github.com/flightlake/flightlake/internal/lease"
-	"github.com/flightlake/flightlake/internal/maintain"
-	"github.com/flightlake/flightlake/internal/parallel"
-	"github.com/flightlake/flightlake/internal/pgsync"
+	"github.com/flightlake/flightlake/internal/exec/maintain"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/service/lease"
+	"github.com/flightlake/flightlake/internal/service/pgsync"
 )
 
 // duties are what an engine does in the background.

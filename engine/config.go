@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/flightlake/flightlake/cache"
-	"github.com/flightlake/flightlake/internal/address"
 	"github.com/flightlake/flightlake/internal/auth"
-	"github.com/flightlake/flightlake/internal/ddl"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/sysmem"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/sysmem"
+	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/service/address"
 	"github.com/flightlake/flightlake/s3io"
 )
 

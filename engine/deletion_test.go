@@ -11,7 +11,7 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/warehouse"
+	"github.com/flightlake/flightlake/internal/service/warehouse"
 )
 
 func gone(path string) func() bool {

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/cleanup"
-	"github.com/flightlake/flightlake/internal/commit"
-	"github.com/flightlake/flightlake/internal/inspect"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/table/cleanup"
+	"github.com/flightlake/flightlake/internal/table/commit"
 )
 
 // lateCommitWindow is how long after its process has died a commit might still reach a catalog over a network.

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/flightlake/flightlake/internal/change"
-	"github.com/flightlake/flightlake/internal/deltawrite"
-	"github.com/flightlake/flightlake/internal/dml"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/inspect"
-	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/deltawrite"
+	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 var deltaColumns = inspect.Numbers("rows_inserted", "rows_updated", "rows_deleted", "version")

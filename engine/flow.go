@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/commit"
-	"github.com/flightlake/flightlake/internal/dataflow"
-	"github.com/flightlake/flightlake/internal/dml"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/service/dataflow"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
 )
 
 // maxFlowRuns is lower than a statement's, since each run reads all the flow's sources again.

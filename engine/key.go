@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/auth"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/lease"
-	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/service/lease"
+	"github.com/flightlake/flightlake/internal/storage/localio"
 )
 
 // key returns the ClusterKey or else, for a server, the one in its directory, which the first to start there makes.

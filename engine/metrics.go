@@ -8,10 +8,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/flightlake/flightlake/internal/activity"
+	"github.com/flightlake/flightlake/internal/base/activity"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/pgsync"
+	"github.com/flightlake/flightlake/internal/service/pgsync"
 )
 
 // Metrics returns the engine's Prometheus metrics, to be added to a registry.

@@ -12,9 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/arrow/scalar"
 
-	"github.com/flightlake/flightlake/internal/activity"
+	"github.com/flightlake/flightlake/internal/base/activity"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/fault"
 )
 
 // argsReader turns Go values into one row of parameters. The caller releases a result that is not nil.

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/storage/localio"
 	"github.com/flightlake/flightlake/s3io"
 )
 

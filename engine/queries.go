@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/activity"
-	"github.com/flightlake/flightlake/internal/bind"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/base/activity"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // QueryStats describe one run of a statement, as a row of sys.queries does.

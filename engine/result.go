@@ -7,13 +7,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/flightlake/flightlake/internal/activity"
-	"github.com/flightlake/flightlake/internal/dataflow"
-	"github.com/flightlake/flightlake/internal/ddl"
-	"github.com/flightlake/flightlake/internal/inspect"
-	"github.com/flightlake/flightlake/internal/maintain"
-	"github.com/flightlake/flightlake/internal/pgsync"
-	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/base/activity"
+	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/exec/maintain"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/service/dataflow"
+	"github.com/flightlake/flightlake/internal/service/pgsync"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // Result is what a statement changed. It counts rows as the user means them, not rows rewritten.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // A text such as "BEGIN; DELETE …; INSERT …; COMMIT" stops at its first error, and so never reaches its COMMIT.

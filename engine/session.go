@@ -12,9 +12,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/spark"
+	"github.com/flightlake/flightlake/internal/service/spark"
 )
 
 var (

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/flightlake/flightlake/internal/dml"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/maintain"
-	"github.com/flightlake/flightlake/internal/spark"
-	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/exec/maintain"
+	"github.com/flightlake/flightlake/internal/service/spark"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // sparkSession returns the session's own on Spark, if it may have one.

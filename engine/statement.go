@@ -8,14 +8,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/flightlake/flightlake/internal/bind"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/inspect"
-	"github.com/flightlake/flightlake/internal/params"
-	"github.com/flightlake/flightlake/internal/query"
-	"github.com/flightlake/flightlake/internal/spark"
-	"github.com/flightlake/flightlake/internal/syntax"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/exec/params"
+	"github.com/flightlake/flightlake/internal/exec/query"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/service/spark"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // Statement is one parsed statement of a session. It holds no resources, can run any number of

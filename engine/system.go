@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/inspect"
-	"github.com/flightlake/flightlake/internal/pgsync"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/service/pgsync"
 )
 
 var systemTables = map[string]func(*Session) *inspect.Table{

@@ -8,14 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/change"
-	"github.com/flightlake/flightlake/internal/cleanup"
-	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/maintain"
-	"github.com/flightlake/flightlake/internal/pgsync"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/maintain"
+	"github.com/flightlake/flightlake/internal/service/pgsync"
+	"github.com/flightlake/flightlake/internal/table/cleanup"
+	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scanplan"
 )
 

@@ -7,19 +7,19 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/flightlake/flightlake/internal/bind"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/change"
-	"github.com/flightlake/flightlake/internal/commit"
-	"github.com/flightlake/flightlake/internal/dataflow"
-	"github.com/flightlake/flightlake/internal/ddl"
-	"github.com/flightlake/flightlake/internal/dml"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/maintain"
-	"github.com/flightlake/flightlake/internal/pgsync"
-	"github.com/flightlake/flightlake/internal/query"
-	"github.com/flightlake/flightlake/internal/syntax"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/exec/maintain"
+	"github.com/flightlake/flightlake/internal/exec/query"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/service/dataflow"
+	"github.com/flightlake/flightlake/internal/service/pgsync"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
 )
 
 // maxRuns bounds the runs of a statement that keeps losing to other processes.

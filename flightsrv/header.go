@@ -7,7 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	flatbuffers "github.com/google/flatbuffers/go"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 const (

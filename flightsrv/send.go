@@ -12,8 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/internal/arrowsize"
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/arrowsize"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // maxBatchBytes is well within the 4 MiB that a gRPC client accepts by default.

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/internal/activity"
+	"github.com/flightlake/flightlake/internal/base/activity"
 )
 
 // sessionGone is the error for a call whose session this server does not have.

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql/schema_ref"
 
-	"github.com/flightlake/flightlake/internal/syntax"
-	"github.com/flightlake/flightlake/internal/version"
+	"github.com/flightlake/flightlake/internal/base/version"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // bits returns a set of one of the protocol's enums.

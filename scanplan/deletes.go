@@ -3,7 +3,7 @@ package scanplan
 import (
 	"github.com/apache/iceberg-go"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // deleteIndex finds the delete files that apply to a data file, by the rules of Iceberg's spec.

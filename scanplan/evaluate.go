@@ -3,7 +3,7 @@ package scanplan
 import (
 	"slices"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // test is a filter made ready to run over statistics.

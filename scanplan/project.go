@@ -7,7 +7,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // partitionField is a field of a spec, with the types it has under the scan's schema.

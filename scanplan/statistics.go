@@ -3,7 +3,7 @@ package scanplan
 import (
 	"math"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // statistics tell what is known of a list of containers: the files in a manifest, or the manifests

@@ -3,7 +3,7 @@ package scanplan
 import (
 	"github.com/apache/iceberg-go"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // Summary is what is known of one field in a file that no manifest lists. The zero value says nothing.

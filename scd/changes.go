@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/mergerule"
-	"github.com/flightlake/flightlake/internal/quote"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/sql/mergerule"
 )
 
 // A step is an event with what it did, the state before it and the state after it. The state after

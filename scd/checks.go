@@ -3,9 +3,9 @@ package scd
 import (
 	"fmt"
 
-	"github.com/flightlake/flightlake/internal/mergerule"
-	"github.com/flightlake/flightlake/internal/quote"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/sql/mergerule"
 )
 
 // Checks returns queries to run before Changes. If one yields a row, its text says why the merge

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/mergerule"
-	"github.com/flightlake/flightlake/internal/quote"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/sql/mergerule"
 )
 
 // The columns that an event has beside the supplied ones.

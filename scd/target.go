@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/mergerule"
-	"github.com/flightlake/flightlake/internal/quote"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/sql/mergerule"
 )
 
 // live is true for a state that has a current row.

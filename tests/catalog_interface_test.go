@@ -7,7 +7,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/catalog/catalogtest"
-	"github.com/flightlake/flightlake/internal/metastore"
+	"github.com/flightlake/flightlake/internal/catalog/metastore"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/storagetest"
 )

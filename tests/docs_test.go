@@ -12,11 +12,11 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/exec/maintain"
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/maintain"
-	"github.com/flightlake/flightlake/internal/pgsync"
-	"github.com/flightlake/flightlake/internal/quote"
-	"github.com/flightlake/flightlake/internal/transform"
+	"github.com/flightlake/flightlake/internal/service/pgsync"
+	"github.com/flightlake/flightlake/internal/sql/transform"
 	"github.com/flightlake/flightlake/scd"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/quote"
 )
 
 // The tables are from the tests of duckdb/duckdb-iceberg (MIT), and by Spark, Java, PyIceberg and DuckDB.

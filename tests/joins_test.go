@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/flightlake/flightlake/internal/joins"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/sql/joins"
 )
 
 // The model of joins() knows its foreign keys from this list, not from their names, and runs nested loops.

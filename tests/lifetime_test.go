@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/base/quote"
 )
 
 var widenings = map[string]string{"INTEGER": "BIGINT", "FLOAT": "DOUBLE", "DECIMAL(9,2)": "DECIMAL(20,2)"}

@@ -18,8 +18,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/quote"
 )
 
 var pruningTables = flag.Int("tables", 0, "how many random tables to query, each from the next seed, in place of the usual number")

@@ -16,12 +16,12 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/datafile"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/footer"
-	"github.com/flightlake/flightlake/internal/localio"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/parquet/footer"
+	"github.com/flightlake/flightlake/internal/storage/localio"
+	"github.com/flightlake/flightlake/internal/table/datafile"
 )
 
 // defaultMemoryLimit is enough to sort any number of rows, spilling what does not fit.

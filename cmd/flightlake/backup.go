@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/internal/render"
+	"github.com/flightlake/flightlake/internal/base/render"
 )
 
 // storedPlace has the settings of a command that works on a warehouse's files, and runs no SQL.

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/cli/tpch"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/tpch"
 )
 
 // demoScale gives 60,000 line items, and is one for which tpch_answers() has the answers.

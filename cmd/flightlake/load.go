@@ -14,10 +14,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/internal/load"
-	"github.com/flightlake/flightlake/internal/progress"
-	"github.com/flightlake/flightlake/internal/render"
-	"github.com/flightlake/flightlake/internal/tabular"
+	"github.com/flightlake/flightlake/internal/base/progress"
+	"github.com/flightlake/flightlake/internal/base/render"
+	"github.com/flightlake/flightlake/internal/cli/load"
+	"github.com/flightlake/flightlake/internal/cli/tabular"
 )
 
 // loadCommand's own flags describe one load, and so have no variables.

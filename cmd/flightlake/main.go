@@ -14,9 +14,9 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/progress"
-	"github.com/flightlake/flightlake/internal/render"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/progress"
+	"github.com/flightlake/flightlake/internal/base/render"
 )
 
 type commands struct {

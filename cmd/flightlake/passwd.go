@@ -12,7 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/internal/parallel"
+	"github.com/flightlake/flightlake/internal/base/parallel"
 )
 
 type passwdCommand struct{}

@@ -15,10 +15,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/flightlake/flightlake/internal/charset"
-	"github.com/flightlake/flightlake/internal/load"
-	"github.com/flightlake/flightlake/internal/progress"
-	"github.com/flightlake/flightlake/internal/render"
+	"github.com/flightlake/flightlake/internal/base/progress"
+	"github.com/flightlake/flightlake/internal/base/render"
+	"github.com/flightlake/flightlake/internal/cli/charset"
+	"github.com/flightlake/flightlake/internal/cli/load"
 )
 
 type runCommand struct {

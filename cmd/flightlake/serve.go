@@ -15,7 +15,7 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/httpsrv"
+	"github.com/flightlake/flightlake/internal/web/httpsrv"
 )
 
 // serverSettings are all that serve takes, and config prints.

@@ -14,7 +14,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
-	"github.com/flightlake/flightlake/internal/render"
+	"github.com/flightlake/flightlake/internal/base/render"
 	"github.com/flightlake/flightlake/s3io"
 )
 

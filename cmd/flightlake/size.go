@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/flightlake/flightlake/internal/sysmem"
+	"github.com/flightlake/flightlake/internal/base/sysmem"
 )
 
 // size is a number of bytes, written like 512MiB or 2GB.

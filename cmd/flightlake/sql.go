@@ -10,12 +10,12 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/flightlake/flightlake/internal/client"
+	"github.com/flightlake/flightlake/internal/base/parallel"
+	"github.com/flightlake/flightlake/internal/base/progress"
+	"github.com/flightlake/flightlake/internal/base/version"
+	"github.com/flightlake/flightlake/internal/cli/client"
+	"github.com/flightlake/flightlake/internal/cli/shell"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/parallel"
-	"github.com/flightlake/flightlake/internal/progress"
-	"github.com/flightlake/flightlake/internal/shell"
-	"github.com/flightlake/flightlake/internal/version"
 )
 
 type sqlCommand struct {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // Account is a user that a server knows.

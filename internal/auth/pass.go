@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // PassPrefix starts a pass: a bearer token that stands for a login on every server with the same key and users.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // Role is how much a user may do. Each includes those before it, and the zero value allows nothing.

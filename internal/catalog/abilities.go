@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // Abilities say what a catalog can commit as one.

@@ -3,7 +3,7 @@ package catalog
 import (
 	"context"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // ErrFenced is from a write that did not happen because its term of the lease was over.

@@ -10,7 +10,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // withFile opens a catalog file that must exist, whichever warehouse it is for.

@@ -14,9 +14,9 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/apache/iceberg-go/view"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/storage"
-	"github.com/flightlake/flightlake/internal/types"
 )
 
 // ReadFile returns the content of a file, unpacked if it is gzipped.

@@ -11,7 +11,7 @@ import (
 	"github.com/klauspost/compress/flate"
 	"github.com/tidwall/gjson"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // UpkeepProperty says how much flightlake does for a table in the background.

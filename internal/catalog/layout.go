@@ -6,7 +6,7 @@ import (
 	"crypto/rand"
 	"strconv"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // withJavasLeniency rewrites table metadata that Iceberg's Java reader accepts and iceberg-go refuses. Java takes

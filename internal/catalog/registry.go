@@ -7,7 +7,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/apache/iceberg-go/view"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/flightlake/flightlake/internal/restwire"
+	"github.com/flightlake/flightlake/internal/catalog/restwire"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/restwire"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/catalog/restwire"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 

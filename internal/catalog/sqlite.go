@@ -11,7 +11,7 @@ import (
 
 	_ "modernc.org/sqlite" // The driver.
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 

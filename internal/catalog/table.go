@@ -12,8 +12,8 @@ import (
 	"github.com/apache/iceberg-go/view"
 	"github.com/google/uuid"
 
+	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/storage"
-	"github.com/flightlake/flightlake/internal/types"
 	"github.com/flightlake/flightlake/s3io"
 	"github.com/flightlake/flightlake/scanplan"
 )

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
-	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/storage/localio"
 )
 
 // TempSchema holds a session's temporary tables. SQL calls it temp, and no listing of schemas has it.

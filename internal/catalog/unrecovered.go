@@ -7,7 +7,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/flightlake/flightlake/internal/parallel"
+	"github.com/flightlake/flightlake/internal/base/parallel"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 

@@ -12,8 +12,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // Conn is a connection, with its own temporary tables, time zone and transaction. It runs one

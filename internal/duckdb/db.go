@@ -16,7 +16,7 @@ import (
 
 	_ "github.com/duckdb/duckdb-go-bindings" // Links the library.
 
-	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/base/quote"
 )
 
 // Version is the only version of the library that api.h is known to describe.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
 )
 
 // Extensions are loaded while the database opens. No SQL can load one later.

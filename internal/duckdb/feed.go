@@ -7,9 +7,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/flightlake/flightlake/internal/activity"
-	"github.com/flightlake/flightlake/internal/arrowsize"
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/activity"
+	"github.com/flightlake/flightlake/internal/base/arrowsize"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // A stream is short if it ends before it passes either bound.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/murmur3"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // SQL functions that give the 32-bit Murmur3 hash of Iceberg's bucket transform.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/base/quote"
 )
 
 // No new instance is ever needed, because one with our settings outlives the errors that end another.

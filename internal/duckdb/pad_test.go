@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/util"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flightlake/flightlake/internal/arrowsize"
+	"github.com/flightlake/flightlake/internal/base/arrowsize"
 )
 
 // wideValues are expressions over a text column s and a number i, each about as wide as s.

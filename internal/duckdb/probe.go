@@ -3,7 +3,7 @@ package duckdb
 // #include "api.h"
 import "C"
 
-import "github.com/flightlake/flightlake/internal/types"
+import "github.com/flightlake/flightlake/internal/base/types"
 
 const (
 	probeFunction = "$probe"

@@ -15,8 +15,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/cdata"
 
-	"github.com/flightlake/flightlake/internal/arrowsize"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/arrowsize"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // batchRows is about a megabyte of typical rows, small enough to stay in the processor's cache.

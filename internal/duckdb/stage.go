@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 // Stage runs a query into a temporary table, which spills to disk, and returns the number of rows.

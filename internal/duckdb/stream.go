@@ -14,8 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/cdata"
 
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 const (

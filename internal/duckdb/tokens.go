@@ -7,7 +7,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // ErrUnclosed is the one error of Tokenize that more text could mend.

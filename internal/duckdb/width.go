@@ -7,7 +7,7 @@ import (
 	"context"
 	"unsafe"
 
-	"github.com/flightlake/flightlake/internal/types"
+	"github.com/flightlake/flightlake/internal/base/types"
 )
 
 const (

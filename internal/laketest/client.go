@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/flightlake/flightlake/internal/render"
+	"github.com/flightlake/flightlake/internal/base/render"
 )
 
 // Client is arrow-go's stock client, with its default limits, on a connection of its own.

@@ -10,7 +10,7 @@ import (
 
 	iceio "github.com/apache/iceberg-go/io"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
 // An Avro file's header and each of its blocks end with the same 16 bytes, the sync marker, which its writer

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/localio"
 	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/storage/localio"
 	"github.com/flightlake/flightlake/internal/storage/storagetest"
 )
 

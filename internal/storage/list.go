@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/storage/localio"
 )
 
 // File is an entry of a directory.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/flightlake/flightlake/cache"
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/s3io"
 )
 

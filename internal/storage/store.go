@@ -15,9 +15,9 @@ import (
 
 	iceio "github.com/apache/iceberg-go/io"
 
-	"github.com/flightlake/flightlake/internal/fault"
-	"github.com/flightlake/flightlake/internal/localio"
-	"github.com/flightlake/flightlake/internal/parallel"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/parallel"
+	"github.com/flightlake/flightlake/internal/storage/localio"
 	"github.com/flightlake/flightlake/s3io"
 )
 

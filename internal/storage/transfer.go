@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/flightlake/flightlake/internal/localio"
+	"github.com/flightlake/flightlake/internal/storage/localio"
 )
 
 // Download copies a file, byte for byte and past the cache, to a local path that is free. After an error nothing is at that path.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/fault"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/s3io"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flightlake/flightlake/internal/quote"
-	"github.com/flightlake/flightlake/internal/render"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/render"
 )
 
 // answer sums up each result of a round, in a way that neither the order of rows nor an engine's choice of numeric types changes.

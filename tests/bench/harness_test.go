@@ -12,10 +12,10 @@ import (
 	_ "github.com/duckdb/duckdb-go/v2"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/cli/tpch"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/quote"
-	"github.com/flightlake/flightlake/internal/tpch"
 )
 
 // tpchFile returns the path of a Parquet file with a TPC-H table.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/quote"
 )
 
 // BenchmarkAddFiles adopts 10,000 small files, beside PyIceberg's add_files.

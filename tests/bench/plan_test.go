@@ -17,8 +17,8 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/commit"
 	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scanplan"
 )
 

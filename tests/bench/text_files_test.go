@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/base/quote"
 )
 
 // BenchmarkReadText shows what it costs that no guess about a text file changes a value. DuckDB alone makes no such checks.

@@ -18,12 +18,12 @@ import (
 
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/deletes"
-	"github.com/flightlake/flightlake/internal/footer"
 	"github.com/flightlake/flightlake/internal/laketest"
-	"github.com/flightlake/flightlake/internal/quote"
+	"github.com/flightlake/flightlake/internal/parquet/footer"
 	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/iceberg-go/view"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/fault"
 )
 
 // oddNames mean something in SQL, a URL, a path or a pattern. Some pairs become one name if a catalog decodes or simplifies them.

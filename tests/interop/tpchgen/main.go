@@ -8,7 +8,7 @@ import (
 	"log"
 	"os"
 
-	"github.com/flightlake/flightlake/internal/tpch"
+	"github.com/flightlake/flightlake/internal/cli/tpch"
 )
 
 func main() {

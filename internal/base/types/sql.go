@@ -1,0 +1,250 @@
+// Package types maps between DuckDB's and Iceberg's types and values, and generates the SQL that
+// converts from one to the other.
+package types
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+)
+
+// Kind is a family of SQL types. The positive numbers are DuckDB's logical type ids.
+type Kind int
+
+// The families that flightlake tells apart.
+const (
+	Null          Kind = 1
+	Unresolved    Kind = 2
+	Boolean       Kind = 10
+	TinyInt       Kind = 11
+	SmallInt      Kind = 12
+	Integer       Kind = 13
+	BigInt        Kind = 14
+	Date          Kind = 15
+	Time          Kind = 16
+	TimestampS    Kind = 17
+	TimestampMS   Kind = 18
+	Timestamp     Kind = 19
+	TimestampNS   Kind = 20
+	Decimal       Kind = 21
+	Float         Kind = 22
+	Double        Kind = 23
+	Varchar       Kind = 25
+	Blob          Kind = 26
+	Interval      Kind = 27
+	UTinyInt      Kind = 28
+	USmallInt     Kind = 29
+	UInteger      Kind = 30
+	UBigInt       Kind = 31
+	TimestampTZ   Kind = 32
+	TimestampTZNS Kind = 33
+	TimeTZ        Kind = 34
+	TimeNS        Kind = 35
+	UHugeInt      Kind = 49
+	HugeInt       Kind = 50
+	UUID          Kind = 54
+	Geometry      Kind = 60
+	Struct        Kind = 100
+	List          Kind = 101
+	Map           Kind = 102
+	Enum          Kind = 104
+	Array         Kind = 108
+
+	// Iceberg's types that DuckDB has no name for. They occur in definitions only.
+	Geography Kind = -1
+	Unknown   Kind = -2
+)
+
+// IsInteger reports whether the kind is an integer of any width.
+func (k Kind) IsInteger() bool {
+	return TinyInt <= k && k <= BigInt || UTinyInt <= k && k <= UBigInt || k == HugeInt || k == UHugeInt
+}
+
+// IsFloat reports whether the kind is FLOAT or DOUBLE.
+func (k Kind) IsFloat() bool { return k == Float || k == Double }
+
+// IsTimestamp reports whether the kind is a timestamp of any unit, zoned or not.
+func (k Kind) IsTimestamp() bool { return TimestampS <= k && k <= TimestampNS || k.IsZoned() }
+
+// IsZoned reports whether the kind is a timestamp with a time zone.
+func (k Kind) IsZoned() bool { return k == TimestampTZ || k == TimestampTZNS }
+
+// SQL is a DuckDB type.
+type SQL struct {
+	Kind Kind
+	// Text is the type as DuckDB spells it.
+	Text             string
+	Precision, Scale int
+	// Width is the length of a fixed-width BLOB, which DuckDB itself does not track.
+	Width int
+	// Fields are a struct's fields, a list's element, or a map's key and value.
+	Fields []Column
+}
+
+// Column is a named SQL type: a column, or a part of a nested type.
+type Column struct {
+	Name    string
+	Type    SQL
+	NotNull bool
+}
+
+// Names returns the columns' names.
+func Names(columns []Column) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column.Name
+	}
+	return names
+}
+
+// FieldNames returns the fields' names.
+func FieldNames(fields []iceberg.NestedField) []string {
+	names := make([]string, len(fields))
+	for i, field := range fields {
+		names[i] = field.Name
+	}
+	return names
+}
+
+// Columns returns the fields as DuckDB sees them.
+func Columns(fields []iceberg.NestedField) []Column {
+	columns := make([]Column, len(fields))
+	for i, field := range fields {
+		columns[i] = Column{Name: field.Name, Type: Of(field.Type), NotNull: field.Required}
+	}
+	return columns
+}
+
+// Of returns the DuckDB type that holds the values of an Iceberg type. For one that flightlake
+// cannot read, the kind is Unresolved and the text is Iceberg's name.
+func Of(t iceberg.Type) SQL {
+	if _, isForeign := foreignName(t); isForeign { // Its name could be any text, and must stay out of generated SQL.
+		return Of(iceberg.VariantType{})
+	}
+	switch t := t.(type) {
+	case iceberg.DecimalType:
+		text := fmt.Sprintf("DECIMAL(%d,%d)", t.Precision(), t.Scale())
+		return SQL{Kind: Decimal, Text: text, Precision: t.Precision(), Scale: t.Scale()}
+	case iceberg.FixedType:
+		return SQL{Kind: Blob, Text: "BLOB", Width: t.Len()}
+	case iceberg.GeometryType, iceberg.GeographyType:
+		return SQL{Kind: Geometry, Text: "GEOMETRY"}
+	case iceberg.UnknownType:
+		return SQL{Kind: Null, Text: `"NULL"`}
+	case *iceberg.StructType:
+		fields := Columns(t.Fields())
+		parts := make([]string, len(fields))
+		for i, field := range fields {
+			parts[i] = quote.Name(field.Name) + " " + field.Type.Text
+		}
+		return SQL{Kind: Struct, Text: "STRUCT(" + strings.Join(parts, ", ") + ")", Fields: fields}
+	case *iceberg.ListType:
+		fields := Columns(t.Fields())
+		return SQL{Kind: List, Text: fields[0].Type.Text + "[]", Fields: fields}
+	case *iceberg.MapType:
+		fields := Columns(t.Fields())
+		return SQL{Kind: Map, Text: "MAP(" + fields[0].Type.Text + ", " + fields[1].Type.Text + ")", Fields: fields}
+	}
+	for _, pair := range counterparts {
+		if pair.iceberg.Equals(t) {
+			return SQL{Kind: pair.kind, Text: pair.text}
+		}
+	}
+	return SQL{Kind: Unresolved, Text: t.String()}
+}
+
+// IsUnsupported reports whether a column has, at any depth, a type that flightlake can neither read nor write.
+func IsUnsupported(field iceberg.NestedField) bool {
+	return Contains(field.Type, func(t iceberg.Type) bool { return Children(t) == nil && Of(t).Kind == Unresolved })
+}
+
+// Unsupported is the error for a use of such a column.
+func Unsupported(field iceberg.NestedField) error {
+	return fault.Unsupported.Errorf("column %q has the type %s, which is not supported; only the table's other columns can be used", field.Name,
+		cmp.Or(ForeignIn(field), field.Type.String()))
+}
+
+// Declared spells a column's type as a definition would. Only the types that DuckDB lacks differ from Of.
+func Declared(t iceberg.Type) string {
+	if name, isForeign := foreignName(t); isForeign {
+		return quote.Name(name)
+	}
+	switch t := t.(type) {
+	case iceberg.FixedType:
+		return fmt.Sprintf("FIXED(%d)", t.Len())
+	case iceberg.GeographyType, iceberg.UnknownType:
+		return strings.ToUpper(t.Type())
+	}
+	return Of(t).Text
+}
+
+// counterparts are the types without parameters that both systems have.
+var counterparts = []struct {
+	iceberg iceberg.Type
+	kind    Kind
+	text    string
+}{
+	{iceberg.BooleanType{}, Boolean, "BOOLEAN"},
+	{iceberg.Int32Type{}, Integer, "INTEGER"},
+	{iceberg.Int64Type{}, BigInt, "BIGINT"},
+	{iceberg.Float32Type{}, Float, "FLOAT"},
+	{iceberg.Float64Type{}, Double, "DOUBLE"},
+	{iceberg.StringType{}, Varchar, "VARCHAR"},
+	{iceberg.BinaryType{}, Blob, "BLOB"},
+	{iceberg.UUIDType{}, UUID, "UUID"},
+	{iceberg.DateType{}, Date, "DATE"},
+	{iceberg.TimeType{}, Time, "TIME"},
+	{iceberg.TimestampType{}, Timestamp, "TIMESTAMP"},
+	{iceberg.TimestampTzType{}, TimestampTZ, "TIMESTAMP WITH TIME ZONE"},
+	{iceberg.TimestampNsType{}, TimestampNS, "TIMESTAMP_NS"},
+	{iceberg.TimestampTzNsType{}, TimestampTZNS, "TIMESTAMPTZ_NS"},
+}
+
+// Children returns the fields of a struct, list or map, and nil for any other type.
+func Children(t iceberg.Type) []iceberg.NestedField {
+	if nested, ok := t.(iceberg.NestedType); ok {
+		return nested.Fields()
+	}
+	return nil
+}
+
+// Contains reports whether t, or any type nested in it, satisfies test.
+func Contains(t iceberg.Type, test func(iceberg.Type) bool) bool {
+	if test(t) {
+		return true
+	}
+	for _, child := range Children(t) {
+		if Contains(child.Type, test) {
+			return true
+		}
+	}
+	return false
+}
+
+// NoRows returns a query with these columns and no rows.
+func NoRows(columns []Column) string {
+	items := make([]string, len(columns))
+	for i, column := range columns {
+		items[i] = Cast("NULL", column.Type) + " AS " + quote.Name(column.Name)
+	}
+	return "SELECT " + strings.Join(items, ", ") + " LIMIT 0"
+}
+
+// WithChildren returns a struct, list or map like t, made of other fields.
+func WithChildren(t iceberg.Type, fields []iceberg.NestedField) iceberg.Type {
+	switch t.(type) {
+	case *iceberg.ListType:
+		return &iceberg.ListType{ElementID: fields[0].ID, Element: fields[0].Type, ElementRequired: fields[0].Required}
+	case *iceberg.MapType:
+		return &iceberg.MapType{
+			KeyID: fields[0].ID, KeyType: fields[0].Type,
+			ValueID: fields[1].ID, ValueType: fields[1].Type, ValueRequired: fields[1].Required,
+		}
+	}
+	return &iceberg.StructType{FieldList: fields}
+}

@@ -1,0 +1,83 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go/table/dv"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/table/deletes"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// smallRewriteBytes of Parquet can be sorted again without queueing for memory.
+const smallRewriteBytes = 16 << 20
+
+// remove takes rows out of files, given how many each one loses. A file that loses all its rows
+// just goes. The others are rewritten or get delete files, by the table's mode.
+func (w *write) remove(ctx context.Context, removals map[int]int64) error {
+	numbers := slices.Sorted(maps.Keys(removals))
+	files := make([]scanplan.File, len(numbers))
+	for i, number := range numbers {
+		files[i] = w.Target.Files[number]
+	}
+	deleted, err := w.Deleted(ctx, w.Target.Table, files)
+	if err != nil {
+		return err
+	}
+	byNumber, due := make([]*deletes.Positions, len(w.Target.Files)), make([]int64, len(files))
+	for i, file := range files {
+		deleted[file.Path] = cmp.Or(deleted[file.Path], dv.NewRoaringPositionBitmap())
+		byNumber[numbers[i]], due[i] = deleted[file.Path], bind.LiveRows(files[i:i+1], deleted)-removals[numbers[i]]
+	}
+	if len(files) > 0 {
+		if err := w.CollectPositions(ctx, "FROM "+w.staged+" WHERE "+types.FileColumn+" IS NOT NULL", byNumber); err != nil {
+			return err
+		}
+	}
+	var partial []scanplan.File
+	var survivors int64
+	for i, file := range files {
+		switch remaining := bind.LiveRows(files[i:i+1], deleted); {
+		case remaining != due[i]:
+			return fault.Invalid.Errorf("table %s: the statement would change one stored row several times, as unnest in SET does", w.Target.Table.Ident)
+		case remaining == 0:
+			w.change.Removed = append(w.change.Removed, file)
+		default:
+			partial, survivors = append(partial, file), survivors+remaining
+		}
+	}
+	if len(partial) == 0 {
+		return nil
+	}
+	if w.mode.mergeOnRead {
+		return w.mark(ctx, partial, deleted)
+	}
+	w.expected += survivors
+	return w.rewrite(ctx, partial, deleted)
+}
+
+func (w *write) rewrite(ctx context.Context, files []scanplan.File, gone map[string]*deletes.Positions) error {
+	survivors, err := w.ReadWithout(ctx, w.Target, files, gone)
+	if err != nil {
+		return err
+	}
+	w.parts = slices.Insert(w.parts, 0, w.selectRows(types.RowIDColumn, types.SequenceColumn)+" FROM ("+survivors+")")
+	w.change.Removed, w.large = append(w.change.Removed, files...), w.large || (&scanplan.Plan{Files: files}).Bytes() > smallRewriteBytes
+	return nil
+}
+
+func (w *write) mark(ctx context.Context, files []scanplan.File, gone map[string]*deletes.Positions) (err error) {
+	marks := make([]deletes.Mark, len(files))
+	for i, file := range files {
+		marks[i] = deletes.Mark{File: file, Positions: gone[file.Path]}
+	}
+	w.change.Marked = files
+	w.change.Added, err = deletes.Write(ctx, w.Target.Table, w.Files.Scratch(), marks)
+	return err
+}

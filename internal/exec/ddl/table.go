@@ -1,0 +1,254 @@
+package ddl
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/datafile"
+)
+
+const defaultFormatVersion = 2
+
+// Definition is a table to create, or to put in place of another.
+type Definition struct {
+	*syntax.CreateTable
+	Ident    catalog.Ident
+	Existing *catalog.Table
+	// Inferred says that the columns' types come from data.
+	Inferred bool
+}
+
+// Locate resolves the name in CREATE TABLE. It returns nil if IF NOT EXISTS leaves nothing to do.
+func Locate(ctx context.Context, scope *bind.Scope, create *syntax.CreateTable) (*Definition, error) {
+	ident, existing, err := scope.Locate(ctx, create.Table, create.Temporary)
+	switch {
+	case err != nil || existing != nil && create.IfNotExists:
+		return nil, err
+	case existing != nil && !create.Replace:
+		return nil, fault.AlreadyExists.Errorf("%s %s already exists", existing.Kind(), ident)
+	}
+	return &Definition{CreateTable: new(*create), Ident: ident, Existing: existing}, nil
+}
+
+// CheckName refuses a name for a new table or view that could not be told from another.
+func CheckName(name string) error {
+	switch {
+	case name == "" || strings.Contains(name, "\x00"):
+		return fault.Invalid.Errorf("a table's name cannot be empty or contain NUL")
+	case bind.HasSuffix(name):
+		return fault.Invalid.Errorf("the name %s is reserved for a version or the metadata of another table", name)
+	}
+	return nil
+}
+
+// Define adds the table to the transaction. A replaced table keeps its history, and its rows too
+// until the caller writes a fresh snapshot.
+func (d *Definition) Define(ctx context.Context, scope *bind.Scope) (*catalog.Table, error) {
+	if d.Existing != nil && d.Existing.View != nil {
+		return nil, fault.Invalid.Errorf("%s is a view, which a table cannot replace; drop it first", d.Ident)
+	}
+	if err := CheckName(d.Ident.Name); err != nil && d.Existing == nil {
+		return nil, err
+	}
+	if err := d.define(ctx, scope); err != nil {
+		return nil, fmt.Errorf("table %s: %w", d.Ident, err)
+	}
+	defined, err := scope.Txn.Load(ctx, d.Ident)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("table %s: %w", d.Ident, err)
+	}
+	return defined, nil
+}
+
+func (d *Definition) define(ctx context.Context, scope *bind.Scope) error {
+	properties := iceberg.Properties{}
+	builder := types.SchemaBuilder{FormatVersion: defaultFormatVersion, Inferred: d.Inferred}
+	var previous table.Metadata
+	if d.Existing != nil {
+		if err := PermitProperties(scope, d.Existing, syntax.SetProperties{Set: d.Properties}); err != nil {
+			return err
+		}
+		previous = d.Existing.Metadata
+		properties, builder.FormatVersion, builder.LastID = previous.Properties(), previous.Version(), previous.LastColumnID()
+	}
+	if err := permitPaths(ctx, scope, d.Ident, properties, d.Properties); err != nil {
+		return err
+	}
+	maps.Copy(properties, d.Properties)
+	if text, ok := properties[table.PropertyFormatVersion]; ok {
+		var err error
+		if builder.FormatVersion, err = formatVersion(text, previous); err != nil {
+			return err
+		}
+	}
+	schema, err := d.schema(ctx, scope, &builder)
+	if err != nil {
+		return err
+	}
+	if err := checkProperties(schema, d.Properties); err != nil {
+		return err
+	}
+	spec, err := partitionSpec(schema, d.PartitionedBy, previous)
+	if err != nil {
+		return err
+	}
+	order, err := sortOrder(schema, d.SortedBy)
+	if err != nil {
+		return err
+	}
+	if previous != nil {
+		scope.Txn.Redefine(d.Ident, d.replacement(builder.FormatVersion, schema, &spec, &order, properties))
+		return nil
+	}
+	created, err := NewTable(ctx, scope, d.Ident, func(location string, id uuid.UUID) (table.Metadata, error) {
+		return table.NewMetadataWithUUID(schema, &spec, order, location, properties, id)
+	})
+	if err != nil {
+		return err
+	}
+	return createWithDefaults(scope, created)
+}
+
+// createWithDefaults adds a new table to the transaction, with flightlake's defaults for the properties that neither
+// its definition nor the catalog has set.
+func createWithDefaults(scope *bind.Scope, t *catalog.Table) error {
+	stated, defaults := t.Properties(), iceberg.Properties{datafile.CodecProperty: "zstd"}
+	if t.Ident.Schema != catalog.TempSchema {
+		maps.Copy(defaults, upkeepDefaults(scope.HistoryRetention, stated))
+	}
+	maps.Copy(defaults, stated)
+	updates := []table.Update{table.NewSetPropertiesUpdate(defaults)}
+	if t.Reserved { // The catalog has this version, and must be sent what changes.
+		scope.Txn.Create(t)
+		scope.Txn.Redefine(t.Ident, updates)
+		return nil
+	}
+	metadata, err := table.UpdateTableMetadata(t.Metadata, updates, "")
+	if err == nil {
+		scope.Txn.Create(t.With(metadata))
+	}
+	return err
+}
+
+// NewTable returns a table in the place that the catalog gives it. Build is called for a draft, and again for that place.
+func NewTable(ctx context.Context, scope *bind.Scope, ident catalog.Ident, build func(location string, id uuid.UUID) (table.Metadata, error)) (*catalog.Table, error) {
+	draft, err := build(catalog.Unplaced, uuid.Nil)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%w", err)
+	}
+	place, err := scope.Txn.Place(ctx, ident, draft)
+	if err != nil || place.Reserved != nil {
+		return place.Reserved, err
+	}
+	metadata, err := build(place.Location, place.UUID)
+	if err == nil && len(place.Properties) > 0 {
+		metadata, err = table.UpdateTableMetadata(metadata, []table.Update{table.NewSetPropertiesUpdate(place.Properties)}, "")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return (&catalog.Table{Ident: ident, Store: place.Store}).With(metadata), nil
+}
+
+func formatVersion(text string, previous table.Metadata) (int, error) {
+	version, err := strconv.Atoi(text)
+	if err != nil || version < 1 || version > 3 || previous != nil && version < previous.Version() {
+		return 0, fault.Invalid.Errorf("format-version %q is not 1, 2 or 3, or is lower than the table's", text)
+	}
+	return version, nil
+}
+
+func (d *Definition) replacement(version int, schema *iceberg.Schema, spec *iceberg.PartitionSpec, order *table.SortOrder, properties iceberg.Properties) []table.Update {
+	delete(properties, table.PropertyFormatVersion)
+	updates := []table.Update{
+		table.NewUpgradeFormatVersionUpdate(version),
+		table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(catalog.JustAdded),
+		table.NewAddPartitionSpecUpdate(spec, false), table.NewSetDefaultSpecUpdate(catalog.JustAdded),
+		table.NewAddSortOrderUpdate(order), table.NewSetDefaultSortOrderUpdate(catalog.JustAdded),
+		table.NewSetPropertiesUpdate(properties),
+	}
+	if _, stated := d.Properties[bind.KeysProperty]; !stated { // The old keys named old columns.
+		updates = append(updates, table.NewRemovePropertiesUpdate([]string{bind.KeysProperty}))
+	}
+	return updates
+}
+
+func (d *Definition) schema(ctx context.Context, scope *bind.Scope, builder *types.SchemaBuilder) (*iceberg.Schema, error) {
+	if len(d.Columns) == 0 {
+		return nil, fault.Invalid.Errorf("a table needs at least one column")
+	}
+	for _, column := range d.Columns {
+		if column.Type.Kind == 0 {
+			return nil, fault.Invalid.Errorf("column %q needs a type", column.Name)
+		}
+	}
+	fields, err := builder.Fields(d.Columns)
+	if err != nil {
+		return nil, err
+	}
+	for i, sql := range d.Defaults {
+		if fields[i].WriteDefault, err = evaluateDefault(ctx, scope, sql, fields[i], builder.FormatVersion); err != nil {
+			return nil, err
+		}
+	}
+	if d.Existing != nil {
+		fields = keepIDs(fields, d.Existing.Schema.Fields())
+	}
+	var key []int
+	for _, name := range d.PrimaryKey {
+		path, err := types.FindPath(fields, name)
+		if err != nil {
+			return nil, fmt.Errorf("PRIMARY KEY: %w", err)
+		}
+		field := path.Field()
+		if sql := types.Of(field.Type); sql.Fields != nil || sql.Kind.IsFloat() || slices.Contains(key, field.ID) {
+			return nil, fault.Invalid.Errorf("PRIMARY KEY: column %q is repeated, nested, FLOAT or DOUBLE, which Iceberg does not allow", path)
+		}
+		require(fields, path)
+		key = append(key, field.ID)
+	}
+	return iceberg.NewSchemaWithIdentifiers(0, key, fields...), nil
+}
+
+// require makes a field, and the structs around it, NOT NULL.
+func require(fields []iceberg.NestedField, path types.Path) {
+	field := &fields[slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.ID == path[0].ID })]
+	if field.Required = true; !path.IsColumn() {
+		require(field.Type.(*iceberg.StructType).FieldList, path[1:])
+	}
+}
+
+// keepIDs lets a column that comes back under its name and type stay the same column, so that
+// replacing a table every day does not add a schema every day.
+func keepIDs(fields, old []iceberg.NestedField) []iceberg.NestedField {
+	for i, field := range fields {
+		for _, candidate := range old {
+			if candidate.Name == field.Name && sameType(candidate.Type, field.Type) {
+				fields[i].ID, fields[i].Type = candidate.ID, candidate.Type
+			}
+		}
+	}
+	return fields
+}
+
+func sameType(a, b iceberg.Type) bool {
+	if types.Children(a) == nil {
+		return a.Equals(b)
+	}
+	return a.Type() == b.Type() && slices.EqualFunc(types.Children(a), types.Children(b), func(x, y iceberg.NestedField) bool {
+		return x.Name == y.Name && x.Required == y.Required && sameType(x.Type, y.Type)
+	})
+}

@@ -1,0 +1,147 @@
+package ddl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/apache/iceberg-go/view"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+)
+
+// CreateView carries out CREATE VIEW. A replaced view keeps its earlier versions.
+func CreateView(ctx context.Context, scope *bind.Scope, create *syntax.CreateView) error {
+	d, err := Locate(ctx, scope, create.Head)
+	if d == nil {
+		return err
+	}
+	if err := defineView(ctx, scope, d, create); err != nil {
+		return fmt.Errorf("view %s: %w", d.Ident, err)
+	}
+	return nil
+}
+
+func defineView(ctx context.Context, scope *bind.Scope, d *Definition, create *syntax.CreateView) error {
+	if d.Existing != nil && d.Existing.View == nil {
+		return fault.Invalid.Errorf("it is a table, which a view cannot replace")
+	}
+	q, err := scope.BindView(ctx, d.Ident, scope.Schema, create.Query)
+	if err = cmp.Or(CheckName(d.Ident.Name), err); err != nil {
+		return err
+	}
+	sql, schema, err := describeView(ctx, scope, q, d.Ident, create)
+	if err != nil {
+		return err
+	}
+	sources, err := q.SourceColumns()
+	if err != nil {
+		return err
+	}
+	version, err := view.NewVersion(1, schema.ID, []view.Representation{view.NewRepresentation(sql, inspect.Dialect)}, table.Identifier{scope.Schema},
+		view.WithVersionSummary(view.VersionSummary{"engine-name": "flightlake", bind.SourceColumnsKey: sources}))
+	if err != nil {
+		return err
+	}
+	if d.Existing != nil {
+		return ReviseView(scope, d.Existing, func(b *view.MetadataBuilder) {
+			if earlier := sameVersion(d.Existing.View, *version, schema); earlier != nil {
+				b.SetCurrentVersionID(earlier.VersionID)
+			} else {
+				b.SetCurrentVersion(version, schema)
+			}
+		})
+	}
+	place, err := scope.Txn.Catalog().Place(ctx, d.Ident, nil)
+	if err != nil {
+		return err
+	}
+	metadata, err := view.NewMetadata(version, schema, place.Location, nil)
+	if err == nil {
+		scope.Txn.Create(&catalog.Table{Ident: d.Ident, View: metadata, Schema: schema, Store: place.Store})
+	}
+	return err
+}
+
+// sameVersion finds one that a view has had before, which iceberg-go would add a second time under its old id.
+func sameVersion(metadata view.Metadata, version view.Version, schema *iceberg.Schema) *view.Version {
+	for _, earlier := range metadata.Versions() {
+		if version.SchemaID = earlier.SchemaID; earlier.Equals(&version) && metadata.SchemasByID()[earlier.SchemaID].Equals(schema) {
+			return earlier
+		}
+	}
+	return nil
+}
+
+// describeView checks a view's query, and returns the text to store, whose columns have lasting names.
+func describeView(ctx context.Context, scope *bind.Scope, q *bind.Query, ident catalog.Ident, create *syntax.CreateView) (string, *iceberg.Schema, error) {
+	columns, err := scope.Conn.Columns(ctx, q.SQL, nil)
+	if err != nil {
+		return "", nil, q.RestoreError(err)
+	}
+	if len(create.Columns) > len(columns) {
+		return "", nil, fault.Invalid.Errorf("it names %d columns, but its query has %d", len(create.Columns), len(columns))
+	}
+	sql, names := create.Query, types.Names(columns)
+	if columns, err = q.StoredColumns(columns); err != nil {
+		return "", nil, err
+	}
+	for i, column := range columns {
+		// The schema is for other engines to read. Queries have the types that the view's SQL gives.
+		if _, err := (&types.SchemaBuilder{Inferred: true}).Field(types.Column{Name: "c", Type: column.Type}); err != nil {
+			columns[i].Type = types.Of(iceberg.StringType{})
+		}
+		if columns[i].Name = q.Restore(column.Name); i < len(create.Columns) {
+			columns[i].Name = create.Columns[i]
+		}
+	}
+	switch wanted := types.Names(columns); {
+	case slices.Equal(names, wanted):
+	case !q.Tree.Starred:
+		sql = fmt.Sprintf("SELECT * FROM (%s) AS %s(%s)", sql, quote.Name(ident.Name), quote.Names(wanted))
+	default: // For other engines, positions would shift when a table gains a column.
+		for i, name := range names {
+			if q.Restore(name) != name {
+				return "", nil, fault.Invalid.Errorf("give column %d of its query a name with AS", i+1)
+			}
+			names[i] = quote.Name(name) + " AS " + quote.Name(wanted[i])
+		}
+		sql = fmt.Sprintf("SELECT %s FROM (%s)", strings.Join(names, ", "), sql)
+	}
+	fields, err := (&types.SchemaBuilder{Inferred: true}).Fields(columns)
+	return sql, iceberg.NewSchema(0, fields...), err
+}
+
+func alterView(scope *bind.Scope, t *catalog.Table, action any) error {
+	properties, ok := action.(syntax.SetProperties)
+	if !ok {
+		return fault.Invalid.Errorf("a view can only be renamed, or given properties or a comment; to change its columns, CREATE OR REPLACE it")
+	}
+	return ReviseView(scope, t, func(b *view.MetadataBuilder) { b.SetProperties(properties.Set).RemoveProperties(properties.Reset) })
+}
+
+// ReviseView puts a view's next version in its place.
+func ReviseView(scope *bind.Scope, t *catalog.Table, revise func(*view.MetadataBuilder)) error {
+	builder, err := view.MetadataBuilderFromBase(t.View)
+	if err != nil {
+		return err
+	}
+	revise(builder)
+	built, err := builder.Build()
+	if err != nil {
+		return fault.Invalid.Errorf("%w", err)
+	}
+	scope.Txn.Drop(t.Ident)
+	scope.Txn.Create(&catalog.Table{Ident: t.Ident, View: built.Metadata, Schema: built.CurrentSchema(), Store: t.Store})
+	return nil
+}

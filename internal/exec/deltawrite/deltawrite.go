@@ -1,0 +1,231 @@
+// Package deltawrite writes the rows of a query to a Delta Lake table, as one commit.
+//
+// Prepare does all that can fail for the data's sake, and leaves files that no reader sees. Commit
+// then only adds an entry to the log. A merge rewrites the files in which it changes a row.
+package deltawrite
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/table/datafile"
+	"github.com/flightlake/flightlake/internal/table/delta"
+	"github.com/flightlake/flightlake/scanplan"
+	"github.com/flightlake/flightlake/scd"
+)
+
+// Mode says what becomes of the rows that a table has.
+type Mode string
+
+const (
+	// Create makes a table where there is none.
+	Create Mode = "create"
+	// Append keeps them.
+	Append Mode = "append"
+	// Overwrite removes them.
+	Overwrite Mode = "overwrite"
+	// Upsert replaces those whose keys the source has.
+	Upsert Mode = "upsert"
+	// CDC replaces or deletes those, as the source's __change_type says.
+	CDC Mode = "cdc"
+)
+
+var effects = map[Mode]delta.Effect{
+	Create: delta.AddsRows, Append: delta.AddsRows, Overwrite: delta.RemovesFiles, Upsert: delta.ChangesRows, CDC: delta.ChangesRows,
+}
+
+// Target is a table, and how to write to it.
+type Target struct {
+	// Path is a directory or an s3:// prefix, under an export path.
+	Path string
+	// Mode is Create if empty.
+	Mode Mode
+	// Keys and SequenceColumn are for Upsert and CDC, and mean what they do for APPLY.
+	Keys           []string
+	SequenceColumn string
+	// PartitionBy lays out a table that the write creates, and must be true of one that exists.
+	PartitionBy []string
+	// Create lets the other modes make the table too.
+	Create bool
+	// EvolveSchema adds the source's new columns and struct fields.
+	EvolveSchema bool
+	// Exact refuses a value that its column would round.
+	Exact bool
+	// OnEmptySource is "error" (or ""), "skip" or "apply". It guards Overwrite.
+	OnEmptySource string
+}
+
+// Validate refuses what can be told to be wrong without the table.
+func (t Target) Validate() error {
+	effect, known := effects[cmp.Or(t.Mode, Create)]
+	switch {
+	case !known:
+		return fault.Invalid.Errorf("the mode %q is not one of create, append, overwrite, upsert and cdc", t.Mode)
+	case effect == delta.ChangesRows && len(t.Keys) == 0:
+		return fault.Invalid.Errorf("the mode %s needs keys, the columns that identify a row", t.Mode)
+	case effect != delta.ChangesRows && (len(t.Keys) > 0 || t.SequenceColumn != ""):
+		return fault.Invalid.Errorf("keys and sequence_column are for the modes upsert and cdc, not %s", cmp.Or(t.Mode, Create))
+	}
+	return nil
+}
+
+// write is the work of one Prepare.
+type write struct {
+	*Pending
+	Target
+	files  *datafile.Writer
+	source *dml.Foreign
+}
+
+// Prepare runs a query and stores the table's new data files. The query passes the gate like any
+// other, and may read the scope's staged tables. The caller must Commit or Abort the result, for which
+// the scope's connection is no longer needed. After an error nothing is left.
+func Prepare(ctx context.Context, scope *bind.Scope, files *datafile.Writer, target Target, query string) (_ *Pending, err error) {
+	location, err := scope.Gate.CheckDeltaWrite(scope.User, target.Path)
+	if err != nil {
+		return nil, err
+	}
+	target.Mode = cmp.Or(target.Mode, Create)
+	w := &write{Pending: &Pending{scope: scope, table: scope.DeltaAt(location)}, Target: target, files: files}
+	if err := target.Validate(); err != nil {
+		return nil, w.about(err)
+	}
+	if w.source, err = dml.NewForeign(ctx, scope, query, target.OnEmptySource, types.Rounding(!target.Exact)); err != nil {
+		return nil, err
+	}
+	if err = w.open(ctx); err == nil {
+		err = w.run(ctx)
+	}
+	if err != nil {
+		w.Abort()
+		return nil, w.about(err)
+	}
+	return w.Pending, nil
+}
+
+// checkVacant refuses a directory that holds others' directories, whose files a VACUUM would delete.
+func (w *write) checkVacant() error {
+	_, dirs, err := w.table.Store.Children(w.table.Location)
+	if i := slices.IndexFunc(dirs, func(dir string) bool { return !strings.HasPrefix(dir, "_") && !strings.HasPrefix(dir, ".") }); i >= 0 {
+		return fault.Invalid.Errorf("it is no table, but has the directory %s; give a new table a directory of its own", dirs[i])
+	}
+	return err
+}
+
+// open finds the base of the change, and the definition that the table is to have.
+func (w *write) open(ctx context.Context) (err error) {
+	c, columns := &w.change, w.source.Columns()
+	hasChangeType := quote.Match(scd.ChangeTypeColumn, types.Names(columns)) >= 0
+	switch {
+	case w.Mode == CDC && !hasChangeType:
+		return fault.Invalid.Errorf("the mode cdc needs the column %s in the source; without it, use the mode upsert", scd.ChangeTypeColumn)
+	case w.Mode == Upsert && hasChangeType:
+		return fault.Invalid.Errorf("the source has the column %s; use the mode cdc, or leave it out", scd.ChangeTypeColumn)
+	case w.Mode == CDC:
+		columns = slices.DeleteFunc(slices.Clone(columns), func(c types.Column) bool { return strings.EqualFold(c.Name, scd.ChangeTypeColumn) })
+	}
+	if c.Base = w.scope.DeltaReads()[w.table.Location]; c.Base != nil { // The source depends on the table.
+		c.Read = &scanplan.Filter{}
+	} else {
+		c.Base, err = w.table.Open(ctx, delta.Latest)
+	}
+	switch {
+	case errors.Is(err, delta.ErrNoTable) && (w.Create || w.Mode == Create):
+		if err := w.checkVacant(); err != nil {
+			return err
+		}
+		if c.Definition, err = delta.Define(columns, w.PartitionBy); err != nil {
+			return err
+		}
+		c.Base = w.table.Empty(c.Definition)
+	case err != nil:
+		return err
+	case w.Mode == Create:
+		return fault.AlreadyExists.Errorf("it exists; to write to it, use the mode append, overwrite, upsert or cdc")
+	}
+	if has := c.Base.Metadata.PartitionColumns; len(w.PartitionBy) > 0 && !slices.EqualFunc(has, w.PartitionBy, strings.EqualFold) {
+		return fault.Invalid.Errorf("it is partitioned by (%s), not (%s), and a write cannot change that", strings.Join(has, ", "), strings.Join(w.PartitionBy, ", "))
+	}
+	if err := c.Base.CheckWritable(effects[w.Mode]); err != nil {
+		return err
+	}
+	if c.Definition = c.Base.Definition; w.EvolveSchema {
+		c.Definition, err = c.Base.Evolve(columns)
+		return err
+	}
+	names := types.FieldNames(c.Definition.Schema.Fields())
+	for _, column := range columns {
+		if quote.Match(column.Name, names) < 0 && !strings.EqualFold(column.Name, w.SequenceColumn) {
+			return fault.Invalid.Errorf("the source has the column %q, which the table lacks%s", column.Name,
+				cmp.Or(fault.Suggest(column.Name, names), "; leave it out, or set evolve_schema"))
+		}
+	}
+	return nil
+}
+
+func (w *write) run(ctx context.Context) error {
+	c := &w.change
+	table, err := bind.DeltaTable(c.Base.As(c.Definition))
+	if err != nil {
+		return err
+	}
+	if effects[w.Mode] == delta.ChangesRows {
+		return w.merge(ctx, table)
+	}
+	rows, err := w.source.Rows(table)
+	if err == nil {
+		err = w.store(ctx, rows, w.source.Small())
+	}
+	if err != nil {
+		return err
+	}
+	for _, add := range c.Add {
+		w.Inserted += add.Rows()
+	}
+	c.Operation, c.Metrics = "WRITE", map[string]string{"numFiles": fmt.Sprint(len(c.Add)), "numOutputRows": fmt.Sprint(w.Inserted)}
+	c.Parameters = map[string]string{"mode": map[Mode]string{Create: "ErrorIfExists", Append: "Append", Overwrite: "Overwrite"}[w.Mode]}
+	if w.Mode != Overwrite || c.Base.Version < 0 {
+		return nil
+	}
+	if proceed, err := w.source.MayReplace(w.Inserted); !proceed {
+		c.Definition = c.Base.Definition
+		return err
+	}
+	c.Read, c.Remove = &scanplan.Filter{}, c.Base.Files
+	w.Deleted, err = w.countRows(ctx, c.Remove)
+	return err
+}
+
+// countRows goes by the log, and by the footers of the files about which that is silent.
+func (w *write) countRows(ctx context.Context, files []*delta.File) (rows int64, err error) {
+	var uncounted []storage.File
+	for _, file := range files {
+		if rows += max(file.Rows(), 0) - file.DeletedRows(); file.Rows() >= 0 {
+			continue
+		}
+		if err := w.table.Permit(file.Location); err != nil {
+			return 0, err
+		}
+		uncounted = append(uncounted, storage.File{Location: file.Location, Size: file.Size})
+	}
+	var holds storage.Holds
+	defer holds.Release()
+	_, footers, err := w.scope.Footers(ctx, &holds, uncounted)
+	if err != nil {
+		return 0, err
+	}
+	for _, f := range footers {
+		rows += f.Rows()
+	}
+	return rows, nil
+}

@@ -1,0 +1,274 @@
+package dml
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/scd"
+)
+
+// Apply carries out APPLY.
+func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result, error) {
+	if apply.Where != "" {
+		with, err := r.stageWith(ctx, apply.With)
+		if err != nil {
+			return change.Result{}, err
+		}
+		apply = new(*apply)
+		apply.With = with
+	}
+	options, ident, table, err := r.ResolveApply(ctx, apply)
+	if err != nil {
+		return change.Result{}, err
+	}
+	return r.withOptions(ctx, options, ident, table, func() (_ change.Result, err error) {
+		var s *source
+		if r.Input != nil && strings.EqualFold(apply.Query, "FROM input()") {
+			s, err = r.inputSource(ctx, true)
+		} else {
+			s, err = r.querySource(ctx, apply.With, apply.Query)
+		}
+		if err != nil {
+			return change.Result{}, err
+		}
+		return r.applyByKey(ctx, apply.With, ident, table, s, options)
+	})
+}
+
+// ResolveApply returns a statement's options and its table, which is nil if it is to be created.
+func (r *Runner) ResolveApply(ctx context.Context, apply *syntax.Apply) (options scd.Options, ident catalog.Ident, table *catalog.Table, err error) {
+	if options, err = r.applyOptions(ctx, apply); err != nil {
+		return options, ident, nil, err
+	}
+	if table, err = r.Writable(ctx, apply.Table); table != nil {
+		ident = table.Ident
+	} else if options.Create && fault.KindOf(err) == fault.NotFound {
+		ident, _, err = r.Locate(ctx, apply.Table, false)
+	}
+	return options, ident, table, err
+}
+
+// applyOptions has DuckDB evaluate the options' constants, and reads them as it would a header.
+func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Options, error) {
+	options := scd.Options{Apply: scd.Mode(apply.Mode), As: scd.Type(apply.As), Where: apply.Where}
+	var items []string
+	for i, option := range apply.Options {
+		if slices.Contains([]string{"apply", "as", "where"}, option.Name) ||
+			slices.ContainsFunc(apply.Options[:i], func(other syntax.Option) bool { return other.Name == option.Name }) {
+			return options, fault.Invalid.Errorf("option %s is given twice", option.Name)
+		}
+		items = append(items, "to_json(("+option.Value+")) ->> '$'")
+	}
+	if items == nil {
+		return options, nil
+	}
+	values, err := r.fetch(ctx, prefixed(apply.With, "SELECT "+strings.Join(items, ", ")))
+	if err != nil {
+		return options, fmt.Errorf("an option's value must be a constant, such as ['id'] or 'text': %w", err)
+	}
+	for i, option := range apply.Options {
+		if value := values[0][i]; value.Valid {
+			err = options.Set(option.Name, value.String)
+		} else if option.Name != "open_end" {
+			err = fault.Invalid.Errorf("option %s is NULL", option.Name)
+		}
+		if err != nil {
+			return options, err
+		}
+	}
+	return options, options.Validate()
+}
+
+// applyByKey applies a source to a table, which is created if it is nil.
+func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog.Ident, table *catalog.Table, s *source, options scd.Options) (change.Result, error) {
+	table, err := r.PrepareTarget(ctx, ident, table, s.columns, &options)
+	if err != nil {
+		return change.Result{}, err
+	}
+	merge, err := scd.New(options, table.Schema, types.Names(s.columns))
+	if err != nil {
+		return change.Result{}, fmt.Errorf("table %s: %w", ident, err)
+	}
+	r.Target = &bind.Target{Table: table}
+	changes, relations, err := r.changesByKey(ctx, with, merge, s, options)
+	if changes == "" || err != nil {
+		return change.Result{}, err
+	}
+	if options.SurrogateColumn != "" {
+		r.Isolation = change.Serializable // Or two writers could hand out the same numbers.
+	}
+	return r.Write(ctx, change.Set{Target: r.Target, Kind: change.Merge, Rows: changes, Guard: func(_ string, counts change.Result) error {
+		return r.limitDeletes(ctx, prefixed(with, merge.LiveRows(relations)), counts.Deleted, options.MaxDeleteFraction)
+	}})
+}
+
+// changesByKey checks a merge into the Target, and plans its change set. That is "" if there is nothing to do.
+func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *source, options scd.Options) (_ string, relations scd.Relations, err error) {
+	table := r.Target.Table
+	relations = scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: table.Ident.Name, Now: time.Now()}
+	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options); err != nil {
+		return "", relations, err
+	}
+	pairs := sameNames(table, merge.Keys())
+	for i, pair := range pairs {
+		pairs[i].loose = !slices.Contains(merge.Bounding(), pair.field.Name)
+	}
+	keys, err := r.boundKeys(ctx, with, relations.Events, pairs)
+	if err != nil {
+		return "", relations, err
+	}
+	if keys.rows == 0 && options.Apply == scd.Changes {
+		return "", relations, nil
+	}
+	if proceed, err := r.MayReplace(keys.rows); !proceed {
+		return "", relations, err
+	}
+	r.Target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
+	r.NoConditions = options.Where == "" && options.As != scd.SCD2 && options.As != scd.History
+	if relations, err = r.check(ctx, with, merge, relations, keys.rows); err != nil {
+		return "", relations, err
+	}
+	changes, err := r.Prepare(ctx, prefixed(with, merge.Changes(relations)))
+	if err != nil {
+		return "", relations, err
+	}
+	return changes.SQL, relations, nil
+}
+
+// check refuses a merge that must not be made. It returns the relations from which to derive the changes.
+func (r *Runner) check(ctx context.Context, with syntax.With, merge *scd.Merge, relations scd.Relations, events int64) (_ scd.Relations, err error) {
+	narrow, matches := relations, merge.Matches(relations)
+	if matches != "" && events <= maxListedKeys {
+		if narrow.Target, err = r.stage(ctx, prefixed(with, matches)); err != nil {
+			return relations, err
+		}
+		unsettled, err := r.Conn.Strings(ctx, "SELECT 1 FROM "+narrow.Target+` WHERE "$$settled" IS NOT TRUE LIMIT 1`, nil)
+		if err != nil {
+			return relations, err
+		}
+		if len(unsettled) == 0 {
+			relations = narrow
+		}
+	}
+	for _, check := range merge.Checks(narrow) {
+		if err := r.refuseIf(ctx, prefixed(with, check)); err != nil {
+			return relations, err
+		}
+	}
+	return relations, nil
+}
+
+// MayReplace decides about a write that, with no source rows, could only delete.
+func (r *Runner) MayReplace(sourceRows int64) (proceed bool, err error) {
+	if sourceRows > 0 || r.OnEmptySource == "apply" {
+		return true, nil
+	}
+	if r.OnEmptySource == "skip" {
+		return false, nil
+	}
+	return false, fault.Invalid.Errorf("the source has no rows to apply, so this would only delete; " +
+		"set on_empty_source to 'apply' if that is meant, or to 'skip'")
+}
+
+// refuseIf runs a check, and turns the text of the row that it finds into an error.
+func (r *Runner) refuseIf(ctx context.Context, check string) error {
+	found, err := r.fetch(ctx, check)
+	if len(found) > 0 {
+		return fault.Invalid.Errorf("table %s: %s", r.Target.Table.Ident, found[0][0].String)
+	}
+	return err
+}
+
+func (r *Runner) limitDeletes(ctx context.Context, countLive string, deleted int64, limit *float64) error {
+	if limit == nil || deleted == 0 {
+		return nil
+	}
+	rows, err := r.fetch(ctx, countLive)
+	if err != nil {
+		return err
+	}
+	live, err := strconv.ParseInt(rows[0][0].String, 10, 64)
+	return cmp.Or(err, CheckDeletes(r.Target.Table.Ident, deleted, live, *limit))
+}
+
+// CheckDeletes holds a merge to max_delete_fraction.
+func CheckDeletes(table catalog.Ident, deleted, live int64, limit float64) error {
+	if float64(deleted)/float64(live) > limit {
+		return fault.Invalid.Errorf("table %s: the merge would delete %d of %d live rows, more than max_delete_fraction = %v", table, deleted, live, limit)
+	}
+	return nil
+}
+
+// stageEvents evaluates the source, and returns the relation that holds its events.
+func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.Merge, s *source, options scd.Options) (string, error) {
+	if err := r.Debug.Keep(ctx, r.Scope, r.Target.Table, "source", &s.query, types.Names(s.columns)...); err != nil {
+		return "", err
+	}
+	supplied := merge.Supplied()
+	var items []string
+	for i, column := range s.columns {
+		expr := s.column(i)
+		if name, ok := supplied[column.Name]; ok {
+			fields, err := findFields(r.Target.Table, []string{name})
+			if err == nil {
+				expr, err = types.Convert(expr, column.Type, fields[0], s.rounding)
+			}
+			if err != nil {
+				return "", err
+			}
+		}
+		items = append(items, expr+" AS "+quote.Name(column.Name))
+	}
+	converted := r.Define("SELECT " + strings.Join(items, ", ") + " FROM (" + s.query + ")")
+	events := merge.Decode("FROM "+converted, r.Target.Table.Ident.Name)
+	if s.staged && options.SequenceColumn == "" && options.Where == "" {
+		return "(" + events + ")", nil // Cheaper to derive again than to copy.
+	}
+	return r.stage(ctx, prefixed(with, events))
+}
+
+// PrepareTarget creates or evolves the table as the options say, and fills in their default keys.
+func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, source []types.Column, options *scd.Options) (_ *catalog.Table, err error) {
+	if options.Keys == nil && table != nil {
+		if err := bind.DefaultKeys(table, options); err != nil {
+			return nil, err
+		}
+	}
+	stored, managed := options.Stored(types.Names(source)), types.Columns(options.Managed())
+	columns := slices.DeleteFunc(slices.Clone(source), func(c types.Column) bool {
+		return !slices.Contains(stored, c.Name) || quote.Match(c.Name, types.Names(managed)) >= 0
+	})
+	definition, err := syntax.ParseLayout(r.Conn, options.PartitionedBy, options.SortedBy)
+	if err == nil && table != nil && options.EvolveSchema {
+		table, err = ddl.Accommodate(ctx, r.Scope, table, columns)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if table != nil {
+		return table, ddl.CheckLayout(table, definition)
+	}
+	for i := range columns {
+		columns[i].NotNull = false
+	}
+	keys, err := json.Marshal(options.Keys)
+	if err != nil {
+		return nil, err
+	}
+	definition.Columns, definition.Properties = append(columns, managed...), map[string]string{bind.KeysProperty: string(keys)}
+	return (&ddl.Definition{CreateTable: definition, Ident: ident, Inferred: true}).Define(ctx, r.Scope)
+}

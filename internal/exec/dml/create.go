@@ -1,0 +1,63 @@
+package dml
+
+import (
+	"context"
+	"slices"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+)
+
+// CreateTable carries out CREATE TABLE, with or without a query.
+func (r *Runner) CreateTable(ctx context.Context, create *syntax.CreateTable) (change.Result, error) {
+	definition, err := ddl.Locate(ctx, r.Scope, create)
+	if definition == nil {
+		return change.Result{}, err
+	}
+	var s *source
+	if r.Streaming = true; create.Query != "" {
+		if s, err = r.querySource(ctx, syntax.With{}, create.Query); err != nil {
+			return change.Result{}, err
+		}
+	}
+	return r.create(ctx, definition, s)
+}
+
+// create defines a table and fills it from a source, if there is one.
+func (r *Runner) create(ctx context.Context, d *ddl.Definition, s *source) (change.Result, error) {
+	if s != nil {
+		if err := inferColumns(d, s.stored); err != nil {
+			return change.Result{}, err
+		}
+	}
+	table, err := d.Define(ctx, r.Scope)
+	if err != nil {
+		return change.Result{}, err
+	}
+	if s == nil {
+		return r.Write(ctx, change.Set{Target: &bind.Target{Table: table}, Fresh: true})
+	}
+	return r.append(ctx, table, s, types.Names(d.Columns), true)
+}
+
+// inferColumns takes from a source whatever the definition leaves out: all columns, or their types.
+func inferColumns(d *ddl.Definition, columns []types.Column) error {
+	if d.Columns == nil {
+		d.Columns, d.Inferred = columns, true
+		return nil
+	}
+	if len(d.Columns) != len(columns) {
+		return fault.Invalid.Errorf("table %s: it has %d columns, but the query has %d", d.Ident, len(d.Columns), len(columns))
+	}
+	d.Columns = slices.Clone(d.Columns)
+	for i, column := range columns {
+		if d.Columns[i].Type.Kind == 0 {
+			d.Columns[i].Type, d.Inferred = column.Type, true
+		}
+	}
+	return nil
+}

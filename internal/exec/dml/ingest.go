@@ -1,0 +1,124 @@
+package dml
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/scd"
+)
+
+// Ingest is a bulk load of the statement's stream, or of a query.
+type Ingest struct {
+	Table     syntax.Name
+	Temporary bool
+	// Create allows a table that does not exist. Append or Replace allows one that does.
+	Create, Append, Replace bool
+	Options                 scd.Options
+	// Query takes the place of the stream.
+	Query string
+	// ReplaceWhere has an append remove the rows that meet it.
+	ReplaceWhere string
+}
+
+// Ingest carries out a bulk load, or a merge if the options say so.
+func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, error) {
+	ident, table, err := r.ResolveIngest(ctx, ingest)
+	if err != nil {
+		return change.Result{}, err
+	}
+	return r.withOptions(ctx, ingest.Options, ident, table, func() (change.Result, error) { return r.ingest(ctx, ingest, ident, table) })
+}
+
+// ResolveIngest returns the table of a load, which is nil if it is to be created.
+func (r *Runner) ResolveIngest(ctx context.Context, ingest *Ingest) (catalog.Ident, *catalog.Table, error) {
+	options := ingest.Options
+	ident, table, err := r.Locate(ctx, ingest.Table, ingest.Temporary)
+	if err == nil && (table != nil && table.View != nil || table == nil && bind.HasSuffix(ident.Name) && !ingest.Replace) {
+		table, err = r.Writable(ctx, ingest.Table)
+	}
+	switch err = cmp.Or(options.Validate(), err); {
+	case err != nil:
+	case options.Apply != "" && (!ingest.Append || ingest.ReplaceWhere != ""):
+		err = fault.Invalid.Errorf("an ingest that merges needs the mode append or create_append")
+	case table == nil && !ingest.Create && !options.Create:
+		err = r.NoTable(ctx, ident)
+	case table != nil && !ingest.Append && !ingest.Replace: // The same load, sent again, is no error.
+		err = cmp.Or(commit.CheckUnused(table, options.IdempotencyKey),
+			fault.AlreadyExists.Errorf("table %s already exists; to add to it, ingest in the mode append", ident))
+	}
+	return ident, table, err
+}
+
+func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident, table *catalog.Table) (change.Result, error) {
+	options := ingest.Options
+	s, err := r.ingestSource(ctx, ingest, table)
+	var layout *syntax.CreateTable
+	if err == nil {
+		layout, err = syntax.ParseLayout(r.Conn, options.PartitionedBy, options.SortedBy)
+	}
+	switch {
+	case err != nil:
+		return change.Result{}, err
+	case options.Apply != "":
+		return r.applyByKey(ctx, syntax.With{}, ident, table, s, options)
+	case table == nil || ingest.Replace:
+		return r.create(ctx, &ddl.Definition{CreateTable: layout, Ident: ident, Existing: table}, s)
+	case options.EvolveSchema:
+		if table, err = ddl.Accommodate(ctx, r.Scope, table, s.columns); err != nil {
+			return change.Result{}, err
+		}
+	}
+	if err := ddl.CheckLayout(table, layout); err != nil {
+		return change.Result{}, err
+	}
+	if ingest.ReplaceWhere != "" {
+		return r.replace(ctx, &syntax.Insert{Target: syntax.Target{Table: ingest.Table}, ReplaceWhere: ingest.ReplaceWhere}, table, s, types.Names(s.columns))
+	}
+	return r.append(ctx, table, s, types.Names(s.columns), false)
+}
+
+func (r *Runner) ingestSource(ctx context.Context, ingest *Ingest, table *catalog.Table) (*source, error) {
+	if ingest.Query != "" {
+		s, err := r.querySource(ctx, syntax.With{}, ingest.Query)
+		if err == nil {
+			s.rounding = types.Exact
+		}
+		return s, err
+	}
+	// Whoever loses a race to define the table, or to replace its rows, must be able to run again.
+	defines := table == nil && ingest.Append || ingest.Replace || ingest.Options.EvolveSchema
+	replacesRows := table != nil && ingest.ReplaceWhere != ""
+	return r.inputSource(ctx, ingest.Options.Apply != "" || replacesRows || defines && r.Input.Small())
+}
+
+// withOptions runs a write under the options that apply to any. The table may not exist yet.
+func (r *Runner) withOptions(ctx context.Context, options scd.Options, ident catalog.Ident, table *catalog.Table, write func() (change.Result, error)) (change.Result, error) {
+	r.Isolation = cmp.Or(options.IsolationLevel, r.Isolation)
+	r.OnEmptySource = cmp.Or(options.OnEmptySource, r.OnEmptySource)
+	r.Unsorted = r.Unsorted || options.SkipDataSorting
+	r.Properties, r.IdempotencyKey, r.DryRun = options.SnapshotProperties, options.IdempotencyKey, options.DryRun
+	if err := cmp.Or(commit.CheckProperties(r.Properties), commit.CheckUnused(table, r.IdempotencyKey)); err != nil {
+		return change.Result{}, err
+	}
+	branch := ""
+	if table != nil {
+		ident, branch = table.Ident, table.Branch() // The name may have been a branch's.
+	}
+	result, err := write()
+	if err != nil || r.IdempotencyKey == "" {
+		return result, err
+	}
+	// A write that changed nothing uses its key too, or a late retry could undo what came after it.
+	if table, err = r.Txn.Load(ctx, ident); table != nil {
+		r.Txn.UseKey(table.On(branch), r.IdempotencyKey, result.SnapshotID)
+	}
+	return result, err
+}

@@ -1,0 +1,186 @@
+package dml
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+)
+
+// Insert carries out INSERT.
+func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Result, error) {
+	table, err := r.Writable(ctx, insert.Table)
+	if err != nil {
+		return change.Result{}, err
+	}
+	names := insert.Columns
+	if names == nil {
+		names = types.FieldNames(table.Schema.Fields())
+	}
+	if insert.Copy != nil {
+		return r.copyFrom(ctx, insert, table, names)
+	}
+	if insert.Values == nil {
+		return r.insertQuery(ctx, insert, table, names, insert.Query)
+	}
+	if insert.ByName {
+		return change.Result{}, fault.Invalid.Errorf("BY NAME needs a query that names its columns, which VALUES does not")
+	}
+	fields, err := findFields(table, names)
+	if err != nil {
+		return change.Result{}, err
+	}
+	rows, err := fillValues(table, fields, insert.Values)
+	if err != nil {
+		return change.Result{}, err
+	}
+	if len(rows) == 1 {
+		return r.insertQuery(ctx, insert, table, names, "SELECT "+strings.Join(rows[0], ", ")+insert.From)
+	}
+	result, err := r.insertQuery(ctx, insert, table, names, valuesSQL(fields, rows))
+	if errors.Is(err, fault.Invalid) && strings.HasPrefix(err.Error(), "Conversion Error") {
+		err = r.blameColumn(ctx, insert.With, fields, rows, err)
+	}
+	return result, err
+}
+
+func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query string) (change.Result, error) {
+	replaces := insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil
+	r.Streaming = r.Streaming || !replaces // Only a plain append is sure not to have to run again.
+	if insert.ReplaceWhere != "" {
+		with, err := r.stageWith(ctx, insert.With)
+		if err != nil {
+			return change.Result{}, err
+		}
+		insert = new(*insert)
+		insert.With = with
+	}
+	s, err := r.querySource(ctx, insert.With, query)
+	if err != nil {
+		return change.Result{}, err
+	}
+	if insert.Copy != nil { // Nobody has looked over a file's values.
+		s.rounding = types.Exact
+	}
+	// A stream's columns have names, and their order is often an accident.
+	if insert.ByName || insert.Columns == nil && insert.Values == nil && r.Input != nil && hasAll(table, s.columns) {
+		names = types.Names(s.columns)
+	}
+	if replaces {
+		return r.replace(ctx, insert, table, s, names)
+	}
+	return r.append(ctx, table, s, names, false)
+}
+
+// hasAll reports whether the table has a column for each of the given ones.
+func hasAll(table *catalog.Table, columns []types.Column) bool {
+	_, err := findFields(table, types.Names(columns))
+	return err == nil
+}
+
+func (r *Runner) append(ctx context.Context, table *catalog.Table, s *source, names []string, fresh bool) (change.Result, error) {
+	rows, err := s.rowsFor(table, names)
+	if err != nil {
+		return change.Result{}, err
+	}
+	set := change.Set{Target: &bind.Target{Table: table}, Append: rows, Small: s.small, Fresh: fresh}
+	if r.Appends != nil && s.given && !fresh && r.CanShare(table) {
+		return r.Appends.Write(ctx, &r.Writer, set, r.Commit)
+	}
+	return r.Write(ctx, set)
+}
+
+// fillValues checks the length of each row, and puts in the defaults.
+func fillValues(table *catalog.Table, fields []iceberg.NestedField, values [][]string) (rows [][]string, err error) {
+	for n, given := range values {
+		if given != nil && len(given) != len(fields) {
+			return nil, fault.Invalid.Errorf("table %s: expected %d values a row, for %s, but row %d has %d",
+				table.Ident, len(fields), strings.Join(types.FieldNames(fields), ", "), n+1, len(given))
+		}
+		row := make([]string, len(fields))
+		copy(row, given)
+		for i, field := range fields {
+			if row[i] != "" {
+				row[i] = "(" + row[i] + ")"
+			} else if row[i], err = types.Default(field.WriteDefault, field.Type); err != nil {
+				return nil, err
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+// valuesSQL casts each value on its own. Left to itself, VALUES would first find a common type for
+// a column's values, and so refuse 'nan' beside 1.5, or round a BIGINT beside a DOUBLE.
+func valuesSQL(fields []iceberg.NestedField, rows [][]string) string {
+	targets := types.Columns(fields)
+	texts := make([]string, len(rows))
+	for n, row := range rows {
+		row = slices.Clone(row)
+		for i, target := range targets {
+			// A cast to a struct would drop the fields that it does not know.
+			if !types.Contains(fields[i].Type, isStruct) && target.Type.Kind != types.Null {
+				row[i] = types.CastValue(row[i], fields[i])
+			}
+		}
+		texts[n] = "(" + strings.Join(row, ", ") + ")"
+	}
+	return "VALUES " + strings.Join(texts, ", ")
+}
+
+func isStruct(t iceberg.Type) bool {
+	_, ok := t.(*iceberg.StructType)
+	return ok
+}
+
+// blameColumn finds the column whose cast failed, since DuckDB's error does not say.
+func (r *Runner) blameColumn(ctx context.Context, with syntax.With, fields []iceberg.NestedField, rows [][]string, cause error) error {
+	if _, err := r.Conn.Exec(ctx, "ROLLBACK", nil); err != nil {
+		return cause
+	}
+	for i, field := range fields {
+		column := make([][]string, len(rows))
+		for n, row := range rows {
+			column[n] = row[i : i+1]
+		}
+		if _, err := r.fetch(ctx, prefixed(with, "SELECT count(col0) FROM ("+valuesSQL(fields[i:i+1], column)+")")); err != nil {
+			return fmt.Errorf("column %q: %w", field.Name, err)
+		}
+	}
+	return cause
+}
+
+// Batch turns an INSERT of one row of parameters and constants into one that reads all rows of
+// parameters from input(), given their names in the order of its columns. It returns nil for any
+// other statement, which must run once for each row.
+func Batch(statement any, parameters []string) *syntax.Insert {
+	insert, ok := statement.(*syntax.Insert)
+	if !ok || insert.Parameters == nil {
+		return nil
+	}
+	batch := *insert
+	batch.Values = [][]string{slices.Clone(insert.Values[0])}
+	for i, name := range insert.Parameters {
+		if name != "" {
+			batch.Values[0][i] = quote.Name(types.Hidden + name)
+		}
+	}
+	columns := make([]string, len(parameters))
+	for i, name := range parameters {
+		columns[i] = types.Hidden + name
+	}
+	batch.From = " FROM input() AS parameters(" + quote.Names(columns) + ")"
+	return &batch
+}

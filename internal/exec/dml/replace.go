@@ -1,0 +1,144 @@
+package dml
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// maxCoveringTuples is how many distinct values of REPLACE USING are tried against whole files.
+const maxCoveringTuples = 1000
+
+// replace carries out the three overwrites. Each is a DELETE and an append in one change set.
+func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *catalog.Table, s *source, names []string) (change.Result, error) {
+	if insert.Overwrite && !table.Metadata.PartitionSpec().IsUnpartitioned() {
+		return change.Result{}, fault.Invalid.Errorf("table %s is partitioned, and engines differ on what INSERT OVERWRITE then replaces; "+
+			"write INSERT INTO … REPLACE WHERE condition, or REPLACE USING (columns)", table.Ident)
+	}
+	rows, err := s.rowsFor(table, names)
+	if err != nil {
+		return change.Result{}, err
+	}
+	deletion := syntax.Merge{Target: insert.Target, Verb: syntax.VerbDelete, Clauses: []syntax.Clause{{Verb: syntax.VerbDelete}}}
+	deletion.Alias = cmp.Or(insert.Alias, table.Ident.Name)
+	var escapes scanplan.Filter
+	switch {
+	case insert.ReplaceUsing != nil:
+		rows, escapes, err = r.replaceUsing(ctx, table, rows, insert.ReplaceUsing, &deletion)
+	case insert.ReplaceWhere != "":
+		deletion.On = []syntax.Conjunct{{SQL: insert.ReplaceWhere}}
+		rows, err = r.requireWithin(ctx, table, rows, deletion)
+	}
+	if err != nil {
+		return change.Result{}, err
+	}
+	set, err := r.changeSet(ctx, table, deletion, escapes)
+	if err != nil {
+		return change.Result{}, err
+	}
+	set.Kind, set.Append, set.Small = change.Insert, rows, s.small
+	set.Sample = onlyPartition(table, insert.ReplaceWhere)
+	savepoint := r.Txn.Savepoint()
+	result, err := r.Write(ctx, set)
+	if err != nil || insert.ReplaceUsing != nil {
+		return result, err
+	}
+	// The source was read only once, by the write itself, so only now is it known to be empty.
+	if proceed, err := r.MayReplace(result.Inserted); !proceed {
+		r.Txn.RollbackTo(savepoint)
+		return change.Result{}, err
+	}
+	return result, nil
+}
+
+var equalsText = regexp.MustCompile(`^(\w+) *= *('(?:[^']|'')*')$`)
+
+// onlyPartition returns a query for a row that meets a condition, if that leaves one value to the text by which a table is partitioned.
+func onlyPartition(table *catalog.Table, condition string) string {
+	spec, parts := table.Metadata.PartitionSpec(), equalsText.FindStringSubmatch(condition)
+	if parts == nil || spec.NumFields() != 1 {
+		return ""
+	}
+	fields, err := findFields(table, parts[1:2])
+	if err != nil || fields[0].ID != spec.Field(0).SourceID() || types.Of(fields[0].Type).Kind != types.Varchar {
+		return ""
+	}
+	return "SELECT " + parts[2] + " AS " + quote.Name(fields[0].Name)
+}
+
+// requireWithin guards rows by the condition of REPLACE WHERE. Without that, running the statement
+// a second time would not replace all that the first had added.
+func (r *Runner) requireWithin(ctx context.Context, table *catalog.Table, rows string, deletion syntax.Merge) (string, error) {
+	q, err := r.Prepare(ctx, prefixed(deletion.With, fmt.Sprintf(
+		"FROM %s AS %s WHERE CASE WHEN (%s) THEN true ELSE error('the source row ' || %s || ' is outside the condition of REPLACE WHERE') END",
+		r.Define(rows), quote.Name(deletion.Alias), deletion.On[0].SQL, rowText(table))))
+	if err != nil {
+		return "", err
+	}
+	return q.SQL, nil
+}
+
+// replaceUsing stages rows, and makes the deletion match the stored rows that share their values.
+func (r *Runner) replaceUsing(ctx context.Context, table *catalog.Table, rows string, names []string, deletion *syntax.Merge) (_ string, escapes scanplan.Filter, err error) {
+	fields, err := findFields(table, names)
+	if err != nil {
+		return "", escapes, err
+	}
+	staged, _, err := r.Stage(ctx, rows)
+	if err != nil {
+		return "", escapes, err
+	}
+	const source = types.Hidden + "source"
+	deletion.Source = fmt.Sprintf("(SELECT DISTINCT %s FROM %s) AS %s", quote.Names(types.FieldNames(fields)), staged, quote.Name(source))
+	for _, field := range fields {
+		deletion.On = append(deletion.On, syntax.Conjunct{
+			SQL:  fmt.Sprintf("%s.%s IS NOT DISTINCT FROM %s.%[2]s", quote.Name(deletion.Alias), quote.Name(field.Name), quote.Name(source)),
+			Left: syntax.Name{deletion.Alias, field.Name}, Right: syntax.Name{source, field.Name},
+		})
+	}
+	escapes, err = r.otherTuples(ctx, staged, sameNames(table, names))
+	return "FROM " + staged, escapes, err
+}
+
+// otherTuples wants the rows whose keys are not those of any row of a relation.
+func (r *Runner) otherTuples(ctx context.Context, relation string, keys []key) (scanplan.Filter, error) {
+	if slices.ContainsFunc(keys, func(k key) bool { return !k.prunes() }) {
+		return scanplan.Filter{}, nil
+	}
+	items := make([]string, len(keys))
+	for i, k := range keys {
+		items[i] = k.portable(k.expr)
+	}
+	tuples, err := r.Conn.Strings(ctx, fmt.Sprintf("SELECT DISTINCT %s FROM %s LIMIT %d", strings.Join(items, ", "), relation, maxCoveringTuples), nil)
+	if err != nil {
+		return scanplan.Filter{}, err
+	}
+	var others []scanplan.Filter
+	for _, tuple := range tuples {
+		var differs []scanplan.Filter
+		for i, k := range keys {
+			if !tuple[i].Valid {
+				differs = append(differs, scanplan.NotNull(k.field.ID))
+				continue
+			}
+			value, err := types.ParsePortable(tuple[i].String, k.field.Type)
+			if err != nil {
+				return scanplan.Filter{}, err
+			}
+			differs = append(differs, scanplan.NotIn(k.field.ID, value), scanplan.IsNull(k.field.ID))
+		}
+		others = append(others, scanplan.Or(differs...))
+	}
+	return scanplan.And(others...), nil
+}

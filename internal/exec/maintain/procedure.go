@@ -1,0 +1,182 @@
+// Package maintain carries out the table procedures: import, compaction, expiry, clean-up, erasure, verification and moves of branches.
+package maintain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/cleanup"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// Runner carries out one attempt at one procedure.
+type Runner struct {
+	*change.Writer
+	// DebugPath is where writes have left copies of their rows, or "".
+	DebugPath string
+	// Erased is called once an erasure is committed.
+	Erased func()
+	// RewriteElsewhere, if set, commits a rewrite of data files by itself, and returns the report.
+	RewriteElsewhere func(context.Context, Rewrite) ([]any, error)
+}
+
+// procedure takes a table's name, then its parameters, and reports one row.
+type procedure struct {
+	// parameters are all optional, except for the first few that are required.
+	parameters []types.Column
+	required   int
+	report     []types.Column
+	run        func(*Runner, context.Context, arguments) ([]any, error)
+}
+
+var (
+	texts, numbers = inspect.Texts, inspect.Numbers
+	dryRun         = inspect.Columns("BOOLEAN", "dry_run")
+	olderThan      = inspect.Columns("TIMESTAMPTZ", "older_than")
+
+	procedures = map[string]procedure{
+		"register_table": {texts("location"), 1, slices.Concat(texts("metadata_location"), numbers("snapshot_id")), (*Runner).register},
+		"add_files": {slices.Concat(texts("path"), dryRun, inspect.Columns("BOOLEAN", "footers_only")), 1,
+			numbers("files_added", "rows_added", "snapshot_id"), (*Runner).addFiles},
+		"rewrite_data_files": {slices.Concat(texts("filter", "strategy"), numbers("min_input_files"), dryRun), 0,
+			numbers("files_rewritten", "bytes_rewritten", "delete_files_removed", "files_added", "snapshot_id"), (*Runner).rewriteDataFiles},
+		"rewrite_manifests": {dryRun, 0, numbers("manifests_rewritten", "manifests_added", "snapshot_id"), (*Runner).rewriteManifests},
+		"expire_snapshots": {slices.Concat(olderThan, numbers("retain_last"), dryRun), 0,
+			numbers("snapshots_expired", "refs_expired", "files_deleted", "bytes_deleted", "files_pending"), (*Runner).expireSnapshots},
+		"remove_orphan_files": {slices.Concat(olderThan, dryRun), 0,
+			slices.Concat(numbers("files_deleted", "bytes_deleted"), inspect.Columns("VARCHAR[]", "locations"), numbers("files_pending")), (*Runner).removeOrphanFiles},
+		"erase": {slices.Concat(texts("predicate"), dryRun), 1, slices.Concat(numbers("rows_erased", "files_rewritten"), inspect.Columns("BIGINT[]", "snapshots_expired"),
+			inspect.Columns("VARCHAR[]", "refs_keeping_rows", "files_keeping_rows", "recent_orphans")), (*Runner).erase},
+		"verify_table": {nil, 0, slices.Concat(numbers("snapshots_checked", "files_checked", "bytes_checked", "files_without_checksums"),
+			inspect.Columns("VARCHAR[]", "warnings")), (*Runner).verifyTable},
+		"rollback_to_snapshot": {numbers("snapshot_id"), 1, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).rollback},
+		"fast_forward":         {texts("branch", "to"), 2, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).fastForward},
+	}
+)
+
+// Procedures returns their names.
+func Procedures() []string { return slices.Sorted(maps.Keys(procedures)) }
+
+func lookup(name string) (procedure, error) {
+	p, ok := procedures[strings.TrimPrefix(strings.TrimPrefix(name, catalog.Name+"."), "system.")] // As Spark's users write it.
+	if !ok {
+		names := Procedures()
+		return p, fault.NotFound.Errorf("no procedure %s%s", name, cmp.Or(fault.Suggest(name, names), "; there are "+strings.Join(names, ", ")))
+	}
+	return p, nil
+}
+
+// Report returns the columns of a call's result.
+func Report(call *syntax.Procedure) ([]types.Column, error) {
+	p, err := lookup(call.Name)
+	return p.report, err
+}
+
+// Call carries out CALL.
+func (r *Runner) Call(ctx context.Context, call *syntax.Procedure) ([][]any, error) {
+	p, err := lookup(call.Name)
+	if err != nil {
+		return nil, err
+	}
+	args, err := r.evaluate(ctx, p, call.Arguments)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", call.Name, err)
+	}
+	r.DryRun, r.Debug, r.Unguarded = args.values["dry_run"] == "true", nil, true
+	row, err := p.run(r, ctx, args)
+	return [][]any{row}, err
+}
+
+// Parameter returns the type of a call's nth argument, or "" if it can have no such argument.
+func Parameter(call *syntax.Procedure, n int) string {
+	p, _ := lookup(call.Name) // An unknown procedure has no parameters.
+	parameters := slices.Concat(texts("table"), p.parameters)
+	if name := call.Arguments[n].Name; name != "" {
+		n = slices.Index(types.Names(parameters), name)
+	}
+	if n < 0 || n >= len(parameters) {
+		return ""
+	}
+	return parameters[n].Type.Text
+}
+
+// table resolves the table of a procedure that takes a role.
+func (r *Runner) table(ctx context.Context, args arguments, role auth.Role) (*catalog.Table, error) {
+	t, err := r.ResolveTable(ctx, args.table)
+	if err != nil {
+		return nil, err
+	}
+	return t, r.Permit(t.Ident.Schema, role)
+}
+
+// claim resolves the table of a procedure that deletes files, with the area in which it may.
+func (r *Runner) claim(ctx context.Context, args arguments) (*catalog.Table, *cleanup.Area, error) {
+	t, err := r.table(ctx, args, auth.Admin)
+	if err != nil {
+		return nil, nil, err
+	}
+	area, err := cleanup.Claim(ctx, r.Txn, t)
+	return t, area, err
+}
+
+// arguments has the values given, as text. An instant is in microseconds.
+type arguments struct {
+	table  syntax.Name
+	values map[string]string
+}
+
+func (a arguments) number(name string, fallback int64) int64 {
+	if n, err := strconv.ParseInt(a.values[name], 10, 64); err == nil {
+		return n
+	}
+	return fallback
+}
+
+func (a arguments) instant(name string, fallback time.Time) time.Time {
+	return time.UnixMicro(a.number(name, fallback.UnixMicro()))
+}
+
+func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Option) (args arguments, err error) {
+	if args.values, err = r.Arguments(ctx, slices.Concat(texts("table"), p.parameters), 1+p.required, given); err != nil {
+		return args, err
+	}
+	args.table, err = syntax.ParseName(r.Conn, args.values["table"])
+	return args, err
+}
+
+// filter returns what a condition, which may be "", lets the planner rule out.
+func (r *Runner) filter(ctx context.Context, t *catalog.Table, condition string) (scanplan.Filter, error) {
+	r.Target, r.NoPruning = &bind.Target{Table: t}, false // Here the filter is the user's choice of files.
+	condition, err := syntax.ParseCondition(r.Conn, cmp.Or(condition, "true"))
+	if err != nil {
+		return scanplan.Filter{}, err
+	}
+	q, err := r.Bind(ctx, fmt.Sprintf("SELECT 1 FROM %s AS %s WHERE (%s)", bind.TargetName, quote.Name(t.Ident.Name), condition))
+	if err != nil {
+		return scanplan.Filter{}, err
+	}
+	if err := q.Prune(ctx); err != nil {
+		return scanplan.Filter{}, q.RestoreError(err)
+	}
+	return q.TargetFilter(), nil
+}
+
+// sorted returns a map's keys, as a list that is never NULL.
+func sorted[K cmp.Ordered, V any, M ~map[K]V](m M) []K {
+	return append([]K{}, slices.Sorted(maps.Keys(m))...)
+}

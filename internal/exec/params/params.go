@@ -1,0 +1,112 @@
+// Package params tells the types of a statement's parameters without running it.
+//
+// JDBC's driver converts each value by the declared type, and fails where that is not the one which
+// the program has in mind. So a parameter takes the type of the column that it fills, or that it is
+// compared or computed with. Nothing here changes what a statement does with the values that arrive.
+package params
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+)
+
+// maxTrials bounds the queries that DuckDB binds for one statement. Parameters left over are strings.
+const maxTrials = 2000
+
+// guesses are tried in turn for a parameter whose use fits several types.
+var guesses = []string{"VARCHAR", "BIGINT", "DOUBLE", "TIMESTAMP"}
+
+type inference struct {
+	*bind.Scope
+	known  map[string]types.SQL
+	trials int
+}
+
+// Infer returns the types that it can tell, by the parameters' names. A statement that is wrong is
+// no error here, since running it gives a better one.
+func Infer(ctx context.Context, scope *bind.Scope, statement any) map[string]types.SQL {
+	scope.Describing = true
+	in := &inference{Scope: scope, known: map[string]types.SQL{}}
+	in.statement(ctx, statement)
+	return in.known
+}
+
+func (in *inference) note(name string, t types.SQL) {
+	if _, has := in.known[name]; !has && t.Kind >= types.Boolean {
+		in.known[name] = t
+	}
+}
+
+// query learns what a query's use of its parameters tells.
+func (in *inference) query(ctx context.Context, sql string) {
+	if !strings.Contains(sql, "$") || in.trials > maxTrials {
+		return
+	}
+	q, err := in.Bind(ctx, sql)
+	if err != nil {
+		return
+	}
+	for _, table := range q.Tree.Tables {
+		if at := table.At; at != nil && at.IsVersion {
+			in.query(ctx, "SELECT "+at.Value)
+		} else if at != nil {
+			in.query(ctx, "SELECT CAST(("+at.Value+") AS TIMESTAMPTZ)")
+		}
+	}
+	open := in.try(q.SQL, func(use syntax.ParameterUse) string { return "$" + use.Name })
+	// One that DuckDB cannot resolve hides those after it, so each of the rest gets a turn alone.
+	for _, name := range open {
+		in.alone(q.SQL, name)
+	}
+}
+
+func (in *inference) alone(sql, name string) {
+	forms := []func(operand string) string{
+		func(string) string { return "$" + name },
+		func(operand string) string {
+			if operand == "" {
+				return "NULL"
+			}
+			return "(CASE WHEN false THEN " + operand + " ELSE $" + name + " END)"
+		},
+	}
+	for _, guess := range guesses {
+		forms = append(forms, func(string) string { return "CAST($" + name + " AS " + guess + ")" })
+	}
+	for i := 0; i < len(forms) && in.known[name].Kind == 0; i++ {
+		in.try(sql, func(use syntax.ParameterUse) string {
+			if use.Name != name {
+				return "NULL"
+			}
+			return forms[i](use.Operand)
+		})
+	}
+}
+
+// try binds a query in which unknown gives the text for each parameter of no known type, and returns those still open.
+func (in *inference) try(sql string, unknown func(syntax.ParameterUse) string) (open []string) {
+	if in.trials++; in.trials > maxTrials {
+		return nil
+	}
+	var names []string
+	sql, err := syntax.ReplaceParameters(in.Conn, sql, func(use syntax.ParameterUse) string {
+		if t, ok := in.known[use.Name]; ok {
+			return types.Cast("NULL", t)
+		}
+		names = append(names, use.Name)
+		return unknown(use)
+	})
+	if err != nil || names == nil {
+		return nil
+	}
+	_, found, _ := in.Conn.Describe(sql) // A form that does not bind tells nothing.
+	for _, parameter := range found {
+		in.note(parameter.Name, parameter.Type)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return in.known[name].Kind != 0 })
+}

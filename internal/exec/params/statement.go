@@ -1,0 +1,157 @@
+package params
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/exec/maintain"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+)
+
+var (
+	bare = regexp.MustCompile(`^\$(\w+)$`)
+
+	optionTypes = map[string]string{"effective_at": "TIMESTAMPTZ", "open_end": "TIMESTAMPTZ", "max_delete_fraction": "DOUBLE", "dry_run": "BOOLEAN"}
+)
+
+// statement turns each part of a statement into a query that uses its parameters in the same way.
+func (in *inference) statement(ctx context.Context, statement any) {
+	switch node := statement.(type) {
+	case *syntax.Query:
+		in.query(ctx, node.SQL)
+	case *syntax.ExplainScan:
+		in.query(ctx, node.SQL)
+	case *syntax.ExplainSQL:
+		in.query(ctx, node.SQL)
+	case *syntax.Export:
+		in.query(ctx, node.Query)
+	case *syntax.CreateTable:
+		in.query(ctx, node.Query)
+	case *syntax.KillQuery:
+		in.constant(ctx, node.ID, "BIGINT")
+	case *syntax.Procedure:
+		for i, argument := range node.Arguments {
+			in.constant(ctx, argument.Value, maintain.Parameter(node, i))
+		}
+	case *syntax.Insert:
+		in.target(ctx, node.Target).insert(ctx, node)
+	case *syntax.Merge:
+		in.target(ctx, node.Target).merge(ctx, node)
+	case *syntax.Apply:
+		t := in.target(ctx, node.Target)
+		t.source(ctx, node.Query, nil)
+		t.condition(ctx, node.Where)
+		for _, option := range node.Options {
+			in.constant(ctx, option.Value, optionTypes[option.Name])
+		}
+	}
+}
+
+func (in *inference) constant(ctx context.Context, sql, typeName string) {
+	in.query(ctx, fmt.Sprintf("SELECT CAST((%s) AS %s)", sql, cmp.Or(typeName, "VARCHAR")))
+}
+
+// target is the table of a write.
+type target struct {
+	*inference
+	fields     []iceberg.NestedField
+	with, from string
+}
+
+func (in *inference) target(ctx context.Context, named syntax.Target) *target {
+	t := &target{inference: in, with: named.With.String() + " "}
+	t.from = named.Table.SQL() + " AS " + quote.Name(cmp.Or(named.Alias, named.Table[len(named.Table)-1]))
+	if source, err := in.Source(ctx, named.Table); err == nil && source.Table != nil {
+		t.fields = source.Table.Schema.Fields()
+	}
+	return t
+}
+
+func (t *target) typeOf(column syntax.Name) (sql types.SQL) {
+	for _, name := range []syntax.Name{column, column[min(len(column), 1):]} { // It may start with the table's alias.
+		if path, err := types.FindPath(t.fields, name); len(name) > 0 && err == nil {
+			return types.Of(path.Field().Type)
+		}
+	}
+	return sql
+}
+
+func (t *target) condition(ctx context.Context, sql string) {
+	if strings.Contains(sql, "$") {
+		t.query(ctx, t.with+"SELECT 1 FROM "+t.from+" WHERE ("+sql+")")
+	}
+}
+
+// values fill columns, which are all in order if nil.
+func (t *target) values(ctx context.Context, columns []syntax.Name, values []string) {
+	for i, value := range values {
+		column := t.typeOf(t.column(columns, i))
+		if name := bare.FindStringSubmatch(value); name != nil {
+			t.note(name[1], column)
+		} else if strings.Contains(value, "$") {
+			t.query(ctx, t.with+"SELECT ("+value+") FROM "+t.from)
+		}
+	}
+}
+
+func (t *target) column(columns []syntax.Name, i int) syntax.Name {
+	switch {
+	case i < len(columns):
+		return columns[i]
+	case columns == nil && i < len(t.fields):
+		return syntax.Name{t.fields[i].Name}
+	}
+	return nil
+}
+
+// source is a query whose columns go to the table's by name, or else as position says.
+func (t *target) source(ctx context.Context, sql string, position func(int) syntax.Name) {
+	outputs, _ := syntax.Outputs(ctx, t.Conn, sql) // Then there are none.
+	for i, output := range outputs {
+		column := syntax.Name{output.Name}
+		if position != nil {
+			column = position(i)
+		}
+		for _, name := range output.Parameters {
+			t.note(name, t.typeOf(column))
+		}
+	}
+	t.query(ctx, t.with+"FROM ("+sql+")")
+}
+
+func (t *target) insert(ctx context.Context, insert *syntax.Insert) {
+	var columns []syntax.Name
+	for _, name := range insert.Columns {
+		columns = append(columns, syntax.Name{name})
+	}
+	for _, row := range insert.Values {
+		t.values(ctx, columns, row)
+	}
+	if insert.ByName {
+		t.source(ctx, insert.Query, nil)
+	} else if insert.Values == nil {
+		t.source(ctx, insert.Query, func(i int) syntax.Name { return t.column(columns, i) })
+	}
+	t.condition(ctx, insert.ReplaceWhere)
+}
+
+func (t *target) merge(ctx context.Context, merge *syntax.Merge) {
+	if merge.Source != "" {
+		t.source(ctx, "FROM "+merge.Source, nil)
+		t.from += ", " + merge.Source
+	}
+	for _, conjunct := range merge.On {
+		t.condition(ctx, conjunct.SQL)
+	}
+	for _, clause := range merge.Clauses {
+		t.condition(ctx, clause.Condition)
+		t.values(ctx, clause.Columns, clause.Values)
+	}
+}

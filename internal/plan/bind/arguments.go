@@ -1,0 +1,71 @@
+package bind
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+)
+
+// Arguments evaluates those of a call, whose first few parameters are required. It returns the
+// values by name, as text. An instant is in microseconds.
+func (s *Scope) Arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Option) (map[string]string, error) {
+	names, args := types.Names(parameters), map[string]string{}
+	for i, argument := range given {
+		if argument.Name != "" {
+			i = slices.Index(names, argument.Name)
+		}
+		if i < 0 || i >= len(names) {
+			return nil, fault.Invalid.Errorf("it has no parameter %s; it takes %s", cmp.Or(argument.Name, fmt.Sprint("number ", i+1)), strings.Join(names, ", "))
+		}
+		if _, repeated := args[names[i]]; repeated {
+			return nil, fault.Invalid.Errorf("%s is given twice", names[i])
+		}
+		expr := types.Cast("("+argument.Value+")", parameters[i].Type)
+		if parameters[i].Type.Text == "TIMESTAMPTZ" {
+			expr = "epoch_us(" + expr + ")"
+		}
+		values, err := s.Values(ctx, expr)
+		if err != nil {
+			return nil, fmt.Errorf("%s must be a %s (a text needs single quotes): %w", names[i], parameters[i].Type.Text, err)
+		}
+		if !values[0].Valid {
+			return nil, fault.Invalid.Errorf("%s cannot be NULL or infinite", names[i])
+		}
+		args[names[i]] = values[0].String
+	}
+	for _, name := range names[:required] {
+		if args[name] == "" {
+			return nil, fault.Invalid.Errorf("it needs %s", strings.Join(names[:required], ", "))
+		}
+	}
+	return args, nil
+}
+
+// Values evaluates expressions that hold a user's text, and returns each as text.
+func (s *Scope) Values(ctx context.Context, expressions ...string) ([]sql.NullString, error) {
+	q, err := s.Bind(ctx, "SELECT "+strings.Join(expressions, ", "))
+	if err == nil && len(q.Tree.Tables)+len(q.Tree.Calls) > 0 {
+		err = mayRead(ctx)
+	}
+	if err == nil {
+		err = q.Plan(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.Conn.Strings(ctx, q.SQL+" LIMIT 2", s.Params)
+	if err == nil && len(rows) != 1 {
+		err = fault.Invalid.Errorf("expected a single value")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return rows[0], nil
+}

@@ -1,0 +1,95 @@
+package bind
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/sql/transform"
+)
+
+// maxTransforms bounds the work on one query, each of whose transforms is described with all before it.
+const maxTransforms = 200
+
+// expand writes out a query's transforms and the values of its PIVOTs, and returns the new text with its tree.
+func (s *Scope) expand(ctx context.Context, sql string) (string, *syntax.Tree, error) {
+	for {
+		tree, err := s.Trees.Parse(ctx, s.Conn, sql)
+		switch {
+		case errors.Is(err, syntax.ErrOpenPivot):
+			sql, err = s.listPivot(ctx, sql)
+		case err == nil:
+			calls := slices.DeleteFunc(slices.Clone(tree.Calls), func(call syntax.Call) bool { return !transform.Is(call.Name) })
+			if len(calls) == 0 {
+				return sql, tree, nil
+			}
+			if len(calls) > maxTransforms || len(sql) > syntax.MaxBytes {
+				return "", nil, fault.Exhausted.Errorf("a query can have at most %d transforms, which may come to 16 MiB of SQL", maxTransforms)
+			}
+			// The first to end has none left in what it can read.
+			call := slices.MinFunc(calls, func(a, b syntax.Call) int { return a.End - b.End })
+			if sql, err = s.expandCall(ctx, sql, call); err != nil {
+				err = fmt.Errorf("%s: %w", call.Name, err)
+			}
+		}
+		if err != nil {
+			return "", nil, err
+		}
+	}
+}
+
+func (s *Scope) expandCall(ctx context.Context, sql string, call syntax.Call) (string, error) {
+	if call.End == 0 {
+		return "", errUnreadableCall(call)
+	}
+	replace := func(text string) string {
+		return syntax.Splice(sql, []syntax.Edit{{Start: call.Start, End: call.End, Text: text}})
+	}
+	if nested := s.nestCalls(call); nested != "" {
+		return replace(nested), nil
+	}
+	place, err := syntax.PlaceOf(s.Conn, sql, call.Start)
+	if err != nil {
+		return "", err
+	}
+	s.Streaming = false // The input is described before it is read.
+	env := &surroundings{s, ctx, place}
+	result, err := transform.Expand(env, call.Name, call.Arguments)
+	if err == nil {
+		_, err = env.Columns(result.Query)
+	}
+	if err != nil {
+		return "", err
+	}
+	if s.keysOf == nil {
+		s.keysOf = map[string][]string{}
+	}
+	if s.keysOf[result.Query] = result.Keys; call.Aliased {
+		return replace("(" + result.Query + ")"), nil
+	}
+	return replace("(" + result.Query + ") AS " + quote.Name(call.Name)), nil
+}
+
+// nestCalls rewrites f(g(…)) as f((FROM g(…))), in which DuckDB sees that g is a table function. It returns "" if there is no such argument.
+func (s *Scope) nestCalls(call syntax.Call) string {
+	relations, _ := transform.Parameters(call.Name)
+	arguments, nested := make([]string, len(call.Arguments)), false
+	for i, argument := range call.Arguments {
+		isRelation := argument.Name == "" && i < len(relations) || slices.Contains(relations, argument.Name)
+		if arguments[i] = argument.Value; isRelation && syntax.FormOf(s.Conn, argument.Value) == syntax.CallArgument {
+			arguments[i], nested = "(FROM "+argument.Value+")", true
+		}
+		if argument.Name != "" {
+			arguments[i] = quote.Name(argument.Name) + " => " + arguments[i]
+		}
+	}
+	if !nested {
+		return ""
+	}
+	return call.Name + "(" + strings.Join(arguments, ", ") + ")"
+}

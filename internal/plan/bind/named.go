@@ -1,0 +1,46 @@
+package bind
+
+import (
+	"context"
+
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+)
+
+// Names returns what a name stands for, or nil to leave it to the tables.
+type Names func(name string) (*Named, error)
+
+// Named is rows that are no table's or view's, such as those of a flow's step.
+type Named struct {
+	// Query passes the gate and is bound with Names, as part of the query that reads it. It may be "".
+	Query string
+	Names Names
+	// Finish makes the rows' SQL from that of the bound Query.
+	Finish func(sql string) string
+	Keys   []string
+	// Stored says that the rows can be read again at little cost.
+	Stored bool
+}
+
+func (s *Scope) named(name syntax.Name) (*Named, error) {
+	if s.Named == nil || len(name) != 1 {
+		return nil, nil
+	}
+	return s.Named(name[0])
+}
+
+func (q *Query) addNamed(ctx context.Context, relation *duckdb.Relation, named *Named) error {
+	if named.Query == "" {
+		relation.Define(named.Finish(""))
+		q.Tree.Calls = append(q.Tree.Calls, syntax.Call{}) // Like a table function's, their number is unknown.
+		return nil
+	}
+	scope := q.scope.inner(q.scope.Schema)
+	scope.Named = named.Names
+	inner, err := scope.Bind(ctx, named.Query)
+	if err != nil {
+		return err
+	}
+	relation.Define(named.Finish(inner.SQL))
+	return q.absorb(inner)
+}

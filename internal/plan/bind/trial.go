@@ -1,0 +1,73 @@
+package bind
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"unique"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/parallel"
+	"github.com/flightlake/flightlake/internal/parquet/footer"
+	"github.com/flightlake/flightlake/internal/storage"
+)
+
+// TryReading decodes every value of some Parquet files that are no table's, and fails with the name of one that
+// DuckDB cannot read. It holds only a few of them in the cache at a time.
+func (s *Scope) TryReading(ctx context.Context, files []storage.File, layouts []*footer.Layout) error {
+	var batches [][]storage.File
+	open, bytes := map[unique.Handle[string]]int{}, map[int]int64{}
+	for i, file := range files {
+		n, ok := open[layouts[i].Key]
+		if !ok || bytes[n]+file.Size > maxStepBytes {
+			n, batches = len(batches), append(batches, nil)
+			open[layouts[i].Key] = n
+		}
+		batches[n], bytes[n] = append(batches[n], file), bytes[n]+file.Size
+	}
+	for _, batch := range batches {
+		if err := s.tryBatch(ctx, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Scope) tryBatch(ctx context.Context, files []storage.File) error {
+	var holds storage.Holds
+	defer holds.Release()
+	paths := make([]string, len(files))
+	if err := parallel.Within(ctx, parallel.Requests, files, func(ctx context.Context, i int, file storage.File) error {
+		if paths[i] = file.Location; !storage.IsRemote(file.Location) {
+			return nil
+		}
+		held, err := holds.Add(s.Store, file.Location, file.Size)
+		if err != nil {
+			return err
+		}
+		paths[i] = held.Path()
+		return held.Fetch(ctx, nil)
+	}); err != nil {
+		return err
+	}
+	return s.tryPaths(ctx, files, paths)
+}
+
+// tryPaths halves the files after a failure, since DuckDB's errors seldom name one.
+func (s *Scope) tryPaths(ctx context.Context, files []storage.File, paths []string) error {
+	_, err := s.Conn.Exec(ctx, "SELECT max(hash(COLUMNS(*))) FROM "+ReadParquet(paths), nil)
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	if len(files) > 1 {
+		half := len(files) / 2
+		if err := s.tryPaths(ctx, files[:half], paths[:half]); err != nil {
+			return err
+		}
+		return s.tryPaths(ctx, files[half:], paths[half:])
+	}
+	if errors.Is(err, fault.Exhausted) {
+		return fmt.Errorf("read %s: %w", files[0].Location, err)
+	}
+	return fault.Invalid.Errorf("%s cannot be read: %w", files[0].Location, err)
+}

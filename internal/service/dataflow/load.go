@@ -1,0 +1,162 @@
+package dataflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/exec/deltawrite"
+	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/scd"
+)
+
+// runLoad writes the rows of the step's input, which then stands for its table.
+func (p *pass) runLoad(n *node) error {
+	l := *n.load
+	name, err := syntax.ParseName(p.conn, n.inputs[0])
+	if err != nil {
+		return err
+	}
+	source, err := p.describe(n, "FROM "+name.SQL())
+	if err != nil {
+		return err
+	}
+	isChanges := source.has(cmp.Or(l.options.OperationColumn, scd.ChangeTypeColumn))
+	switch {
+	case l.mode == "cdc" && !isChanges:
+		return fault.Invalid.Errorf("mode: cdc needs a source with the column %s, such as compare makes", scd.ChangeTypeColumn)
+	case l.whole && !isChanges && l.options.EffectiveColumn == "" && (l.mode == "scd2" || l.mode == "history"):
+		l.options.Apply = scd.Snapshot
+	}
+	if l.where, err = p.flow.withValues(p.conn, l.where); err == nil && l.where != "" {
+		l.where, err = syntax.ParseCondition(p.conn, l.where)
+	}
+	if err != nil {
+		return err
+	}
+	n.tally = p.conn.NewTally()
+	source.countIn(n.tally)
+	var result change.Result
+	if n.figures.Target = l.table + l.delta; l.delta != "" {
+		result, err = p.writeDelta(&l, source, n)
+	} else {
+		result, err = p.write(&l, source, n)
+	}
+	n.figures.Inserted, n.figures.Updated, n.figures.Deleted = &result.Inserted, &result.Updated, &result.Deleted
+	return err
+}
+
+// write loads a table of the lake. If the step is no load, the rows are those that it rejects, and keep their marks.
+func (p *pass) write(l *load, source *rows, step *node) (result change.Result, err error) {
+	name, err := syntax.ParseName(p.conn, l.table)
+	if err != nil {
+		return result, err
+	}
+	w := p.writer()
+	if l.create && len(name) == 2 && !strings.EqualFold(name[0], catalog.TempName) && !strings.EqualFold(name[0], catalog.Name) {
+		if schema, err := w.FindSchema(p.ctx, name[:1]); schema == "" {
+			if err = cmp.Or(err, ddl.CreateSchema(p.ctx, w.Scope, &syntax.CreateSchema{Schema: name[:1]})); err != nil {
+				return result, err
+			}
+		}
+	}
+	table, err := w.Writable(p.ctx, name)
+	if fault.KindOf(err) == fault.NotFound && !l.create {
+		return result, fault.NotFound.Errorf("%w; to have the load make it, set create: true", err)
+	} else if err != nil && fault.KindOf(err) != fault.NotFound {
+		return result, err
+	}
+	if table != nil && l.mode == "create" {
+		return result, fault.AlreadyExists.Errorf("table %s already exists, and the mode is create", table.Ident)
+	}
+	ingest := &dml.Ingest{Table: name, Temporary: table != nil && table.Ident.Schema == catalog.TempSchema, Create: l.create, Append: true, Options: l.options}
+	ingest.Query = source.offer(w.Scope, func(column string) bool {
+		return step.load == nil || table != nil && quote.Match(column, types.FieldNames(table.Schema.Fields())) >= 0
+	})
+	options := &ingest.Options
+	if w.OnEmptySource = cmp.Or(options.OnEmptySource, w.OnEmptySource); p.checking {
+		w.OnEmptySource = "skip"
+	}
+	if options.OnEmptySource, options.Create, options.Where = "", false, ""; l.mode == "overwrite" {
+		ingest.ReplaceWhere = cmp.Or(l.where, "true")
+	} else if options.Apply != "" {
+		if options.Where = l.where; options.Keys == nil && table != nil {
+			if err := bind.DefaultKeys(table, options); err != nil {
+				return result, err
+			}
+		}
+		if l.options.Keys == nil && (options.Keys == nil || !source.has(options.Keys...)) && source.Keys != nil {
+			options.Keys = source.Keys
+		}
+	}
+	result, err = w.Ingest(p.ctx, ingest)
+	if _, repeated := errors.AsType[*commit.Repeated](err); repeated {
+		err = nil
+	}
+	if err != nil {
+		return result, err
+	}
+	if table, err = w.Writable(p.ctx, name); err != nil {
+		return result, err
+	}
+	if step.writes = append(step.writes, table.Ident); step.load != nil {
+		step.out = &rows{Named: bind.Named{Query: "FROM " + name.SQL(), Finish: asItIs, Keys: options.Keys, Stored: true}}
+		step.reads = []catalog.Ident{table.Ident}
+	}
+	return result, cmp.Or(w.Unstage(p.ctx), w.Txn.CheckCommittable(p.ctx))
+}
+
+// writeDelta stores the files of a Delta table's next version, which is committed after the lake's.
+func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, error) {
+	w, o := p.writer(), l.options
+	target := deltawrite.Target{
+		Path: l.delta, Mode: deltawrite.Mode(l.mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn,
+		Create: l.create, Exact: true, EvolveSchema: o.EvolveSchema, OnEmptySource: cmp.Or(o.OnEmptySource, w.OnEmptySource),
+	}
+	if target.Keys == nil && o.Apply != "" {
+		target.Keys = source.Keys
+	}
+	for column := range strings.SplitSeq(o.PartitionedBy, ",") {
+		if column = strings.TrimSpace(column); column != "" {
+			target.PartitionBy = append(target.PartitionBy, column)
+		}
+	}
+	if p.checking {
+		target.OnEmptySource = "skip"
+	}
+	pending, err := deltawrite.Prepare(p.ctx, w.Scope, w.Files, target, source.offer(w.Scope, func(string) bool { return false }))
+	if err != nil {
+		return change.Result{}, err
+	}
+	again := slices.ContainsFunc(p.deltas, func(other pendingDelta) bool { return other.Location() == pending.Location() })
+	if p.deltas = append(p.deltas, pendingDelta{step.Step, pending}); again {
+		return change.Result{}, fault.Invalid.Errorf("delta: a flow can load a Delta table only once; put the sources together with UNION ALL BY NAME")
+	}
+	return change.Result{Inserted: pending.Inserted, Updated: pending.Updated, Deleted: pending.Deleted}, w.Unstage(p.ctx)
+}
+
+type pendingDelta struct {
+	step *Step
+	*deltawrite.Pending
+}
+
+// commitDeltas follows the lake's commit, after which a cancellation would only leave the run half done.
+func (p *pass) commitDeltas(ctx context.Context) error {
+	for _, pending := range p.deltas {
+		if err := pending.Commit(context.WithoutCancel(ctx)); err != nil {
+			return pending.step.Blame(fault.OutcomeUnknown.Errorf("the lake's tables and the Delta tables before this one are committed, but: %s", err.Error()))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package dataflow
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/transform"
+)
+
+// rows are what a step hands on.
+type rows struct {
+	bind.Named
+	columns []types.Column
+}
+
+func asItIs(sql string) string { return sql }
+
+func (r *rows) has(columns ...string) bool {
+	return !slices.ContainsFunc(columns, func(name string) bool { return quote.Match(name, types.Names(r.columns)) < 0 })
+}
+
+// The classes of a tally.
+const (
+	unjudged = iota
+	passed
+	warned
+	failed
+)
+
+func (r *rows) verdict() string {
+	if !r.has(transform.ValidationColumn) {
+		return fmt.Sprint(unjudged)
+	}
+	return fmt.Sprintf("CASE CAST(%s AS VARCHAR) WHEN 'PASS' THEN %d WHEN 'WARN' THEN %d WHEN 'FAIL' THEN %d ELSE %d END", transform.ValidationColumn, passed, warned, failed, unjudged)
+}
+
+// countIn has a tally count the rows, by their verdicts, whenever they are read.
+func (r *rows) countIn(tally *duckdb.Tally) {
+	inner, verdict := r.Finish, r.verdict()
+	r.Finish = func(sql string) string { return tally.Around(inner(sql), verdict) }
+}
+
+// sourceName is all that the SQL of a load sees of the flow.
+const sourceName = types.Hidden + "source"
+
+// offer has a scope know the rows by sourceName, less the marks of validate that are not kept. It returns the query for them.
+func (r *rows) offer(scope *bind.Scope, keeps func(mark string) bool) string {
+	columns := slices.DeleteFunc(types.Names(r.columns), func(name string) bool { return transform.IsMark(name) && !keeps(name) })
+	named := r.Named
+	named.Finish = func(sql string) string { return "SELECT " + quote.Names(columns) + " FROM (" + r.Finish(sql) + ")" }
+	scope.Named = func(name string) (*bind.Named, error) { return map[string]*bind.Named{sourceName: &named}[name], nil }
+	return "FROM " + quote.Name(sourceName)
+}

@@ -1,0 +1,58 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/storage/localio"
+)
+
+// lockBoard is a directory with a file for each slot, whose holder has it locked. The kernel ends a lock only with its
+// process, so there is nothing to renew, to wait for or to fence, and no term is counted.
+type lockBoard struct {
+	dir  string
+	lock *os.File
+}
+
+func (b *lockBoard) path(slot catalog.Slot) string { return filepath.Join(b.dir, string(slot)+".json") }
+
+func (b *lockBoard) Read(context.Context) (catalog.Posted, error) {
+	holder, _ := os.ReadFile(b.path(catalog.HolderSlot)) // It only informs.
+	state, err := os.ReadFile(b.path(catalog.SyncSlot))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return catalog.Posted{Holder: string(holder), Sync: string(state)}, err
+}
+
+func (b *lockBoard) Advance(_ context.Context, _ int64, holder string) (err error) {
+	if err := MakeDir(b.dir); err != nil {
+		return err
+	}
+	if b.lock, err = localio.Lock(b.dir, syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		return catalog.ErrFenced
+	} else if err == nil {
+		_ = os.WriteFile(b.path(catalog.HolderSlot), []byte(holder), 0o600) // A full disk must not keep upkeep from freeing it.
+	}
+	return err
+}
+
+func (b *lockBoard) Write(_ context.Context, _ int64, slot catalog.Slot, text string) error {
+	if slot == catalog.HolderSlot { // With no renewals, that is to free it.
+		return errors.Join(os.Remove(b.path(slot)), b.lock.Close())
+	}
+	return localio.FS{}.Publish(localio.Location(b.path(slot)), []byte(text), os.Rename)
+}
+
+// MakeDir makes a directory that only its owner can enter, unless it is there.
+func MakeDir(dir string) error {
+	if info, err := os.Stat(dir); err == nil && info.Mode().Perm() == 0o700 {
+		return nil
+	}
+	return errors.Join(localio.FS{}.MakeDir(dir), os.Chmod(dir, 0o700))
+}

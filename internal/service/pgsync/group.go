@@ -1,0 +1,295 @@
+package pgsync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/parallel"
+)
+
+const (
+	longestGroupWait = 30 * time.Second
+	// statusInterval keeps well within wal_sender_timeout, also while the stream waits and cannot see a request.
+	statusInterval = time.Second
+)
+
+// group is one that is enabled. After a failure it starts over from the lake's records.
+type group struct {
+	*Service
+	name string
+	end  context.CancelFunc
+	done chan struct{}
+	// changed cuts a wait short.
+	changed signal
+	clock   logClock
+
+	snapshots turns
+
+	// members is held while followers start and stop.
+	members sync.Mutex
+
+	status  sync.Mutex
+	run     *run // Nil while not connected.
+	trouble trouble
+}
+
+// run is what lasts as long as one connection to the slot.
+type run struct {
+	*group
+	stream
+	ctx  context.Context
+	fail context.CancelCauseFunc
+	pg   *server
+	// followers are by label. The map is guarded by status.
+	followers map[string]*follower
+}
+
+// active returns nil for a group that is disabled or inherited.
+func (s *Service) active(name string) *group {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.groups[name]
+}
+
+// resume brings a group that is enabled in line with the state.
+func (s *Service) resume(name string) {
+	s.mu.Lock()
+	g := s.groups[name]
+	if g == nil && s.state.Groups[name].Enabled && !s.state.Groups[name].inherited && s.alive.Err() == nil {
+		s.groups[name] = s.startGroup(name)
+	}
+	s.mu.Unlock()
+	if g != nil {
+		g.refresh()
+	}
+}
+
+// suspend returns once the group has let go of its slot and its targets.
+func (s *Service) suspend(name string) {
+	s.mu.Lock()
+	g := s.groups[name]
+	delete(s.groups, name)
+	s.mu.Unlock()
+	if g != nil {
+		g.end()
+		<-g.done
+	}
+}
+
+func (s *Service) startGroup(name string) *group {
+	ctx, end := context.WithCancel(s.alive)
+	g := &group{Service: s, name: name, end: end, done: make(chan struct{}), changed: make(signal, 1), snapshots: make(turns, maxCopies)}
+	s.running.Go(func() {
+		defer close(g.done)
+		for ctx.Err() == nil {
+			g.pause(ctx, g.connectAndRun(ctx))
+		}
+	})
+	return g
+}
+
+func (g *group) pause(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	g.status.Lock()
+	g.trouble = g.trouble.again(err, longestGroupWait)
+	t := g.trouble
+	g.status.Unlock()
+	g.Logger.Warn("a sync group failed, and will be tried again", "group", g.name, "error", err, "retry_at", t.retryAt)
+	select {
+	case <-time.After(time.Until(t.retryAt)):
+	case <-g.changed:
+	case <-ctx.Done():
+	}
+}
+
+func (g *group) connectAndRun(ctx context.Context) (err error) {
+	defer fault.Recover(&err)
+	pg, err := g.connect(g.current().Groups[g.name])
+	if err != nil {
+		return err
+	}
+	defer pg.Close()
+	if err := g.checkSlot(ctx, pg); err != nil {
+		return err
+	}
+	if err := g.evictLastHolder(ctx, pg); err != nil {
+		return err
+	}
+	conn, err := pg.dial(ctx, true)
+	if err != nil {
+		return err
+	}
+	defer hangUp(conn)
+	if _, err := conn.PgConn().Exec(ctx, "SET client_encoding = "+rawEncoding).ReadAll(); err != nil {
+		return err
+	}
+	start := g.current().Groups[g.name].Confirmed
+	options := pglogrepl.StartReplicationOptions{Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + pg.slot + "'"}}
+	if err := pglogrepl.StartReplication(ctx, conn.PgConn(), pg.slot, start, options); err != nil {
+		return err
+	}
+	// Now that the slot is ours, nobody else can move it.
+	if err := g.checkSlot(ctx, pg); err != nil {
+		return err
+	}
+	work, ctx := errgroup.WithContext(ctx)
+	r := &run{group: g, pg: pg, stream: stream{asked: make(signal, 1)}, followers: map[string]*follower{}}
+	r.ctx, r.fail = context.WithCancelCause(ctx)
+	r.charset = pg.newCharset(r.ctx, conn.PgConn().ParameterStatus("server_encoding"))
+	r.advance(start)
+	r.feeds.Store(&map[uint32]*feed{})
+	g.attach(r)
+	defer g.attach(nil)
+	socket := conn.PgConn().Conn()
+	defer context.AfterFunc(r.ctx, func() { _ = socket.Close() })() // That ends a read.
+	for _, task := range []func() error{
+		func() error { return r.read(r.ctx, conn.PgConn().Frontend()) }, func() error { return r.report(socket) }, r.watch, r.measure,
+	} {
+		work.Go(func() (err error) {
+			defer func() { r.fail(err) }()
+			defer fault.Recover(&err)
+			return task()
+		})
+	}
+	_ = work.Wait() // The first cause is the context's.
+	return context.Cause(r.ctx)
+}
+
+// checkSlot stops the sources that a lost slot leaves with a gap.
+func (g *group) checkSlot(ctx context.Context, pg *server) error {
+	end, loss, err := pg.inspect(ctx, g.stateOf(g.name))
+	if err != nil {
+		return err
+	}
+	g.clock.note(end, g.current().Groups[g.name].Confirmed)
+	if loss == "" {
+		return nil
+	}
+	return errors.Join(errors.New(loss), g.stopSources(g.name, loss))
+}
+
+// evictLastHolder frees the slot from a server that froze or was cut off, whose connection would keep it until wal_sender_timeout.
+func (g *group) evictLastHolder(ctx context.Context, pg *server) error {
+	if !g.Term.Seized {
+		return nil
+	}
+	// This fails if we are that server ourselves.
+	if err := g.update(func(*state) {}); err != nil {
+		return err
+	}
+	_, err := pg.Exec(ctx, "SELECT pg_terminate_backend(active_pid, 5000) FROM pg_replication_slots WHERE slot_name = $1 AND active", pg.slot)
+	if hasCode(err, insufficientPrivilege) { // Then it is another user's, which reading the slot will report.
+		return nil
+	}
+	return err
+}
+
+// attach ends the followers of the last run, and starts those of the next, which may be nil.
+func (g *group) attach(next *run) {
+	g.members.Lock()
+	defer g.members.Unlock()
+	if g.run != nil {
+		g.run.follow(nil)
+	}
+	if next != nil {
+		next.follow(g.current().inGroup(g.name))
+	}
+	g.status.Lock()
+	defer g.status.Unlock()
+	if g.run = next; next != nil {
+		g.trouble.err = nil
+	}
+}
+
+// refresh brings the followers in line with the state.
+func (g *group) refresh() {
+	g.members.Lock()
+	defer g.members.Unlock()
+	if g.run == nil {
+		g.changed.raise()
+	} else {
+		g.run.follow(g.current().inGroup(g.name))
+	}
+}
+
+func (r *run) follow(sources []source) {
+	followers, feeds := map[string]*follower{}, map[uint32]*feed{}
+	for label, f := range r.followers {
+		if slices.ContainsFunc(sources, func(s source) bool { return s.Copy == f.source.Copy }) {
+			followers[label] = f
+		} else {
+			f.end()
+			<-f.done
+			defer f.feed.close()
+		}
+	}
+	for _, s := range sources {
+		if followers[s.label()] == nil && s.Stopped == "" {
+			followers[s.label()] = r.newFollower(s)
+			defer followers[s.label()].start() // Once its changes are being kept.
+		}
+	}
+	for _, f := range followers {
+		feeds[f.source.OID] = f.feed
+	}
+	r.feeds.Store(&feeds)
+	r.status.Lock()
+	defer r.status.Unlock()
+	r.followers = followers
+}
+
+// report tells PostgreSQL how far the lake is.
+func (r *run) report(socket io.Writer) error {
+	confirmed, ticks := r.current().Groups[r.name].Confirmed, time.Tick(statusInterval)
+	for {
+		var flushed pglogrepl.LSN
+		select {
+		case <-r.ctx.Done():
+			return context.Cause(r.ctx)
+		case <-r.asked: // A server that shuts down waits until all is confirmed, or else until all is received and nothing is.
+		case <-ticks:
+			// The feeds are let go only after the context's end, so what they said before it is true.
+			if safe := r.safe(); safe > confirmed && r.ctx.Err() == nil {
+				if err := r.updateGroup(r.name, func(g *groupState) { g.Confirmed = safe }); err != nil {
+					return err
+				}
+				confirmed = safe
+			}
+			flushed = confirmed
+		}
+		message, err := statusMessage(r.position(), flushed)
+		if err == nil {
+			_, err = socket.Write(message)
+		}
+		if err != nil {
+			return fmt.Errorf("the connection to PostgreSQL broke: %w", err)
+		}
+	}
+}
+
+func (s *Service) checkInterval() time.Duration {
+	return min(max(2*s.Interval, time.Second), time.Minute)
+}
+
+func (r *run) watch() error {
+	for parallel.Sleep(r.ctx, r.checkInterval()) {
+		if err := r.checkSlot(r.ctx, r.pg); err != nil {
+			return err
+		}
+		r.status.Lock()
+		r.trouble = trouble{}
+		r.status.Unlock()
+	}
+	return context.Cause(r.ctx)
+}

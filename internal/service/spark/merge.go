@@ -1,0 +1,251 @@
+package spark
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/scd"
+)
+
+// maxAttempts is low, since each may take a cluster a long time.
+const maxAttempts = 3
+
+// Host is the statement of ours for which Spark works.
+type Host struct {
+	// Session is the user's, in which a source's query runs.
+	Session *Session
+	Place   Place
+	User    auth.User
+	Logger  *slog.Logger
+	// Transact commits what a function does, with a user's rights.
+	Transact func(context.Context, auth.User, func(*dml.Runner) error) error
+}
+
+// merge is one APPLY. Spark computes the change set, by the same SQL as DuckDB would, and merges it into a
+// branch that starts at the table's head. The head then moves to that branch, unless it has moved
+// meanwhile. So what Spark read was all of one snapshot, and the commit that counts is ours.
+type merge struct {
+	Host
+	// node is a *syntax.Apply, or a *dml.Ingest.
+	node  any
+	query string
+	// own is a session for settings and views that are not the user's to see.
+	own  *Session
+	work string
+
+	// rows is Spark's query for the source, once that is staged with these columns.
+	rows    string
+	columns []types.Column
+	staged  bool
+
+	// These belong to one attempt.
+	options scd.Options
+	target  *catalog.Table
+	base    int64
+	result  change.Result
+	// write is the statement that puts the changes into the branch.
+	write    string
+	created  bool
+	branched bool
+}
+
+// Apply carries out APPLY, or an ingest that merges.
+func Apply(ctx context.Context, host Host, node any) (result change.Result, err error) {
+	m := &merge{Host: host, node: node, work: newWorkName()}
+	if apply, ok := node.(*syntax.Apply); ok {
+		m.query = apply.Query
+	}
+	defer m.tidy(ctx, "a staging table", func(ctx context.Context, r *dml.Runner) error {
+		if !m.staged {
+			return nil
+		}
+		return purge(ctx, r, catalog.Ident{Schema: stagingSchema, Name: m.work})
+	})
+	for attempt := 1; ; attempt++ {
+		err := m.attempt(ctx)
+		if _, repeated := errors.AsType[*commit.Repeated](err); repeated || !errors.Is(err, fault.Conflict) {
+			return m.result, err
+		} else if attempt == maxAttempts {
+			return result, fmt.Errorf("nothing was written, and the statement can be sent again: %w", err)
+		}
+	}
+}
+
+// tidy runs even for a statement that was cancelled. What it cannot remove, a later merge does.
+func (m *merge) tidy(ctx context.Context, what string, run func(context.Context, *dml.Runner) error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 6*patience)
+	defer cancel()
+	if err := m.Transact(ctx, auth.Owner, func(r *dml.Runner) error { return run(ctx, r) }); err != nil {
+		m.Logger.Warn("a merge on Spark has left "+what, "name", m.work, "error", err)
+	}
+}
+
+func (m *merge) attempt(ctx context.Context) (err error) {
+	m.own, m.result, m.created, m.branched = m.Session.client.NewSession(m.User.Name), change.Result{}, false, false
+	defer m.own.Close()
+	defer m.uncache(ctx)
+	defer func() {
+		if err != nil && m.branched && !errors.Is(err, fault.OutcomeUnknown) {
+			m.tidy(ctx, "a branch", m.undo)
+		}
+	}()
+	if err := m.Transact(ctx, m.User, func(r *dml.Runner) error { return m.prepare(ctx, r) }); err != nil || !m.branched {
+		return err
+	}
+	if err := m.own.exec(ctx, m.write); err != nil {
+		return fmt.Errorf("table %s: %w", m.target.Ident, err)
+	}
+	return m.Transact(ctx, m.User, func(r *dml.Runner) error { return m.publish(ctx, r) })
+}
+
+func (m *merge) resolve(ctx context.Context, r *dml.Runner) (ident catalog.Ident, stored *catalog.Table, err error) {
+	if apply, ok := m.node.(*syntax.Apply); ok {
+		m.options, ident, stored, err = r.ResolveApply(ctx, apply)
+	} else {
+		m.options = m.node.(*dml.Ingest).Options
+		ident, stored, err = r.ResolveIngest(ctx, m.node.(*dml.Ingest))
+	}
+	switch {
+	case err != nil:
+		return ident, nil, err
+	case ident.Schema == catalog.TempSchema:
+		return ident, nil, fault.Unsupported.Errorf("Spark cannot see the temporary table %s; SET engine = 'duckdb' to merge into it", ident.Name)
+	case stored != nil:
+		ident = stored.Ident
+	}
+	return ident, stored, cmp.Or(commit.CheckProperties(m.options.SnapshotProperties), commit.CheckUnused(stored, m.options.IdempotencyKey))
+}
+
+// prepare does all that can refuse the merge. If there is anything to write, it makes the branch, with any new definition.
+func (m *merge) prepare(ctx context.Context, r *dml.Runner) error {
+	ident, stored, err := m.resolve(ctx, r)
+	if err != nil {
+		return err
+	}
+	s, err := m.findSource(ctx, r)
+	if err != nil {
+		return err
+	}
+	if m.target, err = r.PrepareTarget(ctx, ident, stored, s.columns, &m.options); err != nil {
+		return err
+	}
+	options := m.options
+	if options.Where != "" {
+		options.Where = filterName
+	}
+	rules, err := scd.New(options, m.target.Schema, types.Names(s.columns))
+	if err != nil {
+		return fmt.Errorf("table %s: %w", ident, err)
+	}
+	if m.rows == "" {
+		if m.rows, err = m.stage(ctx, s, m.target, rules.Supplied()); err != nil {
+			return err
+		}
+	}
+	r.OnEmptySource = cmp.Or(options.OnEmptySource, r.OnEmptySource)
+	if m.result, err = m.compute(ctx, r, rules, stored); err != nil {
+		return err
+	}
+	switch {
+	case options.DryRun:
+		r.Txn.RollbackTo(0)
+		return nil
+	case m.result == change.Result{}:
+		m.useKey(r)
+		return nil
+	}
+	m.base, m.created, m.branched = headOf(m.target), stored == nil, true
+	return m.branch(ctx, r)
+}
+
+func headOf(t *catalog.Table) int64 {
+	if head := t.Head(); head != nil {
+		return head.SnapshotID
+	}
+	return 0
+}
+
+func (m *merge) alter(ctx context.Context, r *dml.Runner, action any) error {
+	return ddl.Alter(ctx, r.Scope, &syntax.Alter{Table: syntax.Name{m.target.Ident.Schema, m.target.Ident.Name}, Action: action})
+}
+
+func (m *merge) branch(ctx context.Context, r *dml.Runner) (err error) {
+	for ref := range m.target.Metadata.Refs() {
+		if isAbandoned(ref) {
+			err = cmp.Or(err, m.alter(ctx, r, syntax.DropRef{Name: ref, IfExists: true}))
+		}
+	}
+	return cmp.Or(err, m.alter(ctx, r, syntax.CreateRef{Name: m.work, SnapshotID: m.base, Replace: true}))
+}
+
+func (m *merge) useKey(r *dml.Runner) {
+	if key := m.options.IdempotencyKey; key != "" {
+		r.Txn.UseKey(m.target, key, m.result.SnapshotID)
+	}
+}
+
+// publish moves the target's branch to what Spark has made.
+func (m *merge) publish(ctx context.Context, r *dml.Runner) error {
+	ident, branch := m.target.Ident, m.target.Branch()
+	t, err := r.Txn.Load(ctx, ident)
+	if err != nil {
+		return err
+	}
+	if t == nil || t.Metadata.TableUUID() != m.target.Metadata.TableUUID() {
+		return fault.Conflict.Errorf("table %s was dropped while Spark wrote to it", ident)
+	}
+	made, err := bind.Ref(t, m.work, table.BranchRef)
+	if err != nil || made.SnapshotID == m.base {
+		return fmt.Errorf("table %s: Spark's commit is not in this catalog; its catalog %s must be this server's", ident, catalog.Name)
+	}
+	m.result.SnapshotID = made.SnapshotID
+	r.Txn.Edit(ident, func(latest *catalog.Table) ([]table.Update, error) {
+		if headOf(latest.On(branch)) != m.base || latest.Schema.ID != m.target.Schema.ID {
+			return nil, fault.Conflict.Errorf("another writer has changed table %s while Spark wrote to it", ident)
+		}
+		return []table.Update{commit.MoveBranch(latest.Metadata, branch, made.SnapshotID), table.NewRemoveSnapshotRefUpdate(m.work)}, nil
+	})
+	m.useKey(r)
+	return nil
+}
+
+// undo drops the branch, or the table if it was made for this merge and has no other rows. Expiry removes the branch's files.
+func (m *merge) undo(ctx context.Context, r *dml.Runner) error {
+	t, err := r.Txn.Load(ctx, m.target.Ident)
+	switch {
+	case t == nil || t.Metadata.TableUUID() != m.target.Metadata.TableUUID():
+		return err
+	case m.created && t.Head() == nil:
+		r.Txn.Edit(t.Ident, func(latest *catalog.Table) ([]table.Update, error) {
+			if latest.Head() != nil {
+				return nil, fault.Conflict.Errorf("another writer has used the table")
+			}
+			return nil, nil
+		})
+		return purge(ctx, r, t.Ident)
+	}
+	return m.alter(ctx, r, syntax.DropRef{Name: m.work, IfExists: true})
+}
+
+func (m *merge) uncache(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	if m.own.isEntered() {
+		_ = m.own.exec(ctx, "UNCACHE TABLE IF EXISTS "+changesView) // The session's end frees it too, in time.
+	}
+}

@@ -1,0 +1,82 @@
+package syntax
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
+)
+
+// csvOptions are those of COPY … FROM for CSV, with the names that read_csv has for them.
+var csvOptions = map[string]string{
+	"header": "header", "delimiter": "delim", "delim": "delim", "sep": "delim", "quote": "quote", "escape": "escape", "null": "nullstr", "nullstr": "nullstr",
+	"skip": "skip", "comment": "comment", "encoding": "encoding", "compression": "compression", "dateformat": "dateformat", "timestampformat": "timestampformat",
+}
+
+// CopyFrom is the source of COPY … FROM.
+type CopyFrom struct {
+	Path string
+	// Format is csv, json or parquet.
+	Format string
+	// Options are those of the format's reader.
+	Options []Option
+}
+
+// FormatOf returns the format that a file's name suggests: parquet, json or else csv.
+func FormatOf(name string) string {
+	switch path.Ext(strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(name), ".gz"), ".zst")) {
+	case ".parquet":
+		return "parquet"
+	case ".json", ".jsonl", ".ndjson":
+		return "json"
+	}
+	return "csv"
+}
+
+// copy reads what follows COPY.
+func (p *parser) copy() any {
+	if p.at("(") {
+		return p.export()
+	}
+	ahead := p.trial()
+	if ahead.before("TO", "FROM"); !ahead.at("FROM") {
+		return p.export()
+	}
+	insert := &Insert{Target: Target{Table: p.name()}, Copy: &CopyFrom{}}
+	if p.at("(") {
+		insert.Columns = p.parenthesized().identifiers()
+	}
+	if p.expect("FROM"); p.at("STDIN") {
+		p.unsupported("COPY … FROM STDIN is not supported; send a file from the client with flightlake load")
+	}
+	from := insert.Copy
+	from.Path = p.word()
+	from.Format = FormatOf(from.Path)
+	if p.accept("WITH"); !p.at("(") {
+		return insert
+	}
+	for _, option := range copyOptions(p.parenthesized()) {
+		if option.Name == "format" {
+			from.Format = strings.ToLower(strings.Trim(option.Value, `'"`))
+		} else if name, known := csvOptions[option.Name]; known {
+			from.Options = append(from.Options, Option{Name: name, Value: readerValue(option.Value)})
+		} else {
+			p.unsupported("COPY … FROM has no option %s; INSERT INTO t FROM read_csv(…) and its kin take all of DuckDB's", option.Name)
+		}
+	}
+	if !slices.Contains([]string{"csv", "json", "parquet"}, from.Format) {
+		p.fail(fault.Invalid.Errorf("COPY … FROM reads the formats csv, json and parquet, and not %s", from.Format))
+	}
+	return insert
+}
+
+// readerValue turns an option's value into an argument. COPY takes a bare word for a string, and no value for true.
+func readerValue(value string) string {
+	if value = cmp.Or(value, "true"); strings.Contains(value, "'") {
+		return value
+	}
+	return quote.Text(strings.Trim(value, `"`))
+}

@@ -1,0 +1,299 @@
+package syntax
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/duckdb"
+)
+
+// maxWidth keeps the arithmetic of truncate and bucket within 32 bits, as other engines do it.
+const maxWidth = 1 << 30
+
+func (p *parser) create() any {
+	if p.accept("SCHEMA") {
+		ifNotExists := p.accept("IF NOT EXISTS")
+		return &CreateSchema{p.name(), ifNotExists}
+	}
+	create := &CreateTable{Replace: p.accept("OR REPLACE"), Temporary: p.accept("TEMPORARY", "TEMP", "LOCAL TEMPORARY")}
+	if p.at("SCHEMA") {
+		p.unsupported("CREATE SCHEMA takes neither OR REPLACE nor TEMPORARY")
+	}
+	isView := p.objectKind("CREATE", "TABLE", "VIEW", "SCHEMA") == "VIEW"
+	create.IfNotExists = p.accept("IF NOT EXISTS")
+	create.Table = p.name()
+	if create.Replace && create.IfNotExists {
+		p.fail(fault.Invalid.Errorf("OR REPLACE and IF NOT EXISTS contradict each other"))
+	}
+	if isView {
+		return p.view(create)
+	}
+	if p.at("(") {
+		p.parenthesized().each(func(item *parser) { item.tableElement(create) })
+	}
+	for p.tableClause(create) {
+	}
+	if p.accept("AS") {
+		create.Query = p.query()
+	} else if p.done() && create.Columns == nil {
+		p.expected("a list of columns, or AS and a query")
+	}
+	return create
+}
+
+func (p *parser) view(head *CreateTable) *CreateView {
+	view := &CreateView{Head: head}
+	if p.at("(") {
+		view.Columns = p.parenthesized().identifiers()
+	}
+	p.expect("AS")
+	if p.has("$") || p.count("input ( )") > 0 {
+		p.fail(fault.Invalid.Errorf("a view cannot have parameters or input()"))
+	}
+	view.Query = p.query()
+	return view
+}
+
+func (p *parser) objectKind(verb string, kinds ...string) string {
+	if !p.done() && !is(p.tokens[0], kinds...) && p.tokens[0].Kind == duckdb.Keyword {
+		p.unsupported("%s %s is not supported", verb, strings.ToUpper(p.tokens[0].Text))
+	}
+	return p.expect(kinds...)
+}
+
+func (p *parser) tableClause(create *CreateTable) bool {
+	switch {
+	case create.PartitionedBy == nil && p.accept("PARTITIONED BY"):
+		create.PartitionedBy = p.terms()
+	case create.SortedBy == nil && p.accept("SORTED BY"):
+		create.SortedBy = p.sortTerms()
+	case create.Properties == nil && p.accept("WITH"):
+		create.Properties = p.properties()
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *parser) terms() (terms []Term) {
+	p.parenthesized().each(func(item *parser) { terms = append(terms, item.term()) })
+	return terms
+}
+
+func (p *parser) sortTerms() (terms []SortTerm) {
+	p.parenthesized().each(func(item *parser) {
+		term := SortTerm{Term: item.term()}
+		term.Descending, term.NullsFirst = item.direction()
+		terms = append(terms, term)
+	})
+	return terms
+}
+
+// direction reads what may follow a sort key.
+func (p *parser) direction() (descending, nullsFirst bool) {
+	return p.oneOf("ASC", "DESC") == "DESC", p.oneOf("NULLS FIRST", "NULLS LAST") == "NULLS FIRST"
+}
+
+func (p *parser) properties() map[string]string {
+	properties := map[string]string{}
+	p.parenthesized().each(func(item *parser) {
+		key := item.word()
+		item.expect("=")
+		properties[key] = item.word()
+	})
+	return properties
+}
+
+// defaultValue reads a column's DEFAULT, if it has one, and the NOT NULL that may follow.
+func (p *parser) defaultValue(column *types.Column) (sql string) {
+	if p.accept("DEFAULT") {
+		sql = p.before("NOT", "PRIMARY").constant()
+		column.NotNull = p.accept("NOT NULL") || column.NotNull
+	}
+	return sql
+}
+
+// constant takes the SQL of a value, and refuses one that could differ from row to row.
+func (p *parser) constant() string {
+	for i, token := range p.tokens {
+		isCall := isWord(token) && i+1 < len(p.tokens) && is(p.tokens[i+1], "(") && !is(token, "CAST", "DECIMAL", "NUMERIC")
+		if isCall || is(token, "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "SELECT", "FROM") {
+			p.unsupported("a default must be a constant, since Iceberg stores only its value; %s is not", token.Text)
+		}
+	}
+	return p.text("a constant")
+}
+
+func (p *parser) tableElement(create *CreateTable) {
+	setKey := func(key []Name) {
+		if create.PrimaryKey != nil {
+			p.fail(fault.Invalid.Errorf("a table has one primary key; for several columns write PRIMARY KEY (a, b)"))
+		}
+		create.PrimaryKey = key
+	}
+	if p.accept("CONSTRAINT") {
+		p.identifier()
+	}
+	if p.accept("PRIMARY KEY") {
+		var key []Name
+		p.parenthesized().each(func(item *parser) { key = append(key, item.name()) })
+		setKey(key)
+		return
+	}
+	p.refuseConstraint()
+	column := p.field()
+	value := p.defaultValue(&column)
+	if p.accept("PRIMARY KEY") {
+		setKey([]Name{{column.Name}})
+		p.accept("NOT NULL")
+	}
+	create.Defaults = append(create.Defaults, cmp.Or(value, p.defaultValue(&column)))
+	p.refuseConstraint()
+	create.Columns = append(create.Columns, column)
+}
+
+var constraints = []string{"UNIQUE", "CHECK", "FOREIGN", "REFERENCES", "DEFAULT", "GENERATED", "COLLATE"}
+
+func (p *parser) refuseConstraint() {
+	if !p.done() && is(p.tokens[0], constraints...) && !p.at("GENERATED") || p.at("GENERATED ALWAYS") {
+		p.unsupported("%s is not supported in a table's definition", strings.ToUpper(p.tokens[0].Text))
+	}
+}
+
+// field reads a name and, unless the tokens end there, its type.
+func (p *parser) field() types.Column {
+	name := p.identifier()
+	if p.done() {
+		return types.Column{Name: name}
+	}
+	return p.typed(name)
+}
+
+func (p *parser) typed(name string) types.Column {
+	column := types.Column{Name: name, Type: p.before(append([]string{"NOT", "NULL", "PRIMARY"}, constraints...)...).sqlType()}
+	column.NotNull = p.oneOf("NOT NULL", "NULL") == "NOT NULL"
+	return column
+}
+
+// sqlType reads nested types itself, to allow within them NOT NULL and the types that DuckDB lacks.
+func (p *parser) sqlType() types.SQL {
+	t := p.baseType()
+	for depth := 0; p.accept("["); depth++ {
+		p.before("]") // Iceberg's lists have no fixed length.
+		p.expect("]")
+		t = types.SQL{Kind: types.List, Fields: []types.Column{{Name: "element", Type: t}}}
+		if depth == types.MaxDepth {
+			p.fail(fault.Exhausted.Errorf("a type nests deeper than the limit of %d", types.MaxDepth))
+		}
+	}
+	p.expectEnd()
+	return t
+}
+
+func (p *parser) baseType() (t types.SQL) {
+	switch p.oneOf("STRUCT", "MAP", "FIXED", "GEOGRAPHY", "UNKNOWN") {
+	case "STRUCT":
+		t.Kind = types.Struct
+		p.parenthesized().each(func(item *parser) { t.Fields = append(t.Fields, item.typed(item.identifier())) })
+	case "MAP":
+		inside := p.parenthesized()
+		key := inside.before(",").typed("key")
+		inside.expect(",")
+		t.Kind, t.Fields = types.Map, []types.Column{key, inside.typed("value")}
+		inside.expectEnd()
+	case "FIXED":
+		inside := p.parenthesized()
+		t.Kind, t.Width = types.Blob, inside.width()
+		inside.expectEnd()
+	case "GEOGRAPHY":
+		t.Kind = types.Geography
+	case "UNKNOWN":
+		t.Kind = types.Unknown
+	default:
+		if text := p.before("[").text("a type"); p.err == nil {
+			t, p.err = p.conn.ParseType(text)
+		}
+	}
+	return t
+}
+
+func (p *parser) width() int { return int(p.number(maxWidth)) }
+
+func (p *parser) number(limit int64) int64 {
+	if !p.done() {
+		if n, err := strconv.ParseInt(p.tokens[0].Text, 10, 64); err == nil && 0 < n && n <= limit {
+			p.take(1)
+			return n
+		}
+	}
+	p.expected(fmt.Sprintf("a whole number from 1 to %d", limit))
+	return 0
+}
+
+var transforms = []string{"identity", "bucket", "truncate", "year", "month", "day", "hour"}
+
+func (p *parser) term() Term {
+	name := p.name()
+	if !p.at("(") {
+		return Term{"identity", name}
+	}
+	transform := strings.TrimSuffix(strings.ToLower(name.String()), "s") // Spark says days(ts).
+	if !slices.Contains(transforms, transform) {
+		p.fail(fault.Invalid.Errorf("unknown transform %s; Iceberg has %s", name, strings.Join(transforms, ", ")))
+	}
+	inside := p.parenthesized()
+	if transform == "bucket" || transform == "truncate" {
+		transform = fmt.Sprintf("%s[%d]", transform, inside.width())
+		inside.expect(",")
+	}
+	term := Term{transform, inside.name()}
+	inside.expectEnd()
+	return term
+}
+
+func (p *parser) drop() any {
+	if p.accept("SCHEMA") {
+		ifExists := p.accept("IF EXISTS")
+		return &DropSchema{p.name(), ifExists, p.oneOf("CASCADE", "RESTRICT") == "CASCADE"}
+	}
+	drop := &DropTable{Temporary: p.accept("TEMPORARY", "TEMP")}
+	if p.at("SCHEMA") {
+		p.unsupported("DROP SCHEMA does not take TEMPORARY")
+	}
+	drop.View = p.objectKind("DROP", "TABLE", "VIEW", "SCHEMA") == "VIEW"
+	drop.IfExists = p.accept("IF EXISTS")
+	drop.Table = p.name()
+	p.accept("CASCADE", "RESTRICT")
+	drop.Purge = p.accept("PURGE")
+	return drop
+}
+
+// ParseLayout reads the insides of PARTITIONED BY and SORTED BY, either of which may be empty.
+func ParseLayout(conn *duckdb.Conn, partitionedBy, sortedBy string) (*CreateTable, error) {
+	create := &CreateTable{}
+	read := func(option, text string, rule func(*parser)) error {
+		if text == "" {
+			return nil
+		}
+		p, err := newParser(conn, "("+text+"\n)")
+		if err == nil {
+			rule(p)
+			p.expectEnd()
+			err = p.err
+		}
+		if err != nil {
+			return fmt.Errorf("option %s: %w", option, err)
+		}
+		return nil
+	}
+	err := cmp.Or(
+		read("partitioned_by", partitionedBy, func(p *parser) { create.PartitionedBy = p.terms() }),
+		read("sorted_by", sortedBy, func(p *parser) { create.SortedBy = p.sortTerms() }),
+	)
+	return create, err
+}

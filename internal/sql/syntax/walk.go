@@ -1,0 +1,265 @@
+package syntax
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/duckdb"
+)
+
+// walker visits every value in the tree, so that a kind of node it has never heard of cannot hide
+// a table or a function.
+type walker struct {
+	tree      *Tree
+	text      parser
+	selects   int
+	unlocated []TableRef
+	// stars counts those met so far, and computes is set once a column is more than a table's.
+	stars    int
+	computes bool
+	// These have the offsets of references to filename that are whole keys, and whole items of a select list.
+	fileNameKeys, fileNameItems []int
+}
+
+func (w *walker) walk(value any, ctes []string, from int) {
+	if items, ok := value.([]any); ok {
+		for _, item := range items {
+			w.walk(item, ctes, from)
+		}
+	}
+	n, ok := value.(node)
+	if !ok {
+		return
+	}
+	kind, class := str(n["type"]), str(n["class"])
+	ctes = slices.Clip(ctes)
+	for _, entry := range list(child(n, "cte_map")["map"]) {
+		cte, _ := entry.(node)
+		w.walk(cte["value"], ctes, from)
+		ctes = append(ctes, foldASCII(str(cte["key"])))
+	}
+	starsBefore := w.stars
+	defer func() { w.noteUsage(n, w.stars > starsBefore) }()
+	switch {
+	case class != "":
+		w.expression(n, class)
+	case strings.HasSuffix(kind, "_NODE"):
+		w.tree.Nodes = append(w.tree.Nodes, kind)
+		w.selects++
+		from = w.selects
+		w.noteClauses(n)
+	case kind == "JOIN":
+		w.tree.JoinsOnFileName = w.tree.JoinsOnFileName || slices.ContainsFunc(strs(n["using_columns"]), isFileName)
+	case kind == "BASE_TABLE":
+		w.table(n, ctes, from)
+	case kind == "TABLE_FUNCTION":
+		if w.tableInBrackets(n, from) {
+			return
+		}
+		w.call(n)
+	case kind == "SHOW_REF" && n["query"] == nil:
+		w.text.unsupported("SHOW cannot be part of a query")
+	}
+	for key, part := range n {
+		switch key {
+		case "cte_map", "at_clause":
+			continue
+		case "where_clause", "having", "qualify", "condition":
+			w.tree.Filtered = true
+		}
+		if kind == "RECURSIVE_CTE_NODE" && key != "left" {
+			w.walk(part, append(slices.Clip(ctes), foldASCII(str(n["cte_name"]))), from)
+		} else {
+			w.walk(part, ctes, from)
+		}
+	}
+}
+
+func (w *walker) expression(n node, class string) {
+	if name := str(n["function_name"]); name != "" {
+		w.tree.Functions = append(w.tree.Functions, strings.ToLower(name))
+	}
+	w.tree.Windowed = w.tree.Windowed || class == "WINDOW"
+	w.tree.Starred = w.tree.Starred || class == "STAR"
+	w.noteFileName(n)
+	if name := strs(n["column_names"]); class == "COLUMN_REF" && len(name) > 2 {
+		if at := w.at(n); at != nil && len(at.tokens) >= 2*len(name)-1 {
+			ref := ColumnRef{Name: name}
+			for i := range name {
+				ref.Starts = append(ref.Starts, at.tokens[2*i].Start)
+			}
+			if _, _, ok := span(at.tokens, name); ok {
+				w.tree.Qualified = append(w.tree.Qualified, ref)
+			}
+		}
+	}
+}
+
+func (w *walker) table(n node, ctes []string, from int) {
+	name := Name(strs(child(n, "qualified_name")["path"]))
+	if len(name) == 0 {
+		w.text.fail(fault.Invalid.Errorf("a table needs a name"))
+		return
+	}
+	if (len(name) == 1 || len(name) == 2 && foldASCII(name[0]) == "recurring") && slices.Contains(ctes, foldASCII(name[len(name)-1])) {
+		if n["at_clause"] != nil {
+			w.text.fail(fault.Invalid.Errorf("AT needs a table, and %s is defined by WITH", name))
+		}
+		return
+	}
+	ref := TableRef{Name: name, Aliased: str(n["alias"]) != "", From: from}
+	at := w.at(n)
+	if n["at_clause"] != nil {
+		ref.At = w.atClause(at)
+	}
+	if at == nil {
+		w.unlocated = append(w.unlocated, ref)
+		return
+	}
+	if len(at.tokens) > 2 && is(at.tokens[1], ":") { // FROM alias: name
+		at.take(2)
+	}
+	if !w.locate(ref, at.tokens) {
+		w.text.unsupported("cannot read the table name %s; write it in double quotes", name)
+	}
+}
+
+// tableInBrackets takes sync.status() and its kin for the tables that they are.
+func (w *walker) tableInBrackets(n node, from int) bool {
+	at := w.at(n)
+	if at == nil || len(at.tokens) < 5 || !at.at("sync .") || !is(at.tokens[3], "(") || !is(at.tokens[4], ")") || n["sample"] != nil {
+		return false
+	}
+	name := Name{"sync", str(child(n, "function")["function_name"])}
+	w.tree.Tables = append(w.tree.Tables, TableRef{Name: name, Aliased: str(n["alias"]) != "", From: from, Start: at.tokens[0].Start, End: at.tokens[4].End()})
+	return true
+}
+
+// atClause finds the clause among the tokens that start with a table's name.
+func (w *walker) atClause(table *parser) *At {
+	if table == nil {
+		w.text.unsupported("AT cannot be used in this place; write FROM t AT (…)")
+		return nil
+	}
+	rest := *table
+	if rest.until(func(i int) bool { return rest.from(i).at("AT (") }); rest.done() {
+		rest.expected("AT")
+		return nil
+	}
+	tokens := rest.tokens
+	rest.take(1)
+	inside := rest.parenthesized()
+	at := &At{Start: tokens[0].Start, End: tokens[len(tokens)-len(rest.tokens)-1].End(), IsVersion: inside.expect("VERSION", "TIMESTAMP") == "VERSION"}
+	inside.expect("=>", ":=")
+	at.Value = inside.text("a value")
+	return at
+}
+
+func (w *walker) locate(ref TableRef, tokens []duckdb.Token) (ok bool) {
+	if ref.Start, ref.End, ok = span(tokens, ref.Name); ok {
+		ref.Literal = tokens[0].Kind == duckdb.String
+		w.tree.Tables = append(w.tree.Tables, ref)
+	}
+	return ok
+}
+
+// locateRest finds the names in TABLE t, DESCRIBE t and SUMMARIZE t, which the tree gives no place.
+func (w *walker) locateRest() {
+	tokens := w.text.tokens
+	for i := 1; i < len(tokens) && len(w.unlocated) > 0; i++ {
+		if !is(tokens[i-1], "TABLE", "DESCRIBE", "DESC", "SUMMARIZE") {
+			continue
+		}
+		if j := slices.IndexFunc(w.unlocated, func(ref TableRef) bool { return w.locate(ref, tokens[i:]) }); j >= 0 {
+			w.unlocated = slices.Delete(w.unlocated, j, j+1)
+		}
+	}
+	// A write within a query has no place either, and is for the gate to refuse.
+	if len(w.unlocated) > 0 && !slices.ContainsFunc(w.tree.Nodes, func(kind string) bool { return strings.HasSuffix(kind, "_QUERY_NODE") }) {
+		w.text.unsupported("cannot read the table name %s in this place; write FROM %[1]s", w.unlocated[0].Name)
+	}
+}
+
+func (w *walker) sources(from node) {
+	if from["type"] == "JOIN" && str(from["alias"]) == "" {
+		w.sources(child(from, "left"))
+		w.sources(child(from, "right"))
+		w.tree.Bare = false
+		return
+	}
+	function, offset := str(child(from, "function")["function_name"]), -1
+	if at := w.at(from); at != nil {
+		offset = at.tokens[0].Start
+	}
+	w.tree.Sources = append(w.tree.Sources, cmp.Or(str(from["alias"]), str(from["table_name"]), function, "unnamed_subquery"))
+	w.tree.Bare = from["sample"] == nil && (slices.Contains([]string{"input", "range", "generate_series"}, strings.ToLower(function)) ||
+		slices.ContainsFunc(w.tree.Tables, func(ref TableRef) bool { return ref.Start == offset && !ref.Literal }))
+}
+
+func (w *walker) call(n node) {
+	function := child(n, "function")
+	call := Call{Name: strings.ToLower(str(function["function_name"])), Aliased: str(n["alias"]) != ""}
+	call.RenamesColumns = len(list(n["column_name_alias"])) > 0
+	if arguments := list(function["arguments"]); len(arguments) > 0 {
+		call.Paths = constantStrings(arguments[0])
+	}
+	if at := w.at(n); at != nil {
+		at = at.trial()
+		if at.accept("LATERAL"); len(at.tokens) > 2 && is(at.tokens[1], ":") { // FROM alias: f()
+			at.take(2)
+		}
+		tokens := at.tokens
+		if found := at.procedure(); at.err == nil && strings.HasSuffix("."+found.Name, "."+call.Name) { // It may be qualified.
+			call.Start, call.End, call.Arguments = tokens[0].Start, tokens[len(tokens)-len(at.tokens)-1].End(), found.Arguments
+		}
+	}
+	w.tree.Calls = append(w.tree.Calls, call)
+}
+
+func constantStrings(argument any) (texts []string) {
+	holder, _ := argument.(node)
+	expr := child(holder, "expression")
+	if literal := child(expr, "literal"); holder["name"] == nil && expr["alias"] == nil && str(literal["kind"]) == "STRING" {
+		return []string{str(literal["text"])}
+	}
+	if str(expr["function_name"]) != "list_value" || holder["name"] != nil {
+		return nil
+	}
+	for _, item := range list(expr["arguments"]) {
+		text := constantStrings(item)
+		if len(text) != 1 {
+			return nil
+		}
+		texts = append(texts, text...)
+	}
+	return texts
+}
+
+// at returns the tokens from the start of a node, or nil if the tree does not say where that is.
+func (w *walker) at(n node) *parser {
+	offset, known := n["query_location"].(float64)
+	if !known || offset > MaxBytes*4 {
+		return nil
+	}
+	i, found := slices.BinarySearchFunc(w.text.tokens, int(offset), func(t duckdb.Token, offset int) int { return t.Start - offset })
+	if !found {
+		return nil
+	}
+	return w.text.from(i)
+}
+
+// span reports whether the tokens begin with exactly this dotted name, and which bytes it takes.
+func span(tokens []duckdb.Token, name Name) (start, end int, ok bool) {
+	count := 2*len(name) - 1
+	if len(tokens) < count || len(tokens) > count && is(tokens[count], ".") {
+		return 0, 0, false
+	}
+	for i, part := range name {
+		if unquote(tokens[2*i]) != part || i > 0 && !is(tokens[2*i-1], ".") {
+			return 0, 0, false
+		}
+	}
+	return tokens[0].Start, tokens[count-1].End(), true
+}

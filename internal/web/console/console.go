@@ -1,0 +1,159 @@
+// Package console is the web page on the HTTP port, and the calls that it makes.
+//
+// Each call runs in an engine session of the caller's user, so the page can do just what SQL can. Values travel
+// as text, since a browser would round 64-bit numbers, and the page never reads text as markup.
+package console
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/http"
+	"time"
+
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/version"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+)
+
+//go:embed static
+var static embed.FS
+
+// Page serves the page's own files, which hold no data and need no login.
+func Page() http.Handler {
+	files, _ := fs.Sub(static, "static") // The name is valid.
+	server := http.FileServerFS(files)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-cache") // So that an upgrade shows at once.
+		server.ServeHTTP(w, r)
+	})
+}
+
+// Config is what the calls work on.
+type Config struct {
+	Engine *engine.Engine
+	// Authenticate checks the credentials of a request that brings no token of the console's own.
+	Authenticate func(*http.Request) (engine.Login, error)
+	// ReserveSession waits for a place among the server's sessions.
+	ReserveSession func(context.Context) (release func(), err error)
+	// Accepting returns an error once the server takes no new work.
+	Accepting func() error
+	// A tab's session ends after IdleTimeout, and a download that is not read after StallTimeout.
+	IdleTimeout, StallTimeout time.Duration
+	// TokenLifetime ends a login this long after its start.
+	TokenLifetime time.Duration
+}
+
+type console struct {
+	Config
+	logins    *logins
+	tabs      tabs
+	downloads downloads
+}
+
+// request has what any call can be sent.
+type request struct {
+	Session, SQL, Schema, Table, Format, Query, Run string
+	Temporary, View                                 bool
+}
+
+// call is a request in a tab's session.
+type call struct {
+	request
+	*http.Request
+	session *engine.Session
+	user    engine.User
+	// login is nil if the request brought credentials instead. Those may expire.
+	login   *login
+	expires time.Time
+}
+
+// Calls returns the handler for /console/.
+func Calls(config Config) http.Handler {
+	c := &console{Config: config, downloads: newDownloads()}
+	c.logins = newLogins(c.tabs.closeLogin)
+	mux := http.NewServeMux()
+	for name, handle := range map[string]func(call) (any, error){
+		"close": c.close, "tables": listTables, "table": describeTable, "run": c.run, "interrupt": interrupt,
+		"queries": listQueries, "kill": kill, "download": c.offerDownload, "sync": listSync, "flows": listFlowRuns,
+	} {
+		mux.HandleFunc("POST /console/"+name, c.serve(func(in call) (any, error) {
+			session, leave, err := c.tabs.enter(in.Session, in.user, in.login)
+			if err != nil {
+				return nil, err
+			}
+			defer leave()
+			in.session = session
+			return handle(in)
+		}))
+	}
+	mux.HandleFunc("POST /console/login", c.serve(c.logIn))
+	mux.HandleFunc("POST /console/logout", c.serve(c.logOut))
+	mux.HandleFunc("POST /console/check", c.serve(checkLogin))
+	mux.HandleFunc("POST /console/open", c.serve(c.open))
+	mux.HandleFunc("GET /console/download/{ticket}", c.download)
+	return mux
+}
+
+func (c *console) serve(handle func(call) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		in, reply := call{Request: r}, any(nil)
+		err := c.identify(&in)
+		if err == nil {
+			// JSON can take six bytes for one.
+			if err = json.NewDecoder(http.MaxBytesReader(w, r.Body, 6*syntax.MaxBytes)).Decode(&in.request); err != nil {
+				err = fault.Invalid.Errorf("the request is not the JSON that the console sends: %w", err)
+			}
+		}
+		if err == nil {
+			reply, err = handle(in)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		if w.Header().Set("Cache-Control", "no-store"); err != nil {
+			w.WriteHeader(statusOf(err))
+			reply = map[string]string{"message": err.Error()}
+		}
+		_ = json.NewEncoder(w).Encode(reply) // The client has left.
+	}
+}
+
+var statuses = map[fault.Kind]int{
+	fault.Invalid: http.StatusBadRequest, fault.Unsupported: http.StatusBadRequest, fault.NotFound: http.StatusNotFound,
+	fault.Unidentified: http.StatusUnauthorized, fault.Denied: http.StatusForbidden,
+	fault.Exhausted: http.StatusTooManyRequests, fault.Unavailable: http.StatusServiceUnavailable,
+}
+
+func statusOf(err error) int {
+	if errors.Is(err, errEnded) {
+		return http.StatusGone
+	}
+	return cmp.Or(statuses[fault.KindOf(err)], http.StatusInternalServerError)
+}
+
+func (c *console) open(in call) (any, error) {
+	if err := c.Accepting(); err != nil {
+		return nil, err
+	}
+	release, err := c.ReserveSession(in.Context())
+	if err != nil {
+		return nil, err
+	}
+	session := c.Engine.Connect(in.user, engine.Client{Address: in.RemoteAddr, Program: "flightlake console"})
+	id := c.tabs.add(&tab{session: session, user: in.user, login: in.login, release: release, idle: c.IdleTimeout})
+	// A login that ended while this call waited has not seen the new tab.
+	if _, err = c.logins.find(in.Request); err == nil {
+		err = session.Set(in.Context(), "track_progress", "true")
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.tabs.close(id))
+	}
+	return map[string]any{
+		"session": id, "user": in.user.Name, "role": in.user.Role.String(), "open": c.Engine.IsOpen(), "schema": session.CurrentSchema(), "version": version.Own(),
+	}, nil
+}
+
+func (c *console) close(in call) (any, error) { return nil, c.tabs.close(in.Session) }
