@@ -10,7 +10,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/base/sysmem"
+	"github.com/flightlake/flightlake/internal/base/process"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/service/address"
@@ -193,7 +193,7 @@ func (c Config) resolve() (_ Config, err error) {
 	c.UpkeepInterval = cmp.Or(c.UpkeepInterval, DefaultUpkeepInterval)
 	c.HistoryRetention, c.SnapshotTimeout = cmp.Or(c.HistoryRetention, DefaultHistoryRetention), cmp.Or(c.SnapshotTimeout, DefaultSnapshotTimeout)
 	if c.MemoryLimit == 0 {
-		c.MemoryLimit = sysmem.Total() / 100 * DefaultMemoryPercent
+		c.MemoryLimit = process.Memory() / 100 * DefaultMemoryPercent
 	}
 	for name, value := range map[string]int64{
 		"memory_limit": c.MemoryLimit, "temp_limit": c.TempLimit, "threads": int64(c.Threads), "writer_threads": int64(c.WriterThreads),

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql/schema_ref"
 
-	"github.com/flightlake/flightlake/internal/base/version"
+	"github.com/flightlake/flightlake/internal/base/process"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -27,8 +27,8 @@ func sqlInfo(readOnly bool) map[flightsql.SqlInfo]any {
 	const caseInsensitive, nullsAtEnd, serializable = int32(1), int32(3), 4
 	info := map[flightsql.SqlInfo]any{
 		flightsql.SqlInfoFlightSqlServerName:         "flightlake",
-		flightsql.SqlInfoFlightSqlServerVersion:      version.Own(),
-		flightsql.SqlInfoFlightSqlServerArrowVersion: version.Of("github.com/apache/arrow-go/v18"),
+		flightsql.SqlInfoFlightSqlServerVersion:      process.Version(),
+		flightsql.SqlInfoFlightSqlServerArrowVersion: process.VersionOf("github.com/apache/arrow-go/v18"),
 		flightsql.SqlInfoFlightSqlServerReadOnly:     readOnly,
 		flightsql.SqlInfoFlightSqlServerTransaction:  int32(flightsql.SqlTransactionSavepoint),
 

@@ -14,7 +14,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/internal/base/progress"
 	"github.com/flightlake/flightlake/internal/base/render"
 	"github.com/flightlake/flightlake/internal/cli/load"
 	"github.com/flightlake/flightlake/internal/cli/tabular"
@@ -83,7 +82,7 @@ func (c *loadCommand) Run(ctx context.Context, std streams, command *kong.Contex
 	defer func() { err = cmp.Or(err, lake.Close()) }()
 	job := c.job(std)
 	job.Reading.S3 = c.Connection.s3Config()
-	stop := progress.Show(ctx, std.err, func(ctx context.Context) (float64, string) { return job.Progress(ctx, lake) })
+	stop := render.ShowProgress(ctx, std.err, func(ctx context.Context) (float64, string) { return job.Progress(ctx, lake) })
 	outcome, err := job.Run(ctx, lake)
 	stop()
 	std.printNotes(outcome.Notes)
@@ -128,9 +127,9 @@ func (c *loadCommand) summary(outcome load.Outcome, options map[string]string, t
 	case options["idempotency_key"] != "" && outcome.RowsChanged == 0:
 		return "Nothing changed in " + table + ": the idempotency key was used before, or the files have nothing new."
 	case options["apply"] != "":
-		verb, text = "Merged", fmt.Sprintf("%s into %s in %s; %s changed.", read, table, progress.Duration(took), rows(outcome.RowsChanged))
+		verb, text = "Merged", fmt.Sprintf("%s into %s in %s; %s changed.", read, table, render.Duration(took), rows(outcome.RowsChanged))
 	default:
-		text = fmt.Sprintf("%s into %s in %s.", read, table, progress.Duration(took))
+		text = fmt.Sprintf("%s into %s in %s.", read, table, render.Duration(took))
 	}
 	if dry {
 		verb = "A dry run, which wrote nothing: " + strings.ToLower(verb)

@@ -15,7 +15,6 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/base/progress"
 	"github.com/flightlake/flightlake/internal/base/render"
 )
 
@@ -51,7 +50,7 @@ type streams struct {
 }
 
 // interactive reports whether a person can be asked.
-func (s streams) interactive() bool { return progress.Width(s.in) > 0 }
+func (s streams) interactive() bool { return render.TerminalWidth(s.in) > 0 }
 
 // printNotes tells what was assumed about a user's files.
 func (s streams) printNotes(notes []string) {

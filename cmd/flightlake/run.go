@@ -15,7 +15,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/flightlake/flightlake/internal/base/progress"
 	"github.com/flightlake/flightlake/internal/base/render"
 	"github.com/flightlake/flightlake/internal/cli/charset"
 	"github.com/flightlake/flightlake/internal/cli/load"
@@ -57,7 +56,7 @@ func (c *runCommand) Run(ctx context.Context, std streams, command *kong.Context
 	}
 	defer func() { err = cmp.Or(err, lake.Close()) }()
 	flow := &load.Flow{Path: c.File, Text: text, Parameters: c.Param, DryRun: c.DryRun, CheckOnly: c.Check, Stdin: std.in, S3: c.Connection.s3Config()}
-	stop := progress.Show(ctx, std.err, func(ctx context.Context) (float64, string) { return flow.Progress(ctx, lake) })
+	stop := render.ShowProgress(ctx, std.err, func(ctx context.Context) (float64, string) { return flow.Progress(ctx, lake) })
 	report, err := flow.Run(ctx, lake)
 	stop()
 	std.printNotes(flow.Notes)
@@ -105,7 +104,7 @@ func (c *runCommand) summarize(out io.Writer, steps []load.StepReport, took time
 			outcome += " → " + render.Printable(step.Target)
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", render.Printable(step.Name), spell("rows_in", ""), spell("rows_out", ""),
-			progress.Duration(time.Duration(step.Figures["ms"])*time.Millisecond), outcome)
+			render.Duration(time.Duration(step.Figures["ms"])*time.Millisecond), outcome)
 	}
 	_ = table.Flush() // A builder cannot fail.
 	for line := range strings.Lines(text.String()) {
@@ -115,6 +114,6 @@ func (c *runCommand) summarize(out io.Writer, steps []load.StepReport, took time
 	if c.DryRun {
 		outcome = "Committed nothing of the dry"
 	}
-	_, err := fmt.Fprintf(out, "%s run %s in %s.\n", outcome, steps[0].RunID, progress.Duration(took))
+	_, err := fmt.Fprintf(out, "%s run %s in %s.\n", outcome, steps[0].RunID, render.Duration(took))
 	return err
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/flightlake/flightlake/internal/base/sysmem"
+	"github.com/flightlake/flightlake/internal/base/process"
 )
 
 // size is a number of bytes, written like 512MiB or 2GB.
@@ -47,7 +47,7 @@ func (m *memory) UnmarshalText(text []byte) error {
 		if err != nil || !(0 < percent && percent <= 100) {
 			return fmt.Errorf("%q is not a percentage above 0 and up to 100", text)
 		}
-		*m = memory(float64(sysmem.Total())*percent/100) &^ (1<<20 - 1)
+		*m = memory(float64(process.Memory())*percent/100) &^ (1<<20 - 1)
 	} else if err := (*size)(m).UnmarshalText(text); err != nil {
 		return err
 	}

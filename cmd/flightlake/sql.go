@@ -11,8 +11,8 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/flightlake/flightlake/internal/base/parallel"
-	"github.com/flightlake/flightlake/internal/base/progress"
-	"github.com/flightlake/flightlake/internal/base/version"
+	"github.com/flightlake/flightlake/internal/base/process"
+	"github.com/flightlake/flightlake/internal/base/render"
 	"github.com/flightlake/flightlake/internal/cli/client"
 	"github.com/flightlake/flightlake/internal/cli/shell"
 	"github.com/flightlake/flightlake/internal/duckdb"
@@ -46,7 +46,7 @@ func (c *sqlCommand) Run(ctx context.Context, std streams, command *kong.Context
 		s := &shell.Shell{
 			Connect: func(ctx context.Context) (client.Client, error) { return c.Connection.open(ctx, std, command) },
 			Parser:  parser, Out: std.out, Err: std.err, Format: c.Format, MaxRows: int(c.MaxRows),
-			Timing: *cmp.Or(c.Timing, new(progress.Width(std.out) > 0 && progress.Width(std.err) > 0)),
+			Timing: *cmp.Or(c.Timing, new(render.TerminalWidth(std.out) > 0 && render.TerminalWidth(std.err) > 0)),
 		}
 		defer func() { err = cmp.Or(err, s.Close()) }()
 		name, script := c.File, []byte(strings.Join(c.Command, "\n;\n"))
@@ -54,9 +54,9 @@ func (c *sqlCommand) Run(ctx context.Context, std streams, command *kong.Context
 		case c.Command != nil || typed(command, "command"):
 		case c.File != "" && c.File != "-":
 			script, err = os.ReadFile(c.File)
-		case std.interactive() && progress.Width(std.out) > 0:
+		case std.interactive() && render.TerminalWidth(std.out) > 0:
 			place := cmp.Or(c.Connection.server(command), c.Connection.Engine.Place.Warehouse, "its catalog")
-			return s.Converse(ctx, "flightlake "+version.Own()+" on "+place, c.historyFile())
+			return s.Converse(ctx, "flightlake "+process.Version()+" on "+place, c.historyFile())
 		default:
 			name = "stdin"
 			script, err = parallel.UnlessCancelled(ctx, func() ([]byte, error) { return io.ReadAll(std.in) })

@@ -15,7 +15,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/flightlake/flightlake/internal/base/progress"
 	"github.com/flightlake/flightlake/internal/base/render"
 	"github.com/flightlake/flightlake/internal/cli/charset"
 	"github.com/flightlake/flightlake/internal/cli/client"
@@ -60,7 +59,7 @@ func (s *Shell) connect(ctx context.Context) (err error) {
 	if s.client != nil {
 		return nil
 	}
-	if s.client, err = s.Connect(ctx); err == nil && progress.Shows(s.Err) {
+	if s.client, err = s.Connect(ctx); err == nil && render.ShowsProgress(s.Err) {
 		_, _ = client.Texts(ctx, s.client, "SET track_progress = true") // An older server shows less.
 	}
 	return err
@@ -130,10 +129,10 @@ func (s *Shell) execute(ctx context.Context, statement syntax.Statement) (err er
 	if s.lostTransaction {
 		return s.endLostTransaction(statement)
 	}
-	start, stop := time.Now(), progress.Show(ctx, s.Err, s.progress)
+	start, stop := time.Now(), render.ShowProgress(ctx, s.Err, s.progress)
 	defer stop()
 	out, caption := s.Out, ""
-	if progress.Width(out) > 0 {
+	if render.TerminalWidth(out) > 0 {
 		out = afterWiping{out, stop}
 	}
 	run := func(ctx context.Context) error {
@@ -168,7 +167,7 @@ func (s *Shell) execute(ctx context.Context, statement syntax.Statement) (err er
 }
 
 func (s *Shell) print(out io.Writer, rows array.RecordReader) (caption string, err error) {
-	if width := progress.Width(s.Out); width > 0 && s.Format == "table" && s.MaxRows > 0 {
+	if width := render.TerminalWidth(s.Out); width > 0 && s.Format == "table" && s.MaxRows > 0 {
 		return render.Fit(out, rows, width, s.MaxRows)
 	}
 	if s.Format == "table" && rows.Schema().HasField("explain_value") { // A plan is a drawing of many lines.
@@ -181,9 +180,9 @@ func (s *Shell) print(out io.Writer, rows array.RecordReader) (caption string, e
 func (s *Shell) report(caption string, took time.Duration) {
 	switch {
 	case s.Timing && caption != "":
-		fmt.Fprintln(s.Err, caption, "in", progress.Duration(took))
+		fmt.Fprintln(s.Err, caption, "in", render.Duration(took))
 	case s.Timing:
-		fmt.Fprintln(s.Err, "Done in", progress.Duration(took))
+		fmt.Fprintln(s.Err, "Done in", render.Duration(took))
 	case caption != "":
 		fmt.Fprintln(s.Out, caption)
 	}

@@ -10,13 +10,13 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/process"
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/base/version"
 )
 
 const engineName = "flightlake"
 
-var engineVersion = version.Own()
+var engineVersion = process.Version()
 
 type direction int
 

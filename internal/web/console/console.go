@@ -16,7 +16,7 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/base/version"
+	"github.com/flightlake/flightlake/internal/base/process"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -152,7 +152,7 @@ func (c *console) open(in call) (any, error) {
 		return nil, errors.Join(err, c.tabs.close(id))
 	}
 	return map[string]any{
-		"session": id, "user": in.user.Name, "role": in.user.Role.String(), "open": c.Engine.IsOpen(), "schema": session.CurrentSchema(), "version": version.Own(),
+		"session": id, "user": in.user.Name, "role": in.user.Role.String(), "open": c.Engine.IsOpen(), "schema": session.CurrentSchema(), "version": process.Version(),
 	}, nil
 }
 

@@ -1,5 +1,4 @@
-// Package version tells which modules the program was built from.
-package version
+package process
 
 import (
 	"cmp"
@@ -12,11 +11,11 @@ const Module = "github.com/flightlake/flightlake"
 // release is set by the linker, for a build that has no git history to tell it.
 var release string
 
-// Own returns flightlake's version.
-func Own() string { return cmp.Or(release, Of(Module)) }
+// Version returns flightlake's version.
+func Version() string { return cmp.Or(release, VersionOf(Module)) }
 
-// Of returns the version of a module in this build, or "(devel)" if the build does not record it.
-func Of(module string) string {
+// VersionOf returns the version of a module in this build, or "(devel)" if the build does not record it.
+func VersionOf(module string) string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range append(info.Deps, &info.Main) {
 			if m.Path == module && m.Version != "" {

@@ -1,5 +1,4 @@
-// Package progress shows on one line of a terminal how far some work has come.
-package progress
+package render
 
 import (
 	"context"
@@ -11,19 +10,17 @@ import (
 	"time"
 
 	"golang.org/x/term"
-
-	"github.com/flightlake/flightlake/internal/base/render"
 )
 
 const (
-	// delay keeps quick work from flickering.
-	delay    = 600 * time.Millisecond
-	interval = 150 * time.Millisecond
-	barWidth = 24
+	// progressDelay keeps quick work from flickering.
+	progressDelay    = 600 * time.Millisecond
+	progressInterval = 150 * time.Millisecond
+	barWidth         = 24
 )
 
-// Width returns the number of columns of a terminal, and 0 for anything else.
-func Width(stream any) int {
+// TerminalWidth returns the number of columns of a terminal, and 0 for anything else.
+func TerminalWidth(stream any) int {
 	file, ok := stream.(*os.File)
 	if !ok || !term.IsTerminal(int(file.Fd())) {
 		return 0
@@ -34,12 +31,12 @@ func Width(stream any) int {
 	return 80
 }
 
-// Shows reports whether Show would draw on a stream.
-func Shows(on io.Writer) bool { return Width(on) > 0 && os.Getenv("TERM") != "dumb" }
+// ShowsProgress reports whether ShowProgress would draw on a stream.
+func ShowsProgress(on io.Writer) bool { return TerminalWidth(on) > 0 && os.Getenv("TERM") != "dumb" }
 
-// Show draws what ask returns, until stop wipes the line. A fraction of 0 means that it is not known.
-func Show(ctx context.Context, on io.Writer, ask func(context.Context) (fraction float64, text string)) (stop func()) {
-	if !Shows(on) {
+// ShowProgress draws what ask returns, until stop wipes the line. A fraction of 0 means that it is not known.
+func ShowProgress(ctx context.Context, on io.Writer, ask func(context.Context) (fraction float64, text string)) (stop func()) {
+	if !ShowsProgress(on) {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -47,7 +44,7 @@ func Show(ctx context.Context, on io.Writer, ask func(context.Context) (fraction
 	drawer.Go(func() {
 		start, wipe := time.Now(), ""
 		defer func() { fmt.Fprint(on, wipe) }()
-		for wait, frame := delay, 0; ; wait, frame = interval, frame+1 {
+		for wait, frame := progressDelay, 0; ; wait, frame = progressInterval, frame+1 {
 			select {
 			case <-ctx.Done():
 				return
@@ -55,7 +52,7 @@ func Show(ctx context.Context, on io.Writer, ask func(context.Context) (fraction
 			}
 			fraction, text := ask(ctx)
 			wipe = "\r\x1b[K"
-			fmt.Fprint(on, "\r", render.Cut(fmt.Sprintf("%s %s  %s", bar(fraction, frame), time.Since(start).Truncate(time.Second), text), Width(on)-1), "\x1b[K")
+			fmt.Fprint(on, "\r", Cut(fmt.Sprintf("%s %s  %s", bar(fraction, frame), time.Since(start).Truncate(time.Second), text), TerminalWidth(on)-1), "\x1b[K")
 		}
 	})
 	return func() {
