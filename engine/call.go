@@ -12,7 +12,8 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/env"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
 )
@@ -30,6 +31,8 @@ type call struct {
 	params duckdb.Params
 	// unguarded lifts the limits on scans.
 	unguarded bool
+	// describing says that the parameters are NULLs which stand for any value.
+	describing bool
 	// query is nil unless the call runs a statement.
 	query *activity.Query
 	// undo has what end must do, in reverse order.
@@ -190,27 +193,31 @@ func (c *call) startSQL() error {
 	return err
 }
 
-func (c *call) scope(txn *commit.Txn) *bind.Scope {
-	return &bind.Scope{
-		Shared: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: c.user, Activity: c.query, System: c.systemTable,
-		Schema: c.settings.schema, TimeZone: c.settings.timeZone, NoPruning: !c.settings.pruning, Unguarded: c.unguarded,
+// planner returns a new one for a statement that a user runs in a transaction.
+func (c *call) planner(txn *commit.Txn, user User, config plan.Config) *plan.Planner {
+	config.Describing = c.describing
+	planner := plan.New(&env.Statement{
+		Server: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: user, Activity: c.query, System: c.systemTable,
+		Schema: c.settings.schema, TimeZone: c.settings.timeZone, NoPruning: !c.settings.pruning,
 		Defer: func(run func()) { c.undo = append(c.undo, run) },
+	}, config)
+	if c.unguarded {
+		return planner.Unlimited()
 	}
+	return planner
 }
 
 // read runs something that writes nothing, in the session's transaction or else on the latest state.
-func (c *call) read(run func(*bind.Scope) error) error {
+func (c *call) read(run func(*plan.Planner) error) error {
 	if c.txn != nil {
-		return c.inTransaction(func(txn *commit.Txn) error { return run(c.scope(txn)) })
+		return c.inTransaction(func(txn *commit.Txn) error { return run(c.planner(txn, c.user, plan.Config{})) })
 	}
 	txn, err := c.engine.committer.BeginReading(c.ctx, c.catalog)
 	if err != nil {
 		return err
 	}
 	defer txn.Rollback()
-	scope := c.scope(txn)
-	scope.ReadOnly = true
-	return txn.Explain(c.ctx, run(scope))
+	return txn.Explain(c.ctx, run(c.planner(txn, c.user, plan.Config{ReadOnly: true})))
 }
 
 // commitTxn commits, and counts the time and the outcome.

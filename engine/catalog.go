@@ -10,7 +10,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/query"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -36,16 +36,16 @@ type Column struct {
 	KeyPosition int
 }
 
-func (s *Session) look(ctx context.Context, run func(*call, *bind.Scope) error) error {
+func (s *Session) look(ctx context.Context, run func(*call, *plan.Planner) error) error {
 	return s.with(ctx, func(c *call) error {
-		return c.read(func(scope *bind.Scope) error { return run(c, scope) })
+		return c.read(func(planner *plan.Planner) error { return run(c, planner) })
 	})
 }
 
 // Schemas lists, in order, the lake's schemas that the user can see.
 func (s *Session) Schemas(ctx context.Context) (names []string, err error) {
-	err = s.look(ctx, func(c *call, scope *bind.Scope) error {
-		names, err = scope.Schemas(c.ctx)
+	err = s.look(ctx, func(c *call, planner *plan.Planner) error {
+		names, err = planner.Schemas(c.ctx)
 		return err
 	})
 	return names, err
@@ -53,14 +53,14 @@ func (s *Session) Schemas(ctx context.Context) (names []string, err error) {
 
 // Tables lists the lake's tables and views in order, and then the session's temporary ones.
 func (s *Session) Tables(ctx context.Context) (tables []TableName, err error) {
-	err = s.look(ctx, func(c *call, scope *bind.Scope) error {
-		schemas, err := scope.Schemas(c.ctx)
+	err = s.look(ctx, func(c *call, planner *plan.Planner) error {
+		schemas, err := planner.Schemas(c.ctx)
 		if err != nil {
 			return err
 		}
 		for _, schema := range append(schemas, catalog.TempSchema) {
-			names, namesErr := scope.Txn.Tables(c.ctx, schema)
-			views, viewsErr := scope.Txn.Views(c.ctx, schema)
+			names, namesErr := planner.Txn.Tables(c.ctx, schema)
+			views, viewsErr := planner.Txn.Views(c.ctx, schema)
 			if err := cmp.Or(namesErr, viewsErr); err != nil {
 				return err
 			}
@@ -82,8 +82,8 @@ func (s *Session) Columns(ctx context.Context, table TableName) (columns []Colum
 	} else if table.Schema == "" {
 		name = name[1:]
 	}
-	err = s.look(ctx, func(c *call, scope *bind.Scope) error {
-		t, err := scope.Resolve(c.ctx, name)
+	err = s.look(ctx, func(c *call, planner *plan.Planner) error {
+		t, err := planner.Resolve(c.ctx, name)
 		if err != nil {
 			return err
 		}
@@ -91,7 +91,7 @@ func (s *Session) Columns(ctx context.Context, table TableName) (columns []Colum
 		declared := types.Columns(fields)
 		if t.View != nil {
 			// A view that is broken still lists, with the columns that it was made with.
-			if now, err := query.ColumnsOf(c.ctx, scope, name); err == nil {
+			if now, err := query.ColumnsOf(c.ctx, planner, name); err == nil {
 				declared = now
 			}
 		}

@@ -23,15 +23,15 @@ func (w *write) exportDelta(r *dml.Runner, export *syntax.Export) (change.Result
 		return change.Result{}, nil, err
 	}
 	o := export.Delta
-	pending, err := deltawrite.Prepare(w.ctx, r.Scope, w.engine.files, deltawrite.Target{
+	pending, err := deltawrite.Prepare(w.ctx, r.Planner, w.engine.files, deltawrite.Target{
 		Path: export.Path, Mode: deltawrite.Mode(o.Mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn, PartitionBy: o.PartitionBy,
 		Create: true, EvolveSchema: o.EvolveSchema, OnEmptySource: r.OnEmptySource,
-	}, export.Query)
+	}, export.Query, nil)
 	if err == nil {
 		err = pending.Commit(w.ctx)
 	}
 	if errors.Is(err, fault.Conflict) { // The statement may run again on this connection.
-		err = cmp.Or(r.Unstage(w.ctx), err)
+		err = cmp.Or(r.Planner.Unstage(w.ctx), err)
 	}
 	if err != nil {
 		return change.Result{}, nil, err

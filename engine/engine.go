@@ -18,7 +18,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/exec/change"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/env"
 	"github.com/flightlake/flightlake/internal/service/address"
 	"github.com/flightlake/flightlake/internal/service/dataflow"
 	"github.com/flightlake/flightlake/internal/service/lease"
@@ -66,7 +66,7 @@ type Engine struct {
 	committer *commit.Committer
 	files     *datafile.Writer
 	appends   change.Appends
-	shared    *bind.Shared
+	shared    *env.Server
 	lease     *lease.Keeper // Nil unless the engine takes part.
 	duties    atomic.Pointer[duties]
 	// stopBackground ends the work that startBackground began.
@@ -97,7 +97,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	e := &Engine{
 		config: config, logins: logins, sessions: map[*Session]struct{}{}, stopBackground: func() {},
 		slots: activity.NewLimit("max_queries", config.MaxQueries, config.QueueTimeout),
-		shared: bind.NewShared(&gate.Gate{
+		shared: env.NewServer(&gate.Gate{
 			Warehouse: config.Warehouse, Private: config.privatePaths(), AllowPaths: config.AllowPaths, ExportPaths: config.ExportPaths,
 			ReadOnly: config.ReadOnly, DenyFullScan: config.DenyFullScan, MaxScanBytes: config.MaxScanBytes,
 		}),

@@ -7,7 +7,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/dml"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/service/dataflow"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
@@ -26,8 +26,8 @@ func (w *write) runFlow() (result outcome, err error) {
 	}
 	var run *dataflow.Run
 	w.txn, w.params = nil, w.sets[0]
-	if err := w.read(func(scope *bind.Scope) (err error) {
-		run, err = dataflow.Start(w.ctx, dataflow.Config{History: w.engine.flowRuns, Addresses: w.engine.addresses}, scope, w.node.(*syntax.Procedure))
+	if err := w.read(func(planner *plan.Planner) (err error) {
+		run, err = dataflow.Start(w.ctx, dataflow.Config{History: w.engine.flowRuns, Addresses: w.engine.addresses}, planner, w.node.(*syntax.Procedure))
 		return err
 	}); err != nil {
 		return result, err
@@ -54,7 +54,7 @@ func (w *write) commitFlow(run *dataflow.Run, exclusive []catalog.Ident) (writte
 		return nil, err
 	}
 	defer txn.Rollback()
-	if wanted, err := run.Compute(w.ctx, func() *dml.Runner { return w.runner(txn) }); !wanted {
+	if wanted, err := run.Compute(w.ctx, func() *dml.Runner { return w.runner(txn, w.user) }); !wanted {
 		return exclusive, err
 	}
 	if err := w.checkRights(txn, 0); err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/activity"
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -43,8 +43,8 @@ func (s *Session) Interrupt() {
 }
 
 func (c *call) kill(statement *syntax.KillQuery) error {
-	return c.read(func(scope *bind.Scope) error {
-		given, err := scope.Values(c.ctx, "CAST(("+statement.ID+") AS BIGINT)")
+	return c.read(func(planner *plan.Planner) error {
+		given, err := planner.Values(c.ctx, "CAST(("+statement.ID+") AS BIGINT)")
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scd"
 )
@@ -99,8 +99,8 @@ func (c *call) set(set *syntax.Set) error {
 }
 
 func (c *call) use(name syntax.Name) error {
-	return c.read(func(scope *bind.Scope) error {
-		schema, err := scope.ResolveSchema(c.ctx, name)
+	return c.read(func(planner *plan.Planner) error {
+		schema, err := planner.ResolveSchema(c.ctx, name)
 		if err != nil && len(name) == 1 && strings.EqualFold(name[0], catalog.Name) {
 			schema, err = c.homeSchema(), nil
 		}

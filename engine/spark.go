@@ -125,9 +125,7 @@ func (w *write) transactAs(ctx context.Context, user User, run func(*dml.Runner)
 		return err
 	}
 	defer txn.Rollback()
-	runner := w.runner(txn)
-	runner.User = user
-	if err := run(runner); err != nil {
+	if err := run(w.runner(txn, user)); err != nil {
 		return err
 	}
 	if w.ctx.Err() != nil { // Tidying up goes on after a cancellation.

@@ -12,6 +12,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/exec/params"
 	"github.com/flightlake/flightlake/internal/exec/query"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/service/spark"
@@ -125,11 +126,11 @@ func (st *Statement) Describe(ctx context.Context) (columns *arrow.Schema, err e
 	if !st.IsQuery() {
 		return resultSchema(st.parsed.Node)
 	}
-	err = st.describe(ctx, func(c *call, scope *bind.Scope) (err error) {
+	err = st.describe(ctx, func(c *call, planner *plan.Planner) (err error) {
 		if passed, ok := st.parsed.Node.(*syntax.Spark); ok {
 			columns, err = readOnSpark(c, passed, (*spark.Session).Describe)
 		} else {
-			columns, err = query.Describe(c.ctx, scope, st.parsed.Node)
+			columns, err = query.Describe(c.ctx, planner, st.parsed.Node)
 		}
 		return err
 	})
@@ -142,8 +143,8 @@ func (st *Statement) DescribeParameters(ctx context.Context) (parameters *arrow.
 	if len(st.parsed.Params) == 0 {
 		return arrow.NewSchema(nil, nil), nil
 	}
-	err = st.describe(ctx, func(c *call, scope *bind.Scope) (err error) {
-		inferred, declared := params.Infer(c.ctx, scope, st.parsed.Node), inspect.Texts(st.parsed.Params...)
+	err = st.describe(ctx, func(c *call, planner *plan.Planner) (err error) {
+		inferred, declared := params.Infer(c.ctx, planner, st.parsed.Node), inspect.Texts(st.parsed.Params...)
 		for i, name := range st.parsed.Params {
 			declared[i].Name = "$" + name
 			if t, known := inferred[name]; t.Text == "HUGEINT" { // That of a sum, which programs compare with plain integers.
@@ -162,7 +163,7 @@ var errNeedsTurn = errors.New("the statement cannot be described without reading
 
 // describe needs no turn among the running statements, unless it has to read rows, as for a PIVOT. It then starts
 // again instead of waiting where it is, because there it would keep the session's transaction from other statements.
-func (st *Statement) describe(ctx context.Context, run func(*call, *bind.Scope) error) error {
+func (st *Statement) describe(ctx context.Context, run func(*call, *plan.Planner) error) error {
 	readsRows := false
 	err := st.session.with(bind.BeforeReading(ctx, func() error {
 		readsRows = true
@@ -182,7 +183,8 @@ func (st *Statement) describe(ctx context.Context, run func(*call, *bind.Scope) 
 	})
 }
 
-func (st *Statement) withNullParameters(c *call, run func(*call, *bind.Scope) error) error {
+func (st *Statement) withNullParameters(c *call, run func(*call, *plan.Planner) error) error {
+	c.describing = true
 	nulls, err := argsReader(make([]any, len(st.parsed.Params)))
 	if err == nil {
 		err = c.bindFirst(st.parsed.Params, nulls)
@@ -193,7 +195,7 @@ func (st *Statement) withNullParameters(c *call, run func(*call, *bind.Scope) er
 	if err != nil {
 		return err
 	}
-	return c.read(func(scope *bind.Scope) error { return run(c, scope) })
+	return c.read(func(planner *plan.Planner) error { return run(c, planner) })
 }
 
 // Query runs the statement and returns its rows. A statement that writes has run when Query returns,
@@ -247,9 +249,9 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 		if passed, ok := st.parsed.Node.(*syntax.Spark); ok {
 			return readOnSpark(c, passed, (*spark.Session).Query)
 		}
-		err = c.read(func(scope *bind.Scope) (err error) {
-			rows, err = query.Run(c.ctx, scope, st.parsed.Node)
-			c.undo = append(c.undo, scope.Txn.HoldForQuery().Release)
+		err = c.read(func(planner *plan.Planner) (err error) {
+			rows, err = query.Run(c.ctx, planner, st.parsed.Node)
+			c.undo = append(c.undo, planner.Txn.HoldForQuery().Release)
 			return err
 		})
 		return rows, err

@@ -12,7 +12,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/catalog/metastore"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
@@ -130,7 +130,7 @@ func (c Config) sharedProperties() map[string]string {
 func (e *Engine) ServeCatalog(w http.ResponseWriter, r *http.Request, user User) {
 	session := e.addSession(&Session{user: user})
 	defer session.Close()
-	e.rest.Serve(w, r, func(ctx context.Context, text string, run func(context.Context, *bind.Scope) error) error {
+	e.rest.Serve(w, r, func(ctx context.Context, text string, run func(context.Context, *plan.Planner) error) error {
 		return session.with(ctx, func(c *call) error {
 			if text != "" {
 				c.track(kindCatalog, text)
@@ -140,7 +140,7 @@ func (e *Engine) ServeCatalog(w http.ResponseWriter, r *http.Request, user User)
 				return err
 			}
 			defer txn.Rollback()
-			if err := run(c.ctx, c.scope(txn)); err != nil {
+			if err := run(c.ctx, c.planner(txn, c.user, plan.Config{})); err != nil {
 				return err
 			}
 			return c.commitTxn(txn)

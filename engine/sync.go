@@ -8,6 +8,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/service/pgsync"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
@@ -34,7 +35,7 @@ func (e *Engine) syncService(ctx context.Context) (*pgsync.Service, error) {
 	return nil, e.syncElsewhere(ctx)
 }
 
-func (w *write) callSync(scope *bind.Scope, call *syntax.Procedure) ([][]any, error) {
+func (w *write) callSync(planner *plan.Planner, call *syntax.Procedure) ([][]any, error) {
 	if err := w.maySync(); err != nil {
 		return nil, err
 	}
@@ -45,7 +46,7 @@ func (w *write) callSync(scope *bind.Scope, call *syntax.Procedure) ([][]any, er
 	if err := w.checkCommitsAlone(call.Name); err != nil {
 		return nil, err
 	}
-	return service.Call(w.ctx, scope, call)
+	return service.Call(w.ctx, planner, call)
 }
 
 // syncLake runs sync's transactions, which never queue behind users' statements.
@@ -81,7 +82,7 @@ type syncTx struct {
 	changed int64
 }
 
-func (t *syncTx) Scope() *bind.Scope { return t.w.scope(t.txn) }
+func (t *syncTx) Planner() *plan.Planner { return t.w.planner(t.txn, t.w.user, plan.Config{}) }
 
 func (t *syncTx) Receive(rows array.RecordReader, stage bool) (err error) {
 	w := t.w

@@ -13,6 +13,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/maintain"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/service/pgsync"
 	"github.com/flightlake/flightlake/internal/table/cleanup"
 	"github.com/flightlake/flightlake/internal/table/commit"
@@ -197,7 +198,7 @@ func (e *Engine) compactForCommit(ctx context.Context, txn *commit.Txn, target *
 		if err := c.startSQL(); err != nil {
 			return err
 		}
-		writer := change.Writer{Scope: c.scope(txn), Files: e.files}
+		writer := change.NewWriter(c.planner(txn, c.user, plan.Config{}), e.files, change.Options{})
 		redone, err = writer.Compacted(c.ctx, target, files)
 		return err
 	})

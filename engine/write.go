@@ -15,6 +15,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/dml"
 	"github.com/flightlake/flightlake/internal/exec/maintain"
 	"github.com/flightlake/flightlake/internal/exec/query"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/service/dataflow"
 	"github.com/flightlake/flightlake/internal/service/pgsync"
@@ -146,7 +147,7 @@ func (w *write) autocommit(exclusive []catalog.Ident) (result outcome, written [
 func (w *write) run(txn *commit.Txn, mayShare bool) (total outcome, err error) {
 	start := txn.Savepoint()
 	for _, w.params = range w.sets {
-		savepoint, runner := txn.Savepoint(), w.runner(txn)
+		savepoint, runner := txn.Savepoint(), w.runner(txn, w.user)
 		if mayShare {
 			runner.Appends, runner.Commit = &w.engine.appends, func() error {
 				if err := w.checkRights(txn, start); err != nil {
@@ -159,7 +160,7 @@ func (w *write) run(txn *commit.Txn, mayShare bool) (total outcome, err error) {
 		if err != nil {
 			return total, err
 		}
-		if err := runner.Unstage(w.ctx); err != nil {
+		if err := runner.Planner.Unstage(w.ctx); err != nil {
 			return total, err
 		}
 		if runner.DryRun { // It may have created or evolved its table.
@@ -171,14 +172,11 @@ func (w *write) run(txn *commit.Txn, mayShare bool) (total outcome, err error) {
 	return total, w.checkRights(txn, start)
 }
 
-func (w *write) runner(txn *commit.Txn) *dml.Runner {
+func (w *write) runner(txn *commit.Txn, user User) *dml.Runner {
 	defaults := w.settings.write
-	runner := &dml.Runner{OnEmptySource: defaults.OnEmptySource, Writer: change.Writer{
-		Scope: w.scope(txn), Files: w.engine.files,
-		Options: change.Options{Isolation: defaults.IsolationLevel, Unsorted: defaults.SkipDataSorting, Debug: w.debug},
-	}}
-	runner.Input, runner.Streaming = w.input, w.streaming
-	return runner
+	options := change.Options{Isolation: defaults.IsolationLevel, Unsorted: defaults.SkipDataSorting, Debug: w.debug}
+	writer := change.NewWriter(w.planner(txn, user, plan.Config{Input: w.input}), w.engine.files, options)
+	return &dml.Runner{Writer: writer, OnEmptySource: defaults.OnEmptySource, Streaming: w.streaming}
 }
 
 // checkRights checks every table in the log again before the commit, in case a statement skipped its own check.
@@ -199,18 +197,18 @@ func (w *write) dispatch(r *dml.Runner) (result change.Result, listed [][]any, e
 	}
 	switch node := w.node.(type) {
 	case *syntax.CreateSchema:
-		err = ddl.CreateSchema(ctx, r.Scope, node)
+		err = ddl.CreateSchema(ctx, r.Planner, node)
 	case *syntax.DropSchema:
-		listed, err = ddl.DropSchema(ctx, r.Scope, node)
+		listed, err = ddl.DropSchema(ctx, r.Planner, node)
 	case *syntax.DropTable:
-		listed, err = ddl.DropTable(ctx, r.Scope, node)
+		listed, err = ddl.DropTable(ctx, r.Planner, node)
 	case *syntax.CreateView:
-		err = ddl.CreateView(ctx, r.Scope, node)
+		err = ddl.CreateView(ctx, r.Planner, node)
 	case *syntax.Alter:
-		err = ddl.Alter(ctx, r.Scope, node)
+		err = ddl.Alter(ctx, r.Planner, node)
 	case *syntax.Procedure:
 		if pgsync.Handles(node) {
-			listed, err = w.callSync(r.Scope, node)
+			listed, err = w.callSync(r.Planner, node)
 		} else {
 			listed, err = maintainer.Call(ctx, node)
 		}
@@ -220,7 +218,7 @@ func (w *write) dispatch(r *dml.Runner) (result change.Result, listed [][]any, e
 		if node.Delta != nil {
 			return w.exportDelta(r, node)
 		}
-		result.Inserted, err = query.Export(ctx, r.Scope, node)
+		result.Inserted, err = query.Export(ctx, r.Planner, node)
 		listed = [][]any{{result.Inserted}}
 	case *syntax.CreateTable:
 		result, err = r.CreateTable(ctx, node)

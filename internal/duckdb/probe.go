@@ -35,9 +35,6 @@ func (p *Probe) Scans() [][]*Expr {
 	return scans
 }
 
-// Reset forgets the scans so far.
-func (p *Probe) Reset() { p.scans = nil }
-
 func (conn *Conn) registerProbe() error {
 	if err := conn.registerTableFunction(columnsFunction, C.flightlakeProbeBind, C.flightlakeProbeExec, func(c *calls, f C.table_function_h) {
 		c.check(C.duckdb_v2_table_function_set_projection_pushdown(f, true, c.slot()))

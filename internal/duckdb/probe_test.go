@@ -81,8 +81,6 @@ func TestProbeReportsACopyWithoutFilters(t *testing.T) {
 	name, p := probe(t, conn, "INTEGER")
 	explain(t, conn, "WITH c AS NOT MATERIALIZED (FROM "+name+") FROM c WHERE x = 1 UNION ALL FROM c", nil)
 	require.Contains(t, p.Scans(), []*Expr(nil))
-	p.Reset()
-	require.Empty(t, p.Scans())
 }
 
 func TestARelationCanBeRedefined(t *testing.T) {

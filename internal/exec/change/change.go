@@ -16,7 +16,9 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/internal/table/datafile"
 	"github.com/flightlake/flightlake/internal/table/deletes"
@@ -28,7 +30,9 @@ const smallRows = 1 << 17
 
 // Set is what one statement does to one table. Any part may be absent.
 type Set struct {
-	Target *bind.Target
+	Table *catalog.Table
+	// Target has numbered the files that Rows refers to. It may be nil if there are no Rows.
+	Target *source.Target
 	Kind   Kind
 	// Rows is a planned query with the table's columns, and the hidden ones for file, position,
 	// row id, add and count.
@@ -61,9 +65,15 @@ type Result struct {
 
 // Writer writes the change sets of one statement.
 type Writer struct {
-	*bind.Scope
-	Files *datafile.Writer
+	resolve.Resolver
+	Planner *plan.Planner
+	Files   *datafile.Writer
 	Options
+}
+
+// NewWriter returns the Writer for a statement.
+func NewWriter(planner *plan.Planner, files *datafile.Writer, options Options) Writer {
+	return Writer{planner.Resolver, planner, files, options}
 }
 
 // Options apply to any write.
@@ -85,7 +95,7 @@ type Options struct {
 // Write applies a change set to the transaction.
 func (w *Writer) Write(ctx context.Context, set Set) (Result, error) {
 	c, result, err := w.prepare(ctx, set)
-	if table := set.Target.Table; err == nil && !w.DryRun && (len(c.Added)+len(c.Removed) > 0 || c.Fresh && table.Head() != nil || c.Folds) {
+	if table := set.Table; err == nil && !w.DryRun && (len(c.Added)+len(c.Removed) > 0 || c.Fresh && table.Head() != nil || c.Folds) {
 		result.SnapshotID, result.FilesAdded = w.Txn.Apply(table, c), len(c.Added)
 	}
 	return result, err
@@ -93,13 +103,16 @@ func (w *Writer) Write(ctx context.Context, set Set) (Result, error) {
 
 // Compacted writes the live rows of some files again. The caller owns the new files of the change that it returns.
 func (w *Writer) Compacted(ctx context.Context, table *catalog.Table, files []scanplan.File) (commit.Change, error) {
-	c, _, err := w.prepare(ctx, Set{Target: &bind.Target{Table: table}, Compact: files})
+	c, _, err := w.prepare(ctx, Set{Table: table, Compact: files})
 	return c, err
 }
 
 // prepare writes the files of a change set. After an error none is left.
 func (w *Writer) prepare(ctx context.Context, set Set) (commit.Change, Result, error) {
-	table := set.Target.Table
+	table := set.Table
+	if set.Target == nil {
+		set.Target = &source.Target{Source: source.Iceberg{Env: w.Statement, Table: table}}
+	}
 	if err := cmp.Or(catalog.CheckWritable(table), catalog.CheckDirectory(table, catalog.DataLocation(table), w.Gate.Reaches)); err != nil {
 		return commit.Change{}, Result{}, err
 	}
@@ -137,13 +150,13 @@ func (w *write) do(ctx context.Context) error {
 	if w.Compact != nil {
 		return w.compact(ctx)
 	}
-	deleted, err := w.Deleted(ctx, w.Target.Table, w.Whole)
+	deleted, err := w.Planner.Scanner.Deleted(ctx, w.Target, w.Whole)
 	if err != nil {
 		return err
 	}
-	w.result.Deleted = bind.LiveRows(w.Whole, deleted)
+	w.result.Deleted = deletes.LiveRows(w.Whole, deleted)
 	w.change.Removed = slices.Clone(w.Whole)
-	if err := w.Debug.Keep(ctx, w.Scope, w.Target.Table, "appended", &w.Append); err != nil {
+	if err := w.Debug.Keep(ctx, w.Planner, w.Table, "appended", &w.Append); err != nil {
 		return err
 	}
 	removals, err := w.stage(ctx)
@@ -165,16 +178,16 @@ func (w *write) do(ctx context.Context) error {
 }
 
 func (w *write) compact(ctx context.Context) error {
-	gone, err := w.Deleted(ctx, w.Target.Table, w.Compact)
+	gone, err := w.Planner.Scanner.Deleted(ctx, w.Target, w.Compact)
 	if err != nil {
 		return err
 	}
-	live := bind.LiveRows(w.Compact, gone)
+	live := deletes.LiveRows(w.Compact, gone)
 	for path, positions := range w.Erase {
 		gone[path] = cmp.Or(gone[path], dv.NewRoaringPositionBitmap())
 		gone[path].Or(positions)
 	}
-	w.expected = bind.LiveRows(w.Compact, gone)
+	w.expected = deletes.LiveRows(w.Compact, gone)
 	if w.result.Deleted = live - w.expected; w.DryRun {
 		return nil
 	}
@@ -190,10 +203,10 @@ func (w *write) stage(ctx context.Context) (removals map[int]int64, err error) {
 		return nil, nil
 	}
 	var count int64
-	if w.staged, count, err = w.Stage(ctx, w.Rows); err != nil || count == 0 {
+	if w.staged, count, err = w.Planner.Stage(ctx, w.Rows); err != nil || count == 0 {
 		return nil, err
 	}
-	if err := w.Debug.Keep(ctx, w.Scope, w.Target.Table, "changes", new("FROM "+w.staged)); err != nil {
+	if err := w.Debug.Keep(ctx, w.Planner, w.Table, "changes", new("FROM "+w.staged)); err != nil {
 		return nil, err
 	}
 	groups, err := w.Conn.Strings(ctx, fmt.Sprintf("SELECT %s, %s, count(*), count(*) FILTER (%s) FROM %s GROUP BY ALL",
@@ -228,7 +241,7 @@ func (w *write) keepsLineage() bool {
 }
 
 func (w *write) selectRows(id, lastUpdated string) string {
-	columns := "SELECT " + quote.Names(types.FieldNames(w.Target.Table.Schema.Fields()))
+	columns := "SELECT " + quote.Names(types.FieldNames(w.Table.Schema.Fields()))
 	if !w.keepsLineage() {
 		return columns
 	}
@@ -247,7 +260,7 @@ func (w *write) allParts() string {
 // add writes all new rows, and the survivors of rewritten files, in one pass.
 func (w *write) add(ctx context.Context) error {
 	request := datafile.Request{
-		Table: w.Target.Table, Query: w.allParts(), Params: w.Params,
+		Table: w.Table, Query: w.allParts(), Params: w.Params,
 		Unsorted: w.Unsorted, Small: !w.large && (w.Append == "" || w.Small),
 	}
 	if request.Query == "" {
@@ -274,7 +287,7 @@ func (w *write) add(ctx context.Context) error {
 // are removed, a row that went missing on the way would be lost.
 func (w *write) countAppended(written int64) error {
 	if written < w.expected || w.Append == "" && written != w.expected {
-		return fmt.Errorf("the write to %s produced %d rows where %d were due; nothing was changed", w.Target.Table.Ident, written, w.expected)
+		return fmt.Errorf("the write to %s produced %d rows where %d were due; nothing was changed", w.Table.Ident, written, w.expected)
 	}
 	w.result.Inserted += written - w.expected
 	return nil
@@ -286,7 +299,7 @@ func (w *write) rehearse(ctx context.Context) error {
 		return nil
 	}
 	counts := []string{"count(*)"}
-	for _, field := range w.Target.Table.Schema.Fields() {
+	for _, field := range w.Table.Schema.Fields() {
 		counts = append(counts, "count("+types.Check(quote.Name(field.Name), field)+")")
 	}
 	rows, err := w.Conn.Strings(ctx, "SELECT "+strings.Join(counts, ", ")+" FROM ("+w.allParts()+")", w.Params)

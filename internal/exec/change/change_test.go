@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/laketest/fixture"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -25,7 +26,7 @@ func TestFiles(t *testing.T) {
 func write(c *fixture.Case) error {
 	var name string
 	c.ScanArgs(c.T, "table", &name)
-	ctx, w := c.T.Context(), change.Writer{Scope: c.Scope, Files: c.Files, Options: change.Options{DryRun: c.HasArg("dry-run")}}
+	ctx, w := c.T.Context(), change.NewWriter(c.Planner, c.Files, change.Options{DryRun: c.HasArg("dry-run")})
 	table, err := w.Writable(ctx, syntax.Name{name})
 	require.NoError(c.T, err, c.Pos)
 	before := c.FilesOf(table)
@@ -49,11 +50,10 @@ func write(c *fixture.Case) error {
 func parseSet(c *fixture.Case, table *catalog.Table, files []scanplan.File) change.Set {
 	var kind string
 	c.MaybeScanArgs(c.T, "kind", &kind)
-	c.Scope.Target = &bind.Target{Table: table}
-	set := change.Set{Target: c.Scope.Target, Kind: change.Kind(kind)}
+	set := change.Set{Table: table, Target: targetOf(c, table), Kind: change.Kind(kind)}
 	columns := quote.Names(types.FieldNames(table.Schema.Fields()))
 	plan := func(sql string) string {
-		q, err := c.Scope.Prepare(c.T.Context(), sql)
+		q, err := c.Planner.Prepare(c.T.Context(), sql, bind.Options{Target: set.Target})
 		require.NoError(c.T, err, c.Pos)
 		return q.SQL
 	}
@@ -126,11 +126,15 @@ func deleteNames(file scanplan.File) string {
 }
 
 func liveRows(c *fixture.Case, table *catalog.Table, file scanplan.File) string {
-	target, columns := &bind.Target{Table: table}, quote.Names(types.FieldNames(table.Schema.Fields()))
-	query, err := c.Scope.ReadWithout(c.T.Context(), target, []scanplan.File{file}, nil)
+	target, columns := targetOf(c, table), quote.Names(types.FieldNames(table.Schema.Fields()))
+	query, err := c.Planner.Scanner.ReadWithout(c.T.Context(), target, []scanplan.File{file}, nil)
 	require.NoError(c.T, err, c.Pos)
 	if target.HasLineage() {
 		columns += fmt.Sprintf(", 'row ' || %s || ' of commit ' || %s", types.RowIDColumn, types.SequenceColumn)
 	}
 	return strings.Join(c.Rows("SELECT "+columns+" FROM ("+query+")"), ", ")
+}
+
+func targetOf(c *fixture.Case, table *catalog.Table) *source.Target {
+	return &source.Target{Source: source.Iceberg{Env: c.Statement, Table: table}}
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 )
 
 // Debug keeps the intermediate rows of one statement, in a directory of its own under Root.
@@ -32,14 +32,14 @@ type Debug struct {
 // Keep saves a planned query's rows as Parquet. So that the query still runs only once, it is
 // replaced by one that reads a staged copy. Columns, if given, rename those in the file. A nil
 // Debug, or an empty query, does nothing.
-func (d *Debug) Keep(ctx context.Context, scope *bind.Scope, table *catalog.Table, name string, query *string, columns ...string) error {
+func (d *Debug) Keep(ctx context.Context, planner *plan.Planner, table *catalog.Table, name string, query *string, columns ...string) error {
 	if d == nil || *query == "" {
 		return nil
 	}
 	if err := d.begin(table); err != nil {
 		return fmt.Errorf("debug_upload_path: %w", err)
 	}
-	staged, _, err := scope.Stage(ctx, *query)
+	staged, _, err := planner.Stage(ctx, *query)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (d *Debug) Keep(ctx context.Context, scope *bind.Scope, table *catalog.Tabl
 	if columns != nil {
 		staged += " AS kept(" + quote.Names(columns) + ")"
 	}
-	_, err = scope.Conn.Exec(ctx, "COPY (FROM "+staged+") TO "+quote.Text(path)+" (FORMAT parquet, COMPRESSION zstd)", nil)
+	_, err = planner.Conn.Exec(ctx, "COPY (FROM "+staged+") TO "+quote.Text(path)+" (FORMAT parquet, COMPRESSION zstd)", nil)
 	return err
 }
 

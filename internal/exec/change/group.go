@@ -64,7 +64,7 @@ func (w *Writer) CanShare(table *catalog.Table) bool {
 // Write applies a set that only appends a few rows, which depend on no table, and calls commit unless
 // another's commit has taken the rows. Either way the writer's transaction is left with nothing to do.
 func (a *Appends) Write(ctx context.Context, w *Writer, set Set, commit func() error) (Result, error) {
-	table := set.Target.Table
+	table := set.Table
 	// These rows may be committed by another statement, before the engine's own last check of this one's rights.
 	if err := w.Permit(table.Ident.Schema, auth.Writer); err != nil {
 		return Result{}, err
@@ -85,7 +85,7 @@ func (a *Appends) Write(ctx context.Context, w *Writer, set Set, commit func() e
 	}
 	if ended.snapshotID == 0 && ended.err == nil {
 		var err error
-		if w.Input != nil { // It cannot be read again.
+		if w.Planner.Input() != nil { // It cannot be read again.
 			set, err = w.withRowsOf(ctx, set, m)
 		}
 		if err != nil {
@@ -184,7 +184,7 @@ func (a *Appends) lead(ctx context.Context, to destination, w *Writer, m *member
 // compute checks the rows too, so that a bad one fails only its own statement.
 func (m *member) compute(ctx context.Context, w *Writer, set Set) error {
 	var columns []string
-	for _, field := range set.Target.Table.Schema.Fields() {
+	for _, field := range set.Table.Schema.Fields() {
 		columns = append(columns, types.Check(quote.Name(field.Name), field)+" AS "+quote.Name(field.Name))
 	}
 	rows, err := w.Conn.Query(ctx, "SELECT "+strings.Join(columns, ", ")+" FROM ("+set.Append+")", w.Params)
@@ -218,7 +218,7 @@ func (w *Writer) withRowsOf(ctx context.Context, set Set, members ...*member) (S
 	}
 	w.Defer(reader.Release)
 	var columns []string
-	for i, column := range types.Columns(set.Target.Table.Schema.Fields()) {
+	for i, column := range types.Columns(set.Table.Schema.Fields()) {
 		columns = append(columns, types.Cast(quote.Name(types.Numbered(i)), column.Type)+" AS "+quote.Name(column.Name))
 	}
 	set.Append = "SELECT " + strings.Join(columns, ", ") + " " + w.Conn.NewStream(ctx, reader).Query()

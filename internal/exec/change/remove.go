@@ -10,7 +10,6 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -26,26 +25,26 @@ func (w *write) remove(ctx context.Context, removals map[int]int64) error {
 	for i, number := range numbers {
 		files[i] = w.Target.Files[number]
 	}
-	deleted, err := w.Deleted(ctx, w.Target.Table, files)
+	deleted, err := w.Planner.Scanner.Deleted(ctx, w.Target, files)
 	if err != nil {
 		return err
 	}
 	byNumber, due := make([]*deletes.Positions, len(w.Target.Files)), make([]int64, len(files))
 	for i, file := range files {
 		deleted[file.Path] = cmp.Or(deleted[file.Path], dv.NewRoaringPositionBitmap())
-		byNumber[numbers[i]], due[i] = deleted[file.Path], bind.LiveRows(files[i:i+1], deleted)-removals[numbers[i]]
+		byNumber[numbers[i]], due[i] = deleted[file.Path], deletes.LiveRows(files[i:i+1], deleted)-removals[numbers[i]]
 	}
 	if len(files) > 0 {
-		if err := w.CollectPositions(ctx, "FROM "+w.staged+" WHERE "+types.FileColumn+" IS NOT NULL", byNumber); err != nil {
+		if err := w.Planner.Scanner.CollectPositions(ctx, "FROM "+w.staged+" WHERE "+types.FileColumn+" IS NOT NULL", byNumber); err != nil {
 			return err
 		}
 	}
 	var partial []scanplan.File
 	var survivors int64
 	for i, file := range files {
-		switch remaining := bind.LiveRows(files[i:i+1], deleted); {
+		switch remaining := deletes.LiveRows(files[i:i+1], deleted); {
 		case remaining != due[i]:
-			return fault.Invalid.Errorf("table %s: the statement would change one stored row several times, as unnest in SET does", w.Target.Table.Ident)
+			return fault.Invalid.Errorf("table %s: the statement would change one stored row several times, as unnest in SET does", w.Table.Ident)
 		case remaining == 0:
 			w.change.Removed = append(w.change.Removed, file)
 		default:
@@ -63,7 +62,7 @@ func (w *write) remove(ctx context.Context, removals map[int]int64) error {
 }
 
 func (w *write) rewrite(ctx context.Context, files []scanplan.File, gone map[string]*deletes.Positions) error {
-	survivors, err := w.ReadWithout(ctx, w.Target, files, gone)
+	survivors, err := w.Planner.Scanner.ReadWithout(ctx, w.Target, files, gone)
 	if err != nil {
 		return err
 	}
@@ -78,6 +77,6 @@ func (w *write) mark(ctx context.Context, files []scanplan.File, gone map[string
 		marks[i] = deletes.Mark{File: file, Positions: gone[file.Path]}
 	}
 	w.change.Marked = files
-	w.change.Added, err = deletes.Write(ctx, w.Target.Table, w.Files.Scratch(), marks)
+	w.change.Added, err = deletes.Write(ctx, w.Table, w.Files.Scratch(), marks)
 	return err
 }

@@ -11,56 +11,57 @@ import (
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // Alter carries out ALTER TABLE, ALTER VIEW and COMMENT ON.
-func Alter(ctx context.Context, scope *bind.Scope, alter *syntax.Alter) error {
-	t, action, err := resolveAltered(ctx, scope, alter)
+func Alter(ctx context.Context, planner *plan.Planner, alter *syntax.Alter) error {
+	t, action, err := resolveAltered(ctx, planner, alter)
 	if err == nil {
-		err = scope.Permit(t.Ident.Schema, auth.Writer)
+		err = planner.Permit(t.Ident.Schema, auth.Writer)
 	}
 	if err != nil {
 		return unlessMissing(err, alter.IfExists)
 	}
 	subject := fmt.Sprint(t.Kind(), " ", t.Ident)
-	if err = alterResolved(ctx, scope, t, action); err != nil && !strings.HasPrefix(err.Error(), subject) {
+	if err = alterResolved(ctx, planner, t, action); err != nil && !strings.HasPrefix(err.Error(), subject) {
 		return fmt.Errorf("%s: %w", subject, err)
 	}
 	return err
 }
 
 // resolveAltered also splits the name in COMMENT ON COLUMN, after the longest start that names a table.
-func resolveAltered(ctx context.Context, scope *bind.Scope, alter *syntax.Alter) (t *catalog.Table, _ any, err error) {
+func resolveAltered(ctx context.Context, planner *plan.Planner, alter *syntax.Alter) (t *catalog.Table, _ any, err error) {
 	if alter.Table != nil {
-		t, err = scope.Resolve(ctx, alter.Table)
+		t, err = planner.Resolve(ctx, alter.Table)
 		return t, alter.Action, err
 	}
 	action := alter.Action.(syntax.AlterColumn)
 	name, err := action.Column, fault.Invalid.Errorf("name the column with its table, as in t.%s", action.Column)
 	for n := min(len(name)-1, 3); n > 0 && t == nil; n-- {
-		t, err = scope.Resolve(ctx, name[:n])
+		t, err = planner.Resolve(ctx, name[:n])
 		action.Column = name[n:]
 	}
 	return t, action, err
 }
 
-func alterResolved(ctx context.Context, scope *bind.Scope, t *catalog.Table, action any) (err error) {
+func alterResolved(ctx context.Context, planner *plan.Planner, t *catalog.Table, action any) (err error) {
 	if rename, ok := action.(syntax.Rename); ok {
-		return renameTable(ctx, scope, t, rename.To)
+		return renameTable(ctx, planner, t, rename.To)
 	}
 	if t.View != nil {
-		return alterView(scope, t, action)
+		return alterView(planner, t, action)
 	}
 	var updates []table.Update
 	switch action := action.(type) {
 	case syntax.AddColumn:
-		updates, err = addColumn(ctx, scope, t, action)
+		updates, err = addColumn(ctx, planner, t, action)
 	case syntax.DropColumn:
 		updates, err = dropColumn(t, action)
 	case syntax.AlterColumn:
-		updates, err = alterColumn(ctx, scope, t, action)
+		updates, err = alterColumn(ctx, planner, t, action)
 	case syntax.SetPartitioning:
 		updates, err = setPartitioning(t, action.Terms)
 	case syntax.SetSorting:
@@ -68,31 +69,31 @@ func alterResolved(ctx context.Context, scope *bind.Scope, t *catalog.Table, act
 		order, err = sortOrder(t.Schema, action.Terms)
 		updates = []table.Update{table.NewAddSortOrderUpdate(&order), table.NewSetDefaultSortOrderUpdate(catalog.JustAdded)}
 	case syntax.SetProperties:
-		if err = cmp.Or(PermitProperties(scope, t, action), permitPaths(ctx, scope, t.Ident, t.Properties(), action.Set)); err == nil {
+		if err = cmp.Or(PermitProperties(planner, t, action), permitPaths(ctx, planner, t.Ident, t.Properties(), action.Set)); err == nil {
 			updates, err = setProperties(t, action)
 		}
 	case syntax.CreateRef:
-		action.Name = bind.RefName(t, action.Name)
-		err = createRef(scope, t, action)
+		action.Name = resolve.RefName(t, action.Name)
+		err = createRef(planner, t, action)
 	case syntax.DropRef:
-		action.Name = bind.RefName(t, action.Name)
-		dropRef(scope, t, action)
+		action.Name = resolve.RefName(t, action.Name)
+		dropRef(planner, t, action)
 	}
 	if err != nil {
 		return err
 	}
 	if updates != nil {
-		scope.Txn.Redefine(t.Ident, updates)
+		planner.Txn.Redefine(t.Ident, updates)
 	}
 	// Replaying now makes a refusal this statement's, and not the commit's.
-	if _, err = scope.Txn.Load(ctx, t.Ident); err != nil && fault.KindOf(err) == "" {
+	if _, err = planner.Txn.Load(ctx, t.Ident); err != nil && fault.KindOf(err) == "" {
 		return fault.Invalid.Errorf("%w", err)
 	}
 	return err
 }
 
-func renameTable(ctx context.Context, scope *bind.Scope, t *catalog.Table, name syntax.Name) error {
-	temporary, within := t.Ident.Schema == catalog.TempSchema, *scope
+func renameTable(ctx context.Context, planner *plan.Planner, t *catalog.Table, name syntax.Name) error {
+	temporary, within := t.Ident.Schema == catalog.TempSchema, *planner
 	if !temporary {
 		within.Schema = t.Ident.Schema
 	}
@@ -108,7 +109,7 @@ func renameTable(ctx context.Context, scope *bind.Scope, t *catalog.Table, name 
 	if err := CheckName(ident.Name); err != nil {
 		return err
 	}
-	return scope.Txn.Rename(ctx, t.Ident, ident)
+	return planner.Txn.Rename(ctx, t.Ident, ident)
 }
 
 func setPartitioning(t *catalog.Table, terms []syntax.Term) ([]table.Update, error) {

@@ -15,17 +15,18 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scd"
 )
 
-func addColumn(ctx context.Context, scope *bind.Scope, t *catalog.Table, add syntax.AddColumn) ([]table.Update, error) {
+func addColumn(ctx context.Context, planner *plan.Planner, t *catalog.Table, add syntax.AddColumn) ([]table.Update, error) {
 	field, err := builderFor(t).Field(add.Column)
 	if err != nil {
 		return nil, err
 	}
-	if field.InitialDefault, err = evaluateDefault(ctx, scope, add.Default, field, t.Metadata.Version()); err != nil {
+	if field.InitialDefault, err = evaluateDefault(ctx, planner, add.Default, field, t.Metadata.Version()); err != nil {
 		return nil, err
 	}
 	if field.WriteDefault = field.InitialDefault; field.Required && field.InitialDefault == nil {
@@ -49,7 +50,7 @@ func addColumn(ctx context.Context, scope *bind.Scope, t *catalog.Table, add syn
 }
 
 // evaluateDefault turns the SQL of a constant, which may be "", into a field's default.
-func evaluateDefault(ctx context.Context, scope *bind.Scope, sql string, field iceberg.NestedField, version int) (any, error) {
+func evaluateDefault(ctx context.Context, planner *plan.Planner, sql string, field iceberg.NestedField, version int) (any, error) {
 	switch {
 	case sql == "" || strings.EqualFold(sql, "NULL"):
 		return nil, nil
@@ -58,7 +59,7 @@ func evaluateDefault(ctx context.Context, scope *bind.Scope, sql string, field i
 	case types.Children(field.Type) != nil || slices.Contains([]types.Kind{types.Geometry, types.Null}, types.Of(field.Type).Kind):
 		return nil, fault.Unsupported.Errorf("column %q: the type %s can have no default", field.Name, types.Declared(field.Type))
 	}
-	values, err := scope.Values(ctx, types.Portable(types.Stored(types.Check(types.CastValue("("+sql+")", field), field), field.Type), field.Type))
+	values, err := planner.Values(ctx, types.Portable(types.Stored(types.Check(types.CastValue("("+sql+")", field), field), field.Type), field.Type))
 	if err == nil && !values[0].Valid {
 		return nil, nil
 	}
@@ -105,18 +106,18 @@ func useOf(t *catalog.Table, field iceberg.NestedField) string {
 		return "it is in the primary key"
 	}
 	if column, _ := t.Schema.FindFieldByName(field.Name); column.ID == field.ID && quote.Match(field.Name, applyKeys(t)) >= 0 {
-		return "it is in the property " + bind.KeysProperty
+		return "it is in the property " + resolve.KeysProperty
 	}
 	return ""
 }
 
 func applyKeys(t *catalog.Table) []string {
 	var options scd.Options
-	_ = options.Set("keys", t.Properties()[bind.KeysProperty]) // With none, or none that APPLY could use, it sets nothing.
+	_ = options.Set("keys", t.Properties()[resolve.KeysProperty]) // With none, or none that APPLY could use, it sets nothing.
 	return options.Keys
 }
 
-func alterColumn(ctx context.Context, scope *bind.Scope, t *catalog.Table, alter syntax.AlterColumn) ([]table.Update, error) {
+func alterColumn(ctx context.Context, planner *plan.Planner, t *catalog.Table, alter syntax.AlterColumn) ([]table.Update, error) {
 	var following []table.Update
 	updates, err := editField(t, alter.Column, func(siblings fields, i int, parent iceberg.Type) (_ fields, err error) {
 		switch field := &siblings[i]; {
@@ -135,7 +136,7 @@ func alterColumn(ctx context.Context, scope *bind.Scope, t *catalog.Table, alter
 				field.Name = alter.RenameTo
 			}
 		case alter.Default != "":
-			field.WriteDefault, err = evaluateDefault(ctx, scope, alter.Default, *field, t.Metadata.Version())
+			field.WriteDefault, err = evaluateDefault(ctx, planner, alter.Default, *field, t.Metadata.Version())
 		case alter.Comment != nil:
 			field.Doc = *alter.Comment
 		}
@@ -181,7 +182,7 @@ func followRename(t *catalog.Table, field iceberg.NestedField, name string) []ta
 	if i := quote.Match(old, keys); i >= 0 {
 		keys[i] = name
 		text, _ := json.Marshal(keys) // Strings always can be.
-		set[bind.KeysProperty] = string(text)
+		set[resolve.KeysProperty] = string(text)
 	}
 	return []table.Update{table.NewRemovePropertiesUpdate(remove), table.NewSetPropertiesUpdate(set)}
 }

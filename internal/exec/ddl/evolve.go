@@ -10,12 +10,12 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 )
 
 // Accommodate adds the columns and struct fields that a table lacks, and widens the types that
 // Iceberg can widen without rewriting a file. Whatever else differs is left for a cast to decide.
-func Accommodate(ctx context.Context, scope *bind.Scope, t *catalog.Table, columns []types.Column) (*catalog.Table, error) {
+func Accommodate(ctx context.Context, planner *plan.Planner, t *catalog.Table, columns []types.Column) (*catalog.Table, error) {
 	builder := builderFor(t)
 	builder.Inferred = true
 	fields, err := accommodate(builder, t.Schema.Fields(), columns)
@@ -26,8 +26,8 @@ func Accommodate(ctx context.Context, scope *bind.Scope, t *catalog.Table, colum
 	if err != nil || updates == nil {
 		return t, err
 	}
-	scope.Txn.Redefine(t.Ident, updates)
-	evolved, err := scope.Txn.Load(ctx, t.Ident)
+	planner.Txn.Redefine(t.Ident, updates)
+	evolved, err := planner.Txn.Load(ctx, t.Ident)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
 	"github.com/flightlake/flightlake/internal/table/cleanup"
@@ -25,37 +25,37 @@ func PathProperties(t *catalog.Table) (locations []string) {
 }
 
 // permitPaths checks the path properties that a statement sets. Like registering a table, they can reach past any grant.
-func permitPaths(ctx context.Context, scope *bind.Scope, ident catalog.Ident, before, stated map[string]string) error {
+func permitPaths(ctx context.Context, planner *plan.Planner, ident catalog.Ident, before, stated map[string]string) error {
 	for _, key := range catalog.PathProperties {
 		dir, found := stated[key]
 		if !found || dir == before[key] {
 			continue
 		}
-		if err := scope.User.Require(auth.Admin, "set the property "+key); err != nil {
+		if err := planner.User.Require(auth.Admin, "set the property "+key); err != nil {
 			return err
 		}
 		switch _, _, err := storage.Identify(dir); {
 		case ident.Schema == catalog.TempSchema:
 			return fault.Invalid.Errorf("a temporary table cannot have the property %s", key)
-		case key == catalog.MetadataPathProperty && scope.Txn.Catalog().Abilities().ByDirectory:
+		case key == catalog.MetadataPathProperty && planner.Txn.Catalog().Abilities().ByDirectory:
 			return fault.Unsupported.Errorf("table property %s: a Hadoop catalog finds metadata only in the table's own directory", key)
 		case err != nil:
 			return fmt.Errorf("table property %s: %w", key, err)
-		case !scope.Gate.Reaches(dir):
+		case !planner.Gate.Reaches(dir):
 			return fault.Denied.Errorf("table property %s: %s is not in the warehouse or under a directory that the server was given with --allow-path", key, dir)
 		}
 	}
-	return CheckPathsApart(ctx, scope, ident, before, stated)
+	return CheckPathsApart(ctx, planner, ident, before, stated)
 }
 
 // CheckPathsApart refuses a new path within another table's location, where the files would pass for that table's
 // orphans. Tables may share a data path, but not one for metadata, since a table's latest version is sought by directory.
-func CheckPathsApart(ctx context.Context, scope *bind.Scope, ident catalog.Ident, before, after map[string]string) error {
+func CheckPathsApart(ctx context.Context, planner *plan.Planner, ident catalog.Ident, before, after map[string]string) error {
 	for _, key := range catalog.PathProperties {
 		if after[key] == "" || after[key] == before[key] {
 			continue
 		}
-		others, err := cleanup.OtherTables(ctx, scope.Txn.Pinned(), ident)
+		others, err := cleanup.OtherTables(ctx, planner.Txn.Pinned(), ident)
 		if err != nil {
 			return err
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/internal/table/datafile"
@@ -46,7 +46,7 @@ func checkProperties(schema *iceberg.Schema, stated map[string]string) error {
 }
 
 // PermitProperties leaves it to an admin to change when a table's history expires, or whether it is encrypted.
-func PermitProperties(scope *bind.Scope, t *catalog.Table, change syntax.SetProperties) error {
+func PermitProperties(planner *plan.Planner, t *catalog.Table, change syntax.SetProperties) error {
 	before, after := t.Properties(), t.Properties()
 	maps.Copy(after, change.Set)
 	for _, key := range change.Reset {
@@ -54,7 +54,7 @@ func PermitProperties(scope *bind.Scope, t *catalog.Table, change syntax.SetProp
 	}
 	for _, key := range slices.AppendSeq(slices.Clone(change.Reset), maps.Keys(change.Set)) {
 		expires := strings.HasPrefix(key, "history.expire.") || key == "gc.enabled" || key == catalog.UpkeepProperty && strings.EqualFold(after[key], UpkeepFull)
-		if err := scope.Permit(t.Ident.Schema, auth.Admin); err != nil && (expires || key == catalog.EncryptionKeyProperty) && before[key] != after[key] {
+		if err := planner.Permit(t.Ident.Schema, auth.Admin); err != nil && (expires || key == catalog.EncryptionKeyProperty) && before[key] != after[key] {
 			return fmt.Errorf("table property %s: %w", key, err)
 		}
 	}

@@ -5,7 +5,8 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
 )
@@ -24,7 +25,7 @@ func unlessZero[T comparable](value T) *T {
 	return &value
 }
 
-func createRef(scope *bind.Scope, t *catalog.Table, create syntax.CreateRef) error {
+func createRef(planner *plan.Planner, t *catalog.Table, create syntax.CreateRef) error {
 	kind := refType(create.Tag)
 	if _, exists := commit.Ref(t.Metadata, create.Name); exists && create.IfNotExists {
 		return nil
@@ -36,7 +37,7 @@ func createRef(scope *bind.Scope, t *catalog.Table, create syntax.CreateRef) err
 		SnapshotID: create.SnapshotID, SnapshotRefType: kind, MaxRefAgeMs: unlessZero(create.Retain.Milliseconds()),
 		MaxSnapshotAgeMs: unlessZero(create.MaxSnapshotAge.Milliseconds()), MinSnapshotsToKeep: unlessZero(create.MinSnapshots),
 	}
-	scope.Txn.Edit(t.Ident, func(t *catalog.Table) ([]table.Update, error) {
+	planner.Txn.Edit(t.Ident, func(t *catalog.Table) ([]table.Update, error) {
 		if old, exists := commit.Ref(t.Metadata, create.Name); exists && (!create.Replace || old.SnapshotRefType != kind) {
 			return nil, fault.AlreadyExists.Errorf("the %s %s already exists", old.SnapshotRefType, create.Name)
 		}
@@ -49,21 +50,21 @@ func createRef(scope *bind.Scope, t *catalog.Table, create syntax.CreateRef) err
 	case create.Tag:
 		return fault.Invalid.Errorf("it has no snapshot to tag")
 	default: // A ref needs a snapshot, so the branch of a new table starts with an empty one.
-		ref.SnapshotID = scope.Txn.Apply(t.On(create.Name), commit.Change{Fresh: true})
+		ref.SnapshotID = planner.Txn.Apply(t.On(create.Name), commit.Change{Fresh: true})
 	}
-	scope.Txn.Edit(t.Ident, func(t *catalog.Table) ([]table.Update, error) {
-		_, err := bind.Snapshot(t, ref.SnapshotID)
+	planner.Txn.Edit(t.Ident, func(t *catalog.Table) ([]table.Update, error) {
+		_, err := resolve.Snapshot(t, ref.SnapshotID)
 		return []table.Update{catalog.SetRef(create.Name, ref)}, err
 	})
 	return nil
 }
 
-func dropRef(scope *bind.Scope, t *catalog.Table, drop syntax.DropRef) {
-	scope.Txn.Edit(t.Ident, func(t *catalog.Table) ([]table.Update, error) {
+func dropRef(planner *plan.Planner, t *catalog.Table, drop syntax.DropRef) {
+	planner.Txn.Edit(t.Ident, func(t *catalog.Table) ([]table.Update, error) {
 		if drop.Name == table.MainBranch {
 			return nil, fault.Invalid.Errorf("the branch %s cannot be dropped", drop.Name)
 		}
-		if _, err := bind.Ref(t, drop.Name, refType(drop.Tag)); err != nil {
+		if _, err := resolve.Ref(t, drop.Name, refType(drop.Tag)); err != nil {
 			return nil, unlessMissing(err, drop.IfExists)
 		}
 		return []table.Update{table.NewRemoveSnapshotRefUpdate(drop.Name)}, nil

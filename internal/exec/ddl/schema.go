@@ -10,7 +10,7 @@ import (
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/cleanup"
@@ -19,13 +19,13 @@ import (
 var reservedSchemas = []string{catalog.TempName, inspect.SystemSchema, inspect.SyncSchema, inspect.InformationSchema}
 
 // CreateSchema carries out CREATE SCHEMA.
-func CreateSchema(ctx context.Context, scope *bind.Scope, create *syntax.CreateSchema) error {
-	existing, err := scope.FindSchema(ctx, create.Schema)
+func CreateSchema(ctx context.Context, planner *plan.Planner, create *syntax.CreateSchema) error {
+	existing, err := planner.FindSchema(ctx, create.Schema)
 	if err != nil || existing != "" && create.IfNotExists {
 		return err
 	}
 	name := create.Schema[len(create.Schema)-1]
-	switch err := scope.Permit(name, auth.Writer); {
+	switch err := planner.Permit(name, auth.Writer); {
 	case err != nil:
 		return err
 	case existing != "":
@@ -33,7 +33,7 @@ func CreateSchema(ctx context.Context, scope *bind.Scope, create *syntax.CreateS
 	case slices.Contains(reservedSchemas, strings.ToLower(name)):
 		return fault.Invalid.Errorf("the schema name %s is reserved", name)
 	}
-	scope.Txn.CreateSchema(name)
+	planner.Txn.CreateSchema(name)
 	return nil
 }
 
@@ -41,10 +41,10 @@ func CreateSchema(ctx context.Context, scope *bind.Scope, create *syntax.CreateS
 var DroppedColumns = []string{"table_name", "metadata_location"}
 
 // DropSchema carries out DROP SCHEMA.
-func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema) (dropped [][]any, err error) {
-	schema, err := scope.ResolveSchema(ctx, drop.Schema)
+func DropSchema(ctx context.Context, planner *plan.Planner, drop *syntax.DropSchema) (dropped [][]any, err error) {
+	schema, err := planner.ResolveSchema(ctx, drop.Schema)
 	if err == nil {
-		err = scope.Permit(schema, auth.Writer)
+		err = planner.Permit(schema, auth.Writer)
 	}
 	if err != nil {
 		return nil, unlessMissing(err, drop.IfExists)
@@ -52,7 +52,7 @@ func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema)
 	if schema == catalog.DefaultSchema {
 		return nil, fault.Invalid.Errorf("the schema %s cannot be dropped", schema)
 	}
-	names, err := scope.Txn.Tables(ctx, schema)
+	names, err := planner.Txn.Tables(ctx, schema)
 	if err != nil {
 		return nil, err
 	}
@@ -60,32 +60,32 @@ func DropSchema(ctx context.Context, scope *bind.Scope, drop *syntax.DropSchema)
 		return nil, fault.Invalid.Errorf("schema %s still has the table %s; add CASCADE to drop its tables too", schema, names[0])
 	}
 	for _, name := range names {
-		table, err := catalog.EvenIfUnreadable(scope.Txn.Load(ctx, catalog.Ident{Schema: schema, Name: name}))
+		table, err := catalog.EvenIfUnreadable(planner.Txn.Load(ctx, catalog.Ident{Schema: schema, Name: name}))
 		if err != nil {
 			return nil, err
 		} else if table == nil {
 			return nil, fault.Conflict.Errorf("table %s.%s was dropped by another writer", schema, name)
 		}
-		dropped = append(dropped, dropKeeping(scope, table)...)
+		dropped = append(dropped, dropKeeping(planner, table)...)
 	}
-	scope.Txn.DropSchema(schema)
+	planner.Txn.DropSchema(schema)
 	return dropped, nil
 }
 
 // DropTable carries out DROP TABLE and DROP VIEW.
-func DropTable(ctx context.Context, scope *bind.Scope, drop *syntax.DropTable) ([][]any, error) {
+func DropTable(ctx context.Context, planner *plan.Planner, drop *syntax.DropTable) ([][]any, error) {
 	name := drop.Table
 	if drop.Temporary && len(name) == 1 {
 		name = syntax.Name{catalog.TempName, catalog.DefaultSchema, name[0]}
 	}
-	table, err := scope.Resolve(ctx, name)
+	table, err := planner.Resolve(ctx, name)
 	role := auth.Admin
 	if !drop.Purge {
 		table, err = catalog.EvenIfUnreadable(table, err)
 		role = auth.Writer
 	}
 	if err == nil {
-		err = scope.Permit(table.Ident.Schema, role)
+		err = planner.Permit(table.Ident.Schema, role)
 	}
 	if err != nil {
 		return nil, unlessMissing(err, drop.IfExists)
@@ -96,13 +96,13 @@ func DropTable(ctx context.Context, scope *bind.Scope, drop *syntax.DropTable) (
 	case drop.View != (table.View != nil) && table.Schema != nil:
 		return nil, fault.Invalid.Errorf("%s is a %s; use DROP %s", table.Ident, table.Kind(), strings.ToUpper(table.Kind()))
 	case drop.Purge || temporary || table.View != nil:
-		return nil, cleanup.Purge(ctx, scope.Txn, table)
+		return nil, cleanup.Purge(ctx, planner.Txn, table)
 	}
-	return dropKeeping(scope, table), nil
+	return dropKeeping(planner, table), nil
 }
 
-func dropKeeping(scope *bind.Scope, table *catalog.Table) [][]any {
-	if scope.Txn.Drop(table.Ident); table.Version == "" || table.View != nil {
+func dropKeeping(planner *plan.Planner, table *catalog.Table) [][]any {
+	if planner.Txn.Drop(table.Ident); table.Version == "" || table.View != nil {
 		return nil
 	}
 	return [][]any{{table.Ident.String(), table.Version}}

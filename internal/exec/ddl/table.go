@@ -15,7 +15,8 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/datafile"
 )
@@ -32,8 +33,8 @@ type Definition struct {
 }
 
 // Locate resolves the name in CREATE TABLE. It returns nil if IF NOT EXISTS leaves nothing to do.
-func Locate(ctx context.Context, scope *bind.Scope, create *syntax.CreateTable) (*Definition, error) {
-	ident, existing, err := scope.Locate(ctx, create.Table, create.Temporary)
+func Locate(ctx context.Context, planner *plan.Planner, create *syntax.CreateTable) (*Definition, error) {
+	ident, existing, err := planner.Locate(ctx, create.Table, create.Temporary)
 	switch {
 	case err != nil || existing != nil && create.IfNotExists:
 		return nil, err
@@ -48,7 +49,7 @@ func CheckName(name string) error {
 	switch {
 	case name == "" || strings.Contains(name, "\x00"):
 		return fault.Invalid.Errorf("a table's name cannot be empty or contain NUL")
-	case bind.HasSuffix(name):
+	case resolve.HasSuffix(name):
 		return fault.Invalid.Errorf("the name %s is reserved for a version or the metadata of another table", name)
 	}
 	return nil
@@ -56,35 +57,35 @@ func CheckName(name string) error {
 
 // Define adds the table to the transaction. A replaced table keeps its history, and its rows too
 // until the caller writes a fresh snapshot.
-func (d *Definition) Define(ctx context.Context, scope *bind.Scope) (*catalog.Table, error) {
+func (d *Definition) Define(ctx context.Context, planner *plan.Planner) (*catalog.Table, error) {
 	if d.Existing != nil && d.Existing.View != nil {
 		return nil, fault.Invalid.Errorf("%s is a view, which a table cannot replace; drop it first", d.Ident)
 	}
 	if err := CheckName(d.Ident.Name); err != nil && d.Existing == nil {
 		return nil, err
 	}
-	if err := d.define(ctx, scope); err != nil {
+	if err := d.define(ctx, planner); err != nil {
 		return nil, fmt.Errorf("table %s: %w", d.Ident, err)
 	}
-	defined, err := scope.Txn.Load(ctx, d.Ident)
+	defined, err := planner.Txn.Load(ctx, d.Ident)
 	if err != nil {
 		return nil, fault.Invalid.Errorf("table %s: %w", d.Ident, err)
 	}
 	return defined, nil
 }
 
-func (d *Definition) define(ctx context.Context, scope *bind.Scope) error {
+func (d *Definition) define(ctx context.Context, planner *plan.Planner) error {
 	properties := iceberg.Properties{}
 	builder := types.SchemaBuilder{FormatVersion: defaultFormatVersion, Inferred: d.Inferred}
 	var previous table.Metadata
 	if d.Existing != nil {
-		if err := PermitProperties(scope, d.Existing, syntax.SetProperties{Set: d.Properties}); err != nil {
+		if err := PermitProperties(planner, d.Existing, syntax.SetProperties{Set: d.Properties}); err != nil {
 			return err
 		}
 		previous = d.Existing.Metadata
 		properties, builder.FormatVersion, builder.LastID = previous.Properties(), previous.Version(), previous.LastColumnID()
 	}
-	if err := permitPaths(ctx, scope, d.Ident, properties, d.Properties); err != nil {
+	if err := permitPaths(ctx, planner, d.Ident, properties, d.Properties); err != nil {
 		return err
 	}
 	maps.Copy(properties, d.Properties)
@@ -94,7 +95,7 @@ func (d *Definition) define(ctx context.Context, scope *bind.Scope) error {
 			return err
 		}
 	}
-	schema, err := d.schema(ctx, scope, &builder)
+	schema, err := d.schema(ctx, planner, &builder)
 	if err != nil {
 		return err
 	}
@@ -110,46 +111,46 @@ func (d *Definition) define(ctx context.Context, scope *bind.Scope) error {
 		return err
 	}
 	if previous != nil {
-		scope.Txn.Redefine(d.Ident, d.replacement(builder.FormatVersion, schema, &spec, &order, properties))
+		planner.Txn.Redefine(d.Ident, d.replacement(builder.FormatVersion, schema, &spec, &order, properties))
 		return nil
 	}
-	created, err := NewTable(ctx, scope, d.Ident, func(location string, id uuid.UUID) (table.Metadata, error) {
+	created, err := NewTable(ctx, planner, d.Ident, func(location string, id uuid.UUID) (table.Metadata, error) {
 		return table.NewMetadataWithUUID(schema, &spec, order, location, properties, id)
 	})
 	if err != nil {
 		return err
 	}
-	return createWithDefaults(scope, created)
+	return createWithDefaults(planner, created)
 }
 
 // createWithDefaults adds a new table to the transaction, with flightlake's defaults for the properties that neither
 // its definition nor the catalog has set.
-func createWithDefaults(scope *bind.Scope, t *catalog.Table) error {
+func createWithDefaults(planner *plan.Planner, t *catalog.Table) error {
 	stated, defaults := t.Properties(), iceberg.Properties{datafile.CodecProperty: "zstd"}
 	if t.Ident.Schema != catalog.TempSchema {
-		maps.Copy(defaults, upkeepDefaults(scope.HistoryRetention, stated))
+		maps.Copy(defaults, upkeepDefaults(planner.HistoryRetention, stated))
 	}
 	maps.Copy(defaults, stated)
 	updates := []table.Update{table.NewSetPropertiesUpdate(defaults)}
 	if t.Reserved { // The catalog has this version, and must be sent what changes.
-		scope.Txn.Create(t)
-		scope.Txn.Redefine(t.Ident, updates)
+		planner.Txn.Create(t)
+		planner.Txn.Redefine(t.Ident, updates)
 		return nil
 	}
 	metadata, err := table.UpdateTableMetadata(t.Metadata, updates, "")
 	if err == nil {
-		scope.Txn.Create(t.With(metadata))
+		planner.Txn.Create(t.With(metadata))
 	}
 	return err
 }
 
 // NewTable returns a table in the place that the catalog gives it. Build is called for a draft, and again for that place.
-func NewTable(ctx context.Context, scope *bind.Scope, ident catalog.Ident, build func(location string, id uuid.UUID) (table.Metadata, error)) (*catalog.Table, error) {
+func NewTable(ctx context.Context, planner *plan.Planner, ident catalog.Ident, build func(location string, id uuid.UUID) (table.Metadata, error)) (*catalog.Table, error) {
 	draft, err := build(catalog.Unplaced, uuid.Nil)
 	if err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
-	place, err := scope.Txn.Place(ctx, ident, draft)
+	place, err := planner.Txn.Place(ctx, ident, draft)
 	if err != nil || place.Reserved != nil {
 		return place.Reserved, err
 	}
@@ -180,13 +181,13 @@ func (d *Definition) replacement(version int, schema *iceberg.Schema, spec *iceb
 		table.NewAddSortOrderUpdate(order), table.NewSetDefaultSortOrderUpdate(catalog.JustAdded),
 		table.NewSetPropertiesUpdate(properties),
 	}
-	if _, stated := d.Properties[bind.KeysProperty]; !stated { // The old keys named old columns.
-		updates = append(updates, table.NewRemovePropertiesUpdate([]string{bind.KeysProperty}))
+	if _, stated := d.Properties[resolve.KeysProperty]; !stated { // The old keys named old columns.
+		updates = append(updates, table.NewRemovePropertiesUpdate([]string{resolve.KeysProperty}))
 	}
 	return updates
 }
 
-func (d *Definition) schema(ctx context.Context, scope *bind.Scope, builder *types.SchemaBuilder) (*iceberg.Schema, error) {
+func (d *Definition) schema(ctx context.Context, planner *plan.Planner, builder *types.SchemaBuilder) (*iceberg.Schema, error) {
 	if len(d.Columns) == 0 {
 		return nil, fault.Invalid.Errorf("a table needs at least one column")
 	}
@@ -200,7 +201,7 @@ func (d *Definition) schema(ctx context.Context, scope *bind.Scope, builder *typ
 		return nil, err
 	}
 	for i, sql := range d.Defaults {
-		if fields[i].WriteDefault, err = evaluateDefault(ctx, scope, sql, fields[i], builder.FormatVersion); err != nil {
+		if fields[i].WriteDefault, err = evaluateDefault(ctx, planner, sql, fields[i], builder.FormatVersion); err != nil {
 			return nil, err
 		}
 	}

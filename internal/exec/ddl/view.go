@@ -15,32 +15,33 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // CreateView carries out CREATE VIEW. A replaced view keeps its earlier versions.
-func CreateView(ctx context.Context, scope *bind.Scope, create *syntax.CreateView) error {
-	d, err := Locate(ctx, scope, create.Head)
+func CreateView(ctx context.Context, planner *plan.Planner, create *syntax.CreateView) error {
+	d, err := Locate(ctx, planner, create.Head)
 	if d == nil {
 		return err
 	}
-	if err := defineView(ctx, scope, d, create); err != nil {
+	if err := defineView(ctx, planner, d, create); err != nil {
 		return fmt.Errorf("view %s: %w", d.Ident, err)
 	}
 	return nil
 }
 
-func defineView(ctx context.Context, scope *bind.Scope, d *Definition, create *syntax.CreateView) error {
+func defineView(ctx context.Context, planner *plan.Planner, d *Definition, create *syntax.CreateView) error {
 	if d.Existing != nil && d.Existing.View == nil {
 		return fault.Invalid.Errorf("it is a table, which a view cannot replace")
 	}
-	q, err := scope.BindView(ctx, d.Ident, scope.Schema, create.Query)
+	q, err := planner.BindView(ctx, d.Ident, planner.Schema, create.Query)
 	if err = cmp.Or(CheckName(d.Ident.Name), err); err != nil {
 		return err
 	}
-	sql, schema, err := describeView(ctx, scope, q, d.Ident, create)
+	sql, schema, err := describeView(ctx, planner, q, d.Ident, create)
 	if err != nil {
 		return err
 	}
@@ -48,13 +49,13 @@ func defineView(ctx context.Context, scope *bind.Scope, d *Definition, create *s
 	if err != nil {
 		return err
 	}
-	version, err := view.NewVersion(1, schema.ID, []view.Representation{view.NewRepresentation(sql, inspect.Dialect)}, table.Identifier{scope.Schema},
+	version, err := view.NewVersion(1, schema.ID, []view.Representation{view.NewRepresentation(sql, inspect.Dialect)}, table.Identifier{planner.Schema},
 		view.WithVersionSummary(view.VersionSummary{"engine-name": "flightlake", bind.SourceColumnsKey: sources}))
 	if err != nil {
 		return err
 	}
 	if d.Existing != nil {
-		return ReviseView(scope, d.Existing, func(b *view.MetadataBuilder) {
+		return ReviseView(planner, d.Existing, func(b *view.MetadataBuilder) {
 			if earlier := sameVersion(d.Existing.View, *version, schema); earlier != nil {
 				b.SetCurrentVersionID(earlier.VersionID)
 			} else {
@@ -62,13 +63,13 @@ func defineView(ctx context.Context, scope *bind.Scope, d *Definition, create *s
 			}
 		})
 	}
-	place, err := scope.Txn.Catalog().Place(ctx, d.Ident, nil)
+	place, err := planner.Txn.Catalog().Place(ctx, d.Ident, nil)
 	if err != nil {
 		return err
 	}
 	metadata, err := view.NewMetadata(version, schema, place.Location, nil)
 	if err == nil {
-		scope.Txn.Create(&catalog.Table{Ident: d.Ident, View: metadata, Schema: schema, Store: place.Store})
+		planner.Txn.Create(&catalog.Table{Ident: d.Ident, View: metadata, Schema: schema, Store: place.Store})
 	}
 	return err
 }
@@ -84,8 +85,8 @@ func sameVersion(metadata view.Metadata, version view.Version, schema *iceberg.S
 }
 
 // describeView checks a view's query, and returns the text to store, whose columns have lasting names.
-func describeView(ctx context.Context, scope *bind.Scope, q *bind.Query, ident catalog.Ident, create *syntax.CreateView) (string, *iceberg.Schema, error) {
-	columns, err := scope.Conn.Columns(ctx, q.SQL, nil)
+func describeView(ctx context.Context, planner *plan.Planner, q *bind.Query, ident catalog.Ident, create *syntax.CreateView) (string, *iceberg.Schema, error) {
+	columns, err := planner.Conn.Columns(ctx, q.SQL, nil)
 	if err != nil {
 		return "", nil, q.RestoreError(err)
 	}
@@ -122,16 +123,16 @@ func describeView(ctx context.Context, scope *bind.Scope, q *bind.Query, ident c
 	return sql, iceberg.NewSchema(0, fields...), err
 }
 
-func alterView(scope *bind.Scope, t *catalog.Table, action any) error {
+func alterView(planner *plan.Planner, t *catalog.Table, action any) error {
 	properties, ok := action.(syntax.SetProperties)
 	if !ok {
 		return fault.Invalid.Errorf("a view can only be renamed, or given properties or a comment; to change its columns, CREATE OR REPLACE it")
 	}
-	return ReviseView(scope, t, func(b *view.MetadataBuilder) { b.SetProperties(properties.Set).RemoveProperties(properties.Reset) })
+	return ReviseView(planner, t, func(b *view.MetadataBuilder) { b.SetProperties(properties.Set).RemoveProperties(properties.Reset) })
 }
 
 // ReviseView puts a view's next version in its place.
-func ReviseView(scope *bind.Scope, t *catalog.Table, revise func(*view.MetadataBuilder)) error {
+func ReviseView(planner *plan.Planner, t *catalog.Table, revise func(*view.MetadataBuilder)) error {
 	builder, err := view.MetadataBuilderFromBase(t.View)
 	if err != nil {
 		return err
@@ -141,7 +142,7 @@ func ReviseView(scope *bind.Scope, t *catalog.Table, revise func(*view.MetadataB
 	if err != nil {
 		return fault.Invalid.Errorf("%w", err)
 	}
-	scope.Txn.Drop(t.Ident)
-	scope.Txn.Create(&catalog.Table{Ident: t.Ident, View: built.Metadata, Schema: built.CurrentSchema(), Store: t.Store})
+	planner.Txn.Drop(t.Ident)
+	planner.Txn.Create(&catalog.Table{Ident: t.Ident, View: built.Metadata, Schema: built.CurrentSchema(), Store: t.Store})
 	return nil
 }

@@ -16,7 +16,9 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/datafile"
 	"github.com/flightlake/flightlake/internal/table/delta"
@@ -88,19 +90,19 @@ type write struct {
 }
 
 // Prepare runs a query and stores the table's new data files. The query passes the gate like any
-// other, and may read the scope's staged tables. The caller must Commit or Abort the result, for which
-// the scope's connection is no longer needed. After an error nothing is left.
-func Prepare(ctx context.Context, scope *bind.Scope, files *datafile.Writer, target Target, query string) (_ *Pending, err error) {
-	location, err := scope.Gate.CheckDeltaWrite(scope.User, target.Path)
+// other, and may read what names stand for. The caller must Commit or Abort the result, for which
+// the planner's connection is no longer needed. After an error nothing is left.
+func Prepare(ctx context.Context, planner *plan.Planner, files *datafile.Writer, target Target, query string, names bind.Names) (_ *Pending, err error) {
+	location, err := planner.Gate.CheckDeltaWrite(planner.User, target.Path)
 	if err != nil {
 		return nil, err
 	}
 	target.Mode = cmp.Or(target.Mode, Create)
-	w := &write{Pending: &Pending{scope: scope, table: scope.DeltaAt(location)}, Target: target, files: files}
+	w := &write{Pending: &Pending{planner: planner, table: source.DeltaAt(planner.Statement, location)}, Target: target, files: files}
 	if err := target.Validate(); err != nil {
 		return nil, w.about(err)
 	}
-	if w.source, err = dml.NewForeign(ctx, scope, query, target.OnEmptySource, types.Rounding(!target.Exact)); err != nil {
+	if w.source, err = dml.NewForeign(ctx, planner, query, names, target.OnEmptySource, types.Rounding(!target.Exact)); err != nil {
 		return nil, err
 	}
 	if err = w.open(ctx); err == nil {
@@ -134,7 +136,7 @@ func (w *write) open(ctx context.Context) (err error) {
 	case w.Mode == CDC:
 		columns = slices.DeleteFunc(slices.Clone(columns), func(c types.Column) bool { return strings.EqualFold(c.Name, scd.ChangeTypeColumn) })
 	}
-	if c.Base = w.scope.DeltaReads()[w.table.Location]; c.Base != nil { // The source depends on the table.
+	if c.Base = w.planner.DeltaReads()[w.table.Location]; c.Base != nil { // The source depends on the table.
 		c.Read = &scanplan.Filter{}
 	} else {
 		c.Base, err = w.table.Open(ctx, delta.Latest)
@@ -175,14 +177,11 @@ func (w *write) open(ctx context.Context) (err error) {
 
 func (w *write) run(ctx context.Context) error {
 	c := &w.change
-	table, err := bind.DeltaTable(c.Base.As(c.Definition))
-	if err != nil {
-		return err
-	}
+	table := source.Delta(c.Base.As(c.Definition))
 	if effects[w.Mode] == delta.ChangesRows {
 		return w.merge(ctx, table)
 	}
-	rows, err := w.source.Rows(table)
+	rows, err := w.source.Rows(table.Schema())
 	if err == nil {
 		err = w.store(ctx, rows, w.source.Small())
 	}
@@ -220,7 +219,7 @@ func (w *write) countRows(ctx context.Context, files []*delta.File) (rows int64,
 	}
 	var holds storage.Holds
 	defer holds.Release()
-	_, footers, err := w.scope.Footers(ctx, &holds, uncounted)
+	_, footers, err := w.planner.External.Footers(ctx, &holds, uncounted)
 	if err != nil {
 		return 0, err
 	}

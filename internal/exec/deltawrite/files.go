@@ -39,7 +39,7 @@ func (w *write) store(ctx context.Context, rows string, small bool) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	written, err := w.scope.Conn.Varchars(ctx, copySQL(d, rows, dir, w.scope.Conn.RowGroupBytes()), w.scope.Params)
+	written, err := w.planner.Conn.Varchars(ctx, copySQL(d, rows, dir, w.planner.Conn.RowGroupBytes()), w.planner.Params)
 	if err != nil || len(written) == 0 {
 		return err
 	}

@@ -9,21 +9,19 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/scanplan"
 	"github.com/flightlake/flightlake/scd"
 )
 
 // merge derives APPLY's change set, and writes its new rows together with what remains of the files that it touches.
-func (w *write) merge(ctx context.Context, table *catalog.Table) error {
-	s, c, target := w.scope, &w.change, &bind.Target{Table: table}
-	defer func(earlier *bind.Target, had bool) { s.Target, s.NoConditions = earlier, had }(s.Target, s.NoConditions)
-	s.Target, c.Operation = target, "MERGE"
+func (w *write) merge(ctx context.Context, table source.Source) error {
+	s, c, target := w.planner, &w.change, &source.Target{Source: table}
+	c.Operation = "MERGE"
 	c.Parameters = map[string]string{"mode": string(w.Mode), "keys": strings.Join(w.Keys, ",")}
-	columns := types.FieldNames(table.Schema.Fields())
+	columns := types.FieldNames(table.Schema().Fields())
 	supplied := slices.DeleteFunc(types.Names(w.source.Columns()), func(name string) bool { return quote.Match(name, columns) < 0 })
-	query, err := w.source.Changes(ctx, scd.Options{Apply: scd.Changes, Keys: w.Keys, Columns: supplied, SequenceColumn: w.SequenceColumn})
+	query, err := w.source.Changes(ctx, target, scd.Options{Apply: scd.Changes, Keys: w.Keys, Columns: supplied, SequenceColumn: w.SequenceColumn})
 	if query == "" || err != nil {
 		return err
 	}
@@ -41,7 +39,7 @@ func (w *write) merge(ctx context.Context, table *catalog.Table) error {
 	c.Remove, c.Metrics = c.Base.Find(touched), map[string]string{
 		"numTargetRowsInserted": fmt.Sprint(w.Inserted), "numTargetRowsUpdated": fmt.Sprint(w.Updated), "numTargetRowsDeleted": fmt.Sprint(w.Deleted),
 	}
-	stored, err := s.ReadWithout(ctx, target, touched, nil)
+	stored, err := s.Scanner.ReadWithout(ctx, target, touched, nil)
 	if err != nil {
 		return err
 	}
@@ -71,8 +69,8 @@ func (w *write) checkRows(ctx context.Context, growth int64) error {
 }
 
 // tally counts a change set. It returns the files from which that removes rows, and how many more rows it adds than it removes.
-func (w *write) tally(ctx context.Context, changes string, target *bind.Target) (touched []scanplan.File, growth int64, err error) {
-	rows, err := w.scope.Conn.Strings(ctx, fmt.Sprintf("SELECT %s, count(*) FILTER (%s = 'I'), count(*) FILTER (%[2]s = 'U'), count(*) FILTER (%[2]s = 'D'), "+
+func (w *write) tally(ctx context.Context, changes string, target *source.Target) (touched []scanplan.File, growth int64, err error) {
+	rows, err := w.planner.Conn.Strings(ctx, fmt.Sprintf("SELECT %s, count(*) FILTER (%s = 'I'), count(*) FILTER (%[2]s = 'U'), count(*) FILTER (%[2]s = 'D'), "+
 		"count(*) FILTER (%s) - count(%[1]s) FROM %[4]s GROUP BY 1 ORDER BY 1", types.FileColumn, types.CountColumn, types.AddColumn, changes), nil)
 	for _, row := range rows {
 		var numbers [5]int64

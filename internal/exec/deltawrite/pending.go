@@ -8,7 +8,8 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/activity"
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/table/delta"
 )
 
@@ -19,9 +20,9 @@ type Pending struct {
 	// Version is the one that Commit has made, or nil if there was nothing to change.
 	Version *int64
 
-	scope  *bind.Scope
-	table  delta.Table
-	change delta.Change
+	planner *plan.Planner
+	table   delta.Table
+	change  delta.Change
 	// over is set once the files are no longer this write's to delete.
 	over bool
 }
@@ -40,9 +41,9 @@ func (p *Pending) Commit(ctx context.Context) error {
 		p.over = true
 		return nil
 	}
-	defer p.scope.Activity.Enter(activity.Committing)()
+	defer p.planner.Activity.Enter(activity.Committing)()
 	version, err := c.Commit(ctx)
-	delete(p.scope.DeltaReads(), p.table.Location) // What the scope reads next is to see the outcome.
+	delete(p.planner.DeltaReads(), p.table.Location) // What the statement reads next is to see the outcome.
 	if err != nil && !errors.Is(err, fault.OutcomeUnknown) {
 		p.Abort()
 	}
@@ -68,7 +69,7 @@ func (p *Pending) Abort() {
 
 // about names the table in an error, unless what it shares with the lake's tables has done so.
 func (p *Pending) about(err error) error {
-	name := bind.DeltaName(p.table.Location).String()
+	name := source.DeltaName(p.table.Location).String()
 	if strings.Contains(err.Error(), name) {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scd"
 )
@@ -36,11 +37,11 @@ func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result,
 		return change.Result{}, err
 	}
 	return r.withOptions(ctx, options, ident, table, func() (_ change.Result, err error) {
-		var s *source
-		if r.Input != nil && strings.EqualFold(apply.Query, "FROM input()") {
+		var s *rowSource
+		if r.Planner.Input() != nil && strings.EqualFold(apply.Query, "FROM input()") {
 			s, err = r.inputSource(ctx, true)
 		} else {
-			s, err = r.querySource(ctx, apply.With, apply.Query)
+			s, err = r.querySource(ctx, apply.With, apply.Query, bind.Options{})
 		}
 		if err != nil {
 			return change.Result{}, err
@@ -94,7 +95,7 @@ func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Opt
 }
 
 // applyByKey applies a source to a table, which is created if it is nil.
-func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog.Ident, table *catalog.Table, s *source, options scd.Options) (change.Result, error) {
+func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog.Ident, table *catalog.Table, s *rowSource, options scd.Options) (change.Result, error) {
 	table, err := r.PrepareTarget(ctx, ident, table, s.columns, &options)
 	if err != nil {
 		return change.Result{}, err
@@ -103,7 +104,10 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 	if err != nil {
 		return change.Result{}, fmt.Errorf("table %s: %w", ident, err)
 	}
-	r.Target = &bind.Target{Table: table}
+	r.aimAt(table)
+	if err := r.Debug.Keep(ctx, r.Planner, table, "source", &s.query, types.Names(s.columns)...); err != nil {
+		return change.Result{}, err
+	}
 	changes, relations, err := r.changesByKey(ctx, with, merge, s, options)
 	if changes == "" || err != nil {
 		return change.Result{}, err
@@ -111,19 +115,18 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 	if options.SurrogateColumn != "" {
 		r.Isolation = change.Serializable // Or two writers could hand out the same numbers.
 	}
-	return r.Write(ctx, change.Set{Target: r.Target, Kind: change.Merge, Rows: changes, Guard: func(_ string, counts change.Result) error {
+	return r.Write(ctx, change.Set{Table: table, Target: r.target, Kind: change.Merge, Rows: changes, Guard: func(_ string, counts change.Result) error {
 		return r.limitDeletes(ctx, prefixed(with, merge.LiveRows(relations)), counts.Deleted, options.MaxDeleteFraction)
 	}})
 }
 
 // changesByKey checks a merge into the Target, and plans its change set. That is "" if there is nothing to do.
-func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *source, options scd.Options) (_ string, relations scd.Relations, err error) {
-	table := r.Target.Table
-	relations = scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: table.Ident.Name, Now: time.Now()}
+func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options) (_ string, relations scd.Relations, err error) {
+	relations = scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: r.target.Name().Name, Now: time.Now()}
 	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options); err != nil {
 		return "", relations, err
 	}
-	pairs := sameNames(table, merge.Keys())
+	pairs := sameNames(r.target.Schema(), merge.Keys())
 	for i, pair := range pairs {
 		pairs[i].loose = !slices.Contains(merge.Bounding(), pair.field.Name)
 	}
@@ -137,12 +140,12 @@ func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.
 	if proceed, err := r.MayReplace(keys.rows); !proceed {
 		return "", relations, err
 	}
-	r.Target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
-	r.NoConditions = options.Where == "" && options.As != scd.SCD2 && options.As != scd.History
+	r.target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
+	r.target.OnlyFilter = options.Where == "" && options.As != scd.SCD2 && options.As != scd.History
 	if relations, err = r.check(ctx, with, merge, relations, keys.rows); err != nil {
 		return "", relations, err
 	}
-	changes, err := r.Prepare(ctx, prefixed(with, merge.Changes(relations)))
+	changes, err := r.prepare(ctx, prefixed(with, merge.Changes(relations)))
 	if err != nil {
 		return "", relations, err
 	}
@@ -188,7 +191,7 @@ func (r *Runner) MayReplace(sourceRows int64) (proceed bool, err error) {
 func (r *Runner) refuseIf(ctx context.Context, check string) error {
 	found, err := r.fetch(ctx, check)
 	if len(found) > 0 {
-		return fault.Invalid.Errorf("table %s: %s", r.Target.Table.Ident, found[0][0].String)
+		return fault.Invalid.Errorf("table %s: %s", r.target.Name(), found[0][0].String)
 	}
 	return err
 }
@@ -202,7 +205,7 @@ func (r *Runner) limitDeletes(ctx context.Context, countLive string, deleted int
 		return err
 	}
 	live, err := strconv.ParseInt(rows[0][0].String, 10, 64)
-	return cmp.Or(err, CheckDeletes(r.Target.Table.Ident, deleted, live, *limit))
+	return cmp.Or(err, CheckDeletes(r.target.Name(), deleted, live, *limit))
 }
 
 // CheckDeletes holds a merge to max_delete_fraction.
@@ -214,16 +217,13 @@ func CheckDeletes(table catalog.Ident, deleted, live int64, limit float64) error
 }
 
 // stageEvents evaluates the source, and returns the relation that holds its events.
-func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.Merge, s *source, options scd.Options) (string, error) {
-	if err := r.Debug.Keep(ctx, r.Scope, r.Target.Table, "source", &s.query, types.Names(s.columns)...); err != nil {
-		return "", err
-	}
+func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options) (string, error) {
 	supplied := merge.Supplied()
 	var items []string
 	for i, column := range s.columns {
 		expr := s.column(i)
 		if name, ok := supplied[column.Name]; ok {
-			fields, err := findFields(r.Target.Table, []string{name})
+			fields, err := types.FindFields(r.target.Schema().Fields(), []string{name})
 			if err == nil {
 				expr, err = types.Convert(expr, column.Type, fields[0], s.rounding)
 			}
@@ -233,8 +233,8 @@ func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.M
 		}
 		items = append(items, expr+" AS "+quote.Name(column.Name))
 	}
-	converted := r.Define("SELECT " + strings.Join(items, ", ") + " FROM (" + s.query + ")")
-	events := merge.Decode("FROM "+converted, r.Target.Table.Ident.Name)
+	converted := r.Planner.Define("SELECT " + strings.Join(items, ", ") + " FROM (" + s.query + ")")
+	events := merge.Decode("FROM "+converted, r.target.Name().Name)
 	if s.staged && options.SequenceColumn == "" && options.Where == "" {
 		return "(" + events + ")", nil // Cheaper to derive again than to copy.
 	}
@@ -244,7 +244,7 @@ func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.M
 // PrepareTarget creates or evolves the table as the options say, and fills in their default keys.
 func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, source []types.Column, options *scd.Options) (_ *catalog.Table, err error) {
 	if options.Keys == nil && table != nil {
-		if err := bind.DefaultKeys(table, options); err != nil {
+		if err := resolve.DefaultKeys(table, options); err != nil {
 			return nil, err
 		}
 	}
@@ -254,7 +254,7 @@ func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *
 	})
 	definition, err := syntax.ParseLayout(r.Conn, options.PartitionedBy, options.SortedBy)
 	if err == nil && table != nil && options.EvolveSchema {
-		table, err = ddl.Accommodate(ctx, r.Scope, table, columns)
+		table, err = ddl.Accommodate(ctx, r.Planner, table, columns)
 	}
 	if err != nil {
 		return nil, err
@@ -269,6 +269,6 @@ func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *
 	if err != nil {
 		return nil, err
 	}
-	definition.Columns, definition.Properties = append(columns, managed...), map[string]string{bind.KeysProperty: string(keys)}
-	return (&ddl.Definition{CreateTable: definition, Ident: ident, Inferred: true}).Define(ctx, r.Scope)
+	definition.Columns, definition.Properties = append(columns, managed...), map[string]string{resolve.KeysProperty: string(keys)}
+	return (&ddl.Definition{CreateTable: definition, Ident: ident, Inferred: true}).Define(ctx, r.Planner)
 }

@@ -45,7 +45,7 @@ func (m *merge) class(ctx context.Context, match syntax.Match, clauses []syntax.
 		}
 		actions[i] = action{clause, assignments}
 	}
-	q, err := m.Prepare(ctx, prefixed(m.With, m.decide(match, actions, slots)))
+	q, err := m.prepare(ctx, prefixed(m.With, m.decide(match, actions, slots)))
 	if err != nil {
 		return "", err
 	}
@@ -67,7 +67,7 @@ func (m *merge) assignments(clause syntax.Clause) (assignments []assignment, err
 		for _, name := range m.sourceNames() {
 			values = append(values, quote.Name(m.sourceAlias)+"."+quote.Name(name))
 		}
-		if clause.ByName || m.Input != nil && hasAll(m.table, m.sourceColumns) {
+		if clause.ByName || m.Planner.Input() != nil && hasAll(m.table, m.sourceColumns) {
 			implied = m.sourceNames()
 		}
 	}
@@ -185,7 +185,7 @@ func (m *merge) value(a action, path types.Path, slots []types.Column) (_ string
 	case len(a.assignments[i].path) == len(path):
 		slot := slots[a.assignments[i].slot]
 		field.Name = path.String()
-		return types.Convert(outcome+"."+slot.Name, slot.Type, field, m.Input == nil)
+		return types.Convert(outcome+"."+slot.Name, slot.Type, field, m.Planner.Input() == nil)
 	}
 	parts := types.Children(field.Type)
 	items := make([]string, len(parts))

@@ -14,13 +14,13 @@ import (
 
 // CreateTable carries out CREATE TABLE, with or without a query.
 func (r *Runner) CreateTable(ctx context.Context, create *syntax.CreateTable) (change.Result, error) {
-	definition, err := ddl.Locate(ctx, r.Scope, create)
+	definition, err := ddl.Locate(ctx, r.Planner, create)
 	if definition == nil {
 		return change.Result{}, err
 	}
-	var s *source
-	if r.Streaming = true; create.Query != "" {
-		if s, err = r.querySource(ctx, syntax.With{}, create.Query); err != nil {
+	var s *rowSource
+	if create.Query != "" {
+		if s, err = r.querySource(ctx, syntax.With{}, create.Query, bind.Options{Stream: true}); err != nil {
 			return change.Result{}, err
 		}
 	}
@@ -28,18 +28,18 @@ func (r *Runner) CreateTable(ctx context.Context, create *syntax.CreateTable) (c
 }
 
 // create defines a table and fills it from a source, if there is one.
-func (r *Runner) create(ctx context.Context, d *ddl.Definition, s *source) (change.Result, error) {
+func (r *Runner) create(ctx context.Context, d *ddl.Definition, s *rowSource) (change.Result, error) {
 	if s != nil {
 		if err := inferColumns(d, s.stored); err != nil {
 			return change.Result{}, err
 		}
 	}
-	table, err := d.Define(ctx, r.Scope)
+	table, err := d.Define(ctx, r.Planner)
 	if err != nil {
 		return change.Result{}, err
 	}
 	if s == nil {
-		return r.Write(ctx, change.Set{Target: &bind.Target{Table: table}, Fresh: true})
+		return r.Write(ctx, change.Set{Table: table, Fresh: true})
 	}
 	return r.append(ctx, table, s, types.Names(d.Columns), true)
 }

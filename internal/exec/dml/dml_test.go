@@ -28,7 +28,7 @@ func TestChangeSets(t *testing.T) {
 // printChangeSet finds the rows of a change set in the copies that a Debug keeps.
 func printChangeSet(c *fixture.Case) error {
 	ctx, debug := c.T.Context(), &change.Debug{Root: filepath.Join(c.Dir, filepath.Base(c.T.TempDir()))}
-	r := &dml.Runner{Writer: change.Writer{Scope: c.Scope, Files: c.Files, Options: change.Options{Debug: debug}}}
+	r := &dml.Runner{Writer: change.NewWriter(c.Planner, c.Files, change.Options{Debug: debug})}
 	c.MaybeScanArgs(c.T, "on_empty_source", &r.OnEmptySource)
 	result, err := run(c, r)
 	if err != nil {
@@ -46,7 +46,7 @@ func printChangeSet(c *fixture.Case) error {
 	after, err := r.Txn.Load(ctx, written[0])
 	require.NoError(c.T, err)
 	for _, file := range c.FilesOf(before) {
-		if r.Target != nil && r.Target.Skip[file.Path] {
+		if r.Target() != nil && r.Target().Skip[file.Path] {
 			c.Printf("remove all of %s", fixture.FileName(file.Content))
 		}
 	}
@@ -85,7 +85,7 @@ func printRows(c *fixture.Case, r *dml.Runner, table *catalog.Table) {
 			cells := strings.SplitN(row, "|", 5)
 			var parts []string
 			if number, err := strconv.Atoi(cells[2]); err == nil {
-				parts = append(parts, fmt.Sprintf("remove %s[%s]", fixture.FileName(r.Target.Files[number].Content), cells[3]))
+				parts = append(parts, fmt.Sprintf("remove %s[%s]", fixture.FileName(r.Target().Files[number].Content), cells[3]))
 			}
 			if cells[1] == "true" {
 				parts = append(parts, "add "+cells[4])

@@ -3,10 +3,13 @@ package dml
 import (
 	"context"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scd"
 )
@@ -15,13 +18,13 @@ import (
 // one that is, and leaves the files and the commit to the caller.
 type Foreign struct {
 	runner *Runner
-	source *source
+	source *rowSource
 }
 
-// NewForeign plans a user's query. OnEmptySource is as for a Runner.
-func NewForeign(ctx context.Context, scope *bind.Scope, query, onEmptySource string, rounding types.Rounding) (*Foreign, error) {
-	r := &Runner{Writer: change.Writer{Scope: scope}, OnEmptySource: onEmptySource}
-	s, err := r.querySource(ctx, syntax.With{}, query)
+// NewForeign plans a user's query, which may read what names stand for. OnEmptySource is as for a Runner.
+func NewForeign(ctx context.Context, planner *plan.Planner, query string, names bind.Names, onEmptySource string, rounding types.Rounding) (*Foreign, error) {
+	r := &Runner{Writer: change.NewWriter(planner, nil, change.Options{}), OnEmptySource: onEmptySource}
+	s, err := r.querySource(ctx, syntax.With{}, query, bind.Options{Names: names})
 	if err != nil {
 		return nil, err
 	}
@@ -36,9 +39,9 @@ func (f *Foreign) Columns() []types.Column { return f.source.columns }
 func (f *Foreign) Small() bool { return f.source.small }
 
 // Rows returns a query for the source's rows as a table's columns, matched by name.
-func (f *Foreign) Rows(table *catalog.Table) (string, error) {
+func (f *Foreign) Rows(schema *iceberg.Schema) (string, error) {
 	s := f.source
-	return types.Assign(s.query, s.columns, types.Names(s.columns), table.Schema.Fields(), s.rounding)
+	return types.Assign(s.query, s.columns, types.Names(s.columns), schema.Fields(), s.rounding)
 }
 
 // MayReplace decides about a write that, with no source rows, could only delete.
@@ -46,10 +49,11 @@ func (f *Foreign) MayReplace(sourceRows int64) (proceed bool, err error) {
 	return f.runner.MayReplace(sourceRows)
 }
 
-// Changes checks a merge into the scope's Target, and narrows that to the source's keys. It returns
+// Changes checks a merge into a target, and narrows that to the source's keys. It returns
 // the query of scd.Merge.Changes, or "" if the source has no rows.
-func (f *Foreign) Changes(ctx context.Context, options scd.Options) (string, error) {
-	merge, err := scd.New(options, f.runner.Target.Table.Schema, types.Names(f.source.columns))
+func (f *Foreign) Changes(ctx context.Context, target *source.Target, options scd.Options) (string, error) {
+	f.runner.target = target
+	merge, err := scd.New(options, target.Schema(), types.Names(f.source.columns))
 	if err != nil {
 		return "", err
 	}

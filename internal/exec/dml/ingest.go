@@ -10,6 +10,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scd"
@@ -22,8 +23,9 @@ type Ingest struct {
 	// Create allows a table that does not exist. Append or Replace allows one that does.
 	Create, Append, Replace bool
 	Options                 scd.Options
-	// Query takes the place of the stream.
+	// Query takes the place of the stream, and may read what Names stand for.
 	Query string
+	Names bind.Names
 	// ReplaceWhere has an append remove the rows that meet it.
 	ReplaceWhere string
 }
@@ -41,7 +43,7 @@ func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, err
 func (r *Runner) ResolveIngest(ctx context.Context, ingest *Ingest) (catalog.Ident, *catalog.Table, error) {
 	options := ingest.Options
 	ident, table, err := r.Locate(ctx, ingest.Table, ingest.Temporary)
-	if err == nil && (table != nil && table.View != nil || table == nil && bind.HasSuffix(ident.Name) && !ingest.Replace) {
+	if err == nil && (table != nil && table.View != nil || table == nil && resolve.HasSuffix(ident.Name) && !ingest.Replace) {
 		table, err = r.Writable(ctx, ingest.Table)
 	}
 	switch err = cmp.Or(options.Validate(), err); {
@@ -72,7 +74,7 @@ func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident
 	case table == nil || ingest.Replace:
 		return r.create(ctx, &ddl.Definition{CreateTable: layout, Ident: ident, Existing: table}, s)
 	case options.EvolveSchema:
-		if table, err = ddl.Accommodate(ctx, r.Scope, table, s.columns); err != nil {
+		if table, err = ddl.Accommodate(ctx, r.Planner, table, s.columns); err != nil {
 			return change.Result{}, err
 		}
 	}
@@ -85,9 +87,9 @@ func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident
 	return r.append(ctx, table, s, types.Names(s.columns), false)
 }
 
-func (r *Runner) ingestSource(ctx context.Context, ingest *Ingest, table *catalog.Table) (*source, error) {
+func (r *Runner) ingestSource(ctx context.Context, ingest *Ingest, table *catalog.Table) (*rowSource, error) {
 	if ingest.Query != "" {
-		s, err := r.querySource(ctx, syntax.With{}, ingest.Query)
+		s, err := r.querySource(ctx, syntax.With{}, ingest.Query, bind.Options{Names: ingest.Names})
 		if err == nil {
 			s.rounding = types.Exact
 		}
@@ -96,7 +98,7 @@ func (r *Runner) ingestSource(ctx context.Context, ingest *Ingest, table *catalo
 	// Whoever loses a race to define the table, or to replace its rows, must be able to run again.
 	defines := table == nil && ingest.Append || ingest.Replace || ingest.Options.EvolveSchema
 	replacesRows := table != nil && ingest.ReplaceWhere != ""
-	return r.inputSource(ctx, ingest.Options.Apply != "" || replacesRows || defines && r.Input.Small())
+	return r.inputSource(ctx, ingest.Options.Apply != "" || replacesRows || defines && r.Planner.Input().Small())
 }
 
 // withOptions runs a write under the options that apply to any. The table may not exist yet.

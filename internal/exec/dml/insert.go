@@ -57,7 +57,6 @@ func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Resu
 
 func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query string) (change.Result, error) {
 	replaces := insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil
-	r.Streaming = r.Streaming || !replaces // Only a plain append is sure not to have to run again.
 	if insert.ReplaceWhere != "" {
 		with, err := r.stageWith(ctx, insert.With)
 		if err != nil {
@@ -66,7 +65,7 @@ func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *
 		insert = new(*insert)
 		insert.With = with
 	}
-	s, err := r.querySource(ctx, insert.With, query)
+	s, err := r.querySource(ctx, insert.With, query, bind.Options{Stream: !replaces}) // Only a plain append is sure not to have to run again.
 	if err != nil {
 		return change.Result{}, err
 	}
@@ -74,7 +73,7 @@ func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *
 		s.rounding = types.Exact
 	}
 	// A stream's columns have names, and their order is often an accident.
-	if insert.ByName || insert.Columns == nil && insert.Values == nil && r.Input != nil && hasAll(table, s.columns) {
+	if insert.ByName || insert.Columns == nil && insert.Values == nil && r.Planner.Input() != nil && hasAll(table, s.columns) {
 		names = types.Names(s.columns)
 	}
 	if replaces {
@@ -89,12 +88,12 @@ func hasAll(table *catalog.Table, columns []types.Column) bool {
 	return err == nil
 }
 
-func (r *Runner) append(ctx context.Context, table *catalog.Table, s *source, names []string, fresh bool) (change.Result, error) {
+func (r *Runner) append(ctx context.Context, table *catalog.Table, s *rowSource, names []string, fresh bool) (change.Result, error) {
 	rows, err := s.rowsFor(table, names)
 	if err != nil {
 		return change.Result{}, err
 	}
-	set := change.Set{Target: &bind.Target{Table: table}, Append: rows, Small: s.small, Fresh: fresh}
+	set := change.Set{Table: table, Append: rows, Small: s.small, Fresh: fresh}
 	if r.Appends != nil && s.given && !fresh && r.CanShare(table) {
 		return r.Appends.Write(ctx, &r.Writer, set, r.Commit)
 	}

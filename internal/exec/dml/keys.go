@@ -44,8 +44,8 @@ type keyBounds struct {
 	filter  scanplan.Filter
 }
 
-func sameNames(table *catalog.Table, names []string) []key {
-	fields, _ := findFields(table, names) // The caller has resolved them.
+func sameNames(schema *iceberg.Schema, names []string) []key {
+	fields, _ := types.FindFields(schema.Fields(), names) // The caller has resolved them.
 	keys := make([]key, len(fields))
 	for i, field := range fields {
 		keys[i] = key{field: field, expr: quote.Name(field.Name)}
@@ -55,9 +55,9 @@ func sameNames(table *catalog.Table, names []string) []key {
 
 // keyFor pairs a column with an expression of type t, if equal values are the same in both types.
 func (r *Runner) keyFor(table *catalog.Table, name, expr string, t types.SQL) []key {
-	keys := sameNames(table, []string{name})
+	keys := sameNames(table.Schema, []string{name})
 	own := types.Of(keys[0].field.Type)
-	if t.Text != own.Text && (!t.Kind.IsInteger() || !own.Kind.IsInteger()) || r.Collated && own.Kind == types.Varchar {
+	if t.Text != own.Text && (!t.Kind.IsInteger() || !own.Kind.IsInteger()) || r.Planner.Seen().Collated && own.Kind == types.Varchar {
 		return nil
 	}
 	keys[0].expr = "TRY_CAST(" + expr + " AS " + own.Text + ")"

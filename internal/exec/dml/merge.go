@@ -59,10 +59,10 @@ func (r *Runner) Merge(ctx context.Context, statement *syntax.Merge) (change.Res
 
 // changeSet plans a statement. For a DELETE with a source, escapes may tell which rows it could spare.
 func (r *Runner) changeSet(ctx context.Context, table *catalog.Table, statement syntax.Merge, escapes scanplan.Filter) (set change.Set, err error) {
-	r.Target = &bind.Target{Table: table}
+	r.aimAt(table)
 	m := &merge{Runner: r, statement: statement, table: table, source: statement.Source}
 	m.Alias, m.On = cmp.Or(m.Alias, table.Ident.Name), slices.Clone(m.On)
-	set = change.Set{Target: r.Target, Kind: kinds[m.Verb]}
+	set = change.Set{Table: table, Target: r.target, Kind: kinds[m.Verb]}
 	if err := m.prepareSource(ctx); err != nil {
 		return set, err
 	}
@@ -107,9 +107,9 @@ func (m *merge) condition() string {
 	return strings.Join(conditions[min(len(m.On), 1):], " AND ")
 }
 
-// target returns the target under its alias. If an expression may take its whole row, the hidden
+// targetSQL returns the target under its alias. If an expression may take its whole row, the hidden
 // columns stand apart, at the price of some pruning.
-func (m *merge) target() string {
+func (m *merge) targetSQL() string {
 	if !m.WholeRow {
 		return bind.TargetName + " AS " + quote.Name(m.Alias)
 	}
@@ -124,7 +124,7 @@ func (m *merge) target() string {
 
 // rows returns the FROM clause for a class of rows, and the condition that goes with it.
 func (m *merge) rows(match syntax.Match) (from, where string) {
-	target, on := m.target(), " ON "+m.condition()
+	target, on := m.targetSQL(), " ON "+m.condition()
 	if m.Using != nil {
 		on = " USING (" + quote.Names(m.Using) + ")"
 	}
@@ -146,14 +146,10 @@ func (m *merge) escapes(ctx context.Context) (scanplan.Filter, error) {
 	if m.On == nil || strings.EqualFold(m.condition(), "(true)") {
 		return scanplan.Or(), nil
 	}
-	q, err := m.Bind(ctx, prefixed(m.With, fmt.Sprintf("SELECT 1 FROM %s WHERE (%s) IS NOT TRUE", m.target(), m.condition())))
-	if err == nil {
-		err = q.Prune(ctx)
+	if m.NoPruning {
+		return scanplan.Filter{}, nil
 	}
-	if err != nil {
-		return scanplan.Filter{}, err
-	}
-	return q.TargetFilter(), nil
+	return m.Planner.TargetFilter(ctx, prefixed(m.With, fmt.Sprintf("SELECT 1 FROM %s WHERE (%s) IS NOT TRUE", m.targetSQL(), m.condition())), m.target)
 }
 
 // skipAllBut returns the files that hold no row which a filter wants, and has the target skip them.
@@ -161,20 +157,19 @@ func (r *Runner) skipAllBut(ctx context.Context, escapes scanplan.Filter) ([]sca
 	if escapes.WantsAll() {
 		return nil, nil
 	}
-	table, planner := r.Target.Table, r.Txn.Planner()
-	all, allErr := planner.Plan(ctx, table.Scan(scanplan.Filter{}))
-	partial, partialErr := planner.Plan(ctx, table.Scan(escapes))
+	all, allErr := r.target.Plan(ctx, scanplan.Filter{})
+	partial, partialErr := r.target.Plan(ctx, escapes)
 	if err := cmp.Or(allErr, partialErr); err != nil {
 		return nil, err
 	}
-	r.Target.Skip = make(map[string]bool, len(all.Files))
+	r.target.Skip = make(map[string]bool, len(all.Files))
 	for _, file := range all.Files {
-		r.Target.Skip[file.Path] = true
+		r.target.Skip[file.Path] = true
 	}
 	for _, file := range partial.Files {
-		delete(r.Target.Skip, file.Path)
+		delete(r.target.Skip, file.Path)
 	}
-	return slices.DeleteFunc(all.Files, func(file scanplan.File) bool { return !r.Target.Skip[file.Path] }), nil
+	return slices.DeleteFunc(all.Files, func(file scanplan.File) bool { return !r.target.Skip[file.Path] }), nil
 }
 
 // refuseRepeats fails if the change set has two changes for one stored row, and shows that row.

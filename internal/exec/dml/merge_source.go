@@ -18,7 +18,7 @@ func (m *merge) prepareSource(ctx context.Context) error {
 	if m.Source == "" {
 		return nil
 	}
-	q, err := m.Bind(ctx, m.With.String()+" FROM "+m.Source)
+	q, err := m.bind(ctx, m.With.String()+" FROM "+m.Source)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (m *merge) prepareSource(ctx context.Context) error {
 	if m.sourceColumns, err = m.Conn.Columns(ctx, q.SQL, m.Params); err != nil {
 		return err
 	}
-	if m.sourceAlias = aliases[0]; q.Tree.Bare && m.Debug == nil {
+	if m.sourceAlias = aliases[0]; q.Bare && m.Debug == nil {
 		return nil
 	}
 	items := []string{"*"}
@@ -47,7 +47,7 @@ func (m *merge) prepareSource(ctx context.Context) error {
 		return err
 	}
 	m.source = staged + " AS " + quote.Name(m.sourceAlias)
-	return m.Debug.Keep(ctx, m.Scope, m.table, "source", new("FROM "+staged))
+	return m.Debug.Keep(ctx, m.Planner, m.table, "source", new("FROM "+staged))
 }
 
 // standsAlone reports whether a query binds without the statement around it.
@@ -81,7 +81,7 @@ func (m *merge) narrow(ctx context.Context, relation string, keys []key) error {
 		return nil
 	}
 	bounds, err := m.boundKeys(ctx, m.With, relation, keys)
-	m.Scope.Target.Filter = scanplan.And(m.Scope.Target.Filter, bounds.filter)
+	m.target.Filter = scanplan.And(m.target.Filter, bounds.filter)
 	return err
 }
 
@@ -91,7 +91,7 @@ func (m *merge) boundBySubquery(ctx context.Context, conjunct *syntax.Conjunct) 
 	if conjunct.Subquery == "" || name == "" || m.Source != "" && m.sourceColumns == nil {
 		return nil
 	}
-	q, err := m.Bind(ctx, prefixed(m.With, conjunct.Subquery))
+	q, err := m.bind(ctx, prefixed(m.With, conjunct.Subquery))
 	if err != nil || !m.standsAlone(q) {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 const maxCoveringTuples = 1000
 
 // replace carries out the three overwrites. Each is a DELETE and an append in one change set.
-func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *catalog.Table, s *source, names []string) (change.Result, error) {
+func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *catalog.Table, s *rowSource, names []string) (change.Result, error) {
 	if insert.Overwrite && !table.Metadata.PartitionSpec().IsUnpartitioned() {
 		return change.Result{}, fault.Invalid.Errorf("table %s is partitioned, and engines differ on what INSERT OVERWRITE then replaces; "+
 			"write INSERT INTO … REPLACE WHERE condition, or REPLACE USING (columns)", table.Ident)
@@ -80,9 +80,9 @@ func onlyPartition(table *catalog.Table, condition string) string {
 // requireWithin guards rows by the condition of REPLACE WHERE. Without that, running the statement
 // a second time would not replace all that the first had added.
 func (r *Runner) requireWithin(ctx context.Context, table *catalog.Table, rows string, deletion syntax.Merge) (string, error) {
-	q, err := r.Prepare(ctx, prefixed(deletion.With, fmt.Sprintf(
+	q, err := r.prepare(ctx, prefixed(deletion.With, fmt.Sprintf(
 		"FROM %s AS %s WHERE CASE WHEN (%s) THEN true ELSE error('the source row ' || %s || ' is outside the condition of REPLACE WHERE') END",
-		r.Define(rows), quote.Name(deletion.Alias), deletion.On[0].SQL, rowText(table))))
+		r.Planner.Define(rows), quote.Name(deletion.Alias), deletion.On[0].SQL, rowText(table))))
 	if err != nil {
 		return "", err
 	}
@@ -95,7 +95,7 @@ func (r *Runner) replaceUsing(ctx context.Context, table *catalog.Table, rows st
 	if err != nil {
 		return "", escapes, err
 	}
-	staged, _, err := r.Stage(ctx, rows)
+	staged, _, err := r.Planner.Stage(ctx, rows)
 	if err != nil {
 		return "", escapes, err
 	}
@@ -107,7 +107,7 @@ func (r *Runner) replaceUsing(ctx context.Context, table *catalog.Table, rows st
 			Left: syntax.Name{deletion.Alias, field.Name}, Right: syntax.Name{source, field.Name},
 		})
 	}
-	escapes, err = r.otherTuples(ctx, staged, sameNames(table, names))
+	escapes, err = r.otherTuples(ctx, staged, sameNames(table.Schema, names))
 	return "FROM " + staged, escapes, err
 }
 

@@ -13,6 +13,9 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -24,10 +27,15 @@ type Runner struct {
 	// Appends and Commit are set if the statement is a transaction of its own, which it may then commit with others.
 	Appends *change.Appends
 	Commit  func() error
+	// Streaming reads the input as it arrives, even for a statement that could meet a conflict.
+	Streaming bool
+
+	// target is the table that the statement's queries know as bind.TargetName, once there is one.
+	target *source.Target
 }
 
-// source is the rows that a write takes in.
-type source struct {
+// rowSource is the rows that a write takes in.
+type rowSource struct {
 	// query is planned, and names its columns by types.Numbered.
 	query   string
 	columns []types.Column
@@ -42,8 +50,9 @@ type source struct {
 }
 
 // querySource plans a user's query, with the statement's leading WITH clause if it has one.
-func (r *Runner) querySource(ctx context.Context, with syntax.With, query string) (*source, error) {
-	q, err := r.Prepare(ctx, prefixed(with, query))
+func (r *Runner) querySource(ctx context.Context, with syntax.With, query string, options bind.Options) (*rowSource, error) {
+	options.Stream = options.Stream || r.Streaming
+	q, err := r.Planner.Prepare(ctx, prefixed(with, query), options)
 	if err != nil {
 		return nil, err
 	}
@@ -61,12 +70,11 @@ func (r *Runner) querySource(ctx context.Context, with syntax.With, query string
 	}
 	query = fmt.Sprintf("FROM (%s) AS source(%s)", q.SQL, quote.Names(names))
 	for i, column := range columns {
-		if r.Collated && column.Type.Kind == types.Varchar { // A stored value has no collation, so a key must not compare by one.
+		if r.Planner.Seen().Collated && column.Type.Kind == types.Varchar { // A stored value has no collation, so a key must not compare by one.
 			query = fmt.Sprintf("SELECT * REPLACE (decode(encode(%s)) AS %[1]s) FROM (%s)", quote.Name(names[i]), query)
 		}
 	}
-	small := q.Small()
-	return &source{query: query, columns: columns, stored: stored, rounding: r.Input == nil, small: small, given: small && q.YieldsOnlyGivenRows()}, nil
+	return &rowSource{query: query, columns: columns, stored: stored, rounding: r.Planner.Input() == nil, small: q.Small, given: q.Small && q.YieldsOnlyGivenRows()}, nil
 }
 
 func prefixed(with syntax.With, query string) string {
@@ -93,21 +101,21 @@ func (r *Runner) stageWith(ctx context.Context, with syntax.With) (syntax.With, 
 }
 
 // inputSource reads the statement's stream. Unless staged, it can be read only once.
-func (r *Runner) inputSource(ctx context.Context, staged bool) (_ *source, err error) {
-	s := &source{columns: r.Input.Columns, stored: r.Input.Columns, rounding: types.Exact, small: r.Input.Small(), given: r.Input.Small(), staged: staged}
+func (r *Runner) inputSource(ctx context.Context, staged bool) (_ *rowSource, err error) {
+	s := &rowSource{columns: r.Planner.Input().Columns, stored: r.Planner.Input().Columns, rounding: types.Exact, small: r.Planner.Input().Small(), given: r.Planner.Input().Small(), staged: staged}
 	if staged {
-		s.query, err = r.Input.Stage(ctx)
+		s.query, err = r.Planner.Input().Stage(ctx)
 	} else {
-		s.query = r.Input.Stream()
+		s.query = r.Planner.Input().Stream()
 	}
 	return s, err
 }
 
-func (s *source) column(i int) string { return quote.Name(types.Numbered(i)) }
+func (s *rowSource) column(i int) string { return quote.Name(types.Numbered(i)) }
 
 // rowsFor returns a query for the source's rows as the table's columns. Names says which column
 // each of the source's goes to. The others take their defaults.
-func (s *source) rowsFor(table *catalog.Table, names []string) (string, error) {
+func (s *rowSource) rowsFor(table *catalog.Table, names []string) (string, error) {
 	rows, err := types.Assign(s.query, s.columns, names, table.Schema.Fields(), s.rounding)
 	return rows, about(table, err)
 }
@@ -126,9 +134,22 @@ func about(table *catalog.Table, err error) error {
 	return fmt.Errorf("table %s: %w", table.Ident, err)
 }
 
+// aimAt makes a table the target of the statement's queries.
+func (r *Runner) aimAt(table *catalog.Table) {
+	r.target = &source.Target{Source: source.Iceberg{Env: r.Statement, Table: table}}
+}
+
+func (r *Runner) bind(ctx context.Context, query string) (*bind.Query, error) {
+	return r.Planner.Bind(ctx, query, bind.Options{Target: r.target})
+}
+
+func (r *Runner) prepare(ctx context.Context, query string) (*plan.Plan, error) {
+	return r.Planner.Prepare(ctx, query, bind.Options{Target: r.target})
+}
+
 // fetch runs generated SQL that holds a user's text or names a table, and returns its few rows.
 func (r *Runner) fetch(ctx context.Context, query string) ([][]sql.NullString, error) {
-	q, err := r.Prepare(ctx, query)
+	q, err := r.prepare(ctx, query)
 	if err != nil {
 		return nil, err
 	}
@@ -137,10 +158,10 @@ func (r *Runner) fetch(ctx context.Context, query string) ([][]sql.NullString, e
 
 // stage is fetch for many rows: it keeps them in a table, and returns that table's name.
 func (r *Runner) stage(ctx context.Context, query string) (string, error) {
-	q, err := r.Prepare(ctx, query)
+	q, err := r.prepare(ctx, query)
 	if err != nil {
 		return "", err
 	}
-	name, _, err := r.Stage(ctx, q.SQL)
+	name, _, err := r.Planner.Stage(ctx, q.SQL)
 	return name, err
 }

@@ -15,9 +15,10 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/parquet/footer"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
@@ -53,7 +54,7 @@ func (r *Runner) addFiles(ctx context.Context, args arguments) (_ []any, err err
 	if err := a.readFooters(ctx); err != nil {
 		return nil, err
 	}
-	if a.table, err = r.Writable(ctx, args.table); fault.KindOf(err) == fault.NotFound && !bind.HasSuffix(args.table[len(args.table)-1]) {
+	if a.table, err = r.Writable(ctx, args.table); fault.KindOf(err) == fault.NotFound && !resolve.HasSuffix(args.table[len(args.table)-1]) {
 		err = a.createTable(ctx, args.table)
 	}
 	if err != nil {
@@ -94,7 +95,7 @@ func (a *adoption) readFooters(ctx context.Context) error {
 	}
 	var holds storage.Holds
 	defer holds.Release()
-	paths, footers, err := a.Footers(ctx, &holds, listed)
+	paths, footers, err := a.Planner.External.Footers(ctx, &holds, listed)
 	if err != nil {
 		return fault.Invalid.Errorf("%w; to leave out other files, give a pattern such as DIR/**/*.parquet", err)
 	}
@@ -105,7 +106,7 @@ func (a *adoption) readFooters(ctx context.Context) error {
 		if seen[key] {
 			continue
 		}
-		columns, err := a.Conn.Columns(ctx, "FROM "+bind.ReadParquet(paths[i:i+1]), nil)
+		columns, err := a.Conn.Columns(ctx, "FROM "+duckdb.ReadParquet(paths[i:i+1]), nil)
 		if err != nil {
 			return misfit(file, err)
 		}
@@ -123,7 +124,7 @@ func (a *adoption) readRows(ctx context.Context) error {
 			files, layouts = append(files, storage.File{Location: file.path, Size: file.footer.Bytes}), append(layouts, file.layout)
 		}
 	}
-	if err := a.TryReading(ctx, files, layouts); err != nil {
+	if err := a.Planner.External.TryReading(ctx, files, layouts); err != nil {
 		return fmt.Errorf("nothing was added: %w", err)
 	}
 	return nil
@@ -147,14 +148,14 @@ func (a *adoption) createTable(ctx context.Context, name syntax.Name) error {
 		}
 		create.PartitionedBy = append(create.PartitionedBy, syntax.Term{Transform: "identity", Column: syntax.Name{key}})
 	}
-	d, err := ddl.Locate(ctx, a.Scope, create)
+	d, err := ddl.Locate(ctx, a.Planner, create)
 	if err != nil {
 		return err
 	}
 	d.Inferred = true
-	a.table, err = d.Define(ctx, a.Scope)
+	a.table, err = d.Define(ctx, a.Planner)
 	for i := 1; i < len(a.described) && err == nil; i++ {
-		a.table, err = ddl.Accommodate(ctx, a.Scope, a.table, a.described[i])
+		a.table, err = ddl.Accommodate(ctx, a.Planner, a.table, a.described[i])
 	}
 	return err
 }

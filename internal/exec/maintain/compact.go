@@ -11,7 +11,6 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
-	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/internal/table/datafile"
 	"github.com/flightlake/flightlake/scanplan"
@@ -109,7 +108,7 @@ func (r *Runner) compact(ctx context.Context, t *catalog.Table, filter scanplan.
 	r.Unsorted = false
 	start, added := 0, 0
 	for _, end := range slices.Compact(append(ends, len(chosen.Files))) {
-		result, err := r.Write(ctx, change.Set{Target: &bind.Target{Table: t}, Compact: append([]scanplan.File{}, chosen.Files[start:end]...)})
+		result, err := r.Write(ctx, change.Set{Table: t, Compact: append([]scanplan.File{}, chosen.Files[start:end]...)})
 		if err != nil {
 			return nil, err
 		}

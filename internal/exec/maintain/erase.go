@@ -16,7 +16,6 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
-	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/table/cleanup"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/internal/table/deletes"
@@ -162,7 +161,7 @@ func (e *erasure) rewrite(ctx context.Context) (files int, result change.Result,
 			chosen = append(chosen, file)
 		}
 	}
-	result, err = e.Write(ctx, change.Set{Target: &bind.Target{Table: e.table}, Compact: chosen, Erase: e.matches})
+	result, err = e.Write(ctx, change.Set{Table: e.table, Compact: chosen, Erase: e.matches})
 	if err == nil && result.SnapshotID != 0 {
 		e.own = []int64{result.SnapshotID}
 		err = e.hideEmptiedPartitions(ctx, chosen)

@@ -15,6 +15,8 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
@@ -87,19 +89,19 @@ func (e *erasure) filesOf(ctx context.Context, filter scanplan.Filter, wanted fu
 }
 
 // storedRows returns a FROM clause for the rows of all snapshots, deleted or not.
-func (e *erasure) storedRows(ctx context.Context, filter scanplan.Filter) (string, *bind.Target, error) {
+func (e *erasure) storedRows(ctx context.Context, filter scanplan.Filter) (string, *source.Target, error) {
 	files, err := e.filesOf(ctx, filter, func(*table.Snapshot) bool { return true })
 	if err != nil {
 		return "", nil, err
 	}
-	target := &bind.Target{Table: e.table}
-	rows, err := e.ReadWithout(ctx, target, files, map[string]*deletes.Positions{})
-	return "FROM " + e.Define(rows) + " AS " + quote.Name(e.table.Ident.Name), target, err
+	target := &source.Target{Source: source.Iceberg{Env: e.Statement, Table: e.table}}
+	rows, err := e.Planner.Scanner.ReadWithout(ctx, target, files, map[string]*deletes.Positions{})
+	return "FROM " + e.Planner.Define(rows) + " AS " + quote.Name(e.table.Ident.Name), target, err
 }
 
 // positions returns, by path, where the rows of a FROM clause over a target are.
-func (e *erasure) positions(ctx context.Context, from string, target *bind.Target) (map[string]*deletes.Positions, error) {
-	q, err := e.Prepare(ctx, fmt.Sprintf("SELECT %s, %s %s", types.FileColumn, types.PositionColumn, from))
+func (e *erasure) positions(ctx context.Context, from string, target *source.Target) (map[string]*deletes.Positions, error) {
+	q, err := e.Planner.Prepare(ctx, fmt.Sprintf("SELECT %s, %s %s", types.FileColumn, types.PositionColumn, from), bind.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +109,7 @@ func (e *erasure) positions(ctx context.Context, from string, target *bind.Targe
 	for i := range byFile {
 		byFile[i] = dv.NewRoaringPositionBitmap()
 	}
-	err = e.CollectPositions(ctx, q.SQL, byFile)
+	err = e.Planner.Scanner.CollectPositions(ctx, q.SQL, byFile)
 	for i, positions := range byFile {
 		if positions.Cardinality() > 0 {
 			found[target.Files[i].Path] = positions
@@ -119,7 +121,7 @@ func (e *erasure) positions(ctx context.Context, from string, target *bind.Targe
 // withSameKeys returns the files that have the key of a matching row, if the table has a key.
 func (e *erasure) withSameKeys(ctx context.Context, matching string) (map[string]*deletes.Positions, error) {
 	var options scd.Options
-	if err := bind.DefaultKeys(e.table, &options); err != nil || options.Keys == nil || len(e.matches) == 0 {
+	if err := resolve.DefaultKeys(e.table, &options); err != nil || options.Keys == nil || len(e.matches) == 0 {
 		return map[string]*deletes.Positions{}, err
 	}
 	parts := make([]string, len(options.Keys))

@@ -19,6 +19,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/cleanup"
 	"github.com/flightlake/flightlake/scanplan"
@@ -97,7 +98,7 @@ func (r *Runner) Call(ctx context.Context, call *syntax.Procedure) ([][]any, err
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", call.Name, err)
 	}
-	r.DryRun, r.Debug, r.Unguarded = args.values["dry_run"] == "true", nil, true
+	r.DryRun, r.Debug, r.Planner = args.values["dry_run"] == "true", nil, r.Planner.Unlimited()
 	row, err := p.run(r, ctx, args)
 	return [][]any{row}, err
 }
@@ -152,7 +153,7 @@ func (a arguments) instant(name string, fallback time.Time) time.Time {
 }
 
 func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Option) (args arguments, err error) {
-	if args.values, err = r.Arguments(ctx, slices.Concat(texts("table"), p.parameters), 1+p.required, given); err != nil {
+	if args.values, err = r.Planner.Arguments(ctx, slices.Concat(texts("table"), p.parameters), 1+p.required, given); err != nil {
 		return args, err
 	}
 	args.table, err = syntax.ParseName(r.Conn, args.values["table"])
@@ -161,19 +162,12 @@ func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Optio
 
 // filter returns what a condition, which may be "", lets the planner rule out.
 func (r *Runner) filter(ctx context.Context, t *catalog.Table, condition string) (scanplan.Filter, error) {
-	r.Target, r.NoPruning = &bind.Target{Table: t}, false // Here the filter is the user's choice of files.
 	condition, err := syntax.ParseCondition(r.Conn, cmp.Or(condition, "true"))
 	if err != nil {
 		return scanplan.Filter{}, err
 	}
-	q, err := r.Bind(ctx, fmt.Sprintf("SELECT 1 FROM %s AS %s WHERE (%s)", bind.TargetName, quote.Name(t.Ident.Name), condition))
-	if err != nil {
-		return scanplan.Filter{}, err
-	}
-	if err := q.Prune(ctx); err != nil {
-		return scanplan.Filter{}, q.RestoreError(err)
-	}
-	return q.TargetFilter(), nil
+	sql := fmt.Sprintf("SELECT 1 FROM %s AS %s WHERE (%s)", bind.TargetName, quote.Name(t.Ident.Name), condition)
+	return r.Planner.TargetFilter(ctx, sql, &source.Target{Source: source.Iceberg{Env: r.Statement, Table: t}})
 }
 
 // sorted returns a map's keys, as a list that is never NULL.

@@ -8,7 +8,7 @@ import (
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/table/commit"
 )
 
@@ -26,10 +26,10 @@ func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error)
 	if err != nil {
 		return nil, err
 	}
-	branch := bind.RefName(t, args.values["branch"])
-	to, err := bind.Ref(t, bind.RefName(t, args.values["to"]), "")
+	branch := resolve.RefName(t, args.values["branch"])
+	to, err := resolve.Ref(t, resolve.RefName(t, args.values["to"]), "")
 	if err == nil && branch != table.MainBranch {
-		_, err = bind.Ref(t, branch, table.BranchRef)
+		_, err = resolve.Ref(t, branch, table.BranchRef)
 	}
 	if err != nil {
 		return nil, err
@@ -48,11 +48,11 @@ func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error)
 }
 
 func checkHead(t *catalog.Table, id int64) error {
-	snapshot, err := bind.Snapshot(t, id)
+	snapshot, err := resolve.Snapshot(t, id)
 	if err != nil {
 		return err
 	}
-	return bind.CheckFit(t, snapshot)
+	return resolve.CheckFit(t, snapshot)
 }
 
 // moveBranch points the branch that a table is on at a snapshot, if check allows that at the commit too.

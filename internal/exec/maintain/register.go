@@ -11,7 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/sql/gate"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/storage"
@@ -24,14 +24,14 @@ func (r *Runner) register(ctx context.Context, args arguments) ([]any, error) {
 	if err := mayRegister(r.User); err != nil {
 		return nil, err
 	}
-	d, err := ddl.Locate(ctx, r.Scope, &syntax.CreateTable{Table: args.table})
+	d, err := ddl.Locate(ctx, r.Planner, &syntax.CreateTable{Table: args.table})
 	if err == nil && d.Ident.Schema == catalog.TempSchema {
 		err = fault.Invalid.Errorf("a registered table cannot be temporary")
 	}
 	if err != nil {
 		return nil, err
 	}
-	t, err := Register(ctx, r.Scope, d.Ident, args.values["location"])
+	t, err := Register(ctx, r.Planner, d.Ident, args.values["location"])
 	switch {
 	case err != nil:
 		return nil, err
@@ -46,54 +46,54 @@ func mayRegister(user auth.User) error { return user.Require(auth.Admin, "regist
 
 // Register adds to the transaction, under a name that is free, the table or view at a location: that
 // of its metadata file, or of its directory.
-func Register(ctx context.Context, scope *bind.Scope, ident catalog.Ident, location string) (*catalog.Table, error) {
-	if err := cmp.Or(mayRegister(scope.User), ddl.CheckName(ident.Name)); err != nil {
+func Register(ctx context.Context, planner *plan.Planner, ident catalog.Ident, location string) (*catalog.Table, error) {
+	if err := cmp.Or(mayRegister(planner.User), ddl.CheckName(ident.Name)); err != nil {
 		return nil, err
 	}
-	if !scope.Gate.Reaches(location) {
+	if !planner.Gate.Reaches(location) {
 		return nil, gate.NotAllowed(location)
 	}
 	if !storage.IsRemote(location) {
 		var err error
-		if location, err = scope.Store.Disk.LocalPath(location); err != nil {
+		if location, err = planner.Store.Disk.LocalPath(location); err != nil {
 			return nil, err
 		}
 	}
-	location, err := findMetadata(scope.Store, strings.TrimSuffix(location, "/"))
+	location, err := findMetadata(planner.Store, strings.TrimSuffix(location, "/"))
 	if err != nil {
 		return nil, err
 	}
-	t, err := catalog.Read(ctx, scope.Store, ident, storage.Location(location))
+	t, err := catalog.Read(ctx, planner.Store, ident, storage.Location(location))
 	if err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
-	if !scope.Gate.Reaches(t.Location()) {
+	if !planner.Gate.Reaches(t.Location()) {
 		return nil, fmt.Errorf("the table's location: %w", gate.NotAllowed(t.Location()))
 	}
-	if err := checkOriginal(scope, t); err != nil {
+	if err := checkOriginal(planner, t); err != nil {
 		return nil, err
 	}
-	if err := checkOnlyEntry(ctx, scope, t); err != nil {
+	if err := checkOnlyEntry(ctx, planner, t); err != nil {
 		return nil, err
 	}
-	if scope.Txn.Create(t); t.View != nil {
+	if planner.Txn.Create(t); t.View != nil {
 		return t, nil
 	}
 	// Better to learn now that the paths inside lead nowhere.
-	if _, err := scope.Txn.Planner().Manifests(ctx, t.Scan(scanplan.Filter{})); err != nil {
+	if _, err := planner.Txn.Planner().Manifests(ctx, t.Scan(scanplan.Filter{})); err != nil {
 		return nil, fault.Invalid.Errorf("table %s: %w; Iceberg's paths are fixed, so a table must stay where it was written", t.Ident, err)
 	}
 	return t, nil
 }
 
 // checkOriginal refuses a table whose files are another's, or are about to be deleted.
-func checkOriginal(scope *bind.Scope, t *catalog.Table) error {
+func checkOriginal(planner *plan.Planner, t *catalog.Table) error {
 	own := cleanup.Resolve(t.Version)
 	isUnder := func(dir string) bool { return dir != "" && localio.Within(own, cleanup.Resolve(dir)) }
 	if !isUnder(t.Location()) && !isUnder(t.Properties()["write.metadata.path"]) {
 		return fault.Invalid.Errorf("%s describes a table at %s, so it is a copy, which would read and write the original's files; register the original", t.Version, t.Location())
 	}
-	if _, purged := scope.Txn.Condemned(t)[own]; purged || scope.Txn.CleansUp() {
+	if _, purged := planner.Txn.Condemned(t)[own]; purged || planner.Txn.CleansUp() {
 		return fault.Invalid.Errorf("a purge or an expiry has yet to delete files, and they may be those of %s; commit it first", t.Version)
 	}
 	return nil
@@ -101,11 +101,11 @@ func checkOriginal(scope *bind.Scope, t *catalog.Table) error {
 
 // checkOnlyEntry refuses a second name for a table where commits under the first would not see it, and would in time
 // delete its metadata file.
-func checkOnlyEntry(ctx context.Context, scope *bind.Scope, t *catalog.Table) error {
-	if t.View != nil || cleanup.SeesSecondEntries(scope.Txn.Catalog()) {
+func checkOnlyEntry(ctx context.Context, planner *plan.Planner, t *catalog.Table) error {
+	if t.View != nil || cleanup.SeesSecondEntries(planner.Txn.Catalog()) {
 		return nil
 	}
-	others, err := cleanup.Others(ctx, scope.Txn.Glance(), t)
+	others, err := cleanup.Others(ctx, planner.Txn.Glance(), t)
 	if other, found := others[cleanup.Resolve(t.Location())]; found {
 		return fault.Invalid.Errorf("the catalog already has the table at %s, as %s; to give it another name, rename it", t.Location(), other)
 	}

@@ -106,7 +106,7 @@ func (r *Runner) Upkeep(ctx context.Context, upkeep *Upkeep) error {
 	if t == nil || t.Metadata == nil {
 		return err
 	}
-	r.Debug, r.Unguarded = nil, true
+	r.Debug, r.Planner = nil, r.Planner.Unlimited()
 	r.Txn.Yield()
 	switch level, _ := ddl.Upkeep(t.Properties()); {
 	case upkeep.Job == SweepMetadata:

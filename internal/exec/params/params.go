@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
@@ -22,16 +23,15 @@ const maxTrials = 2000
 var guesses = []string{"VARCHAR", "BIGINT", "DOUBLE", "TIMESTAMP"}
 
 type inference struct {
-	*bind.Scope
-	known  map[string]types.SQL
-	trials int
+	planner *plan.Planner
+	known   map[string]types.SQL
+	trials  int
 }
 
 // Infer returns the types that it can tell, by the parameters' names. A statement that is wrong is
 // no error here, since running it gives a better one.
-func Infer(ctx context.Context, scope *bind.Scope, statement any) map[string]types.SQL {
-	scope.Describing = true
-	in := &inference{Scope: scope, known: map[string]types.SQL{}}
+func Infer(ctx context.Context, planner *plan.Planner, statement any) map[string]types.SQL {
+	in := &inference{planner: planner, known: map[string]types.SQL{}}
 	in.statement(ctx, statement)
 	return in.known
 }
@@ -47,7 +47,7 @@ func (in *inference) query(ctx context.Context, sql string) {
 	if !strings.Contains(sql, "$") || in.trials > maxTrials {
 		return
 	}
-	q, err := in.Bind(ctx, sql)
+	q, err := in.planner.Bind(ctx, sql, bind.Options{})
 	if err != nil {
 		return
 	}
@@ -94,7 +94,7 @@ func (in *inference) try(sql string, unknown func(syntax.ParameterUse) string) (
 		return nil
 	}
 	var names []string
-	sql, err := syntax.ReplaceParameters(in.Conn, sql, func(use syntax.ParameterUse) string {
+	sql, err := syntax.ReplaceParameters(in.planner.Conn, sql, func(use syntax.ParameterUse) string {
 		if t, ok := in.known[use.Name]; ok {
 			return types.Cast("NULL", t)
 		}
@@ -104,7 +104,7 @@ func (in *inference) try(sql string, unknown func(syntax.ParameterUse) string) (
 	if err != nil || names == nil {
 		return nil
 	}
-	_, found, _ := in.Conn.Describe(sql) // A form that does not bind tells nothing.
+	_, found, _ := in.planner.Conn.Describe(sql) // A form that does not bind tells nothing.
 	for _, parameter := range found {
 		in.note(parameter.Name, parameter.Type)
 	}

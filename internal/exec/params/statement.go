@@ -68,7 +68,7 @@ type target struct {
 func (in *inference) target(ctx context.Context, named syntax.Target) *target {
 	t := &target{inference: in, with: named.With.String() + " "}
 	t.from = named.Table.SQL() + " AS " + quote.Name(cmp.Or(named.Alias, named.Table[len(named.Table)-1]))
-	if source, err := in.Source(ctx, named.Table); err == nil && source.Table != nil {
+	if source, err := in.planner.Lookup(ctx, named.Table); err == nil && source.Table != nil {
 		t.fields = source.Table.Schema.Fields()
 	}
 	return t
@@ -113,7 +113,7 @@ func (t *target) column(columns []syntax.Name, i int) syntax.Name {
 
 // source is a query whose columns go to the table's by name, or else as position says.
 func (t *target) source(ctx context.Context, sql string, position func(int) syntax.Name) {
-	outputs, _ := syntax.Outputs(ctx, t.Conn, sql) // Then there are none.
+	outputs, _ := syntax.Outputs(ctx, t.planner.Conn, sql) // Then there are none.
 	for i, output := range outputs {
 		column := syntax.Name{output.Name}
 		if position != nil {

@@ -7,57 +7,58 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 )
 
 // arrowProjection returns what a query that is about to run needs for its values to reach Arrow exactly.
-func arrowProjection(ctx context.Context, scope *bind.Scope, q *bind.Query) (bind.Projection, error) {
-	if q.Tree.OnlyColumns { // The simplest queries are spared one more binding.
+func arrowProjection(ctx context.Context, planner *plan.Planner, q *bind.Query) (projection, error) {
+	if q.OnlyColumns { // The simplest queries are spared one more binding.
 		return nil, nil
 	}
-	described, _, err := scope.Conn.Describe(q.SQL)
-	if err != nil && len(scope.Params) == 0 {
+	described, _, err := planner.Conn.Describe(q.SQL)
+	if err != nil && len(planner.Params) == 0 {
 		return nil, err
 	}
-	return describedProjection(ctx, scope, q, described)
+	return describedProjection(ctx, planner, q, described)
 }
 
 // describedProjection is arrowProjection, given the columns that binding without the parameters' values found, if any.
-func describedProjection(ctx context.Context, scope *bind.Scope, q *bind.Query, described []types.Column) (bind.Projection, error) {
-	if q.Tree.OnlyColumns {
+func describedProjection(ctx context.Context, planner *plan.Planner, q *bind.Query, described []types.Column) (projection, error) {
+	if q.OnlyColumns {
 		return nil, nil
 	}
 	resolved := len(described) > 0 && described[0].Type.Kind != types.Unresolved
 	if resolved {
-		projection, err := q.ForArrow(ctx, described)
-		if projection == nil || len(scope.Params) == 0 {
-			return projection, err
+		needed, err := forArrow(ctx, q, described)
+		if needed == nil || len(planner.Params) == 0 {
+			return needed, err
 		}
 	}
 	// The values decide the types: sum(n) * ? is a HUGEINT for one, and a DOUBLE for another.
-	columns, err := scope.Conn.Columns(ctx, q.SQL, scope.Params)
+	columns, err := planner.Conn.Columns(ctx, q.SQL, planner.Params)
 	if err != nil {
 		return nil, err
 	}
-	names, err := resultNames(ctx, scope, q, types.Names(columns))
+	names, err := resultNames(ctx, planner, q, types.Names(columns))
 	if err != nil {
 		return nil, err
 	}
 	for i, name := range names {
 		columns[i].Name = name
 	}
-	return q.ForArrow(ctx, columns)
+	return forArrow(ctx, q, columns)
 }
 
 // numberedName matches a name that a subquery may have made from a repeated one.
 var numberedName = regexp.MustCompile(`_\d+$`)
 
 // resultNames returns the names of a query's columns, given those that they have in a subquery, where none is repeated.
-func resultNames(ctx context.Context, scope *bind.Scope, q *bind.Query, distinct []string) ([]string, error) {
+func resultNames(ctx context.Context, planner *plan.Planner, q *bind.Query, distinct []string) ([]string, error) {
 	if !slices.ContainsFunc(distinct, numberedName.MatchString) {
 		return distinct, nil
 	}
-	rows, err := scope.Conn.Strings(ctx, "DESCRIBE ("+q.SQL+"\n)", scope.Params)
+	rows, err := planner.Conn.Strings(ctx, "DESCRIBE ("+q.SQL+"\n)", planner.Params)
 	if err != nil || len(rows) != len(distinct) {
 		return distinct, err
 	}
@@ -70,8 +71,8 @@ func resultNames(ctx context.Context, scope *bind.Scope, q *bind.Query, distinct
 
 // parquetProjection returns what a query needs for its values to reach a Parquet file exactly.
 // Left to itself, DuckDB writes a HUGEINT as a DOUBLE.
-func parquetProjection(ctx context.Context, scope *bind.Scope, q *bind.Query) (bind.Projection, error) {
-	columns, err := scope.Conn.Columns(ctx, q.SQL, scope.Params)
+func parquetProjection(ctx context.Context, planner *plan.Planner, q *bind.Query) (projection, error) {
+	columns, err := planner.Conn.Columns(ctx, q.SQL, planner.Params)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func parquetProjection(ctx context.Context, scope *bind.Scope, q *bind.Query) (b
 	if err != nil {
 		return nil, err
 	}
-	items, needed := make(bind.Projection, len(columns)), false
+	items, needed := make(projection, len(columns)), false
 	for i, column := range stored {
 		item := quote.Name(types.Numbered(i))
 		if column.Type.Text != columns[i].Type.Text {

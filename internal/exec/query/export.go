@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/storage"
@@ -21,30 +22,30 @@ func writesParquet(export *syntax.Export) bool {
 }
 
 // Export carries out COPY … TO, and returns the number of rows written.
-func Export(ctx context.Context, scope *bind.Scope, export *syntax.Export) (int64, error) {
-	path, err := scope.Gate.CheckExport(scope.User, export)
+func Export(ctx context.Context, planner *plan.Planner, export *syntax.Export) (int64, error) {
+	path, err := planner.Gate.CheckExport(planner.User, export)
 	if err != nil {
 		return 0, err
 	}
 	if storage.IsRemote(path) {
-		return exportObjects(ctx, scope, export, path)
+		return exportObjects(ctx, planner, export, path)
 	}
-	return exportTo(ctx, scope, export, path)
+	return exportTo(ctx, planner, export, path)
 }
 
 // exportTo writes to a local path.
-func exportTo(ctx context.Context, scope *bind.Scope, export *syntax.Export, path string) (int64, error) {
-	q, err := scope.Prepare(ctx, export.Query)
+func exportTo(ctx context.Context, planner *plan.Planner, export *syntax.Export, path string) (int64, error) {
+	q, err := planner.Prepare(ctx, export.Query, bind.Options{})
 	if err != nil {
 		return 0, err
 	}
-	var exact bind.Projection
+	var exact projection
 	if writesParquet(export) {
-		if exact, err = parquetProjection(ctx, scope, q); err != nil {
+		if exact, err = parquetProjection(ctx, planner, q.Query); err != nil {
 			return 0, q.RestoreError(err)
 		}
 	}
-	sql := fmt.Sprintf("COPY (%s) TO %s", exact.Over(q.SQL), quote.Text(path))
+	sql := fmt.Sprintf("COPY (%s) TO %s", exact.over(q.SQL), quote.Text(path))
 	if export.Options != nil {
 		options := make([]string, len(export.Options))
 		for i, option := range export.Options {
@@ -52,7 +53,7 @@ func exportTo(ctx context.Context, scope *bind.Scope, export *syntax.Export, pat
 		}
 		sql += " (" + strings.Join(options, ", ") + ")"
 	}
-	rows, err := scope.Conn.Exec(ctx, sql, scope.Params)
+	rows, err := planner.Conn.Exec(ctx, sql, planner.Params)
 	if err != nil {
 		return 0, q.RestoreError(err)
 	}

@@ -6,38 +6,39 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-func list(ctx context.Context, scope *bind.Scope, statement any) (inspect.Listing, error) {
+func list(ctx context.Context, planner *plan.Planner, statement any) (inspect.Listing, error) {
 	switch statement := statement.(type) {
 	case *syntax.ExplainScan:
-		return explainScan(ctx, scope, statement.SQL)
+		return explainScan(ctx, planner, statement.SQL)
 	case *syntax.ExplainSQL:
-		q, err := scope.Bind(ctx, statement.SQL)
+		q, err := planner.Bind(ctx, statement.SQL, bind.Options{})
 		if err != nil {
 			return inspect.Listing{}, err
 		}
 		return inspect.Listing{Columns: sqlColumns, Rows: [][]any{{q.Expanded}}}, nil
 	case *syntax.ShowTables:
-		return showTables(ctx, scope, statement)
+		return showTables(ctx, planner, statement)
 	case *syntax.DescribeTable:
-		return describeTable(ctx, scope, statement.Table)
+		return describeTable(ctx, planner, statement.Table)
 	case *syntax.ShowCreate:
-		table, err := scope.Resolve(ctx, statement.Table)
+		table, err := planner.Resolve(ctx, statement.Table)
 		if err != nil {
 			return inspect.Listing{}, err
 		}
 		return inspect.Listing{Columns: sqlColumns, Rows: [][]any{{inspect.Definition(table)}}}, nil
 	}
-	return showSchemas(ctx, scope)
+	return showSchemas(ctx, planner)
 }
 
-func showSchemas(ctx context.Context, scope *bind.Scope) (inspect.Listing, error) {
+func showSchemas(ctx context.Context, planner *plan.Planner) (inspect.Listing, error) {
 	listing := inspect.Listing{Columns: inspect.Texts("name")}
-	schemas, err := scope.Schemas(ctx)
+	schemas, err := planner.Schemas(ctx)
 	for _, schema := range schemas {
 		listing.Rows = append(listing.Rows, []any{schema})
 	}
@@ -49,44 +50,43 @@ var sqlColumns = inspect.Texts("sql")
 var scanColumns = slices.Concat(inspect.Texts("table_name"), inspect.Numbers("snapshot_id"), inspect.Texts("filter"),
 	inspect.Numbers("manifests_total", "manifests_read", "files_total", "files_scanned", "bytes_scanned"))
 
-func explainScan(ctx context.Context, scope *bind.Scope, sql string) (inspect.Listing, error) {
+func explainScan(ctx context.Context, planner *plan.Planner, sql string) (inspect.Listing, error) {
 	listing := inspect.Listing{Columns: scanColumns}
-	q, err := scope.Bind(ctx, sql)
+	q, err := planner.Bind(ctx, sql, bind.Options{})
 	if err != nil {
 		return listing, err
 	}
-	scope.Explaining = true
-	if err := q.PruneForClient(ctx); err != nil {
+	planned, err := planner.Plan(ctx, q, plan.ForExplainScan)
+	if err != nil {
 		return listing, q.RestoreError(err)
 	}
-	for _, scan := range q.Scans {
+	for _, set := range planned.Files {
 		var snapshotID any
-		if snapshot := scan.Table.Head(); snapshot != nil {
-			snapshotID = snapshot.SnapshotID
+		if version := set.Source.Version(); version != nil {
+			snapshotID = version.ID
 		}
-		plan := scan.Plan
 		listing.Rows = append(listing.Rows, []any{
-			scan.Table.Ident.String(), snapshotID, scan.Filter.Describe(scan.Table.Schema),
-			plan.ManifestsTotal, plan.ManifestsRead, plan.FilesTotal, len(plan.Files), plan.Bytes(),
+			set.Source.Name().String(), snapshotID, set.Filter.Describe(set.Source.Schema()),
+			set.ManifestsTotal, set.ManifestsRead, set.FilesTotal, len(set.Files), set.Bytes(),
 		})
 	}
 	return listing, nil
 }
 
-func showTables(ctx context.Context, scope *bind.Scope, show *syntax.ShowTables) (listing inspect.Listing, err error) {
+func showTables(ctx context.Context, planner *plan.Planner, show *syntax.ShowTables) (listing inspect.Listing, err error) {
 	listing.Columns = inspect.Texts("name")
-	schemas := scope.Visible([]string{scope.Schema, catalog.TempSchema})
+	schemas := planner.Visible([]string{planner.Schema, catalog.TempSchema})
 	if show.All {
 		listing.Columns = inspect.Texts("schema", "name")
-		schemas, err = scope.Schemas(ctx)
+		schemas, err = planner.Schemas(ctx)
 		schemas = append(schemas, catalog.TempSchema)
 	} else if show.Schema != nil {
 		schemas = make([]string, 1)
-		schemas[0], err = scope.ResolveSchema(ctx, show.Schema)
+		schemas[0], err = planner.ResolveSchema(ctx, show.Schema)
 	}
-	list := scope.Txn.Tables
+	list := planner.Txn.Tables
 	if show.OnlyViews {
-		list = scope.Txn.Views
+		list = planner.Txn.Views
 	}
 	for i := 0; i < len(schemas) && err == nil; i++ {
 		var names []string
@@ -100,14 +100,14 @@ func showTables(ctx context.Context, scope *bind.Scope, show *syntax.ShowTables)
 }
 
 // describeTable has the columns of DuckDB's own DESCRIBE. A comment goes under extra.
-func describeTable(ctx context.Context, scope *bind.Scope, name syntax.Name) (inspect.Listing, error) {
+func describeTable(ctx context.Context, planner *plan.Planner, name syntax.Name) (inspect.Listing, error) {
 	listing := inspect.Listing{Columns: inspect.Texts("column_name", "column_type", "null", "key", "default", "extra")}
-	source, err := scope.Source(ctx, name)
+	source, err := planner.Lookup(ctx, name)
 	if err != nil {
 		return listing, err
 	}
 	if source.Table == nil || source.Table.View != nil {
-		columns, err := ColumnsOf(ctx, scope, name)
+		columns, err := ColumnsOf(ctx, planner, name)
 		for _, column := range columns {
 			listing.Rows = append(listing.Rows, []any{column.Name, column.Type.Text, "YES", nil, nil, nil})
 		}
@@ -128,10 +128,10 @@ func describeTable(ctx context.Context, scope *bind.Scope, name syntax.Name) (in
 }
 
 // ColumnsOf returns the columns that a query on a name has now. Those of a view follow its tables.
-func ColumnsOf(ctx context.Context, scope *bind.Scope, name syntax.Name) ([]types.Column, error) {
-	q, err := scope.Bind(ctx, "FROM "+name.SQL())
+func ColumnsOf(ctx context.Context, planner *plan.Planner, name syntax.Name) ([]types.Column, error) {
+	q, err := planner.Bind(ctx, "FROM "+name.SQL(), bind.Options{})
 	if err != nil {
 		return nil, err
 	}
-	return scope.Conn.Columns(ctx, q.SQL, nil)
+	return planner.Conn.Columns(ctx, q.SQL, nil)
 }

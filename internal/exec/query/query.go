@@ -10,6 +10,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
@@ -24,47 +25,56 @@ func Handles(statement any) bool {
 	return false
 }
 
-// Run starts a statement. Once it returns, the rows no longer depend on the scope's transaction.
-func Run(ctx context.Context, scope *bind.Scope, statement any) (array.RecordReader, error) {
+// Run starts a statement. Once it returns, the rows no longer depend on the planner's transaction.
+func Run(ctx context.Context, planner *plan.Planner, statement any) (array.RecordReader, error) {
 	query, ok := statement.(*syntax.Query)
 	if !ok {
-		listing, err := list(ctx, scope, statement)
+		listing, err := list(ctx, planner, statement)
 		if err != nil {
 			return nil, err
 		}
-		return scope.Conn.Query(ctx, listing.SQL(), nil)
+		return planner.Conn.Query(ctx, listing.SQL(), nil)
 	}
-	q, err := scope.Bind(ctx, query.SQL)
+	q, err := planner.Bind(ctx, query.SQL, bind.Options{})
 	if err != nil {
 		return nil, err
 	}
-	scope.Explaining = query.Explain == "EXPLAIN"
-	var steps *bind.Steps
-	var exact bind.Projection
-	if query.Explain != "" {
-		err = q.Plan(ctx)
-	} else if exact, err = arrowProjection(ctx, scope, q); err == nil {
-		steps, err = q.PlanInSteps(ctx)
+	return run(ctx, planner, q, query.Explain)
+}
+
+// run plans and starts a bound query. Explain is as in syntax.Query.
+func run(ctx context.Context, planner *plan.Planner, q *bind.Query, explain string) (_ array.RecordReader, err error) {
+	var exact projection
+	purpose := plan.ForStatement
+	switch explain {
+	case "EXPLAIN":
+		purpose = plan.ForExplain
+	case "":
+		purpose = plan.ForClient
+		if exact, err = arrowProjection(ctx, planner, q); err != nil {
+			return nil, q.RestoreError(err)
+		}
 	}
+	planned, err := planner.Plan(ctx, q, purpose)
 	if err == nil {
-		err = q.AllowRewrites(ctx)
+		err = planned.AllowRewrites(ctx)
 	}
 	if err != nil {
 		return nil, q.RestoreError(err)
 	}
 	start := func(sql string) (array.RecordReader, error) {
-		rows, err := scope.Conn.QueryBounded(ctx, exact.Over(sql), scope.Params, query.Explain == "" && q.MayBeWide())
+		rows, err := planner.Conn.QueryBounded(ctx, exact.over(sql), planner.Params, explain == "" && q.MayBeWide())
 		if err != nil {
 			return nil, q.RestoreError(err)
 		}
-		rows.Rename(q.ColumnName)
+		rows.Rename(planned.ColumnName)
 		return rows, nil
 	}
-	if steps == nil {
-		return start(query.Explain + " " + q.SQL)
+	if planned.Steps == nil {
+		return start(explain + " " + planned.SQL)
 	}
-	return Chain(steps.Offset, func(seen int64) (array.RecordReader, error) {
-		sql, err := steps.Next(ctx, seen)
+	return Chain(planned.Steps.Offset, func(seen int64) (array.RecordReader, error) {
+		sql, err := planned.Steps.Next(ctx, seen)
 		if sql == "" || err != nil {
 			return nil, err
 		}
@@ -73,10 +83,9 @@ func Run(ctx context.Context, scope *bind.Scope, statement any) (array.RecordRea
 }
 
 // Describe returns a statement's columns. It reads no data, except to find those of a PIVOT. The
-// scope's parameters may all be NULL.
-func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Schema, error) {
+// statement's parameters may all be NULL.
+func Describe(ctx context.Context, planner *plan.Planner, statement any) (*arrow.Schema, error) {
 	var sql string
-	scope.Describing = true
 	switch statement := statement.(type) {
 	case *syntax.Query:
 		if sql = statement.SQL; statement.Explain != "" {
@@ -87,38 +96,38 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 	case *syntax.ExplainSQL:
 		sql = inspect.Listing{Columns: sqlColumns}.SQL()
 	default:
-		listing, err := list(ctx, scope, statement)
+		listing, err := list(ctx, planner, statement)
 		if err != nil {
 			return nil, err
 		}
 		sql = inspect.Listing{Columns: listing.Columns}.SQL()
 	}
-	q, err := scope.Bind(ctx, sql)
+	q, err := planner.Bind(ctx, sql, bind.Options{})
 	if err != nil {
 		return nil, err
 	}
-	columns, _, err := scope.Conn.Describe(q.SQL)
+	columns, _, err := planner.Conn.Describe(q.SQL)
 	if err != nil {
 		return nil, q.RestoreError(err)
 	}
-	exact, err := describedProjection(ctx, scope, q, columns)
+	exact, err := describedProjection(ctx, planner, q, columns)
 	if err != nil {
 		return nil, q.RestoreError(err)
 	}
 	// Binding has given DuckDB's types. Their Arrow form takes a query, unless the same ones have come up before.
-	key := scope.TimeZone + strings.Join(exact, ",")
+	key := planner.TimeZone + strings.Join(exact, ",")
 	for _, column := range columns {
 		key += "\x00" + column.Type.Text
 	}
-	settled := len(scope.Params) == 0 && columns[0].Type.Kind != types.Unresolved
-	if known, ok := scope.ArrowSchemas.Get(key); ok && settled {
+	settled := len(planner.Params) == 0 && columns[0].Type.Kind != types.Unresolved
+	if known, ok := planner.ArrowSchemas.Get(key); ok && settled {
 		fields := known.Fields()
 		for i := range fields {
 			fields[i].Name = q.Restore(columns[i].Name)
 		}
 		return arrow.NewSchema(fields, nil), nil
 	}
-	rows, err := scope.Conn.Query(ctx, "FROM ("+exact.Over(q.SQL)+") LIMIT 0", scope.Params)
+	rows, err := planner.Conn.Query(ctx, "FROM ("+exact.over(q.SQL)+") LIMIT 0", planner.Params)
 	if err != nil {
 		return nil, q.RestoreError(err)
 	}
@@ -130,7 +139,7 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 		for i, field := range fields {
 			names[i] = field.Name
 		}
-		if names, err = resultNames(ctx, scope, q, names); err != nil {
+		if names, err = resultNames(ctx, planner, q, names); err != nil {
 			return nil, q.RestoreError(err)
 		}
 	}
@@ -139,7 +148,7 @@ func Describe(ctx context.Context, scope *bind.Scope, statement any) (*arrow.Sch
 	}
 	schema := arrow.NewSchema(fields, nil)
 	if settled && len(columns) == len(fields) {
-		scope.ArrowSchemas.Add(key, schema, int64(256*len(columns)+8*len(key)))
+		planner.ArrowSchemas.Add(key, schema, int64(256*len(columns)+8*len(key)))
 	}
 	return schema, nil
 }

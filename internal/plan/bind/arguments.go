@@ -15,7 +15,11 @@ import (
 
 // Arguments evaluates those of a call, whose first few parameters are required. It returns the
 // values by name, as text. An instant is in microseconds.
-func (s *Scope) Arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Option) (map[string]string, error) {
+func (b *Binder) Arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Option) (map[string]string, error) {
+	return b.top(Options{}).arguments(ctx, parameters, required, given)
+}
+
+func (b *binding) arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Option) (map[string]string, error) {
 	names, args := types.Names(parameters), map[string]string{}
 	for i, argument := range given {
 		if argument.Name != "" {
@@ -31,7 +35,7 @@ func (s *Scope) Arguments(ctx context.Context, parameters []types.Column, requir
 		if parameters[i].Type.Text == "TIMESTAMPTZ" {
 			expr = "epoch_us(" + expr + ")"
 		}
-		values, err := s.Values(ctx, expr)
+		values, err := b.values(ctx, expr)
 		if err != nil {
 			return nil, fmt.Errorf("%s must be a %s (a text needs single quotes): %w", names[i], parameters[i].Type.Text, err)
 		}
@@ -49,18 +53,22 @@ func (s *Scope) Arguments(ctx context.Context, parameters []types.Column, requir
 }
 
 // Values evaluates expressions that hold a user's text, and returns each as text.
-func (s *Scope) Values(ctx context.Context, expressions ...string) ([]sql.NullString, error) {
-	q, err := s.Bind(ctx, "SELECT "+strings.Join(expressions, ", "))
+func (b *Binder) Values(ctx context.Context, expressions ...string) ([]sql.NullString, error) {
+	return b.top(Options{}).values(ctx, expressions...)
+}
+
+func (b *binding) values(ctx context.Context, expressions ...string) ([]sql.NullString, error) {
+	q, err := b.bindPart(ctx, "SELECT "+strings.Join(expressions, ", "))
 	if err == nil && len(q.Tree.Tables)+len(q.Tree.Calls) > 0 {
 		err = mayRead(ctx)
 	}
 	if err == nil {
-		err = q.Plan(ctx)
+		err = b.planner.Open(ctx, q)
 	}
 	if err != nil {
 		return nil, err
 	}
-	rows, err := s.Conn.Strings(ctx, q.SQL+" LIMIT 2", s.Params)
+	rows, err := b.Conn.Strings(ctx, q.SQL+" LIMIT 2", b.Params)
 	if err == nil && len(rows) != 1 {
 		err = fault.Invalid.Errorf("expected a single value")
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/gate"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/delta"
@@ -17,21 +18,9 @@ import (
 
 var deltaParameters = []types.Column{{Name: "version", Type: types.Of(iceberg.Int64Type{})}}
 
-// DeltaReads has, by location, the latest version of each Delta table as a statement first read it.
-type DeltaReads map[string]*delta.Snapshot
-
-// DeltaReads returns the statement's, which its views share.
-func (s *Scope) DeltaReads() DeltaReads {
-	if s.deltaReads == nil {
-		s.deltaReads = DeltaReads{}
-	}
-	return s.deltaReads
-}
-
-// DeltaAt returns the place of a Delta table, at a location that the gate has allowed.
-func (s *Scope) DeltaAt(location string) delta.Table {
-	return delta.Table{Location: location, Store: s.Store, Permit: s.Gate.CheckDeltaFile, Cache: s.deltaLogs}
-}
+// DeltaReads has, by location, the latest version of each Delta table as the statement first read it.
+// Whoever commits to one deletes its entry.
+func (b *Binder) DeltaReads() map[string]*delta.Snapshot { return b.deltaReads }
 
 // bindDeltaScans puts a scan in the place of each call of delta_scan.
 func (q *Query) bindDeltaScans(ctx context.Context) (edits []syntax.Edit, _ error) {
@@ -39,16 +28,12 @@ func (q *Query) bindDeltaScans(ctx context.Context) (edits []syntax.Edit, _ erro
 		if call.Name != gate.DeltaScan {
 			continue
 		}
-		snapshot, err := q.scope.openDelta(ctx, call)
+		snapshot, err := q.binding.openDelta(ctx, call)
 		if err != nil {
 			return nil, err
 		}
-		table, err := DeltaTable(snapshot)
-		if err != nil {
-			return nil, err
-		}
-		relation := q.scope.Conn.NewRelation(call.Name)
-		if err := q.addScan(relation, table, nil); err != nil {
+		relation := q.binding.Conn.NewRelation(call.Name)
+		if err := q.addScan(relation, source.Delta(snapshot), nil); err != nil {
 			return nil, err
 		}
 		edits = append(edits, syntax.Edit{Start: call.Start, End: call.End, Text: relation.Name()})
@@ -56,36 +41,36 @@ func (q *Query) bindDeltaScans(ctx context.Context) (edits []syntax.Edit, _ erro
 	return edits, nil
 }
 
-func (s *Scope) openDelta(ctx context.Context, call syntax.Call) (*delta.Snapshot, error) {
+func (b *binding) openDelta(ctx context.Context, call syntax.Call) (*delta.Snapshot, error) {
 	if len(call.Paths) != 1 || len(call.Arguments) == 0 || call.Arguments[0].Name != "" {
 		return nil, fault.Invalid.Errorf("write delta_scan('path') or delta_scan('path', version => n), with the path of one table written out")
 	}
-	location, err := s.Gate.CheckDeltaRead(s.User, call.Paths[0])
+	location, err := b.Gate.CheckDeltaRead(b.User, call.Paths[0])
 	if err != nil {
 		return nil, err
 	}
-	version, err := s.deltaVersion(ctx, call.Arguments[1:])
+	version, err := b.deltaVersion(ctx, call.Arguments[1:])
 	if err != nil {
 		return nil, fmt.Errorf("delta_scan: %w", err)
 	}
-	if read := s.DeltaReads()[location]; read != nil && version == delta.Latest {
+	if read := b.deltaReads[location]; read != nil && version == delta.Latest {
 		return read, nil
 	}
-	snapshot, err := s.DeltaAt(location).Open(ctx, version)
+	snapshot, err := source.DeltaAt(b.Statement, location).Open(ctx, version)
 	if err != nil {
-		return nil, fmt.Errorf("table %s: %w", DeltaName(location), err)
+		return nil, fmt.Errorf("table %s: %w", source.DeltaName(location), err)
 	}
 	if version == delta.Latest {
-		s.DeltaReads()[location] = snapshot
+		b.deltaReads[location] = snapshot
 	}
 	return snapshot, nil
 }
 
-func (s *Scope) deltaVersion(ctx context.Context, given []syntax.Option) (int64, error) {
-	if len(given) == 0 || s.Describing && slices.ContainsFunc(given, func(o syntax.Option) bool { return syntax.HasParameters(s.Conn, o.Value) }) {
+func (b *binding) deltaVersion(ctx context.Context, given []syntax.Option) (int64, error) {
+	if len(given) == 0 || b.describing && slices.ContainsFunc(given, func(o syntax.Option) bool { return syntax.HasParameters(b.Conn, o.Value) }) {
 		return delta.Latest, nil
 	}
-	arguments, err := s.Arguments(ctx, deltaParameters, 1, given)
+	arguments, err := b.arguments(ctx, deltaParameters, 1, given)
 	if err != nil {
 		return 0, err
 	}

@@ -17,12 +17,12 @@ import (
 const maxTransforms = 200
 
 // expand writes out a query's transforms and the values of its PIVOTs, and returns the new text with its tree.
-func (s *Scope) expand(ctx context.Context, sql string) (string, *syntax.Tree, error) {
+func (b *binding) expand(ctx context.Context, sql string) (string, *syntax.Tree, error) {
 	for {
-		tree, err := s.Trees.Parse(ctx, s.Conn, sql)
+		tree, err := b.Trees.Parse(ctx, b.Conn, sql)
 		switch {
 		case errors.Is(err, syntax.ErrOpenPivot):
-			sql, err = s.listPivot(ctx, sql)
+			sql, err = b.listPivot(ctx, sql)
 		case err == nil:
 			calls := slices.DeleteFunc(slices.Clone(tree.Calls), func(call syntax.Call) bool { return !transform.Is(call.Name) })
 			if len(calls) == 0 {
@@ -33,7 +33,7 @@ func (s *Scope) expand(ctx context.Context, sql string) (string, *syntax.Tree, e
 			}
 			// The first to end has none left in what it can read.
 			call := slices.MinFunc(calls, func(a, b syntax.Call) int { return a.End - b.End })
-			if sql, err = s.expandCall(ctx, sql, call); err != nil {
+			if sql, err = b.expandCall(ctx, sql, call); err != nil {
 				err = fmt.Errorf("%s: %w", call.Name, err)
 			}
 		}
@@ -43,22 +43,21 @@ func (s *Scope) expand(ctx context.Context, sql string) (string, *syntax.Tree, e
 	}
 }
 
-func (s *Scope) expandCall(ctx context.Context, sql string, call syntax.Call) (string, error) {
+func (b *binding) expandCall(ctx context.Context, sql string, call syntax.Call) (string, error) {
 	if call.End == 0 {
-		return "", errUnreadableCall(call)
+		return "", call.ErrUnreadable()
 	}
 	replace := func(text string) string {
 		return syntax.Splice(sql, []syntax.Edit{{Start: call.Start, End: call.End, Text: text}})
 	}
-	if nested := s.nestCalls(call); nested != "" {
+	if nested := b.nestCalls(call); nested != "" {
 		return replace(nested), nil
 	}
-	place, err := syntax.PlaceOf(s.Conn, sql, call.Start)
+	place, err := syntax.PlaceOf(b.Conn, sql, call.Start)
 	if err != nil {
 		return "", err
 	}
-	s.Streaming = false // The input is described before it is read.
-	env := &surroundings{s, ctx, place}
+	env := &transformEnv{b, ctx, place}
 	result, err := transform.Expand(env, call.Name, call.Arguments)
 	if err == nil {
 		_, err = env.Columns(result.Query)
@@ -66,22 +65,20 @@ func (s *Scope) expandCall(ctx context.Context, sql string, call syntax.Call) (s
 	if err != nil {
 		return "", err
 	}
-	if s.keysOf == nil {
-		s.keysOf = map[string][]string{}
-	}
-	if s.keysOf[result.Query] = result.Keys; call.Aliased {
+	b.keysOf[result.Query] = result.Keys
+	if call.Aliased {
 		return replace("(" + result.Query + ")"), nil
 	}
 	return replace("(" + result.Query + ") AS " + quote.Name(call.Name)), nil
 }
 
 // nestCalls rewrites f(g(…)) as f((FROM g(…))), in which DuckDB sees that g is a table function. It returns "" if there is no such argument.
-func (s *Scope) nestCalls(call syntax.Call) string {
+func (b *binding) nestCalls(call syntax.Call) string {
 	relations, _ := transform.Parameters(call.Name)
 	arguments, nested := make([]string, len(call.Arguments)), false
 	for i, argument := range call.Arguments {
 		isRelation := argument.Name == "" && i < len(relations) || slices.Contains(relations, argument.Name)
-		if arguments[i] = argument.Value; isRelation && syntax.FormOf(s.Conn, argument.Value) == syntax.CallArgument {
+		if arguments[i] = argument.Value; isRelation && syntax.FormOf(b.Conn, argument.Value) == syntax.CallArgument {
 			arguments[i], nested = "(FROM "+argument.Value+")", true
 		}
 		if argument.Name != "" {

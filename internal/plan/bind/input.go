@@ -13,7 +13,7 @@ import (
 
 const inputTable = types.Hidden + "input"
 
-// Input is the Arrow stream of a statement. It outlives a Scope, so that a statement which meets a
+// Input is the Arrow stream of a statement. It outlives a Binder, so that a statement which meets a
 // conflict can run again from the staged copy.
 type Input struct {
 	Columns []types.Column
@@ -86,9 +86,9 @@ func (in *Input) Discard(ctx context.Context) (err error) {
 
 // bindInputs puts the statement's stream in the place of each call of input.
 func (q *Query) bindInputs(ctx context.Context) (edits []syntax.Edit, _ error) {
-	s, tree := q.scope, q.Tree
+	b, tree := q.binding, q.Tree
 	// The optimizer may scan twice what a CTE or a window reads, and a join may have to run again.
-	onePass := s.Streaming && len(tree.Calls) == 1 && len(tree.Tables) == 0 && len(tree.Nodes) == 1 && !tree.Windowed
+	onePass := b.Stream && len(tree.Calls) == 1 && len(tree.Tables) == 0 && len(tree.Nodes) == 1 && !tree.Windowed
 	for _, call := range tree.Calls {
 		if call.Name != "input" {
 			continue
@@ -96,11 +96,15 @@ func (q *Query) bindInputs(ctx context.Context) (edits []syntax.Edit, _ error) {
 		if call.End == 0 || len(call.Arguments) > 0 {
 			return nil, fault.Invalid.Errorf("input() takes no arguments")
 		}
-		query, err := s.Input.named(ctx, onePass)
+		input := b.input
+		if b.nested {
+			input = nil
+		}
+		query, err := input.named(ctx, onePass)
 		if err != nil {
 			return nil, err
 		}
-		relation := s.Conn.NewRelation("input")
+		relation := b.Conn.NewRelation("input")
 		relation.Define(query)
 		edits = append(edits, syntax.Edit{Start: call.Start, End: call.End, Text: relation.Name()})
 	}

@@ -22,22 +22,21 @@ type Named struct {
 	Stored bool
 }
 
-func (s *Scope) named(name syntax.Name) (*Named, error) {
-	if s.Named == nil || len(name) != 1 {
+func (b *binding) named(name syntax.Name) (*Named, error) {
+	if b.Names == nil || len(name) != 1 {
 		return nil, nil
 	}
-	return s.Named(name[0])
+	return b.Names(name[0])
 }
 
 func (q *Query) addNamed(ctx context.Context, relation *duckdb.Relation, named *Named) error {
 	if named.Query == "" {
 		relation.Define(named.Finish(""))
-		q.Tree.Calls = append(q.Tree.Calls, syntax.Call{}) // Like a table function's, their number is unknown.
+		q.TableFunctions = append(q.TableFunctions, "") // Like a table function's, their number is unknown.
 		return nil
 	}
-	scope := q.scope.inner(q.scope.Schema)
-	scope.Named = named.Names
-	inner, err := scope.Bind(ctx, named.Query)
+	b := &binding{Binder: q.binding.Binder, Resolver: q.binding.Resolver, Options: Options{Names: named.Names}, nested: true}
+	inner, err := b.bind(ctx, named.Query)
 	if err != nil {
 		return err
 	}

@@ -15,20 +15,23 @@ const maxPivotValues = 100_000
 
 // listPivot writes out the values of one column of a PIVOT. DuckDB would find them by a statement of
 // its own, which has no tree for the gate.
-func (s *Scope) listPivot(ctx context.Context, sql string) (string, error) {
-	pivot, err := syntax.FindOpenPivot(s.Conn, sql)
+func (b *binding) listPivot(ctx context.Context, sql string) (string, error) {
+	pivot, err := syntax.FindOpenPivot(b.Conn, sql)
 	if err != nil {
 		return "", err
 	}
 	if err := mayRead(ctx); err != nil {
 		return "", err
 	}
-	s.Streaming, s.Peeked = false, true // The source is read twice.
-	q, err := s.Prepare(ctx, pivot.Values)
+	b.readRows = true
+	q, err := b.bindPart(ctx, pivot.Values)
+	if err == nil {
+		err = b.planner.Open(ctx, q)
+	}
 	if err != nil {
 		return "", err
 	}
-	rows, err := s.Conn.Strings(ctx, fmt.Sprintf("FROM (%s) LIMIT %d", q.SQL, maxPivotValues+1), s.Params)
+	rows, err := b.Conn.Strings(ctx, fmt.Sprintf("FROM (%s) LIMIT %d", q.SQL, maxPivotValues+1), b.Params)
 	if err != nil {
 		return "", q.RestoreError(err)
 	}

@@ -6,124 +6,86 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/base/activity"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/plan/external"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
-	"github.com/flightlake/flightlake/scanplan"
 )
 
-// Query is a query that has passed the gate. It can be described at once, and run after Plan.
+// Query is a query that has passed the gate. It can be described at once, and run once its scans are opened.
 type Query struct {
-	SQL   string
-	Tree  *syntax.Tree
-	Scans []*Scan
+	// SQL has a relation in the place of each name.
+	SQL string
 	// Expanded is the user's text, with its transforms and the values of its PIVOTs written out.
 	Expanded string
+	// Tree is that of the query's own text. The rest takes in its views too.
+	Tree *syntax.Tree
+	Facts
+	Scans []*Scan
+	// Views has the inner ones first.
+	Views []View
+	// Objects are those in S3 that the user has named, and of which only the footers are downloaded so far.
+	Objects []external.PartialObject
+	// DependsOnRows says that the query's columns do, as those of a PIVOT.
+	DependsOnRows bool
 
-	scope     *Scope
+	binding   *binding
 	originals []string // Pairs of a relation's name and the text that it replaced.
 	names     []string // Of the result's columns, if a rewrite has changed them.
 	listings  []listing
-	views     []boundView // Inner ones first.
-	partial   []partialObject
 }
 
 // Scan is one reference to a table.
 type Scan struct {
-	Table *catalog.Table
-	// Prune sets these.
-	Filter scanplan.Filter
-	Plan   *scanplan.Plan
-
-	selection selection
-	mentions  mentions
-	target    *Target
-	columns   []types.Column
-	relation  *duckdb.Relation
-	probe     *duckdb.Probe
-	// probed has the filters that reached the probe, if one ran.
-	probed *translator
+	Source source.Source
+	// Target is set for a reference to TargetName, whose Columns include the hidden ones.
+	Target   *source.Target
+	Columns  []types.Column
+	Mentions Mentions
+	// Relation stands for the scan in the query's SQL.
+	Relation *duckdb.Relation
 }
 
-// Bind gates a query and resolves its names.
-func (s *Scope) Bind(ctx context.Context, sql string) (_ *Query, err error) {
-	defer func() { err = s.Conn.RestoreError(err) }()
-	defer s.Activity.Enter(activity.Planning)()
-	sql, tree, err := s.expand(ctx, sql)
-	if err == nil {
-		err = s.Gate.Check(ctx, s.Conn, s.User, tree)
-	}
-	if err == nil && tree.Personal {
-		err = s.introduce(ctx)
-	}
-	if err == nil {
-		err = s.guardTruncation(ctx, tree)
-	}
-	if err != nil {
-		return nil, err
-	}
-	q := &Query{scope: s, Expanded: sql}
-	if sql, tree, err = q.bindObjects(ctx, sql, tree); err != nil {
-		return nil, err
-	}
-	q.Tree = tree
-	s.takesMax = s.takesMax || slices.Contains(tree.Functions, "max")
-	edits, err := q.bindDeltaScans(ctx) // Before a view adds its calls to the tree's.
-	if err != nil {
-		return nil, err
-	}
-	guards, err := q.bindParquetCalls(ctx, sql)
-	if err != nil {
-		return nil, err
-	}
-	texts, err := q.bindTextCalls(ctx, sql)
-	if err != nil {
-		return nil, err
-	}
-	names, err := q.bindTables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, scan := range q.Scans {
-		scan.mentions.add(tree.Mentions)
-	}
-	s.Collated, s.tries = s.Collated || tree.Collated, s.tries || tree.Tries
-	s.mayListNull = s.mayListNull || tree.MayListNull
-	inputs, err := q.bindInputs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	edits = slices.Concat(edits, texts, names, inputs)
-	for i, edit := range edits {
-		if edit.Text != "" {
-			q.originals = append(q.originals, edit.Text, sql[edit.Start:edit.End])
-			edits[i].Text = " " + edit.Text + " "
+// Rewritten returns the query with other SQL over the same scans. Names, unless nil, are for its result's columns.
+func (q *Query) Rewritten(sql string, names []string) *Query {
+	rewritten := *q
+	rewritten.SQL, rewritten.names = sql, names
+	return &rewritten
+}
+
+// Target returns the table being written, if the query was bound with one.
+func (q *Query) Target() *source.Target { return q.binding.Target }
+
+// YieldsOnlyGivenRows reports whether the query reads no table, and has at most the rows of its text or its input.
+func (q *Query) YieldsOnlyGivenRows() bool {
+	t := q.Tree
+	return len(t.Tables) == 0 && len(t.Nodes) == 1 && len(t.Sources) == 1 && !slices.ContainsFunc(t.Functions, func(name string) bool {
+		return slices.Contains([]string{"unnest", "unlist", "generate_subscripts", "regexp_split_to_table"}, name)
+	})
+}
+
+// FillListings gives rows to the metadata and system tables that the query reads, which so far have only columns.
+func (q *Query) FillListings(ctx context.Context) error {
+	for _, l := range q.listings {
+		rows, err := l.Rows(ctx)
+		if err != nil {
+			return err
 		}
+		l.relation.Define(inspect.Listing{Columns: l.Columns, Rows: rows}.SQL())
 	}
-	q.SQL = syntax.Splice(sql, append(guards, edits...))
-	q.noteWidening()
-	return q, nil
-}
-
-// Prepare binds and plans a query.
-func (s *Scope) Prepare(ctx context.Context, sql string) (*Query, error) {
-	q, err := s.Bind(ctx, sql)
-	if err != nil {
-		return nil, err
-	}
-	return q, q.Plan(ctx)
+	return nil
 }
 
 // Restore puts the user's names back into text that DuckDB made from the query, such as the name
 // of a column that has no alias.
 func (q *Query) Restore(text string) string {
-	if !strings.Contains(text, "$") && !strings.Contains(text, allowNaN) {
+	if !strings.Contains(text, "$") && !strings.Contains(text, duckdb.AllowNaN) {
 		return text
 	}
-	return q.scope.Conn.Restore(strings.NewReplacer(q.originals...).Replace(text))
+	return q.binding.Conn.Restore(strings.NewReplacer(q.originals...).Replace(text))
 }
 
 // ColumnName returns the name by which the user knows column i of the result.

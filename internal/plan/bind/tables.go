@@ -12,29 +12,40 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/plan/external"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-func (q *Query) bindTables(ctx context.Context) (edits []syntax.Edit, err error) {
-	s, refs := q.scope, q.Tree.Tables
-	found, idents := make([]Source, len(refs)), make([]catalog.Ident, len(refs))
-	named := make([]*Named, len(refs))
+// The names by which generated SQL refers to the table that a write changes.
+const (
+	// TargetName is narrowed as the Target says, and has the hidden columns for a row's file, position and lineage.
+	TargetName = `"$$target"`
+	// TableName is the plain table.
+	TableName = `"$$table"`
+)
+
+// bindTables returns the edits that put a relation in the place of each table's name.
+func (q *Query) bindTables(ctx context.Context, files *external.Rewriter) (edits []syntax.Edit, err error) {
+	b, refs := q.binding, q.Tree.Tables
+	found, named := make([]resolve.Entry, len(refs)), make([]*Named, len(refs))
 	for i, ref := range refs {
-		if ref.Literal || s.isInternal(ref.Name) {
+		if ref.Literal || b.temporaryRows(ref.Name) != "" || b.isTarget(ref.Name) {
 			continue
 		}
-		if named[i], err = s.named(ref.Name); named[i] == nil && err == nil {
-			found[i], err = s.Source(ctx, ref.Name)
+		if named[i], err = b.named(ref.Name); named[i] == nil && err == nil {
+			found[i], err = b.Lookup(ctx, ref.Name)
 		}
-		if idents[i] = found[i].Name; err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}
-	aliases := chooseAliases(refs, idents)
+	aliases := chooseAliases(refs, found)
 	for i, ref := range refs {
 		if ref.At != nil {
-			if found[i].Table, err = s.travel(ctx, found[i], ref); err != nil {
+			if found[i].Table, err = b.travel(ctx, found[i], ref); err != nil {
 				return nil, err
 			}
 			edits = append(edits, syntax.Edit{Start: ref.At.Start, End: ref.At.End})
@@ -43,34 +54,65 @@ func (q *Query) bindTables(ctx context.Context) (edits []syntax.Edit, err error)
 			return nil, err
 		}
 		var relation *duckdb.Relation
-		switch {
+		switch name := ref.Name.String(); {
 		case ref.Literal:
-			relation = s.Conn.NewRelation(strings.TrimSuffix(filepath.Base(ref.Name.String()), filepath.Ext(ref.Name.String())))
+			relation = b.Conn.NewRelation(strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)))
 			var query string
-			query, err = q.readFile(ctx, ref.Name.String())
+			query, err = files.ReadFile(ctx, q.Tree, name)
 			relation.Define(query)
 		case named[i] != nil:
-			relation = s.Conn.NewRelation(ref.Name[0])
+			relation = b.Conn.NewRelation(name)
 			err = q.addNamed(ctx, relation, named[i])
-		case idents[i].Name != "":
-			relation = s.Conn.NewRelation(aliases[idents[i]])
-			err = q.addSource(ctx, relation, found[i])
-		case s.internal[quote.Name(ref.Name[0])] != "":
-			edits = append(edits, syntax.Edit{Start: ref.Start, End: ref.End, Text: s.internal[quote.Name(ref.Name[0])]})
+		case b.isTarget(ref.Name):
+			relation = b.Conn.NewRelation(b.Target.Name().Name)
+			err = q.addScan(relation, b.Target.Source, map[string]*source.Target{TargetName: b.Target}[quote.Name(name)])
+		case b.temporaryRows(ref.Name) != "":
+			edits = append(edits, syntax.Edit{Start: ref.Start, End: ref.End, Text: b.temporaryRows(ref.Name)})
 			continue
 		default:
-			relation = s.Conn.NewRelation(s.Target.Table.Ident.Name)
-			err = q.addScan(relation, s.Target.Table, map[string]*Target{TargetName: s.Target}[quote.Name(ref.Name[0])])
+			relation = b.Conn.NewRelation(aliases[found[i].Name])
+			err = q.addEntry(ctx, relation, found[i])
 		}
 		if err != nil {
 			return nil, err
 		}
 		edits = append(edits, syntax.Edit{Start: ref.Start, End: ref.End, Text: relation.Name()})
 	}
-	if s.Target != nil && aliases[s.Target.Table.Ident] == "" {
-		aliases[s.Target.Table.Ident] = s.Target.Table.Ident.Name
+	if b.Target != nil && aliases[b.Target.Name()] == "" {
+		aliases[b.Target.Name()] = b.Target.Name().Name
 	}
 	return slices.Concat(edits, unqualify(q.Tree.Qualified, aliases), unqualifyTruncations(q.Tree)), nil
+}
+
+// temporaryRows returns the SQL for a name that Stage or Define gave out, or "".
+func (b *binding) temporaryRows(name syntax.Name) string {
+	if b.nested {
+		return ""
+	}
+	return b.temporary[name.SQL()]
+}
+
+func (b *binding) isTarget(name syntax.Name) bool {
+	return b.Target != nil && (name.SQL() == TargetName || name.SQL() == TableName)
+}
+
+// travel applies a reference's AT clause.
+func (b *binding) travel(ctx context.Context, entry resolve.Entry, ref syntax.TableRef) (*catalog.Table, error) {
+	base := entry.Table
+	at, expr := resolve.AtTime, resolve.Micros(ref.At.Value)
+	switch {
+	case base == nil || base.View != nil || entry.Name != base.Ident:
+		return nil, fault.Invalid.Errorf("AT needs the plain name of a table, which %s is not", ref.Name)
+	case b.describing && syntax.HasParameters(b.Conn, ref.At.Value):
+		return base, nil
+	case ref.At.IsVersion:
+		at, expr = resolve.AtVersion, "coalesce(CAST(("+ref.At.Value+") AS VARCHAR), 'NULL')"
+	}
+	values, err := b.values(ctx, expr)
+	if err != nil {
+		return nil, err
+	}
+	return at(base, values[0].String)
 }
 
 // listing is a relation that has only its columns until the query is planned.
@@ -79,31 +121,45 @@ type listing struct {
 	relation *duckdb.Relation
 }
 
-func (q *Query) addSource(ctx context.Context, relation *duckdb.Relation, source Source) error {
-	switch {
-	case source.Listing != nil:
-		relation.Define(types.NoRows(source.Listing.Columns))
-		q.listings = append(q.listings, listing{source.Listing, relation})
+func (q *Query) addEntry(ctx context.Context, relation *duckdb.Relation, entry resolve.Entry) error {
+	switch table := entry.Table; {
+	case entry.Listing != nil:
+		relation.Define(types.NoRows(entry.Listing.Columns))
+		q.listings = append(q.listings, listing{entry.Listing, relation})
 		return nil
-	case source.Table.View != nil:
-		return q.addView(ctx, relation, source.Table)
+	case table.View != nil:
+		return q.addView(ctx, relation, table)
 	}
-	return q.addScan(relation, source.Table, nil)
+	return q.addScan(relation, source.Iceberg{Env: q.binding.Statement, Table: entry.Table}, nil)
 }
 
-func (s *Scope) isInternal(name syntax.Name) bool {
-	quoted := quote.Name(name[0])
-	return len(name) == 1 && (s.internal[quoted] != "" || s.Target != nil && (quoted == TargetName || quoted == TableName))
+func (q *Query) addScan(relation *duckdb.Relation, table source.Source, target *source.Target) error {
+	if err := table.CheckReadable(); err != nil {
+		return err
+	}
+	scan := &Scan{Source: table, Target: target, Relation: relation, Columns: types.Columns(table.Schema().Fields())}
+	for _, column := range scan.Columns {
+		if err := types.CheckDepth(column); err != nil { // Another engine may have made it.
+			return fmt.Errorf("table %s: %w", table.Name(), err)
+		}
+	}
+	if target != nil {
+		scan.Columns = append(scan.Columns, source.HiddenColumns()...)
+	}
+	relation.Probe(scan.Columns) // So the query can be described.
+	q.Scans = append(q.Scans, scan)
+	return nil
 }
 
 // chooseAliases names each table as the user did, unless one FROM clause has two of one name.
-func chooseAliases(refs []syntax.TableRef, idents []catalog.Ident) map[catalog.Ident]string {
+func chooseAliases(refs []syntax.TableRef, found []resolve.Entry) map[catalog.Ident]string {
 	type place struct {
 		from int
 		name string
 	}
 	aliases, first := map[catalog.Ident]string{}, map[place]catalog.Ident{}
-	for i, ident := range idents {
+	for i, entry := range found {
+		ident := entry.Name
 		if ident.Name == "" {
 			continue
 		}
@@ -136,36 +192,4 @@ func unqualify(columns []syntax.ColumnRef, aliases map[catalog.Ident]string) (ed
 		}
 	}
 	return edits
-}
-
-// readFile returns the query for FROM 'path', which the gate has allowed.
-func (q *Query) readFile(ctx context.Context, path string) (string, error) {
-	format := syntax.FormatOf(path)
-	if format == "parquet" {
-		return q.readParquetFile(ctx, path)
-	}
-	return q.scope.readText(ctx, "read_"+format, path)
-}
-
-func (q *Query) addScan(relation *duckdb.Relation, table *catalog.Table, target *Target) error {
-	scan := &Scan{Table: table, target: target, relation: relation, columns: types.Columns(table.Schema.Fields())}
-	for range table.Metadata.EncryptionKeys() {
-		return fault.Unsupported.Errorf("table %s is encrypted, which is not supported", table.Ident)
-	}
-	for _, column := range scan.columns {
-		if err := types.CheckDepth(column); err != nil { // Another engine may have made it.
-			return fmt.Errorf("table %s: %w", table.Ident, err)
-		}
-	}
-	if target != nil {
-		scan.columns = append(scan.columns, target.hiddenColumns()...)
-	}
-	scan.probe = relation.Probe(scan.columns)
-	q.Scans = append(q.Scans, scan)
-	return nil
-}
-
-// errUnreadableCall is for a call that has to be rewritten, and whose place in the text was not found.
-func errUnreadableCall(call syntax.Call) error {
-	return fault.Unsupported.Errorf("cannot read the call in this place; write FROM %s(…)", call.Name)
 }

@@ -3,20 +3,10 @@ package bind
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math/big"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/apache/iceberg-go"
-
-	"github.com/flightlake/flightlake/internal/base/quote"
-	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
-	"github.com/flightlake/flightlake/scanplan"
 )
 
 // DuckDB's optimizer turns date_trunc(unit, column) >= c into column >= c', and takes date_trunc to
@@ -37,14 +27,14 @@ const (
 )
 
 // guardTruncation defines the macro, if the query could need it.
-func (s *Scope) guardTruncation(ctx context.Context, tree *syntax.Tree) error {
-	if !slices.ContainsFunc(tree.TruncationUnits, func(unit string) bool { return !s.inUTC() || !slices.Contains(wholeDays, unit) }) {
+func (b *binding) guardTruncation(ctx context.Context, tree *syntax.Tree) error {
+	if !slices.ContainsFunc(tree.TruncationUnits, func(unit string) bool { return !b.InUTC() || !slices.Contains(wholeDays, unit) }) {
 		return nil
 	}
-	if err := s.defineTruncation(ctx, hiddenTruncation); err != nil || !slices.Contains(tree.Functions, "datetrunc") {
+	if err := b.defineTruncation(ctx, hiddenTruncation); err != nil || !slices.Contains(tree.Functions, "datetrunc") {
 		return err
 	}
-	_, err := s.Conn.Exec(ctx, `CREATE OR REPLACE TEMP MACRO datetrunc(part, "timestamp") AS temp.main.date_trunc(part, "timestamp")`, nil)
+	_, err := b.Conn.Exec(ctx, `CREATE OR REPLACE TEMP MACRO datetrunc(part, "timestamp") AS temp.main.date_trunc(part, "timestamp")`, nil)
 	return err
 }
 
@@ -68,249 +58,36 @@ func (q *Query) unqualifiedName(name string) string {
 }
 
 // defineTruncation makes date_trunc a macro, which is the expression zoned for a column with a time zone.
-func (s *Scope) defineTruncation(ctx context.Context, zoned string) error {
+func (b *binding) defineTruncation(ctx context.Context, zoned string) error {
 	sql := `CREATE OR REPLACE TEMP MACRO date_trunc(part, "timestamp") AS CASE`
-	if !s.inUTC() {
+	if !b.InUTC() {
 		sql += ` WHEN typeof("timestamp") IN ('TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ_NS') THEN ` + zoned
 	}
 	const isShorterThanDay = "system.main.date_trunc(part, TIMESTAMPTZ '2000-01-01 01:00:00') > TIMESTAMPTZ '2000-01-01'"
 	sql += ` WHEN typeof("timestamp") = 'DATE' AND ` + isShorterThanDay + " THEN " + hiddenTruncation + " ELSE " + plainTruncation + " END"
-	_, err := s.Conn.Exec(ctx, sql, nil)
+	_, err := b.Conn.Exec(ctx, sql, nil)
 	return err
 }
 
-// withTruncator runs a probe of the query.
-func (q *Query) withTruncator(ctx context.Context, probe func() error) error {
-	if !q.hidesInstants() {
+// WithTruncator runs a probe of the query, during which date_trunc on a column with a time zone reaches the probes.
+func (q *Query) WithTruncator(ctx context.Context, probe func() error) error {
+	if !q.HidesInstants() {
 		return probe()
 	}
-	s := q.scope
+	b := q.binding
 	// Each branch of the macro is bound for any type, and must not change the type of the result.
-	call := s.Conn.NewTruncator(s.TimeZone).Call("part", `CAST("timestamp" AS TIMESTAMPTZ)`)
-	if err := s.defineTruncation(ctx, "cast_to_type("+call+", "+plainTruncation+")"); err != nil {
+	call := b.Conn.NewTruncator(b.TimeZone).Call("part", `CAST("timestamp" AS TIMESTAMPTZ)`)
+	if err := b.defineTruncation(ctx, "cast_to_type("+call+", "+plainTruncation+")"); err != nil {
 		return err
 	}
 	err := probe()
-	return cmp.Or(err, s.defineTruncation(ctx, hiddenTruncation))
+	return cmp.Or(err, b.defineTruncation(ctx, hiddenTruncation))
 }
 
-// AllowRewrites lets DuckDB see the columns again, if its rewrite is right for every use of date_trunc in
-// a planned query. That saves calling the function for each row. The query must be the last one that the
-// connection runs before it binds another, since all share the macro.
-func (q *Query) AllowRewrites(ctx context.Context) error {
-	if !q.hidesInstants() || q.Tree.OtherTruncations > 0 {
-		return nil
-	}
-	right := map[threshold]bool{}
-	for _, scan := range q.Scans {
-		if t := scan.probed; t != nil {
-			for _, filter := range slices.Concat(t.scans...) {
-				t.findRightRewrites(filter, right)
-			}
-		}
-	}
-	// Each constant in the text is at most one threshold, so with as many none has been missed.
-	if len(right) != q.Tree.TruncationBounds {
-		return nil
-	}
-	return q.scope.defineTruncation(ctx, plainTruncation)
-}
+// HidesInstants reports whether the macro may hide a column with a time zone.
+func (q *Query) HidesInstants() bool { return q.Truncations > 0 && !q.binding.InUTC() }
 
-// findRightRewrites adds the constants in a filter for which DuckDB's rewrite is right.
-func (t *translator) findRightRewrites(filter *duckdb.Expr, right map[threshold]bool) {
-	for i, operand := range filter.Children {
-		t.findRightRewrites(operand, right)
-		for _, other := range filter.Children[:min(i, 1)] {
-			e, ok := t.edge(other, operand)
-			if !ok || e.unit == "" || other.Children[2].Kind != duckdb.Column {
-				continue
-			}
-			at := threshold{e.unit, types.ToStored(e.value).Int64()}
-			from, fromKnown := t.crossings.find(at)
-			above, aboveKnown := t.crossings.find(threshold{at.unit, at.micros + 1})
-			if fromKnown && aboveKnown && from.first == from.last && above.first == above.last &&
-				from.first == from.rewrittenFrom && above.first == from.rewrittenAbove {
-				right[at] = true
-			}
-		}
-	}
-}
-
-// hidesInstants reports whether the macro may hide a column with a time zone.
-func (q *Query) hidesInstants() bool { return len(q.Tree.TruncationUnits) > 0 && !q.scope.inUTC() }
-
-// define makes the scan read the rows of a query, less those outside its truncatedRange.
-func (scan *Scan) define(query string) {
-	if conditions := scan.probed.truncatedRange(); conditions != nil {
-		query = "FROM (" + query + ") WHERE " + strings.Join(conditions, " AND ")
-	}
-	scan.relation.Define(query)
-}
-
-// truncated returns the field and the unit, if e truncates a field with a time zone.
-func (t *translator) truncated(e *duckdb.Expr) (path types.Path, unit string) {
-	if e.Kind != duckdb.Function || e.Function != duckdb.TruncateFunction {
-		return nil, ""
-	}
-	unit, _ = e.Children[1].Value.(string)
-	column := e.Children[2]
-	if column.Kind == duckdb.Cast { // From nanoseconds.
-		column = column.Children[0]
-	}
-	path = t.path(column)
-	if unit == "" || path == nil || !types.Of(path.Field().Type).Kind.IsZoned() {
-		return nil, ""
-	}
-	return path, unit
-}
-
-// compareTruncated wants the rows whose truncated field compares so with a constant.
-func (t *translator) compareTruncated(op duckdb.ExprKind, e edge) scanplan.Filter {
-	micros := types.ToStored(e.value).Int64()
-	switch op {
-	case duckdb.GreaterEqual:
-		return t.beside(threshold{e.unit, micros}, e.path, true)
-	case duckdb.Greater:
-		return t.beside(threshold{e.unit, micros + 1}, e.path, true)
-	case duckdb.Less:
-		return t.beside(threshold{e.unit, micros}, e.path, false)
-	case duckdb.LessEqual:
-		return t.beside(threshold{e.unit, micros + 1}, e.path, false)
-	case duckdb.Equal:
-		return scanplan.And(t.compareTruncated(duckdb.GreaterEqual, e), t.compareTruncated(duckdb.LessEqual, e))
-	default:
-		return scanplan.Or(t.compareTruncated(duckdb.Less, e), t.compareTruncated(duckdb.Greater, e))
-	}
-}
-
-// beside wants the rows whose truncated field reaches a threshold, or else those whose field falls short of it.
-func (t *translator) beside(at threshold, path types.Path, reaching bool) scanplan.Filter {
-	found, known := t.crossings.find(at)
-	op, micros := duckdb.Less, found.last
-	if reaching {
-		op, micros = duckdb.GreaterEqual, found.first
-	}
-	field, stored := path.Field(), big.NewInt(micros)
-	if types.Of(field.Type).Kind == types.TimestampTZNS {
-		// DuckDB rounds to microseconds before it truncates.
-		stored.Mul(stored, big.NewInt(1000))
-		if reaching {
-			stored.Sub(stored, big.NewInt(1000))
-		}
-	}
-	value := types.FromStored(stored, field.Type)
-	if !known || value == nil {
-		return everything
-	}
-	return comparison(op, field.ID, value)
-}
-
-// threshold stands for the condition date_trunc(unit, x) >= micros.
-type threshold struct {
-	unit   string
-	micros int64
-}
-
-// crossing says where x passes a threshold: it fails for all x below first, and holds for all x from last on.
-// The two are equal unless the zone changes its offset nearby.
-type crossing struct {
-	first, last int64
-	// These are the bounds on x that DuckDB's rewrite gives for >= and for > the threshold's value.
-	rewrittenFrom, rewrittenAbove int64
-}
-
-// crossings asks DuckDB, whose rules for time zones are the ones that count, and remembers the answers.
-type crossings struct {
-	ask   func(sql string) *crossing
-	known map[threshold]*crossing // Nil for one that has no answer.
-}
-
-const (
-	// maxCrossings bounds the queries that one statement's pruning makes. Further conditions keep all files.
-	maxCrossings = 500
-	// Outside these years, in microseconds, units such as a century do not simply round down.
-	earliestCrossing, latestCrossing = -25e15, 200e15
-)
-
-func (s *Scope) newCrossings(ctx context.Context) *crossings {
-	return &crossings{known: map[threshold]*crossing{}, ask: func(sql string) *crossing {
-		rows, err := s.Conn.Strings(ctx, sql, nil)
-		if err != nil || len(rows) == 0 { // Then no file is pruned.
-			return nil
-		}
-		var found crossing
-		for i, number := range []*int64{&found.first, &found.last, &found.rewrittenFrom, &found.rewrittenAbove} {
-			if *number, err = strconv.ParseInt(rows[0][i].String, 10, 64); err != nil {
-				return nil
-			}
-		}
-		return &found
-	}}
-}
-
-// crossingSQL finds a crossing for the unit %[1]s and the threshold %[2]d.
-//
-// A truncated value is the start of a period on the wall clock, less one of the offsets that the zone has
-// around then. So the first period that reaches the threshold starts at the threshold's wall time, rounded
-// up. That start is an instant again by one of the offsets around it. Taking the least offset in one step and
-// the greatest in the other gives the earliest and the latest outcome. No offset changes by more than a day.
-//
-// The period is NULL for a unit such as era, which a TIMESTAMP cannot be truncated to.
-const crossingSQL = `
-SELECT list_min(instants), list_max(instants), if(is_start, %[2]d, above), above FROM (
-  SELECT TRY_CAST('1 ' || %[1]s AS INTERVAL) AS period,
-    epoch_us(system.main.date_trunc(%[1]s, make_timestamptz(%[2]d))) = %[2]d AS is_start,
-    epoch_us(system.main.date_trunc(%[1]s, make_timestamptz(%[2]d) + period)) AS above,
-    [make_timestamp(%[2]d + timezone(make_timestamptz(%[2]d + h * 3600000000)) * 1000000 - 1) FOR h IN range(-48, 49, 24)] AS walls,
-    [epoch_us(system.main.date_trunc(if(period IS NULL, 'day', %[1]s), wall) + period) FOR wall IN walls] AS starts,
-    flatten([[s - timezone(make_timestamptz(s + h * 3600000000)) * 1000000 FOR h IN range(-48, 49, 24)] FOR s IN starts]) AS instants
-)`
-
-func (c *crossings) find(at threshold) (crossing, bool) {
-	found, asked := c.known[at]
-	if !asked && len(c.known) < maxCrossings && earliestCrossing < at.micros && at.micros < latestCrossing {
-		found = c.ask(fmt.Sprintf(crossingSQL, quote.Text(at.unit), at.micros))
-		c.known[at] = found
-	}
-	if found == nil {
-		return crossing{}, false
-	}
-	return *found, true
-}
-
-// truncatedRange returns conditions on plain columns that follow from the scan's conditions on truncated
-// ones. With them DuckDB skips row groups, as it would if it could see the column.
-func (t *translator) truncatedRange() (conditions []string) {
-	if t == nil || len(t.scans) != 1 {
-		return nil
-	}
-	add := func(column, constant *duckdb.Expr, isLower bool) {
-		e, ok := t.edge(column, constant)
-		if !ok || e.unit == "" || types.Of(e.path.Field().Type).Kind != types.TimestampTZ {
-			return
-		}
-		// Taking each end as included is safe.
-		micros := types.ToStored(e.value).Int64()
-		if found, known := t.crossings.find(threshold{e.unit, micros}); known && isLower {
-			conditions = append(conditions, e.path.SQL()+" >= "+instant(found.first))
-		} else if found, known := t.crossings.find(threshold{e.unit, micros + 1}); known && !isLower {
-			conditions = append(conditions, e.path.SQL()+" < "+instant(found.last))
-		}
-	}
-	for _, filter := range t.scans[0] {
-		switch filter.Kind {
-		case duckdb.Greater, duckdb.GreaterEqual:
-			add(filter.Children[0], filter.Children[1], true)
-		case duckdb.Less, duckdb.LessEqual:
-			add(filter.Children[0], filter.Children[1], false)
-		case duckdb.Equal, duckdb.Between:
-			add(filter.Children[0], filter.Children[1], true)
-			add(filter.Children[0], filter.Children[len(filter.Children)-1], false)
-		}
-	}
-	return conditions
-}
-
-func instant(micros int64) string {
-	return types.Constant(iceberg.TimestampLiteral(micros), iceberg.TimestampTzType{})
+// ShowInstants lets DuckDB's optimizer see the columns again. All queries of the connection share the macro.
+func (q *Query) ShowInstants(ctx context.Context) error {
+	return q.binding.defineTruncation(ctx, plainTruncation)
 }

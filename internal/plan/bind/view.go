@@ -24,48 +24,36 @@ const (
 )
 
 // BindView binds the query of a new view, which is to have a name and to look for tables in a schema.
-func (s *Scope) BindView(ctx context.Context, name catalog.Ident, schema, sql string) (*Query, error) {
-	return s.bindView(ctx, name, schema, sql, &viewBinding{sources: map[string]*iceberg.Schema{}})
+func (b *Binder) BindView(ctx context.Context, name catalog.Ident, schema, sql string) (*Query, error) {
+	return b.top(Options{}).bindView(ctx, name, schema, sql, &viewBinding{sources: map[string]*iceberg.Schema{}})
 }
 
-func (s *Scope) bindView(ctx context.Context, name catalog.Ident, schema, sql string, binding *viewBinding) (*Query, error) {
+func (b *binding) bindView(ctx context.Context, name catalog.Ident, schema, sql string, view *viewBinding) (*Query, error) {
 	switch {
-	case slices.Contains(s.views, name):
+	case slices.Contains(b.views, name):
 		return nil, fault.Invalid.Errorf("view %s refers to itself", name)
-	case len(s.views) == maxViewDepth:
+	case len(b.views) == maxViewDepth:
 		return nil, fault.Exhausted.Errorf("views nest deeper than the limit of %d", maxViewDepth)
 	}
-	binding.sessionSchema = s.sessionSchema()
-	binding.holdsFields = s.view != nil && s.view.holdsFields
-	inner := s.inner(schema)
-	inner.view = binding
-	inner.views = append(slices.Clip(s.views), name)
-	q, err := inner.Bind(ctx, sql)
+	view.holdsFields = b.view != nil && b.view.holdsFields
+	inner := &binding{Binder: b.Binder, Resolver: b.InView(name, schema), nested: true, views: append(slices.Clip(b.views), name), view: view}
+	q, err := inner.bind(ctx, sql)
 	if err != nil {
 		return nil, err
 	}
 	for _, scan := range q.Scans {
-		if scan.Table.Ident.Schema == catalog.TempSchema && name.Schema != catalog.TempSchema {
-			return nil, fault.Invalid.Errorf("only a temporary view can read the temporary table %s", scan.Table.Ident.Name)
+		if scan.Source.Name().Schema == catalog.TempSchema && name.Schema != catalog.TempSchema {
+			return nil, fault.Invalid.Errorf("only a temporary view can read the temporary table %s", scan.Source.Name().Name)
 		}
 	}
 	return q, nil
 }
 
-// inner returns the scope for a query that stands for a name in another, and sees nothing of that one's statement.
-func (s *Scope) inner(schema string) *Scope {
-	return &Scope{
-		Shared: s.Shared, Conn: s.Conn, Txn: s.Txn, User: s.User, Activity: s.Activity, System: s.System, Schema: schema,
-		Defer: s.Defer, TimeZone: s.TimeZone, NoPruning: s.NoPruning, ReadOnly: s.ReadOnly, Unguarded: s.Unguarded, deltaReads: s.DeltaReads(),
-		objects: s.objectReads(), takesMax: s.takesMax,
-	}
-}
-
-// boundView is a view with the SQL that stands for it.
-type boundView struct {
-	name catalog.Ident
-	sql  string
-	// query is the view's own, of which sql selects the columns.
+// View is one that a query reads, with the SQL that stands for it.
+type View struct {
+	Name catalog.Ident
+	SQL  string
+	// query is the view's own, of which SQL selects the columns.
 	query   *Query
 	columns []string
 }
@@ -75,9 +63,9 @@ func (q *Query) blameView(err error) error {
 	if !strings.HasPrefix(err.Error(), "Binder Error") {
 		return err
 	}
-	for _, view := range q.views {
-		if _, _, own := q.scope.Conn.Describe(view.sql); own != nil && strings.HasPrefix(own.Error(), "Binder Error") {
-			return fmt.Errorf("view %s no longer fits its tables; replace it: %w", view.name, err)
+	for _, view := range q.Views {
+		if _, _, own := q.binding.Conn.Describe(view.SQL); own != nil && strings.HasPrefix(own.Error(), "Binder Error") {
+			return fmt.Errorf("view %s no longer fits its tables; replace it: %w", view.Name, err)
 		}
 	}
 	return err
@@ -90,11 +78,11 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 		return fault.Unsupported.Errorf("view %s is in the SQL of %s, which may mean something else here; SHOW CREATE VIEW has its text", view.Ident, dialect)
 	}
 	schema := cmp.Or(strings.Join(view.View.CurrentVersion().DefaultNamespace, "."), catalog.DefaultSchema)
-	binding, err := storedBinding(view)
+	stored, err := storedBinding(view)
 	if err != nil {
 		return fmt.Errorf("view %s: %w", view.Ident, err)
 	}
-	inner, err := q.scope.bindView(ctx, view.Ident, schema, sql, binding)
+	inner, err := q.binding.bindView(ctx, view.Ident, schema, sql, stored)
 	if err != nil {
 		return fmt.Errorf("view %s: %w", view.Ident, err)
 	}
@@ -109,23 +97,19 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 		return fmt.Errorf("view %s: %w", view.Ident, err)
 	}
 	relation.Define(sql)
-	inner.views = append(inner.views, boundView{view.Ident, sql, inner, columns})
+	inner.Views = append(inner.Views, View{view.Ident, sql, inner, columns})
 	return q.absorb(inner)
 }
 
 // absorb makes the scans of a query that stands for a name in q its own.
 func (q *Query) absorb(inner *Query) error {
-	q.views, q.partial = append(q.views, inner.views...), append(q.partial, inner.partial...)
-	q.Scans, q.listings, q.originals = append(q.Scans, inner.Scans...), append(q.listings, inner.listings...), append(q.originals, inner.originals...)
-	q.Tree.Filtered, q.Tree.Bare = q.Tree.Filtered || inner.Tree.Filtered, false
-	q.Tree.Collated, q.Tree.Tries = q.Tree.Collated || inner.Tree.Collated, q.Tree.Tries || inner.Tree.Tries
-	q.Tree.MayListNull = q.Tree.MayListNull || inner.Tree.MayListNull
-	q.Tree.OnlyColumns = q.Tree.OnlyColumns && inner.Tree.OnlyColumns && !slices.Contains(inner.Tree.Functions, "sum")
-	q.Tree.TruncationUnits = slices.Concat(q.Tree.TruncationUnits, inner.Tree.TruncationUnits)
-	q.Tree.TruncationBounds += inner.Tree.TruncationBounds
-	q.Tree.OtherTruncations += inner.Tree.OtherTruncations
-	q.Tree.Calls = append(q.Tree.Calls, inner.Tree.Calls...)
-	if max(len(q.Scans)+len(q.Tree.Calls), len(q.views)) > maxViewScans {
+	q.addInner(inner)
+	q.Scans = append(q.Scans, inner.Scans...)
+	q.Objects = append(q.Objects, inner.Objects...)
+	q.Views = append(q.Views, inner.Views...)
+	q.listings = append(q.listings, inner.listings...)
+	q.originals = append(q.originals, inner.originals...)
+	if max(len(q.Scans)+len(q.TableFunctions), len(q.Views)) > maxViewScans {
 		return fault.Exhausted.Errorf("the query's views refer to tables or views more than %d times", maxViewScans)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -21,13 +22,11 @@ import (
 // and view which its query read when it was made.
 const SourceColumnsKey = "flightlake.source-columns.v1"
 
-// viewBinding is the state of a scope that binds a view's query.
+// viewBinding is what the binding of a view's query knows of the view.
 //
 // A view sees each source with the columns that it had when the view was made, in that order, and
 // matched by name. So a star keeps its meaning whatever ALTER TABLE does later.
 type viewBinding struct {
-	// sessionSchema is the current schema of the statement that uses the view.
-	sessionSchema string
 	// sources are by the name that the query resolves to. Those of a new view are added as they are met.
 	sources map[string]*iceberg.Schema
 	// madeAtMs is set for a stored view that has no record of its sources.
@@ -64,18 +63,18 @@ func storedBinding(view *catalog.Table) (*viewBinding, error) {
 
 // SourceColumns returns the value for SourceColumnsKey of a query that BindView made.
 func (q *Query) SourceColumns() (string, error) {
-	record, err := json.Marshal(q.scope.view.sources)
+	record, err := json.Marshal(q.binding.view.sources)
 	return string(record), err
 }
 
 // asViewSawIt returns a table or a view with the schema by which the view that is being bound knows it.
-func (q *Query) asViewSawIt(ctx context.Context, source Source, at *syntax.At) (*catalog.Table, error) {
-	binding, table := q.scope.view, source.Table
+func (q *Query) asViewSawIt(ctx context.Context, entry resolve.Entry, at *syntax.At) (*catalog.Table, error) {
+	binding, table := q.binding.view, entry.Table
 	if binding == nil || table == nil {
 		return table, nil
 	}
 	binding.holdsFields = binding.holdsFields || q.Tree.Positional && q.Tree.Unpacks
-	key := source.Name.String()
+	key := entry.Name.String()
 	if at != nil {
 		key += " AT " + at.Value
 	}
@@ -167,24 +166,23 @@ func errNoLongerFits(source catalog.Ident, column string) error {
 
 // checkMissing refuses a view whose SQL needs the values of a column that is gone. DuckDB's plan tells which it needs.
 func (q *Query) checkMissing(ctx context.Context, sql string) error {
-	missing := q.scope.view.missing
+	missing := q.binding.view.missing
 	if len(missing) == 0 {
 		return nil
 	}
-	_, err := q.findColumns(ctx, sql)
+	used, err := q.binding.planner.FieldsUsed(ctx, q, sql)
 	if ctx.Err() != nil {
 		return err
 	}
 	// A listing has no rows yet, so the plan may have lost the scans that it is joined to.
 	unknown := err != nil || len(q.listings) > 0
-	for _, scan := range q.Scans {
+	for i, scan := range q.Scans {
 		for _, column := range missing {
-			if scan.Table.Schema == column.schema && (unknown || scan.selection.fields[column.field.ID]) {
-				return errNoLongerFits(scan.Table.Ident, column.field.Name)
+			if scan.Source.Schema() == column.schema && (unknown || used[i][column.field.ID]) {
+				return errNoLongerFits(scan.Source.Name(), column.field.Name)
 			}
 		}
-		scan.selection = selection{}
-		scan.probe = scan.relation.Probe(scan.columns)
+		scan.Relation.Probe(scan.Columns)
 	}
 	return nil
 }

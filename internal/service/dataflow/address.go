@@ -63,9 +63,8 @@ func (p *pass) checkAddresses(n *node) (*rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	scope := p.writer().Scope
-	scope.Named = func(string) (*bind.Named, error) { return &joined.Named, nil }
-	q, err := scope.Bind(p.ctx, "FROM validate('addresses', "+addressRules+")")
+	names := func(string) (*bind.Named, error) { return &joined.Named, nil }
+	q, err := p.writer().Planner.Bind(p.ctx, "FROM validate('addresses', "+addressRules+")", bind.Options{Names: names})
 	if err != nil {
 		return nil, err
 	}

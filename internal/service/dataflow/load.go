@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/deltawrite"
 	"github.com/flightlake/flightlake/internal/exec/dml"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scd"
@@ -66,7 +67,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 	w := p.writer()
 	if l.create && len(name) == 2 && !strings.EqualFold(name[0], catalog.TempName) && !strings.EqualFold(name[0], catalog.Name) {
 		if schema, err := w.FindSchema(p.ctx, name[:1]); schema == "" {
-			if err = cmp.Or(err, ddl.CreateSchema(p.ctx, w.Scope, &syntax.CreateSchema{Schema: name[:1]})); err != nil {
+			if err = cmp.Or(err, ddl.CreateSchema(p.ctx, w.Planner, &syntax.CreateSchema{Schema: name[:1]})); err != nil {
 				return result, err
 			}
 		}
@@ -81,7 +82,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 		return result, fault.AlreadyExists.Errorf("table %s already exists, and the mode is create", table.Ident)
 	}
 	ingest := &dml.Ingest{Table: name, Temporary: table != nil && table.Ident.Schema == catalog.TempSchema, Create: l.create, Append: true, Options: l.options}
-	ingest.Query = source.offer(w.Scope, func(column string) bool {
+	ingest.Query, ingest.Names = source.offer(func(column string) bool {
 		return step.load == nil || table != nil && quote.Match(column, types.FieldNames(table.Schema.Fields())) >= 0
 	})
 	options := &ingest.Options
@@ -92,7 +93,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 		ingest.ReplaceWhere = cmp.Or(l.where, "true")
 	} else if options.Apply != "" {
 		if options.Where = l.where; options.Keys == nil && table != nil {
-			if err := bind.DefaultKeys(table, options); err != nil {
+			if err := resolve.DefaultKeys(table, options); err != nil {
 				return result, err
 			}
 		}
@@ -114,7 +115,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 		step.out = &rows{Named: bind.Named{Query: "FROM " + name.SQL(), Finish: asItIs, Keys: options.Keys, Stored: true}}
 		step.reads = []catalog.Ident{table.Ident}
 	}
-	return result, cmp.Or(w.Unstage(p.ctx), w.Txn.CheckCommittable(p.ctx))
+	return result, cmp.Or(w.Planner.Unstage(p.ctx), w.Txn.CheckCommittable(p.ctx))
 }
 
 // writeDelta stores the files of a Delta table's next version, which is committed after the lake's.
@@ -135,7 +136,8 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 	if p.checking {
 		target.OnEmptySource = "skip"
 	}
-	pending, err := deltawrite.Prepare(p.ctx, w.Scope, w.Files, target, source.offer(w.Scope, func(string) bool { return false }))
+	query, names := source.offer(func(string) bool { return false })
+	pending, err := deltawrite.Prepare(p.ctx, w.Planner, w.Files, target, query, names)
 	if err != nil {
 		return change.Result{}, err
 	}
@@ -143,7 +145,7 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 	if p.deltas = append(p.deltas, pendingDelta{step.Step, pending}); again {
 		return change.Result{}, fault.Invalid.Errorf("delta: a flow can load a Delta table only once; put the sources together with UNION ALL BY NAME")
 	}
-	return change.Result{Inserted: pending.Inserted, Updated: pending.Updated, Deleted: pending.Deleted}, w.Unstage(p.ctx)
+	return change.Result{Inserted: pending.Inserted, Updated: pending.Updated, Deleted: pending.Deleted}, w.Planner.Unstage(p.ctx)
 }
 
 type pendingDelta struct {

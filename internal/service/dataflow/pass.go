@@ -118,13 +118,12 @@ func (p *pass) namesFor(reader *node) bind.Names {
 
 // describe binds a step's query, and so visits the steps that it reads.
 func (p *pass) describe(n *node, sql string) (*rows, error) {
-	scope := p.writer().Scope
-	scope.Named = p.namesFor(n)
-	q, err := scope.Bind(p.ctx, sql)
+	names := p.namesFor(n)
+	q, err := p.writer().Planner.Bind(p.ctx, sql, bind.Options{Names: names})
 	if err != nil {
 		return nil, p.suggestStep(err)
 	}
-	r := &rows{Named: bind.Named{Query: q.Expanded, Names: scope.Named, Finish: asItIs}}
+	r := &rows{Named: bind.Named{Query: q.Expanded, Names: names, Finish: asItIs}}
 	if r.columns, err = p.conn.Columns(p.ctx, q.SQL, nil); err != nil {
 		return nil, q.RestoreError(err)
 	}
@@ -142,9 +141,9 @@ func (p *pass) describe(n *node, sql string) (*rows, error) {
 		}
 	}
 	for _, scan := range q.Scans {
-		n.reads = append(n.reads, scan.Table.Ident)
+		n.reads = append(n.reads, scan.Source.Name())
 	}
-	n.peeks, n.rereads = scope.Peeked, scope.Peeked || rereading.MatchString(sql)
+	n.peeks, n.rereads = q.DependsOnRows, q.DependsOnRows || rereading.MatchString(sql)
 	if r.Keys = n.keys; r.Keys == nil || n.load != nil {
 		if r.Keys, err = q.Keys(p.ctx); !r.has(r.Keys...) {
 			r.Keys = nil
@@ -193,7 +192,7 @@ func (p *pass) run(n *node) error {
 	if p.checking {
 		r.Query, r.Stored, r.Finish = "", false, func(string) string { return types.NoRows(r.columns) }
 	}
-	if p.checking || !p.plan.fused[n.Step] {
+	if p.checking || !p.schedule.fused[n.Step] {
 		err = p.statementFrom(start, n, func() (err error) {
 			switch {
 			case p.checking:
@@ -201,7 +200,7 @@ func (p *pass) run(n *node) error {
 				err = p.stage(new(*r), true)
 				r.Finish = uncounted
 			default:
-				err = p.stage(r, p.plan.unread[n.Step] && n.rejects == "")
+				err = p.stage(r, p.schedule.unread[n.Step] && n.rejects == "")
 			}
 			if err == nil && n.rejects != "" {
 				err = p.reject(n, r)
@@ -219,12 +218,11 @@ func (p *pass) run(n *node) error {
 
 // stage computes rows into a table, which they are then read from. If nobody reads them, it only counts them.
 func (p *pass) stage(r *rows, unread bool) error {
-	scope := p.writer().Scope
-	query := r.offer(scope, func(string) bool { return true })
+	query, names := r.offer(func(string) bool { return true })
 	if unread {
 		query = "SELECT count(*) " + query
 	}
-	q, err := scope.Prepare(p.ctx, query)
+	q, err := p.writer().Planner.Prepare(p.ctx, query, bind.Options{Names: names})
 	if err != nil {
 		return err
 	}

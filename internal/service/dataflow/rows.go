@@ -47,11 +47,10 @@ func (r *rows) countIn(tally *duckdb.Tally) {
 // sourceName is all that the SQL of a load sees of the flow.
 const sourceName = types.Hidden + "source"
 
-// offer has a scope know the rows by sourceName, less the marks of validate that are not kept. It returns the query for them.
-func (r *rows) offer(scope *bind.Scope, keeps func(mark string) bool) string {
+// offer returns a query for the rows, less the marks of validate that are not kept, with the names that it reads.
+func (r *rows) offer(keeps func(mark string) bool) (string, bind.Names) {
 	columns := slices.DeleteFunc(types.Names(r.columns), func(name string) bool { return transform.IsMark(name) && !keeps(name) })
 	named := r.Named
 	named.Finish = func(sql string) string { return "SELECT " + quote.Names(columns) + " FROM (" + r.Finish(sql) + ")" }
-	scope.Named = func(name string) (*bind.Named, error) { return map[string]*bind.Named{sourceName: &named}[name], nil }
-	return "FROM " + quote.Name(sourceName)
+	return "FROM " + quote.Name(sourceName), func(name string) (*bind.Named, error) { return map[string]*bind.Named{sourceName: &named}[name], nil }
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/exec/dml"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/service/address"
 	"github.com/flightlake/flightlake/internal/sql/mergerule"
@@ -46,16 +46,16 @@ type Run struct {
 	inputs            map[string]string
 	dryRun, checkOnly bool
 
-	record *record
-	plan   plan
+	record   *record
+	schedule schedule
 	// check is the latest first pass, and last the pass that may still hold tables and files.
 	check, last *pass
 	verdicts    address.Memory
 }
 
 // Start reads a call's arguments and its flow. The caller must see to End.
-func Start(ctx context.Context, config Config, scope *bind.Scope, call *syntax.Procedure) (*Run, error) {
-	args, err := scope.Arguments(ctx, parameters, 1, call.Arguments)
+func Start(ctx context.Context, config Config, planner *plan.Planner, call *syntax.Procedure) (*Run, error) {
+	args, err := planner.Arguments(ctx, parameters, 1, call.Arguments)
 	var given, inputs map[string]string
 	if err == nil {
 		given, err = textsOf("parameters", args["parameters"])
@@ -76,7 +76,7 @@ func Start(ctx context.Context, config Config, scope *bind.Scope, call *syntax.P
 		}
 	}
 	stem := strings.TrimSuffix(filepath.Base(cmp.Or(args["file_name"], "flow")), filepath.Ext(args["file_name"]))
-	if r.record = newRecord(cmp.Or(r.flow.name, stem), scope.User.Name, r.flow); !r.checkOnly {
+	if r.record = newRecord(cmp.Or(r.flow.name, stem), planner.User.Name, r.flow); !r.checkOnly {
 		config.History.note(r.record)
 	}
 	return r, nil
@@ -104,19 +104,19 @@ func (r *Run) Compute(ctx context.Context, writer func() *dml.Runner) (commit bo
 			return false, err
 		}
 	}
-	scope := writer().Scope
-	start, check := scope.Txn.Savepoint(), r.newPass(ctx, writer, scope)
+	planner := writer().Planner
+	start, check := planner.Txn.Savepoint(), r.newPass(ctx, writer, planner)
 	r.check, check.checking = check, true
 	err = check.walk()
 	if r.record.forgetCounts(); err != nil {
 		return false, err
 	}
-	scope.Txn.RollbackTo(start)
+	planner.Txn.RollbackTo(start)
 	if err := check.release(); err != nil || r.checkOnly {
 		return false, err
 	}
-	r.plan = newPlan(check.done)
-	p := r.newPass(ctx, writer, scope)
+	r.schedule = newSchedule(check.done)
+	p := r.newPass(ctx, writer, planner)
 	for _, n := range check.done { // In this order, no step has to wait for another.
 		r.config.History.note(r.record)
 		if _, err := p.visit(n.Step); err != nil {
@@ -126,8 +126,8 @@ func (r *Run) Compute(ctx context.Context, writer func() *dml.Runner) (commit bo
 	return !r.dryRun, nil
 }
 
-func (r *Run) newPass(ctx context.Context, writer func() *dml.Runner, scope *bind.Scope) *pass {
-	r.last = &pass{Run: r, ctx: ctx, writer: writer, conn: scope.Conn, nodes: map[*Step]*node{}}
+func (r *Run) newPass(ctx context.Context, writer func() *dml.Runner, planner *plan.Planner) *pass {
+	r.last = &pass{Run: r, ctx: ctx, writer: writer, conn: planner.Conn, nodes: map[*Step]*node{}}
 	return r.last
 }
 

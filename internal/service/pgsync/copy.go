@@ -122,7 +122,7 @@ func (f *follower) copySnapshot(ctx context.Context, tx Tx, conn *pgx.Conn, lsn 
 	if err := conn.QueryRow(ctx, "SELECT now()").Scan(&now); err != nil {
 		return r, err
 	}
-	target, err := tx.Scope().Txn.Load(ctx, s.target())
+	target, err := tx.Planner().Txn.Load(ctx, s.target())
 	if err = cmp.Or(err, stopIfInvalid(conform(ctx, tx, s, t.columns))); err != nil {
 		return r, err
 	}

@@ -86,11 +86,11 @@ func (s *Service) reach(ctx context.Context, group, name string) (*server, *rela
 func (r request) target(ctx context.Context, t *relation) (ident catalog.Ident, err error) {
 	name := syntax.Name{t.name}
 	if given := r.args["target_table"]; given != "" {
-		if name, err = syntax.ParseName(r.scope.Conn, given); err != nil {
+		if name, err = syntax.ParseName(r.planner.Conn, given); err != nil {
 			return ident, err
 		}
 	}
-	ident, _, err = r.scope.Locate(ctx, name, false)
+	ident, _, err = r.planner.Locate(ctx, name, false)
 	if fault.KindOf(err) == fault.NotFound && len(name) == 2 {
 		return catalog.Ident{Schema: name[0], Name: name[1]}, nil
 	} else if err == nil && ident.Schema == catalog.TempSchema {
@@ -155,7 +155,7 @@ func (s *Service) join(ctx context.Context, pg *server, added source, t *relatio
 
 // prepare checks a source's columns against those of the others that go on, and readies the target. It returns that as it was, or nil.
 func (s *Service) prepare(ctx context.Context, tx Tx, own source, columns []column) (*catalog.Table, error) {
-	target, err := tx.Scope().Txn.Load(ctx, own.target())
+	target, err := tx.Planner().Txn.Load(ctx, own.target())
 	if err = cmp.Or(err, commit.CheckFormat(target, recordPrefix)); err != nil {
 		return nil, err
 	}
@@ -172,7 +172,7 @@ func (s *Service) prepare(ctx context.Context, tx Tx, own source, columns []colu
 	if err := conform(ctx, tx, own, columns); err != nil || target == nil {
 		return nil, err
 	}
-	if missing := missingProperties(target, columns, tx.Scope().HistoryRetention); missing != "" {
+	if missing := missingProperties(target, columns, tx.Planner().HistoryRetention); missing != "" {
 		err = tx.Exec("ALTER TABLE " + own.targetSQL() + " SET (" + missing + ")")
 	}
 	return target, err
@@ -184,7 +184,7 @@ func (s *Service) findSource(r request) (source, error) {
 		return source{}, err
 	}
 	given, sources := r.args["source_table"], s.current().inGroup(r.group())
-	if name, err := syntax.ParseName(r.scope.Conn, given); err == nil {
+	if name, err := syntax.ParseName(r.planner.Conn, given); err == nil {
 		given = strings.Join(name, ".")
 	}
 	var names, bare []string
@@ -280,9 +280,9 @@ func (s *Service) forget(ctx context.Context, old source) {
 	s.stalled.Delete(old.label())
 	s.warnings.Delete(old.label())
 	err := s.Lake.Transact(ctx, "", nil, func(ctx context.Context, tx Tx) error {
-		target, err := tx.Scope().Txn.Load(ctx, old.target())
+		target, err := tx.Planner().Txn.Load(ctx, old.target())
 		if readRecord(target, old).stored != "" {
-			tx.Scope().Txn.Edit(old.target(), func(*catalog.Table) ([]table.Update, error) {
+			tx.Planner().Txn.Edit(old.target(), func(*catalog.Table) ([]table.Update, error) {
 				return []table.Update{table.NewRemovePropertiesUpdate([]string{recordPrefix + old.label()})}, nil
 			})
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
@@ -29,10 +29,10 @@ type procedure struct {
 	run        func(*Service, context.Context, request) ([]any, error)
 }
 
-// request is one call, with the scope in which its caller's names resolve.
+// request is one call, with the planner that resolves its caller's names.
 type request struct {
-	scope *bind.Scope
-	args  map[string]string
+	planner *plan.Planner
+	args    map[string]string
 }
 
 func (r request) group() string { return cmp.Or(r.args["name"], r.args["sync_group"], defaultGroup) }
@@ -85,14 +85,14 @@ func Report(call *syntax.Procedure) ([]types.Column, error) {
 	return p.report, err
 }
 
-// Call carries out CALL for an admin. It takes effect by itself, and writes nothing in the scope.
-func (s *Service) Call(ctx context.Context, scope *bind.Scope, call *syntax.Procedure) (rows [][]any, err error) {
+// Call carries out CALL for an admin. It takes effect by itself, and writes nothing in the caller's transaction.
+func (s *Service) Call(ctx context.Context, planner *plan.Planner, call *syntax.Procedure) (rows [][]any, err error) {
 	p, err := lookup(call)
 	if err != nil {
 		return nil, err
 	}
-	args, err := scope.Arguments(ctx, p.parameters, p.required, call.Arguments)
-	r := request{scope, args}
+	args, err := planner.Arguments(ctx, p.parameters, p.required, call.Arguments)
+	r := request{planner, args}
 	if err == nil && !validGroup.MatchString(r.group()) {
 		err = fault.Invalid.Errorf("a group's name has up to 40 ASCII letters, digits, _ and -")
 	}

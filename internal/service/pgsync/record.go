@@ -57,7 +57,7 @@ func readRecord(t *catalog.Table, s source) (r record) {
 
 // standing returns the record of a source whose copy is in the lake.
 func standing(ctx context.Context, tx Tx, s source) (record, error) {
-	t, err := tx.Scope().Txn.Load(ctx, s.target())
+	t, err := tx.Planner().Txn.Load(ctx, s.target())
 	r := readRecord(t, s)
 	switch err = cmp.Or(err, commit.CheckFormat(t, recordPrefix)); {
 	case err != nil:
@@ -89,7 +89,7 @@ func (r record) checkHistory(t *catalog.Table) error {
 // write adds the record to a transaction, whose commit fails if another has written it since it was read.
 func (r record) write(tx Tx, s source) {
 	key := recordPrefix + s.label()
-	tx.Scope().Txn.Edit(s.target(), func(t *catalog.Table) ([]table.Update, error) {
+	tx.Planner().Txn.Edit(s.target(), func(t *catalog.Table) ([]table.Update, error) {
 		if t.Properties()[key] != r.stored {
 			return nil, fault.Conflict.Errorf("another writer has applied changes of %s", s.label())
 		}

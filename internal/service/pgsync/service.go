@@ -18,7 +18,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/service/lease"
 )
 
@@ -33,7 +33,7 @@ type Lake interface {
 
 // Tx is a transaction of an admin to whom no guard applies.
 type Tx interface {
-	Scope() *bind.Scope
+	Planner() *plan.Planner
 	// Receive makes rows what input() reads. Unless it stages them, they are read once, by the next statement.
 	Receive(rows array.RecordReader, stage bool) error
 	// Exec changes nothing if it fails. The transaction can then go on, starting with Receive.

@@ -16,7 +16,9 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/env"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scanplan"
@@ -58,13 +60,13 @@ func TestTheStateOfVersion1IsReadAndALaterOneRefused(t *testing.T) {
 	require.ErrorContains(t, err, "version 2, from a newer flightlake")
 }
 
-// scopeOnly is a transaction that runs no SQL.
-type scopeOnly struct {
+// withoutSQL is a transaction that runs no SQL.
+type withoutSQL struct {
 	Tx
-	scope *bind.Scope
+	planner *plan.Planner
 }
 
-func (tx scopeOnly) Scope() *bind.Scope { return tx.scope }
+func (tx withoutSQL) Planner() *plan.Planner { return tx.planner }
 
 // withTarget returns a transaction in which the target has one property.
 func withTarget(ctx context.Context, t *testing.T, property string) Tx {
@@ -78,12 +80,12 @@ func withTarget(ctx context.Context, t *testing.T, property string) Tx {
 	metadata, err := table.NewMetadata(iceberg.NewSchema(0), iceberg.UnpartitionedSpec, table.UnsortedSortOrder, dir+"/orders", iceberg.Properties{property: storedRecord})
 	require.NoError(t, err)
 	txn.Create((&catalog.Table{Ident: orders.target()}).With(metadata))
-	return scopeOnly{scope: &bind.Scope{Txn: txn}}
+	return withoutSQL{planner: &plan.Planner{Resolver: resolve.New(&env.Statement{Txn: txn})}}
 }
 
 func TestARecordOfVersion1IsRead(t *testing.T) {
 	ctx := t.Context()
-	target, err := withTarget(ctx, t, "flightlake.sync.v1.us/public.orders").Scope().Txn.Load(ctx, orders.target())
+	target, err := withTarget(ctx, t, "flightlake.sync.v1.us/public.orders").Planner().Txn.Load(ctx, orders.target())
 	require.NoError(t, err)
 	requireStoredAs(t, storedRecord, readRecord(target, orders))
 }
@@ -112,5 +114,5 @@ func TestALaterRecordIsNeitherFollowedNorReplaced(t *testing.T) {
 	_, err = new(Service).prepare(ctx, tx, orders, nil)
 	require.ErrorContains(t, err, refusal)
 	record{}.write(tx, orders)
-	require.ErrorContains(t, tx.Scope().Txn.Commit(ctx), refusal)
+	require.ErrorContains(t, tx.Planner().Txn.Commit(ctx), refusal)
 }

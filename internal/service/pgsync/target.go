@@ -16,7 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/scd"
 )
 
@@ -69,19 +69,19 @@ func conform(ctx context.Context, tx Tx, s source, columns []column) error {
 		}
 		taken = append(taken, c.Name)
 	}
-	t, err := tx.Scope().Txn.Load(ctx, s.target())
+	t, err := tx.Planner().Txn.Load(ctx, s.target())
 	if err != nil {
 		return err
 	}
 	if t == nil {
-		return tx.Exec(definition(s, columns, tx.Scope().HistoryRetention))
+		return tx.Exec(definition(s, columns, tx.Planner().HistoryRetention))
 	}
 	if err := checkUsable(t, s, columns); err != nil {
 		return err
 	}
 	alter, place := "ALTER TABLE "+s.targetSQL(), "FIRST"
 	for _, c := range columns {
-		wanted, err := tx.Scope().Conn.ParseType(c.Type)
+		wanted, err := tx.Planner().Conn.ParseType(c.Type)
 		i := quote.Match(c.Name, types.FieldNames(t.Schema.Fields()))
 		switch {
 		case err != nil:
@@ -101,7 +101,7 @@ func conform(ctx context.Context, tx Tx, s source, columns []column) error {
 
 // checkColumns finds a change to the target that can be undone, and so is worth waiting for.
 func checkColumns(ctx context.Context, tx Tx, s source, columns []column) error {
-	t, err := tx.Scope().Txn.Load(ctx, s.target())
+	t, err := tx.Planner().Txn.Load(ctx, s.target())
 	if err != nil {
 		return err
 	}
@@ -155,7 +155,7 @@ func definition(s source, columns []column, retention time.Duration) string {
 func missingProperties(t *catalog.Table, columns []column, retention time.Duration) string {
 	keys, _ := json.Marshal(append(namesOf(keysOf(columns)), sourceColumn)) // Strings always can be.
 	wanted := maps.Clone(targetProperties)
-	wanted[bind.KeysProperty] = string(keys)
+	wanted[resolve.KeysProperty] = string(keys)
 	if t != nil { // A table that was there before keeps its history.
 		wanted[catalog.UpkeepProperty] = ddl.UpkeepCompact
 	} else if retention == ddl.DefaultRetention {

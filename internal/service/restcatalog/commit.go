@@ -39,7 +39,7 @@ func (c *call) createTable() (any, error) {
 	if request.Order != nil {
 		order = request.Order.SortOrder
 	}
-	t, err := ddl.NewTable(c.ctx, c.Scope, ident, func(location string, id uuid.UUID) (table.Metadata, error) {
+	t, err := ddl.NewTable(c.ctx, c.Planner, ident, func(location string, id uuid.UUID) (table.Metadata, error) {
 		return table.NewMetadataWithUUID(request.Schema, spec, order, cmp.Or(request.Location, location), request.Properties, id)
 	})
 	if err == nil {
@@ -166,7 +166,7 @@ func (c *call) finishCreation(ident catalog.Ident, updates table.Updates) error 
 	if i := slices.IndexFunc(updates, func(u table.Update) bool { return u.Action() == table.UpdateAddSchema }); i >= 0 {
 		updates = slices.Insert(slices.Clone(updates), i+1, table.Update(table.NewSetCurrentSchemaUpdate(catalog.JustAdded)))
 	}
-	t, err := ddl.NewTable(c.ctx, c.Scope, ident, func(location string, _ uuid.UUID) (table.Metadata, error) {
+	t, err := ddl.NewTable(c.ctx, c.Planner, ident, func(location string, _ uuid.UUID) (table.Metadata, error) {
 		builder, err := table.NewMetadataBuilder(format.Version)
 		for _, update := range append(table.Updates{table.NewAssignUUIDUpdate(uuid.New()), table.NewSetLocationUpdate(location)}, updates...) {
 			if err == nil {
@@ -193,7 +193,7 @@ func (c *call) checkChange(base, next *catalog.Table, placedByUs bool) error {
 		}
 	}
 	if base == nil {
-		return cmp.Or(c.checkFiles(nil, next), ddl.CheckPathsApart(c.ctx, c.Scope, next.Ident, nil, next.Properties()))
+		return cmp.Or(c.checkFiles(nil, next), ddl.CheckPathsApart(c.ctx, c.Planner, next.Ident, nil, next.Properties()))
 	}
 	if base.UUID() != next.UUID() {
 		return fault.Invalid.Errorf("the UUID of a %s cannot change", c.kind)
@@ -212,6 +212,6 @@ func (c *call) checkChange(base, next *catalog.Table, placedByUs bool) error {
 			return fmt.Errorf("expire snapshots: %w", err)
 		}
 	}
-	return cmp.Or(ddl.PermitProperties(c.Scope, base, change), c.checkFiles(base, next),
-		ddl.CheckPathsApart(c.ctx, c.Scope, next.Ident, base.Properties(), next.Properties()))
+	return cmp.Or(ddl.PermitProperties(c.Planner, base, change), c.checkFiles(base, next),
+		ddl.CheckPathsApart(c.ctx, c.Planner, next.Ident, base.Properties(), next.Properties()))
 }

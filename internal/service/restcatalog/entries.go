@@ -128,7 +128,7 @@ func (c *call) register() (any, error) {
 	if err := c.requireFree(ident); err != nil {
 		return nil, err
 	}
-	t, err := maintain.Register(c.ctx, c.Scope, ident, request.Location)
+	t, err := maintain.Register(c.ctx, c.Planner, ident, request.Location)
 	if err != nil {
 		return nil, err
 	} else if t.Kind() != c.kind {

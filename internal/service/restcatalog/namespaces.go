@@ -90,7 +90,7 @@ func (c *call) createNamespace() (any, error) {
 		return nil, fault.Invalid.Errorf("a namespace needs levels that are not empty and have no dot")
 	}
 	schema, lake := info.Namespace.Schema(), c.Txn.Catalog()
-	if err := ddl.CreateSchema(c.ctx, c.Scope, &syntax.CreateSchema{Schema: syntax.Name{schema}}); err != nil {
+	if err := ddl.CreateSchema(c.ctx, c.Planner, &syntax.CreateSchema{Schema: syntax.Name{schema}}); err != nil {
 		return nil, err
 	}
 	err := c.Txn.Commit(c.ctx)
@@ -112,7 +112,7 @@ func (c *call) dropNamespace() (any, error) {
 	} else if len(names) > 0 {
 		return nil, refuse(http.StatusConflict, "NamespaceNotEmpty", "namespace %s is not empty: it has %s", c.schema(), names[0])
 	}
-	_, err := ddl.DropSchema(c.ctx, c.Scope, &syntax.DropSchema{Schema: syntax.Name{c.schema()}})
+	_, err := ddl.DropSchema(c.ctx, c.Planner, &syntax.DropSchema{Schema: syntax.Name{c.schema()}})
 	return nil, err
 }
 

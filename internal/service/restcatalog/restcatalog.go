@@ -20,14 +20,14 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/catalog/restwire"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan"
 )
 
 const maxBodyBytes = 64 << 20
 
 // Transact runs a function in a transaction of the caller's, and commits it. The text is for sys.queries,
 // and is empty if nothing will be changed.
-type Transact func(ctx context.Context, text string, run func(context.Context, *bind.Scope) error) error
+type Transact func(ctx context.Context, text string, run func(context.Context, *plan.Planner) error) error
 
 // Server is safe for concurrent use.
 type Server struct {
@@ -37,7 +37,7 @@ type Server struct {
 
 // call is one request, within its transaction.
 type call struct {
-	*bind.Scope
+	*plan.Planner
 	ctx     context.Context
 	request *http.Request
 	body    []byte
@@ -123,8 +123,8 @@ func answer(w http.ResponseWriter, r *http.Request, kind string, handle func(*ca
 	if r.Method == http.MethodPost || r.Method == http.MethodDelete {
 		text = fmt.Sprintf("%s %.500s", r.Method, r.URL.EscapedPath())
 	}
-	err = transact(r.Context(), text, func(ctx context.Context, scope *bind.Scope) (err error) {
-		c := &call{scope, ctx, r, body, kind, map[string]catalog.Ident{}}
+	err = transact(r.Context(), text, func(ctx context.Context, planner *plan.Planner) (err error) {
+		c := &call{planner, ctx, r, body, kind, map[string]catalog.Ident{}}
 		if err := c.resolvePluses(); err != nil {
 			return err
 		}
@@ -132,8 +132,8 @@ func answer(w http.ResponseWriter, r *http.Request, kind string, handle func(*ca
 		return err
 	})
 	if ident, reload := reply.(committed); reload && err == nil {
-		if err := transact(r.Context(), "", func(ctx context.Context, scope *bind.Scope) (err error) {
-			reply, err = (&call{Scope: scope, ctx: ctx, kind: kind}).describe(catalog.Ident(ident))
+		if err := transact(r.Context(), "", func(ctx context.Context, planner *plan.Planner) (err error) {
+			reply, err = (&call{Planner: planner, ctx: ctx, kind: kind}).describe(catalog.Ident(ident))
 			return err
 		}); err != nil { // Any clear refusal would make the client delete the files that it has committed.
 			return nil, fault.OutcomeUnknown.Errorf("the change was committed, but: %s", err.Error())

@@ -66,7 +66,7 @@ func (c *call) reviseView(base *catalog.Table, request restwire.CommitView) (err
 			err = fault.Invalid.Errorf("an update of the view lacks a field that it needs")
 		}
 	}()
-	return ddl.ReviseView(c.Scope, base, func(b *view.MetadataBuilder) {
+	return ddl.ReviseView(c.Planner, base, func(b *view.MetadataBuilder) {
 		for _, update := range withoutRepeats(base.View, request.Updates) {
 			_ = update.Apply(b) // The builder keeps the error.
 		}

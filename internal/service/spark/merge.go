@@ -16,7 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/exec/dml"
-	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scd"
@@ -181,7 +181,7 @@ func headOf(t *catalog.Table) int64 {
 }
 
 func (m *merge) alter(ctx context.Context, r *dml.Runner, action any) error {
-	return ddl.Alter(ctx, r.Scope, &syntax.Alter{Table: syntax.Name{m.target.Ident.Schema, m.target.Ident.Name}, Action: action})
+	return ddl.Alter(ctx, r.Planner, &syntax.Alter{Table: syntax.Name{m.target.Ident.Schema, m.target.Ident.Name}, Action: action})
 }
 
 func (m *merge) branch(ctx context.Context, r *dml.Runner) (err error) {
@@ -209,7 +209,7 @@ func (m *merge) publish(ctx context.Context, r *dml.Runner) error {
 	if t == nil || t.Metadata.TableUUID() != m.target.Metadata.TableUUID() {
 		return fault.Conflict.Errorf("table %s was dropped while Spark wrote to it", ident)
 	}
-	made, err := bind.Ref(t, m.work, table.BranchRef)
+	made, err := resolve.Ref(t, m.work, table.BranchRef)
 	if err != nil || made.SnapshotID == m.base {
 		return fmt.Errorf("table %s: Spark's commit is not in this catalog; its catalog %s must be this server's", ident, catalog.Name)
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/dml"
-	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -29,8 +29,8 @@ type source struct {
 
 // findSource reads no rows.
 func (m *merge) findSource(ctx context.Context, r *dml.Runner) (s source, err error) {
-	if r.Input != nil {
-		return source{columns: r.Input.Columns, here: "FROM input()"}, nil
+	if r.Planner.Input() != nil {
+		return source{columns: r.Planner.Input().Columns, here: "FROM input()"}, nil
 	}
 	query := m.query
 	if written, isName := strings.CutPrefix(query, "FROM "); isName {
@@ -56,10 +56,10 @@ func (m *merge) findSource(ctx context.Context, r *dml.Runner) (s source, err er
 
 // namedSource returns no columns for a name that is left to Spark.
 func (m *merge) namedSource(ctx context.Context, r *dml.Runner, written string) (source, error) {
-	var found bind.Source
+	var found resolve.Entry
 	table, _ := syntax.ParseName(r.Conn, strings.ReplaceAll(written, "`", `"`))
 	if table != nil {
-		found, _ = r.Source(ctx, table) // Spark has the last word on what is missing.
+		found, _ = r.Lookup(ctx, table) // Spark has the last word on what is missing.
 	}
 	t := found.Table
 	if t == nil {

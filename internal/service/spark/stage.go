@@ -105,7 +105,7 @@ func (m *merge) stage(ctx context.Context, s source, target *catalog.Table, supp
 // prepareStaging makes the schema, and drops the tables that crashes have left in it.
 func (m *merge) prepareStaging(ctx context.Context) error {
 	err := m.Transact(ctx, auth.Owner, func(r *dml.Runner) error {
-		if err := ddl.CreateSchema(ctx, r.Scope, &syntax.CreateSchema{Schema: syntax.Name{stagingSchema}, IfNotExists: true}); err != nil {
+		if err := ddl.CreateSchema(ctx, r.Planner, &syntax.CreateSchema{Schema: syntax.Name{stagingSchema}, IfNotExists: true}); err != nil {
 			return err
 		}
 		tables, err := r.Txn.Tables(ctx, stagingSchema)
@@ -123,6 +123,6 @@ func (m *merge) prepareStaging(ctx context.Context) error {
 }
 
 func purge(ctx context.Context, r *dml.Runner, table catalog.Ident) error {
-	_, err := ddl.DropTable(ctx, r.Scope, &syntax.DropTable{Table: syntax.Name{table.Schema, table.Name}, IfExists: true, Purge: true})
+	_, err := ddl.DropTable(ctx, r.Planner, &syntax.DropTable{Table: syntax.Name{table.Schema, table.Name}, IfExists: true, Purge: true})
 	return err
 }

@@ -3,7 +3,10 @@ package syntax
 import (
 	"context"
 	"slices"
+	"strings"
 
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
@@ -79,6 +82,29 @@ type Call struct {
 	Arguments      []Option
 	// Paths is the first argument, if that is a string or a list of strings.
 	Paths []string
+}
+
+// Options returns the arguments after the first.
+func (c Call) Options() []Option { return c.Arguments[min(1, len(c.Arguments)):] }
+
+// ErrUnreadable is the error for a call that has to be rewritten, and whose place in the text was not found.
+func (c Call) ErrUnreadable() error {
+	return fault.Unsupported.Errorf("cannot read the call in this place; write FROM %s(…)", c.Name)
+}
+
+// ReaderCall returns the call of a function that reads files. The paths and the options' values are SQL.
+func ReaderCall(function string, paths []string, options []Option) string {
+	arguments := []string{strings.Join(paths, ", ")}
+	if len(paths) != 1 {
+		arguments[0] = "[" + arguments[0] + "]"
+	}
+	for _, option := range options {
+		if option.Name != "" {
+			option.Value = quote.Name(option.Name) + " => " + option.Value
+		}
+		arguments = append(arguments, option.Value+"\n") // The value may end in a comment.
+	}
+	return function + "(" + strings.Join(arguments, ", ") + ")"
 }
 
 // ColumnRef is a dotted reference to a column, with the offset of each part.

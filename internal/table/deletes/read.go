@@ -198,3 +198,13 @@ func readPositions(reader *file.Reader, rowGroup int, byFile map[string]*Positio
 
 // CacheStats describes the cache of deleted positions.
 func (r *Reader) CacheStats() cache.Stats { return r.cache.Stats() }
+
+// LiveRows counts the rows of files, less the deleted positions by path.
+func LiveRows(files []scanplan.File, deleted map[string]*Positions) (rows int64) {
+	for _, file := range files {
+		if rows += file.Rows; deleted[file.Path] != nil {
+			rows -= deleted[file.Path].Cardinality()
+		}
+	}
+	return rows
+}

@@ -1,0 +1,51 @@
+package query
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+)
+
+// projection is a select list over the Numbered columns of a query. Nil leaves the query as it is.
+type projection []string
+
+// over returns the SQL that applies the projection to a query.
+func (p projection) over(sql string) string {
+	if p == nil {
+		return sql
+	}
+	names := make([]string, len(p))
+	for i := range p {
+		names[i] = types.Numbered(i)
+	}
+	return fmt.Sprintf("SELECT %s FROM (%s\n) AS result(%s)", strings.Join(p, ", "), sql, quote.Names(names))
+}
+
+// forArrow returns the projection under which each value of the query's columns reaches Arrow exactly, or raises an error.
+func forArrow(ctx context.Context, q *bind.Query, columns []types.Column) (projection, error) {
+	hugeInts, err := q.HugeIntTypes(ctx, columns)
+	if err != nil {
+		return nil, err
+	}
+	items, needed := make(projection, len(columns)), false
+	for i, column := range columns {
+		name := quote.Name(types.Numbered(i))
+		item := name
+		if text := types.WithStandIns(column.Type, types.StandIns{HugeInt: hugeInts[i], Variant: "JSON"}); text != column.Type.Text {
+			item = types.Cast(item, types.SQL{Text: text})
+		}
+		if condition := types.Overflows(name, column.Type, hugeInts[i] == types.HugeIntAsNumber); condition != "" {
+			item = types.RefuseOverflow(item, condition, q.Restore(column.Name))
+		}
+		needed = needed || item != name
+		items[i] = item + " AS " + quote.Name(column.Name)
+	}
+	if !needed {
+		return nil, nil
+	}
+	return items, nil
+}

@@ -1,0 +1,80 @@
+// Package env holds what a statement works with: the parts of the server, and the user's connection and
+// transaction. Every phase of planning reads these, and none changes them.
+package env
+
+import (
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/flightlake/flightlake/cache"
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/base/activity"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/parquet/footer"
+	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/sql/gate"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/deletes"
+	"github.com/flightlake/flightlake/internal/table/delta"
+)
+
+// Server is what all statements of a server have in common.
+type Server struct {
+	Gate *gate.Gate
+	// Store is for files that are not yet a table's.
+	Store storage.Store
+	// Scratch is the directory for files that a statement needs only while it runs.
+	Scratch string
+	// HistoryRetention is for how long a new table keeps its snapshots.
+	HistoryRetention time.Duration
+
+	// The caches. ArrowSchemas is keyed by a time zone and DuckDB's types.
+	Layouts      *footer.Layouts
+	Deletes      *deletes.Reader
+	DeltaLogs    *delta.Cache
+	Trees        syntax.Trees
+	ArrowSchemas *cache.LRU[*arrow.Schema]
+}
+
+// NewServer returns a Server with empty caches.
+func NewServer(g *gate.Gate) *Server {
+	return &Server{
+		Gate: g, Layouts: footer.NewLayouts(), Deletes: deletes.NewReader(), DeltaLogs: delta.NewCache(), Trees: syntax.NewTrees(),
+		ArrowSchemas: cache.NewLRU[*arrow.Schema](cache.Limits{MaxBytes: 2 << 20}),
+	}
+}
+
+// Statement is the environment of one run of one statement.
+type Statement struct {
+	*Server
+	// Conn must be in a DuckDB transaction, so that now() is the same when pruning and when running.
+	Conn   *duckdb.Conn
+	Params duckdb.Params
+	Txn    *commit.Txn
+	User   auth.User
+	// Activity takes the times and counts. It may be nil.
+	Activity *activity.Query
+	// Defer has a function called at the statement's end, once DuckDB has stopped.
+	Defer func(func())
+	// System returns a table of the schema sys or sync.
+	System func(catalog.Ident) (*inspect.Table, error)
+
+	// The session's settings. NoPruning reads every file, to check pruning against.
+	Schema    string
+	TimeZone  string
+	NoPruning bool
+}
+
+// InUTC reports whether the session's time zone is UTC, in which no day is shorter or longer than another.
+func (s *Statement) InUTC() bool { return s.TimeZone == "UTC" }
+
+// NewHolds returns an empty set of cached files, which keeps what is added to it until the statement ends.
+func (s *Statement) NewHolds() *storage.Holds {
+	holds := new(storage.Holds)
+	s.Defer(holds.Release)
+	return holds
+}

@@ -1,0 +1,74 @@
+// Package prune is the third phase of planning: it turns the request of each scan into the files that it must read.
+//
+// Each source compares the filter with its own metadata. A way to rule out files by something other than a query's
+// constant conditions belongs here.
+package prune
+
+import (
+	"context"
+	"slices"
+
+	"github.com/flightlake/flightlake/internal/plan/analyze"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/env"
+	"github.com/flightlake/flightlake/scanplan"
+)
+
+// FileSet is the files that may hold a row which a request wants.
+type FileSet struct {
+	analyze.Request
+	*scanplan.Plan
+}
+
+// Files returns a file set for each of a query's requests.
+func Files(ctx context.Context, e *env.Statement, q *bind.Query, requests []analyze.Request) ([]FileSet, error) {
+	sets := make([]FileSet, len(requests))
+	// For these requests a file depends on whether a range includes its ends, which is worth a second probe.
+	var doubtful []analyze.Request
+	var places []int
+	for i, request := range requests {
+		var err error
+		if sets[i], err = files(ctx, e, request); err != nil {
+			return nil, err
+		}
+		strict, hasEdges := request.WithoutEdges()
+		if !hasEdges || len(sets[i].Files) == 0 {
+			continue
+		}
+		fewest, err := files(ctx, e, analyze.Request{Scan: request.Scan, Filter: strict})
+		if err != nil {
+			return nil, err
+		}
+		if len(fewest.Files) < len(sets[i].Files) {
+			doubtful, places = append(doubtful, request), append(places, i)
+		}
+	}
+	if doubtful == nil {
+		return sets, nil
+	}
+	settled, err := analyze.SettleEdges(ctx, e, q, doubtful)
+	for i := 0; i < len(settled) && err == nil; i++ {
+		sets[places[i]], err = files(ctx, e, settled[i])
+	}
+	return sets, err
+}
+
+func files(ctx context.Context, e *env.Statement, request analyze.Request) (FileSet, error) {
+	target := request.Target
+	if target != nil && !e.NoPruning {
+		request.Filter = scanplan.And(request.Filter, target.Filter)
+	}
+	plan, err := request.Source.Plan(ctx, request.Filter)
+	if err == nil && target != nil {
+		plan.Files = slices.DeleteFunc(plan.Files, func(file scanplan.File) bool { return target.Skip[file.Path] })
+	}
+	return FileSet{request, plan}, err
+}
+
+// Bytes returns the size of all the files of some sets.
+func Bytes(sets []FileSet) (bytes int64) {
+	for _, set := range sets {
+		bytes += set.Bytes()
+	}
+	return bytes
+}

@@ -1,0 +1,47 @@
+// Package resolve finds the schemas, tables, views and versions that names stand for. A name resolves only into
+// schemas that the user may read, so that no statement needs a check of its own for that.
+package resolve
+
+import (
+	"context"
+	"slices"
+
+	"github.com/flightlake/flightlake/internal/auth"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/plan/env"
+)
+
+// Resolver resolves the names of one statement.
+type Resolver struct {
+	*env.Statement
+	// current is the schema of a name that has none.
+	current string
+	// inStoredView hides temporary tables, so that a stored view means the same in every session.
+	inStoredView bool
+}
+
+// New returns the Resolver for a statement's own text.
+func New(e *env.Statement) Resolver { return Resolver{Statement: e, current: e.Schema} }
+
+// InView returns the Resolver for the text of a view, which looks for tables in a schema of its own.
+func (r Resolver) InView(view catalog.Ident, schema string) Resolver {
+	return Resolver{r.Statement, schema, view.Schema != catalog.TempSchema}
+}
+
+// Visible returns those of some schemas that the user can see.
+func (r Resolver) Visible(schemas []string) []string {
+	return slices.DeleteFunc(slices.Clone(schemas), func(schema string) bool {
+		return schema != catalog.TempSchema && r.User.RoleIn(schema) < auth.Reader
+	})
+}
+
+// Schemas lists the schemas that the user can see. No name resolves into any other.
+func (r Resolver) Schemas(ctx context.Context) ([]string, error) {
+	schemas, err := r.Txn.Schemas(ctx)
+	return r.Visible(schemas), err
+}
+
+// Permit refuses a change within a schema unless the user has a role there.
+func (r Resolver) Permit(schema string, role auth.Role) error {
+	return r.Gate.CheckChange(r.User, schema, role)
+}
