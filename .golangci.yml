@@ -7,6 +7,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - gochecksumtype
     - gocritic
     - misspell
     - nilerr

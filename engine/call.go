@@ -29,6 +29,8 @@ type call struct {
 	cancel context.CancelCauseFunc
 	conn   *duckdb.Conn
 	params duckdb.Params
+	// role is that of the statement's handler.
+	role Role
 	// unguarded lifts the limits on scans.
 	unguarded bool
 	// describing says that the parameters are NULLs which stand for any value.
@@ -197,7 +199,7 @@ func (c *call) startSQL() error {
 func (c *call) planner(txn *commit.Txn, user User, config plan.Config) *plan.Planner {
 	config.Describing = c.describing
 	planner := plan.New(&env.Statement{
-		Server: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: user, Activity: c.query, System: c.systemTable,
+		Server: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: user, Role: max(c.role, Writer), Activity: c.query, System: c.systemTable,
 		Schema: c.settings.schema, TimeZone: c.settings.timeZone, NoPruning: !c.settings.pruning,
 		Defer: func(run func()) { c.undo = append(c.undo, run) },
 	}, config)

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/deltawrite"
 	"github.com/flightlake/flightlake/internal/exec/dml"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
@@ -15,17 +14,17 @@ import (
 var deltaColumns = inspect.Numbers("rows_inserted", "rows_updated", "rows_deleted", "version")
 
 // exportDelta carries out COPY … (FORMAT delta).
-func (w *write) exportDelta(r *dml.Runner, export *syntax.Export) (change.Result, [][]any, error) {
+func (w *write) exportDelta(r *dml.Runner, export *syntax.Export) (outcome, error) {
 	if len(w.sets) > 1 { // After a conflict, the sets that were committed would run again.
-		return change.Result{}, nil, fault.Unsupported.Errorf("COPY to a Delta table takes one set of parameters; send many rows through input()")
+		return outcome{}, fault.Unsupported.Errorf("COPY to a Delta table takes one set of parameters; send many rows through input()")
 	}
 	if err := w.checkCommitsAlone("COPY to a Delta table"); err != nil {
-		return change.Result{}, nil, err
+		return outcome{}, err
 	}
 	o := export.Delta
-	pending, err := deltawrite.Prepare(w.ctx, r.Planner, w.engine.files, deltawrite.Target{
+	pending, err := deltawrite.Prepare(w.ctx, r, deltawrite.Target{
 		Path: export.Path, Mode: deltawrite.Mode(o.Mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn, PartitionBy: o.PartitionBy,
-		Create: true, EvolveSchema: o.EvolveSchema, OnEmptySource: r.OnEmptySource,
+		Create: true, EvolveSchema: o.EvolveSchema,
 	}, export.Query, nil)
 	if err == nil {
 		err = pending.Commit(w.ctx)
@@ -34,11 +33,11 @@ func (w *write) exportDelta(r *dml.Runner, export *syntax.Export) (change.Result
 		err = cmp.Or(r.Planner.Unstage(w.ctx), err)
 	}
 	if err != nil {
-		return change.Result{}, nil, err
+		return outcome{}, err
 	}
 	row := []any{pending.Inserted, pending.Updated, pending.Deleted, nil}
 	if pending.Version != nil {
 		row[3] = *pending.Version
 	}
-	return change.Result{Inserted: pending.Inserted, Updated: pending.Updated, Deleted: pending.Deleted}, [][]any{row}, nil
+	return outcome{Result: resultOf(pending.Result), listed: [][]any{row}}, nil
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/plan/env"
 	"github.com/flightlake/flightlake/internal/service/address"
 	"github.com/flightlake/flightlake/internal/service/dataflow"
@@ -29,8 +28,8 @@ import (
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
 	"github.com/flightlake/flightlake/internal/table/commit"
-	"github.com/flightlake/flightlake/internal/table/datafile"
 	"github.com/flightlake/flightlake/scanplan"
+	"github.com/flightlake/flightlake/writer"
 )
 
 // CatalogName is the first part of every table's full name.
@@ -64,8 +63,8 @@ type Engine struct {
 	rest      *restcatalog.Server
 	db        *duckdb.DB
 	committer *commit.Committer
-	files     *datafile.Writer
-	appends   change.Appends
+	files     *writer.Writer
+	appends   appends
 	shared    *env.Server
 	lease     *lease.Keeper // Nil unless the engine takes part.
 	duties    atomic.Pointer[duties]
@@ -168,12 +167,12 @@ func (e *Engine) open(ctx context.Context) (err error) {
 		return err
 	}
 	e.shared.Scratch = e.scratch.Dir
-	e.files = datafile.NewWriter(e.scratch.Dir, c.MemoryLimit, c.WriterThreads, e.shared.Layouts)
 	allowed := slices.Concat([]string{c.Warehouse, e.scratch.Dir, c.FileCacheDir, c.DebugUploadPath}, c.AllowPaths, c.ExportPaths)
 	e.db, err = duckdb.Open(duckdb.Config{
 		MemoryLimit: c.MemoryLimit, Threads: c.Threads, TempDir: filepath.Join(e.scratch.Dir, "spill"), TempLimit: c.TempLimit,
 		AllowedDirs: slices.DeleteFunc(allowed, func(dir string) bool { return dir == "" || storage.IsRemote(dir) }), Extensions: c.Extensions,
 	})
+	e.files = writer.New(e.db, e.scratch, c.MemoryLimit, c.WriterThreads, e.shared.Layouts)
 	e.slots.HasMemory = e.db.HasSpareMemory
 	e.slots.IsFull = e.db.IsFull
 	return err

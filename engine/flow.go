@@ -17,7 +17,7 @@ import (
 const maxFlowRuns = 5
 
 // runFlow carries out CALL run_flow in a transaction of its own, which it runs again after a conflict.
-func (w *write) runFlow() (result outcome, err error) {
+func (w *write) runFlow(call *syntax.Procedure) (result outcome, err error) {
 	if err := w.checkCommitsAlone("a flow"); err != nil {
 		return result, err
 	}
@@ -27,7 +27,7 @@ func (w *write) runFlow() (result outcome, err error) {
 	var run *dataflow.Run
 	w.txn, w.params = nil, w.sets[0]
 	if err := w.read(func(planner *plan.Planner) (err error) {
-		run, err = dataflow.Start(w.ctx, dataflow.Config{History: w.engine.flowRuns, Addresses: w.engine.addresses}, planner, w.node.(*syntax.Procedure))
+		run, err = dataflow.Start(w.ctx, dataflow.Config{History: w.engine.flowRuns, Addresses: w.engine.addresses}, planner, call)
 		return err
 	}); err != nil {
 		return result, err

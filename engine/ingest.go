@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/service/spark"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scd"
 )
@@ -56,8 +57,11 @@ func (s *Session) Ingest(ctx context.Context, ingest Ingest, rows array.RecordRe
 		node.Table = syntax.Name{ingest.Schema, ingest.Table}
 	}
 	err = s.with(ctx, func(c *call) error {
-		text := "ingest into " + node.Table.String()
-		outcome, err := c.writeStatement(syntax.Statement{SQL: text, Shown: text, Node: node, Inputs: 1, OnSpark: c.settings.onSpark}, rows)
+		text, h := "ingest into "+node.Table.String(), changes(node, (*dml.Runner).Ingest, nil)
+		if c.settings.onSpark && node.Options.Apply != "" { // In a plain ingest, Spark could only add a hop.
+			h.writeAlone = mergeOnSpark(node, spark.Ingest)
+		}
+		outcome, err := c.writeStatement(syntax.Statement{SQL: text, Shown: text, Inputs: 1}, h, rows)
 		result = outcome.Result
 		return err
 	})

@@ -2,18 +2,16 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightlake/flightlake/internal/base/activity"
-	"github.com/flightlake/flightlake/internal/exec/ddl"
-	"github.com/flightlake/flightlake/internal/exec/maintain"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
-	"github.com/flightlake/flightlake/internal/service/dataflow"
-	"github.com/flightlake/flightlake/internal/service/pgsync"
-	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // Result is what a statement changed. It counts rows as the user means them, not rows rewritten.
@@ -25,6 +23,8 @@ type Result struct {
 
 // RowsAffected returns the sum of the counts.
 func (r Result) RowsAffected() int64 { return r.RowsInserted + r.RowsUpdated + r.RowsDeleted }
+
+func resultOf(r change.Result) Result { return Result{r.Inserted, r.Updated, r.Deleted, r.SnapshotID} }
 
 func (r *Result) add(next Result) {
 	r.RowsInserted += next.RowsInserted
@@ -118,51 +118,20 @@ type outcome struct {
 	Result
 	// listed are the rows of a statement whose result is not the counts.
 	listed [][]any
+	// dryRun says that whatever the statement has put into its transaction is to be undone.
+	dryRun bool
 	// passed is what Spark gave for a statement of its own.
 	passed array.RecordReader
 }
 
-var countColumns = inspect.Numbers("rows_inserted", "rows_updated", "rows_deleted", "snapshot_id")
-
-// listing returns the result of a statement that is no query.
-func (o outcome) listing(node any) (listing inspect.Listing, err error) {
-	listing.Rows = o.listed
-	switch node := node.(type) {
-	case *syntax.DropTable, *syntax.DropSchema:
-		listing.Columns = inspect.Texts(ddl.DroppedColumns...)
-	case *syntax.Procedure:
-		switch {
-		case dataflow.Handles(node):
-			listing.Columns = dataflow.Report
-		case pgsync.Handles(node):
-			listing.Columns, err = pgsync.Report(node)
-		default:
-			listing.Columns, err = maintain.Report(node)
-		}
-	case *syntax.Export:
-		if listing.Columns = inspect.Numbers("rows_written"); node.Delta != nil {
-			listing.Columns = deltaColumns
-		}
-	case *syntax.Insert, *syntax.Merge, *syntax.Apply, *syntax.CreateTable:
-		if create, ok := node.(*syntax.CreateTable); !ok || create.Query != "" {
-			listing = inspect.Listing{Columns: countColumns, Rows: [][]any{{o.RowsInserted, o.RowsUpdated, o.RowsDeleted, inspect.OrNull(o.SnapshotID)}}}
-		}
-	}
-	return listing, err
-}
-
-func resultSchema(node any) (*arrow.Schema, error) {
-	listing, err := outcome{}.listing(node)
-	return listing.Schema(), err
-}
-
-func (o outcome) rows(node any) (*Rows, error) {
+// rows returns the outcome as a result with the columns of its statement's handler.
+func (o outcome) rows(columns []types.Column) (*Rows, error) {
 	if o.passed != nil {
 		return newRows(o.passed, nil, o.Result), nil
 	}
-	listing, err := o.listing(node)
-	if err != nil {
-		return nil, err
+	listing := inspect.Listing{Columns: columns, Rows: o.listed}
+	if slices.Equal(types.Names(columns), types.Names(countColumns)) {
+		listing.Rows = [][]any{{o.RowsInserted, o.RowsUpdated, o.RowsDeleted, inspect.OrNull(o.SnapshotID)}}
 	}
 	reader, err := listing.Reader()
 	if err != nil {

@@ -6,9 +6,14 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/dml"
 	"github.com/flightlake/flightlake/internal/exec/maintain"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/service/spark"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
@@ -83,30 +88,27 @@ func readOnSpark[T any](c *call, statement *syntax.Spark, send func(*spark.Sessi
 	return spark.Read(c.ctx, session, c.sparkPlace(), func() (T, error) { return send(session, c.ctx, sql) })
 }
 
-// goesToSpark leaves out a plain ingest, in which Spark could only add a hop.
-func goesToSpark(node any) bool {
-	switch node := node.(type) {
-	case *syntax.Spark, *syntax.Apply:
-		return true
-	case *dml.Ingest:
-		return node.Options.Apply != ""
+// sparkHandler passes a statement through.
+func sparkHandler(passed *syntax.Spark) handler {
+	if !passed.Reads {
+		return handler{writeAlone: func(w *write) (outcome, error) { return w.passToSpark(passed) }}
 	}
-	return false
+	return handler{
+		read: func(c *call) (array.RecordReader, error) { return readOnSpark(c, passed, (*spark.Session).Query) },
+		describe: func(c *call, _ *plan.Planner) (*arrow.Schema, error) {
+			return readOnSpark(c, passed, (*spark.Session).Describe)
+		},
+	}
 }
 
-func (w *write) runOnSpark() (result outcome, err error) {
-	passed, ok := w.node.(*syntax.Spark)
+func (w *write) passToSpark(passed *syntax.Spark) (result outcome, err error) {
 	reach := w.sparkWriter
-	if ok && passed.OfSession {
+	if passed.OfSession {
 		reach = w.reachSpark
 	}
 	session, err := reach()
 	if err != nil {
 		return result, err
-	}
-	if !ok {
-		counts, err := spark.Apply(w.ctx, spark.Host{Session: session, Place: w.sparkPlace(), User: w.user, Logger: w.engine.config.Logger, Transact: w.transactAs}, w.node)
-		return outcome{Result: Result{counts.Inserted, counts.Updated, counts.Deleted, counts.SnapshotID}}, err
 	}
 	if len(w.sets) != 1 {
 		return result, fault.Unsupported.Errorf("on Spark each set of parameters would be a commit of its own; send one, or ingest the rows")
@@ -117,6 +119,18 @@ func (w *write) runOnSpark() (result outcome, err error) {
 		result.passed, err = session.Write(w.ctx, sql)
 	}
 	return result, err
+}
+
+// mergeOnSpark returns a handler's writeAlone for spark.Apply or spark.Ingest.
+func mergeOnSpark[N any](node N, merge func(context.Context, spark.Host, N) (change.Result, error)) func(*write) (outcome, error) {
+	return func(w *write) (outcome, error) {
+		session, err := w.sparkWriter()
+		if err != nil {
+			return outcome{}, err
+		}
+		counts, err := merge(w.ctx, spark.Host{Session: session, Place: w.sparkPlace(), User: w.user, Logger: w.engine.config.Logger, Transact: w.transactAs}, node)
+		return outcome{Result: resultOf(counts)}, err
+	}
 }
 
 func (w *write) transactAs(ctx context.Context, user User, run func(*dml.Runner) error) error {

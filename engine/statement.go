@@ -15,7 +15,6 @@ import (
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
-	"github.com/flightlake/flightlake/internal/service/spark"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -24,6 +23,7 @@ import (
 type Statement struct {
 	session *Session
 	parsed  syntax.Statement
+	handler handler
 }
 
 // Parse splits a script into its statements. It runs none of them.
@@ -37,7 +37,7 @@ func (s *Session) Parse(ctx context.Context, sql string) (statements []*Statemen
 			if len(script) > 1 && len(parsed.Params)+parsed.Inputs > 0 {
 				return fault.Invalid.Errorf("a statement with parameters or input() must be sent alone")
 			}
-			statements = append(statements, &Statement{s, parsed})
+			statements = append(statements, &Statement{s, parsed, handlerOf(parsed)})
 		}
 		return err
 	})
@@ -106,10 +106,7 @@ func (s *Session) parseWithArgs(ctx context.Context, sql string, args []any) ([]
 func (st *Statement) SQL() string { return st.parsed.SQL }
 
 // IsQuery reports whether the statement only reads, so that running it again does no harm.
-func (st *Statement) IsQuery() bool {
-	passed, isSparks := st.parsed.Node.(*syntax.Spark)
-	return isSparks && passed.Reads || query.Handles(st.parsed.Node)
-}
+func (st *Statement) IsQuery() bool { return st.parsed.IsQuery() }
 
 // IsCall reports whether the statement calls a procedure, whose result is a report and not a count.
 func (st *Statement) IsCall() bool {
@@ -123,15 +120,11 @@ func (st *Statement) Parameters() []string { return slices.Clone(st.parsed.Param
 // Describe returns the columns that Query would, without running the statement. Those that follow
 // from a parameter are as they would be for NULL.
 func (st *Statement) Describe(ctx context.Context) (columns *arrow.Schema, err error) {
-	if !st.IsQuery() {
-		return resultSchema(st.parsed.Node)
+	if st.handler.describe == nil {
+		return inspect.Listing{Columns: st.handler.columns}.Schema(), st.handler.columnsErr
 	}
 	err = st.describe(ctx, func(c *call, planner *plan.Planner) (err error) {
-		if passed, ok := st.parsed.Node.(*syntax.Spark); ok {
-			columns, err = readOnSpark(c, passed, (*spark.Session).Describe)
-		} else {
-			columns, err = query.Describe(c.ctx, planner, st.parsed.Node)
-		}
+		columns, err = st.handler.describe(c, planner)
 		return err
 	})
 	return columns, err
@@ -144,10 +137,13 @@ func (st *Statement) DescribeParameters(ctx context.Context) (parameters *arrow.
 		return arrow.NewSchema(nil, nil), nil
 	}
 	err = st.describe(ctx, func(c *call, planner *plan.Planner) (err error) {
-		inferred, declared := params.Infer(c.ctx, planner, st.parsed.Node), inspect.Texts(st.parsed.Params...)
+		inferred, declared := params.New(planner), inspect.Texts(st.parsed.Params...)
+		if st.handler.parameters != nil {
+			st.handler.parameters(c.ctx, inferred)
+		}
 		for i, name := range st.parsed.Params {
 			declared[i].Name = "$" + name
-			if t, known := inferred[name]; t.Text == "HUGEINT" { // That of a sum, which programs compare with plain integers.
+			if t, known := inferred.Type(name); t.Text == "HUGEINT" { // That of a sum, which programs compare with plain integers.
 				declared[i].Type = types.SQL{Text: "BIGINT"}
 			} else if known {
 				declared[i].Type = t
@@ -207,7 +203,7 @@ func (st *Statement) Query(ctx context.Context, input array.RecordReader) (*Rows
 		if err != nil {
 			return nil, err
 		}
-		return outcome.rows(st.parsed.Node)
+		return outcome.rows(st.handler.columns)
 	}
 	c, err := st.session.begin(ctx)
 	if err != nil {
@@ -246,16 +242,18 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 		}
 		defer c.running.Done()
 		c.params, sets = sets[0], sets[1:]
-		if passed, ok := st.parsed.Node.(*syntax.Spark); ok {
-			return readOnSpark(c, passed, (*spark.Session).Query)
-		}
-		err = c.read(func(planner *plan.Planner) (err error) {
-			rows, err = query.Run(c.ctx, planner, st.parsed.Node)
-			c.undo = append(c.undo, planner.Txn.HoldForQuery().Release)
-			return err
-		})
-		return rows, err
+		return st.handler.read(c)
 	})
+}
+
+// startQuery starts a query. Its files stay until the call ends, whatever is expired meanwhile.
+func (c *call) startQuery(node *syntax.Query) (rows array.RecordReader, err error) {
+	err = c.read(func(planner *plan.Planner) (err error) {
+		rows, err = query.Run(c.ctx, planner, node)
+		c.undo = append(c.undo, planner.Txn.HoldForQuery().Release)
+		return err
+	})
+	return rows, err
 }
 
 // Exec runs the statement to its end. Input, which may be nil, is what the statement's input()
@@ -285,38 +283,26 @@ func (st *Statement) execute(ctx context.Context, input array.RecordReader) (res
 		case c.txn != nil && c.txn.aborted.Load():
 			return errAborted
 		}
-		switch st.parsed.Node.(type) {
-		case *syntax.Transaction, *syntax.Savepoint, *syntax.Set, *syntax.Use, *syntax.KillQuery:
-			if !st.parsed.Selects {
-				c.track(kindControl, st.parsed.Shown)
-			} else if err := c.admit(kindQuery, st.parsed); err != nil {
-				return err
-			}
-			return c.control(st.parsed, input)
+		if st.handler.control != nil {
+			return st.control(c, input)
 		}
-		result, err = c.writeStatement(st.parsed, input)
+		result, err = c.writeStatement(st.parsed, st.handler, input)
 		return err
 	})
 	return result, err
 }
 
-func (c *call) control(statement syntax.Statement, input array.RecordReader) error {
-	switch node := statement.Node.(type) {
-	case *syntax.Set:
-		return c.set(node)
-	case *syntax.Use:
-		return c.use(node.Schema)
-	case *syntax.Savepoint:
-		return c.savepoint(node)
-	case *syntax.KillQuery:
-		if err := c.bindFirst(statement.Params, input); err != nil {
+// control runs a statement that changes only a session or another statement. It waits for no turn, unless it has a query.
+func (st *Statement) control(c *call, input array.RecordReader) error {
+	if !st.parsed.Selects {
+		c.track(kindControl, st.parsed.Shown)
+	} else if err := c.admit(kindQuery, st.parsed); err != nil {
+		return err
+	}
+	if st.handler.parameters != nil {
+		if err := c.bindFirst(st.parsed.Params, input); err != nil {
 			return err
 		}
-		return c.kill(node)
 	}
-	action := statement.Node.(*syntax.Transaction).Action
-	if action == syntax.Begin {
-		return c.beginTransaction(true)
-	}
-	return c.finish(action)
+	return st.handler.control(c)
 }

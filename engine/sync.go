@@ -7,7 +7,6 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/service/pgsync"
@@ -56,7 +55,8 @@ func (l syncLake) MemoryLimit() int64 { return l.session.engine.config.MemoryLim
 
 func (l syncLake) Transact(ctx context.Context, shown string, exclusive []catalog.Ident, run func(context.Context, pgsync.Tx) error) error {
 	return l.session.with(ctx, func(c *call) error {
-		if c.unguarded, c.settings.write.OnEmptySource = true, "apply"; shown != "" {
+		c.unguarded, c.settings.write.OnEmptySource = true, "apply"
+		if shown != "" {
 			c.track(kindSync, shown)
 		}
 		if err := c.startSQL(); err != nil {
@@ -67,7 +67,7 @@ func (l syncLake) Transact(ctx context.Context, shown string, exclusive []catalo
 			return err
 		}
 		defer txn.Rollback()
-		if err := run(c.ctx, &syncTx{w: &write{call: c, sets: []duckdb.Params{nil}}, txn: txn}); err != nil {
+		if err := run(c.ctx, &syncTx{w: c.newWrite(handler{}), txn: txn}); err != nil {
 			return err
 		}
 		return c.commitTxn(txn)
@@ -121,9 +121,9 @@ func (t *syncTx) Exec(sql string) error {
 	if err != nil {
 		return err
 	}
-	w.node = script[0].Node
+	w.handler = handlerOf(script[0])
 	savepoint := t.txn.Savepoint()
-	result, err := w.run(t.txn, false)
+	result, err := w.run(t.txn)
 	if err != nil {
 		t.failed = true
 		t.txn.RollbackTo(savepoint)

@@ -125,6 +125,14 @@ func (s *Session) Rollback(ctx context.Context) error {
 
 var errNoTransaction = fault.Invalid.Errorf("no transaction is open")
 
+// transact carries out BEGIN, COMMIT or ROLLBACK.
+func (c *call) transact(action syntax.Action) error {
+	if action == syntax.Begin {
+		return c.beginTransaction(true)
+	}
+	return c.finish(action)
+}
+
 func (c *call) finish(action syntax.Action) error {
 	t := c.txn
 	if t == nil {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/dml"
 	"github.com/flightlake/flightlake/internal/exec/maintain"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/service/pgsync"
@@ -170,7 +170,9 @@ func (u *upkeep) attempt(ctx context.Context, ident catalog.Ident, job maintain.
 			if err := c.startSQL(); err != nil {
 				return err
 			}
-			w := &write{call: c, node: &maintain.Upkeep{Table: ident, Job: job}, sets: []duckdb.Params{nil}}
+			w := c.newWrite(handler{write: func(w *write, r *dml.Runner) (outcome, error) {
+				return outcome{}, (&maintain.Runner{Writer: r.Writer}).Upkeep(w.ctx, ident, job)
+			}})
 			_, _, err := w.autocommit(exclusive)
 			return err
 		})
@@ -198,7 +200,7 @@ func (e *Engine) compactForCommit(ctx context.Context, txn *commit.Txn, target *
 		if err := c.startSQL(); err != nil {
 			return err
 		}
-		writer := change.NewWriter(c.planner(txn, c.user, plan.Config{}), e.files, change.Options{})
+		writer := change.NewWriter(c.planner(txn, c.user, plan.Config{}), e.files, nil)
 		redone, err = writer.Compacted(c.ctx, target, files)
 		return err
 	})

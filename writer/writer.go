@@ -1,8 +1,11 @@
-// Package writer turns Arrow rows into the data files of an Iceberg table: Parquet with field ids,
-// split by partition, sorted by the table's order, cut at its target size, and described with the
-// statistics that a manifest needs. It commits nothing.
+// Package writer turns rows into the data files of a table: Parquet with field ids, split by partition, sorted by
+// the table's order, cut at its target size, and described with the statistics that a manifest needs. It commits nothing.
 //
-// It is the writer that flightlake's own statements use, for programs that commit by other means.
+// A program that commits by other means calls Open, Write and Close. The engine's statements use the same Writer
+// through WriteIceberg and WriteDelta, which take their rows from a query on the engine's own database.
+//
+// Files are made in a scratch directory and move into the table only when all are complete, so a write that fails or
+// is killed leaves nothing among the table's files.
 package writer
 
 import (
@@ -15,17 +18,19 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/flightlake/flightlake/internal/base/activity"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/parquet/footer"
 	"github.com/flightlake/flightlake/internal/storage/localio"
-	"github.com/flightlake/flightlake/internal/table/datafile"
 )
 
-// defaultMemoryLimit is enough to sort any number of rows, spilling what does not fit.
-const defaultMemoryLimit = 1 << 30
+// memoryPerSort is what a large sorted write needs to make progress. With less each, several of them spill so much
+// that they take far longer together than in turn. It is also the default MemoryLimit.
+const memoryPerSort = 1 << 30
 
 // Config is fixed when a Writer opens. The zero value is ready to use.
 type Config struct {
@@ -38,14 +43,23 @@ type Config struct {
 	Threads int
 }
 
-// Writer writes to any number of tables on the local disk. It is safe for concurrent use.
+// Writer writes to any number of tables. It is safe for concurrent use.
 type Writer struct {
 	scratch *localio.Scratch
 	db      *duckdb.DB
-	files   *datafile.Writer
+	layouts *footer.Layouts
+	// sorts has a turn for each large write that sorts or partitions, and threads one for each file being finished.
+	sorts   *activity.Limit
+	threads *semaphore.Weighted
 }
 
-// Open starts a writer.
+// New returns a Writer that shares a database with this much memory, and that the caller must not Close.
+// Threads bounds the files that it finishes at once. Layouts is told of each new file.
+func New(db *duckdb.DB, scratch *localio.Scratch, memoryLimit int64, threads int, layouts *footer.Layouts) *Writer {
+	return &Writer{scratch, db, layouts, activity.NewQueue(int(max(memoryLimit/memoryPerSort, 1))), semaphore.NewWeighted(int64(threads))}
+}
+
+// Open starts a Writer with a database of its own, for tables on the local disk.
 func Open(config Config) (*Writer, error) {
 	dir, err := localio.Resolve(cmp.Or(config.DataDir, os.TempDir()))
 	if err != nil {
@@ -55,12 +69,12 @@ func Open(config Config) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	memory := cmp.Or(config.MemoryLimit, defaultMemoryLimit)
+	memory := cmp.Or(config.MemoryLimit, memoryPerSort)
 	db, err := duckdb.Open(duckdb.Config{MemoryLimit: memory, Threads: config.Threads, TempDir: scratch.Dir, AllowedDirs: []string{scratch.Dir}})
 	if err != nil {
 		return nil, errors.Join(err, scratch.Close())
 	}
-	return &Writer{scratch, db, datafile.NewWriter(scratch.Dir, memory, runtime.GOMAXPROCS(0), footer.NewLayouts())}, nil
+	return New(db, scratch, memory, runtime.GOMAXPROCS(0), footer.NewLayouts()), nil
 }
 
 // Close frees the writer, which must be idle.
@@ -92,5 +106,5 @@ func (w *Writer) Write(ctx context.Context, metadata table.Metadata, rows array.
 	if err != nil {
 		return nil, err
 	}
-	return w.files.Write(ctx, conn, datafile.Request{Table: target, Query: query, Small: stream.Short()})
+	return w.WriteIceberg(ctx, conn, target, Rows{Query: query, Small: stream.Short()})
 }

@@ -101,8 +101,8 @@ type Plan struct {
 	Files []prune.FileSet
 	// Steps, unless nil, give the SQL to run in the place of the query's.
 	Steps *scan.Steps
-	// Small says that the query is known to read little.
-	Small bool
+
+	input *bind.Input
 }
 
 // Prepare binds a query and plans it ForStatement.
@@ -132,7 +132,7 @@ func (p *Planner) Plan(ctx context.Context, q *bind.Query, purpose Purpose) (*Pl
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Query: q, Files: sets, Small: p.isSmall(q, sets)}
+	plan := &Plan{Query: q, Files: sets, input: p.Input()}
 	if purpose == ForExplainScan {
 		return plan, nil
 	}
@@ -212,9 +212,10 @@ func (p *Planner) admit(sets []prune.FileSet, limits *prune.Limits) error {
 	return nil
 }
 
-func (p *Planner) isSmall(q *bind.Query, sets []prune.FileSet) bool {
-	mayBeLarge := func(function string) bool { return function != "input" || !p.Input().Small() }
-	return prune.Bytes(sets) < smallScanBytes && !slices.ContainsFunc(q.TableFunctions, mayBeLarge)
+// Small reports whether the query is known to read little. It may wait for the start of the statement's input.
+func (plan *Plan) Small() bool {
+	mayBeLarge := func(function string) bool { return function != "input" || !plan.input.Small() }
+	return prune.Bytes(plan.Files) < smallScanBytes && !slices.ContainsFunc(plan.TableFunctions, mayBeLarge)
 }
 
 // AllowRewrites is analyze.AllowRewrites, for the last query of a statement.

@@ -19,7 +19,6 @@ import (
 	"github.com/flightlake/flightlake/internal/cli/charset"
 	"github.com/flightlake/flightlake/internal/cli/client"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/exec/query"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -144,7 +143,7 @@ func (s *Shell) execute(ctx context.Context, statement syntax.Statement) (err er
 		caption, err = s.print(out, rows)
 		return err
 	}
-	if query.Handles(statement.Node) {
+	if statement.IsQuery() {
 		if err = run(ctx); err != nil && ctx.Err() != nil {
 			return errCancelled
 		}
@@ -159,8 +158,10 @@ func (s *Shell) execute(ctx context.Context, statement syntax.Statement) (err er
 		s.inTransaction = node.Action == syntax.Begin && (err == nil || s.inTransaction)
 	case *syntax.Use, *syntax.Set:
 		s.schemaKnown = false
+	default:
 	}
-	if stop(); err == nil {
+	stop()
+	if err == nil {
 		s.report(caption, time.Since(start))
 	}
 	return err

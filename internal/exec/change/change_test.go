@@ -26,7 +26,7 @@ func TestFiles(t *testing.T) {
 func write(c *fixture.Case) error {
 	var name string
 	c.ScanArgs(c.T, "table", &name)
-	ctx, w := c.T.Context(), change.NewWriter(c.Planner, c.Files, change.Options{DryRun: c.HasArg("dry-run")})
+	ctx, w := c.T.Context(), change.NewWriter(c.Planner, c.Files, nil)
 	table, err := w.Writable(ctx, syntax.Name{name})
 	require.NoError(c.T, err, c.Pos)
 	before := c.FilesOf(table)
@@ -50,7 +50,7 @@ func write(c *fixture.Case) error {
 func parseSet(c *fixture.Case, table *catalog.Table, files []scanplan.File) change.Set {
 	var kind string
 	c.MaybeScanArgs(c.T, "kind", &kind)
-	set := change.Set{Table: table, Target: targetOf(c, table), Kind: change.Kind(kind)}
+	set := change.Set{Table: table, Target: targetOf(c, table), Kind: change.Kind(kind), Options: change.Options{DryRun: c.HasArg("dry-run")}}
 	columns := quote.Names(types.FieldNames(table.Schema.Fields()))
 	plan := func(sql string) string {
 		q, err := c.Planner.Prepare(c.T.Context(), sql, bind.Options{Target: set.Target})

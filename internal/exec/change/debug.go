@@ -30,10 +30,10 @@ type Debug struct {
 }
 
 // Keep saves a planned query's rows as Parquet. So that the query still runs only once, it is
-// replaced by one that reads a staged copy. Columns, if given, rename those in the file. A nil
-// Debug, or an empty query, does nothing.
+// replaced by one that reads a staged copy. Columns, if given, rename those in the file. Without
+// a Debug, a table of the lake or a query, it does nothing.
 func (d *Debug) Keep(ctx context.Context, planner *plan.Planner, table *catalog.Table, name string, query *string, columns ...string) error {
-	if d == nil || *query == "" {
+	if d == nil || table == nil || *query == "" {
 		return nil
 	}
 	if err := d.begin(table); err != nil {

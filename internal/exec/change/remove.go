@@ -25,6 +25,9 @@ func (w *write) remove(ctx context.Context, removals map[int]int64) error {
 	for i, number := range numbers {
 		files[i] = w.Target.Files[number]
 	}
+	if err := w.to.CountRows(ctx, files); err != nil {
+		return err
+	}
 	deleted, err := w.Planner.Scanner.Deleted(ctx, w.Target, files)
 	if err != nil {
 		return err
@@ -40,22 +43,24 @@ func (w *write) remove(ctx context.Context, removals map[int]int64) error {
 		}
 	}
 	var partial []scanplan.File
+	var marks []deletes.Mark
 	var survivors int64
 	for i, file := range files {
 		switch remaining := deletes.LiveRows(files[i:i+1], deleted); {
 		case remaining != due[i]:
-			return fault.Invalid.Errorf("table %s: the statement would change one stored row several times, as unnest in SET does", w.Table.Ident)
+			return fault.Invalid.Errorf("table %s: the statement would change one stored row several times, as unnest in SET does", w.Target.Name())
 		case remaining == 0:
-			w.change.Removed = append(w.change.Removed, file)
+			w.to.Remove(file)
 		default:
 			partial, survivors = append(partial, file), survivors+remaining
+			marks = append(marks, deletes.Mark{File: file, Positions: deleted[file.Path]})
 		}
 	}
 	if len(partial) == 0 {
 		return nil
 	}
-	if w.mode.mergeOnRead {
-		return w.mark(ctx, partial, deleted)
+	if marked, err := w.to.Mark(ctx, marks); marked || err != nil {
+		return err
 	}
 	w.expected += survivors
 	return w.rewrite(ctx, partial, deleted)
@@ -67,16 +72,7 @@ func (w *write) rewrite(ctx context.Context, files []scanplan.File, gone map[str
 		return err
 	}
 	w.parts = slices.Insert(w.parts, 0, w.selectRows(types.RowIDColumn, types.SequenceColumn)+" FROM ("+survivors+")")
-	w.change.Removed, w.large = append(w.change.Removed, files...), w.large || (&scanplan.Plan{Files: files}).Bytes() > smallRewriteBytes
+	w.to.Remove(files...)
+	w.large = w.large || (&scanplan.Plan{Files: files}).Bytes() > smallRewriteBytes
 	return nil
-}
-
-func (w *write) mark(ctx context.Context, files []scanplan.File, gone map[string]*deletes.Positions) (err error) {
-	marks := make([]deletes.Mark, len(files))
-	for i, file := range files {
-		marks[i] = deletes.Mark{File: file, Positions: gone[file.Path]}
-	}
-	w.change.Marked = files
-	w.change.Added, err = deletes.Write(ctx, w.Table, w.Files.Scratch(), marks)
-	return err
 }

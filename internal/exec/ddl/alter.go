@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/plan"
@@ -20,7 +19,7 @@ import (
 func Alter(ctx context.Context, planner *plan.Planner, alter *syntax.Alter) error {
 	t, action, err := resolveAltered(ctx, planner, alter)
 	if err == nil {
-		err = planner.Permit(t.Ident.Schema, auth.Writer)
+		err = planner.Authorize(t.Ident.Schema)
 	}
 	if err != nil {
 		return unlessMissing(err, alter.IfExists)
@@ -93,9 +92,9 @@ func alterResolved(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 }
 
 func renameTable(ctx context.Context, planner *plan.Planner, t *catalog.Table, name syntax.Name) error {
-	temporary, within := t.Ident.Schema == catalog.TempSchema, *planner
+	temporary, within := t.Ident.Schema == catalog.TempSchema, planner.Resolver
 	if !temporary {
-		within.Schema = t.Ident.Schema
+		within = within.InSchema(t.Ident.Schema)
 	}
 	ident, existing, err := within.Locate(ctx, name, temporary)
 	switch ident.Name = name[len(name)-1]; {

@@ -17,7 +17,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
-	"github.com/flightlake/flightlake/internal/table/datafile"
+	"github.com/flightlake/flightlake/writer"
 )
 
 // checkProperties looks only at those that a statement names. Another engine may have left values that writes pass over.
@@ -42,7 +42,7 @@ func checkProperties(schema *iceberg.Schema, stated map[string]string) error {
 	if err := change.CheckProperties(stated); err != nil {
 		return err
 	}
-	return datafile.CheckProperties(schema, stated)
+	return writer.CheckProperties(schema, stated)
 }
 
 // PermitProperties leaves it to an admin to change when a table's history expires, or whether it is encrypted.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/plan"
@@ -25,7 +24,7 @@ func CreateSchema(ctx context.Context, planner *plan.Planner, create *syntax.Cre
 		return err
 	}
 	name := create.Schema[len(create.Schema)-1]
-	switch err := planner.Permit(name, auth.Writer); {
+	switch err := planner.Authorize(name); {
 	case err != nil:
 		return err
 	case existing != "":
@@ -44,7 +43,7 @@ var DroppedColumns = []string{"table_name", "metadata_location"}
 func DropSchema(ctx context.Context, planner *plan.Planner, drop *syntax.DropSchema) (dropped [][]any, err error) {
 	schema, err := planner.ResolveSchema(ctx, drop.Schema)
 	if err == nil {
-		err = planner.Permit(schema, auth.Writer)
+		err = planner.Authorize(schema)
 	}
 	if err != nil {
 		return nil, unlessMissing(err, drop.IfExists)
@@ -79,13 +78,11 @@ func DropTable(ctx context.Context, planner *plan.Planner, drop *syntax.DropTabl
 		name = syntax.Name{catalog.TempName, catalog.DefaultSchema, name[0]}
 	}
 	table, err := planner.Resolve(ctx, name)
-	role := auth.Admin
 	if !drop.Purge {
 		table, err = catalog.EvenIfUnreadable(table, err)
-		role = auth.Writer
 	}
 	if err == nil {
-		err = planner.Permit(table.Ident.Schema, role)
+		err = planner.Authorize(table.Ident.Schema)
 	}
 	if err != nil {
 		return nil, unlessMissing(err, drop.IfExists)

@@ -18,7 +18,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
-	"github.com/flightlake/flightlake/internal/table/datafile"
+	"github.com/flightlake/flightlake/writer"
 )
 
 const defaultFormatVersion = 2
@@ -126,7 +126,7 @@ func (d *Definition) define(ctx context.Context, planner *plan.Planner) error {
 // createWithDefaults adds a new table to the transaction, with flightlake's defaults for the properties that neither
 // its definition nor the catalog has set.
 func createWithDefaults(planner *plan.Planner, t *catalog.Table) error {
-	stated, defaults := t.Properties(), iceberg.Properties{datafile.CodecProperty: "zstd"}
+	stated, defaults := t.Properties(), iceberg.Properties{writer.CodecProperty: "zstd"}
 	if t.Ident.Schema != catalog.TempSchema {
 		maps.Copy(defaults, upkeepDefaults(planner.HistoryRetention, stated))
 	}

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,11 +15,8 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/exec/dml"
-	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/source"
-	"github.com/flightlake/flightlake/internal/storage"
-	"github.com/flightlake/flightlake/internal/table/datafile"
 	"github.com/flightlake/flightlake/internal/table/delta"
 	"github.com/flightlake/flightlake/scanplan"
 	"github.com/flightlake/flightlake/scd"
@@ -63,8 +59,6 @@ type Target struct {
 	EvolveSchema bool
 	// Exact refuses a value that its column would round.
 	Exact bool
-	// OnEmptySource is "error" (or ""), "skip" or "apply". It guards Overwrite.
-	OnEmptySource string
 }
 
 // Validate refuses what can be told to be wrong without the table.
@@ -85,24 +79,26 @@ func (t Target) Validate() error {
 type write struct {
 	*Pending
 	Target
-	files  *datafile.Writer
-	source *dml.Foreign
+	runner  *dml.Runner
+	source  *dml.Foreign
+	removed []scanplan.File
 }
 
 // Prepare runs a query and stores the table's new data files. The query passes the gate like any
 // other, and may read what names stand for. The caller must Commit or Abort the result, for which
-// the planner's connection is no longer needed. After an error nothing is left.
-func Prepare(ctx context.Context, planner *plan.Planner, files *datafile.Writer, target Target, query string, names bind.Names) (_ *Pending, err error) {
+// the runner's connection is no longer needed. After an error nothing is left.
+func Prepare(ctx context.Context, r *dml.Runner, target Target, query string, names bind.Names) (_ *Pending, err error) {
+	planner := r.Planner
 	location, err := planner.Gate.CheckDeltaWrite(planner.User, target.Path)
 	if err != nil {
 		return nil, err
 	}
 	target.Mode = cmp.Or(target.Mode, Create)
-	w := &write{Pending: &Pending{planner: planner, table: source.DeltaAt(planner.Statement, location)}, Target: target, files: files}
+	w := &write{Pending: &Pending{planner: planner, table: source.DeltaAt(planner.Statement, location)}, Target: target, runner: r}
 	if err := target.Validate(); err != nil {
 		return nil, w.about(err)
 	}
-	if w.source, err = dml.NewForeign(ctx, planner, query, names, target.OnEmptySource, types.Rounding(!target.Exact)); err != nil {
+	if w.source, err = r.Foreign(ctx, query, names, types.Rounding(!target.Exact)); err != nil {
 		return nil, err
 	}
 	if err = w.open(ctx); err == nil {
@@ -173,58 +169,4 @@ func (w *write) open(ctx context.Context) (err error) {
 		}
 	}
 	return nil
-}
-
-func (w *write) run(ctx context.Context) error {
-	c := &w.change
-	table := source.Delta(c.Base.As(c.Definition))
-	if effects[w.Mode] == delta.ChangesRows {
-		return w.merge(ctx, table)
-	}
-	rows, err := w.source.Rows(table.Schema())
-	if err == nil {
-		err = w.store(ctx, rows, w.source.Small())
-	}
-	if err != nil {
-		return err
-	}
-	for _, add := range c.Add {
-		w.Inserted += add.Rows()
-	}
-	c.Operation, c.Metrics = "WRITE", map[string]string{"numFiles": fmt.Sprint(len(c.Add)), "numOutputRows": fmt.Sprint(w.Inserted)}
-	c.Parameters = map[string]string{"mode": map[Mode]string{Create: "ErrorIfExists", Append: "Append", Overwrite: "Overwrite"}[w.Mode]}
-	if w.Mode != Overwrite || c.Base.Version < 0 {
-		return nil
-	}
-	if proceed, err := w.source.MayReplace(w.Inserted); !proceed {
-		c.Definition = c.Base.Definition
-		return err
-	}
-	c.Read, c.Remove = &scanplan.Filter{}, c.Base.Files
-	w.Deleted, err = w.countRows(ctx, c.Remove)
-	return err
-}
-
-// countRows goes by the log, and by the footers of the files about which that is silent.
-func (w *write) countRows(ctx context.Context, files []*delta.File) (rows int64, err error) {
-	var uncounted []storage.File
-	for _, file := range files {
-		if rows += max(file.Rows(), 0) - file.DeletedRows(); file.Rows() >= 0 {
-			continue
-		}
-		if err := w.table.Permit(file.Location); err != nil {
-			return 0, err
-		}
-		uncounted = append(uncounted, storage.File{Location: file.Location, Size: file.Size})
-	}
-	var holds storage.Holds
-	defer holds.Release()
-	_, footers, err := w.planner.External.Footers(ctx, &holds, uncounted)
-	if err != nil {
-		return 0, err
-	}
-	for _, f := range footers {
-		rows += f.Rows()
-	}
-	return rows, nil
 }

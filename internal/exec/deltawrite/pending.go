@@ -8,6 +8,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/activity"
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/table/delta"
@@ -15,8 +16,7 @@ import (
 
 // Pending is a write whose data files are stored, and that no reader sees yet.
 type Pending struct {
-	// These count rows as the user means them, not rows rewritten.
-	Inserted, Updated, Deleted int64
+	change.Result
 	// Version is the one that Commit has made, or nil if there was nothing to change.
 	Version *int64
 

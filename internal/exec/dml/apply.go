@@ -22,32 +22,33 @@ import (
 	"github.com/flightlake/flightlake/scd"
 )
 
-// Apply carries out APPLY.
-func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Result, error) {
+// Apply returns the change set of an APPLY.
+func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Set, error) {
 	if apply.Where != "" {
 		with, err := r.stageWith(ctx, apply.With)
 		if err != nil {
-			return change.Result{}, err
+			return change.Set{}, err
 		}
 		apply = new(*apply)
 		apply.With = with
 	}
 	options, ident, table, err := r.ResolveApply(ctx, apply)
-	if err != nil {
-		return change.Result{}, err
+	if err == nil {
+		err = r.adopt(options, table)
 	}
-	return r.withOptions(ctx, options, ident, table, func() (_ change.Result, err error) {
-		var s *rowSource
-		if r.Planner.Input() != nil && strings.EqualFold(apply.Query, "FROM input()") {
-			s, err = r.inputSource(ctx, true)
-		} else {
-			s, err = r.querySource(ctx, apply.With, apply.Query, bind.Options{})
-		}
-		if err != nil {
-			return change.Result{}, err
-		}
-		return r.applyByKey(ctx, apply.With, ident, table, s, options)
-	})
+	if err != nil {
+		return change.Set{}, err
+	}
+	var s *rowSource
+	if r.Planner.Input() != nil && strings.EqualFold(apply.Query, "FROM input()") {
+		s, err = r.inputSource(ctx, true)
+	} else {
+		s, err = r.querySource(ctx, apply.With, apply.Query, bind.Options{})
+	}
+	if err != nil {
+		return change.Set{}, err
+	}
+	return r.applyByKey(ctx, apply.With, ident, table, s, options)
 }
 
 // ResolveApply returns a statement's options and its table, which is nil if it is to be created.
@@ -95,29 +96,28 @@ func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Opt
 }
 
 // applyByKey applies a source to a table, which is created if it is nil.
-func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog.Ident, table *catalog.Table, s *rowSource, options scd.Options) (change.Result, error) {
+func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog.Ident, table *catalog.Table, s *rowSource, options scd.Options) (change.Set, error) {
 	table, err := r.PrepareTarget(ctx, ident, table, s.columns, &options)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	merge, err := scd.New(options, table.Schema, types.Names(s.columns))
 	if err != nil {
-		return change.Result{}, fmt.Errorf("table %s: %w", ident, err)
+		return change.Set{}, fmt.Errorf("table %s: %w", ident, err)
 	}
-	r.aimAt(table)
+	set := r.aimAt(table, change.Merge)
 	if err := r.Debug.Keep(ctx, r.Planner, table, "source", &s.query, types.Names(s.columns)...); err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	changes, relations, err := r.changesByKey(ctx, with, merge, s, options)
-	if changes == "" || err != nil {
-		return change.Result{}, err
-	}
 	if options.SurrogateColumn != "" {
-		r.Isolation = change.Serializable // Or two writers could hand out the same numbers.
+		set.Isolation = change.Serializable // Or two writers could hand out the same numbers.
 	}
-	return r.Write(ctx, change.Set{Table: table, Target: r.target, Kind: change.Merge, Rows: changes, Guard: func(_ string, counts change.Result) error {
+	set.Rows = changes
+	set.Guard = func(_ string, counts change.Result) error {
 		return r.limitDeletes(ctx, prefixed(with, merge.LiveRows(relations)), counts.Deleted, options.MaxDeleteFraction)
-	}})
+	}
+	return set, err
 }
 
 // changesByKey checks a merge into the Target, and plans its change set. That is "" if there is nothing to do.

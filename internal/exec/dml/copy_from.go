@@ -16,11 +16,11 @@ import (
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-// copyFrom carries out COPY … FROM as an INSERT from the format's reader. The columns of CSV and Parquet go by position, and JSON's by name.
-func (r *Runner) copyFrom(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string) (change.Result, error) {
+// copyFrom treats COPY … FROM as an INSERT from the format's reader. The columns of CSV and Parquet go by position, and JSON's by name.
+func (r *Runner) copyFrom(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string) (change.Set, error) {
 	fields, err := findFields(table, names)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	from := insert.Copy
 	query := "FROM " + readerCall(from)
@@ -36,7 +36,7 @@ func (r *Runner) copyFrom(ctx context.Context, insert *syntax.Insert, table *cat
 		insert.ByName = true
 	}
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	return r.insertQuery(ctx, insert, table, names, query)
 }

@@ -12,36 +12,36 @@ import (
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-// CreateTable carries out CREATE TABLE, with or without a query.
-func (r *Runner) CreateTable(ctx context.Context, create *syntax.CreateTable) (change.Result, error) {
+// CreateTable defines a table, and returns the change set that fills it.
+func (r *Runner) CreateTable(ctx context.Context, create *syntax.CreateTable) (change.Set, error) {
 	definition, err := ddl.Locate(ctx, r.Planner, create)
 	if definition == nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	var s *rowSource
 	if create.Query != "" {
 		if s, err = r.querySource(ctx, syntax.With{}, create.Query, bind.Options{Stream: true}); err != nil {
-			return change.Result{}, err
+			return change.Set{}, err
 		}
 	}
 	return r.create(ctx, definition, s)
 }
 
 // create defines a table and fills it from a source, if there is one.
-func (r *Runner) create(ctx context.Context, d *ddl.Definition, s *rowSource) (change.Result, error) {
+func (r *Runner) create(ctx context.Context, d *ddl.Definition, s *rowSource) (change.Set, error) {
 	if s != nil {
 		if err := inferColumns(d, s.stored); err != nil {
-			return change.Result{}, err
+			return change.Set{}, err
 		}
 	}
 	table, err := d.Define(ctx, r.Planner)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	if s == nil {
-		return r.Write(ctx, change.Set{Table: table, Fresh: true})
+		return change.Set{Table: table, Fresh: true}, nil
 	}
-	return r.append(ctx, table, s, types.Names(d.Columns), true)
+	return r.append(table, s, types.Names(d.Columns), true)
 }
 
 // inferColumns takes from a source whatever the definition leaves out: all columns, or their types.

@@ -28,9 +28,13 @@ func TestChangeSets(t *testing.T) {
 // printChangeSet finds the rows of a change set in the copies that a Debug keeps.
 func printChangeSet(c *fixture.Case) error {
 	ctx, debug := c.T.Context(), &change.Debug{Root: filepath.Join(c.Dir, filepath.Base(c.T.TempDir()))}
-	r := &dml.Runner{Writer: change.NewWriter(c.Planner, c.Files, change.Options{Debug: debug})}
+	r := &dml.Runner{Writer: change.NewWriter(c.Planner, c.Files, debug)}
 	c.MaybeScanArgs(c.T, "on_empty_source", &r.OnEmptySource)
-	result, err := run(c, r)
+	set, err := changeSet(c, r)
+	if err != nil {
+		return err
+	}
+	result, err := r.Write(ctx, set)
 	if err != nil {
 		return err
 	}
@@ -46,17 +50,17 @@ func printChangeSet(c *fixture.Case) error {
 	after, err := r.Txn.Load(ctx, written[0])
 	require.NoError(c.T, err)
 	for _, file := range c.FilesOf(before) {
-		if r.Target() != nil && r.Target().Skip[file.Path] {
+		if set.Target != nil && set.Target.Skip[file.Path] {
 			c.Printf("remove all of %s", fixture.FileName(file.Content))
 		}
 	}
-	printRows(c, r, after)
+	printRows(c, r, set, after)
 	c.Printf("operation: %s", after.Head().Summary.Operation)
 	c.Printf("conflicts with: %s", scanplan.Or(r.Txn.Reads(after)...).Describe(after.Schema))
 	return nil
 }
 
-func run(c *fixture.Case, r *dml.Runner) (change.Result, error) {
+func changeSet(c *fixture.Case, r *dml.Runner) (change.Set, error) {
 	statements, err := syntax.Parse(r.Conn, c.Input)
 	require.NoError(c.T, err, c.Pos)
 	switch node := statements[0].Node.(type) {
@@ -67,11 +71,11 @@ func run(c *fixture.Case, r *dml.Runner) (change.Result, error) {
 	case *syntax.Apply:
 		return r.Apply(c.T.Context(), node)
 	default:
-		return change.Result{}, fmt.Errorf("a %T has no change set", node)
+		return change.Set{}, fmt.Errorf("a %T has no change set", node)
 	}
 }
 
-func printRows(c *fixture.Case, r *dml.Runner, table *catalog.Table) {
+func printRows(c *fixture.Case, r *dml.Runner, set change.Set, table *catalog.Table) {
 	columns := quote.Names(types.FieldNames(table.Schema.Fields()))
 	var lines []string
 	for _, path := range laketest.Files(c.T, r.Debug.Root, "-appended.parquet") {
@@ -85,7 +89,7 @@ func printRows(c *fixture.Case, r *dml.Runner, table *catalog.Table) {
 			cells := strings.SplitN(row, "|", 5)
 			var parts []string
 			if number, err := strconv.Atoi(cells[2]); err == nil {
-				parts = append(parts, fmt.Sprintf("remove %s[%s]", fixture.FileName(r.Target().Files[number].Content), cells[3]))
+				parts = append(parts, fmt.Sprintf("remove %s[%s]", fixture.FileName(set.Target.Files[number].Content), cells[3]))
 			}
 			if cells[1] == "true" {
 				parts = append(parts, "add "+cells[4])

@@ -3,27 +3,22 @@ package dml
 import (
 	"context"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/exec/change"
-	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scd"
 )
 
-// Foreign is the source of a write to a table that is not the lake's. It gives the same SQL as for
-// one that is, and leaves the files and the commit to the caller.
+// Foreign is the rows of a user's query, on their way to a table that is not the lake's.
 type Foreign struct {
 	runner *Runner
 	source *rowSource
 }
 
-// NewForeign plans a user's query, which may read what names stand for. OnEmptySource is as for a Runner.
-func NewForeign(ctx context.Context, planner *plan.Planner, query string, names bind.Names, onEmptySource string, rounding types.Rounding) (*Foreign, error) {
-	r := &Runner{Writer: change.NewWriter(planner, nil, change.Options{}), OnEmptySource: onEmptySource}
+// Foreign plans a user's query, which may read what names stand for.
+func (r *Runner) Foreign(ctx context.Context, query string, names bind.Names, rounding types.Rounding) (*Foreign, error) {
 	s, err := r.querySource(ctx, syntax.With{}, query, bind.Options{Names: names})
 	if err != nil {
 		return nil, err
@@ -32,31 +27,24 @@ func NewForeign(ctx context.Context, planner *plan.Planner, query string, names 
 	return &Foreign{r, s}, nil
 }
 
-// Columns returns the source's.
+// Columns returns the query's.
 func (f *Foreign) Columns() []types.Column { return f.source.columns }
 
-// Small reports whether the source is known to be so.
-func (f *Foreign) Small() bool { return f.source.small }
-
-// Rows returns a query for the source's rows as a table's columns, matched by name.
-func (f *Foreign) Rows(schema *iceberg.Schema) (string, error) {
+// Append returns the change set that adds the rows to a target. Columns are matched by name.
+func (f *Foreign) Append(target *source.Target) (_ change.Set, err error) {
 	s := f.source
-	return types.Assign(s.query, s.columns, types.Names(s.columns), schema.Fields(), s.rounding)
+	set := change.Set{Target: target, Small: s.small}
+	set.Append, err = types.Assign(s.query, s.columns, types.Names(s.columns), target.Schema().Fields(), s.rounding)
+	return set, err
 }
 
-// MayReplace decides about a write that, with no source rows, could only delete.
-func (f *Foreign) MayReplace(sourceRows int64) (proceed bool, err error) {
-	return f.runner.MayReplace(sourceRows)
-}
-
-// Changes checks a merge into a target, and narrows that to the source's keys. It returns
-// the query of scd.Merge.Changes, or "" if the source has no rows.
-func (f *Foreign) Changes(ctx context.Context, target *source.Target, options scd.Options) (string, error) {
+// Merge returns the change set that applies the rows to a target, and narrows that to their keys.
+func (f *Foreign) Merge(ctx context.Context, target *source.Target, options scd.Options) (change.Set, error) {
 	f.runner.target = target
+	set := change.Set{Target: target}
 	merge, err := scd.New(options, target.Schema(), types.Names(f.source.columns))
-	if err != nil {
-		return "", err
+	if err == nil {
+		set.Rows, _, err = f.runner.changesByKey(ctx, syntax.With{}, merge, f.source, options)
 	}
-	changes, _, err := f.runner.changesByKey(ctx, syntax.With{}, merge, f.source, options)
-	return changes, err
+	return set, err
 }

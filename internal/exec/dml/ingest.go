@@ -30,13 +30,16 @@ type Ingest struct {
 	ReplaceWhere string
 }
 
-// Ingest carries out a bulk load, or a merge if the options say so.
-func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Result, error) {
+// Ingest returns the change set of a bulk load, or of a merge if the options say so.
+func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Set, error) {
 	ident, table, err := r.ResolveIngest(ctx, ingest)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
-	return r.withOptions(ctx, ingest.Options, ident, table, func() (change.Result, error) { return r.ingest(ctx, ingest, ident, table) })
+	if err := r.adopt(ingest.Options, table); err != nil {
+		return change.Set{}, err
+	}
+	return r.ingest(ctx, ingest, ident, table)
 }
 
 // ResolveIngest returns the table of a load, which is nil if it is to be created.
@@ -59,7 +62,7 @@ func (r *Runner) ResolveIngest(ctx context.Context, ingest *Ingest) (catalog.Ide
 	return ident, table, err
 }
 
-func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident, table *catalog.Table) (change.Result, error) {
+func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident, table *catalog.Table) (change.Set, error) {
 	options := ingest.Options
 	s, err := r.ingestSource(ctx, ingest, table)
 	var layout *syntax.CreateTable
@@ -68,23 +71,23 @@ func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident
 	}
 	switch {
 	case err != nil:
-		return change.Result{}, err
+		return change.Set{}, err
 	case options.Apply != "":
 		return r.applyByKey(ctx, syntax.With{}, ident, table, s, options)
 	case table == nil || ingest.Replace:
 		return r.create(ctx, &ddl.Definition{CreateTable: layout, Ident: ident, Existing: table}, s)
 	case options.EvolveSchema:
 		if table, err = ddl.Accommodate(ctx, r.Planner, table, s.columns); err != nil {
-			return change.Result{}, err
+			return change.Set{}, err
 		}
 	}
 	if err := ddl.CheckLayout(table, layout); err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	if ingest.ReplaceWhere != "" {
 		return r.replace(ctx, &syntax.Insert{Target: syntax.Target{Table: ingest.Table}, ReplaceWhere: ingest.ReplaceWhere}, table, s, types.Names(s.columns))
 	}
-	return r.append(ctx, table, s, types.Names(s.columns), false)
+	return r.append(table, s, types.Names(s.columns), false)
 }
 
 func (r *Runner) ingestSource(ctx context.Context, ingest *Ingest, table *catalog.Table) (*rowSource, error) {
@@ -101,26 +104,12 @@ func (r *Runner) ingestSource(ctx context.Context, ingest *Ingest, table *catalo
 	return r.inputSource(ctx, ingest.Options.Apply != "" || replacesRows || defines && r.Planner.Input().Small())
 }
 
-// withOptions runs a write under the options that apply to any. The table may not exist yet.
-func (r *Runner) withOptions(ctx context.Context, options scd.Options, ident catalog.Ident, table *catalog.Table, write func() (change.Result, error)) (change.Result, error) {
-	r.Isolation = cmp.Or(options.IsolationLevel, r.Isolation)
+// adopt puts a statement's own options over the session's. The table may not exist yet.
+func (r *Runner) adopt(options scd.Options, table *catalog.Table) error {
 	r.OnEmptySource = cmp.Or(options.OnEmptySource, r.OnEmptySource)
-	r.Unsorted = r.Unsorted || options.SkipDataSorting
-	r.Properties, r.IdempotencyKey, r.DryRun = options.SnapshotProperties, options.IdempotencyKey, options.DryRun
-	if err := cmp.Or(commit.CheckProperties(r.Properties), commit.CheckUnused(table, r.IdempotencyKey)); err != nil {
-		return change.Result{}, err
+	r.Defaults = change.Options{
+		Isolation: cmp.Or(options.IsolationLevel, r.Defaults.Isolation), Unsorted: r.Defaults.Unsorted || options.SkipDataSorting,
+		Properties: options.SnapshotProperties, IdempotencyKey: options.IdempotencyKey, DryRun: options.DryRun,
 	}
-	branch := ""
-	if table != nil {
-		ident, branch = table.Ident, table.Branch() // The name may have been a branch's.
-	}
-	result, err := write()
-	if err != nil || r.IdempotencyKey == "" {
-		return result, err
-	}
-	// A write that changed nothing uses its key too, or a late retry could undo what came after it.
-	if table, err = r.Txn.Load(ctx, ident); table != nil {
-		r.Txn.UseKey(table.On(branch), r.IdempotencyKey, result.SnapshotID)
-	}
-	return result, err
+	return cmp.Or(commit.CheckProperties(options.SnapshotProperties), commit.CheckUnused(table, options.IdempotencyKey))
 }

@@ -18,11 +18,11 @@ import (
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-// Insert carries out INSERT.
-func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Result, error) {
+// Insert returns the change set of an INSERT.
+func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Set, error) {
 	table, err := r.Writable(ctx, insert.Table)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	names := insert.Columns
 	if names == nil {
@@ -35,39 +35,37 @@ func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Resu
 		return r.insertQuery(ctx, insert, table, names, insert.Query)
 	}
 	if insert.ByName {
-		return change.Result{}, fault.Invalid.Errorf("BY NAME needs a query that names its columns, which VALUES does not")
+		return change.Set{}, fault.Invalid.Errorf("BY NAME needs a query that names its columns, which VALUES does not")
 	}
 	fields, err := findFields(table, names)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	rows, err := fillValues(table, fields, insert.Values)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	if len(rows) == 1 {
 		return r.insertQuery(ctx, insert, table, names, "SELECT "+strings.Join(rows[0], ", ")+insert.From)
 	}
-	result, err := r.insertQuery(ctx, insert, table, names, valuesSQL(fields, rows))
-	if errors.Is(err, fault.Invalid) && strings.HasPrefix(err.Error(), "Conversion Error") {
-		err = r.blameColumn(ctx, insert.With, fields, rows, err)
-	}
-	return result, err
+	set, err := r.insertQuery(ctx, insert, table, names, valuesSQL(fields, rows))
+	set.Explain = func(err error) error { return r.blameColumn(ctx, insert.With, fields, rows, err) }
+	return set, set.Explain(err)
 }
 
-func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query string) (change.Result, error) {
+func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query string) (change.Set, error) {
 	replaces := insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil
 	if insert.ReplaceWhere != "" {
 		with, err := r.stageWith(ctx, insert.With)
 		if err != nil {
-			return change.Result{}, err
+			return change.Set{}, err
 		}
 		insert = new(*insert)
 		insert.With = with
 	}
 	s, err := r.querySource(ctx, insert.With, query, bind.Options{Stream: !replaces}) // Only a plain append is sure not to have to run again.
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	if insert.Copy != nil { // Nobody has looked over a file's values.
 		s.rounding = types.Exact
@@ -79,7 +77,7 @@ func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *
 	if replaces {
 		return r.replace(ctx, insert, table, s, names)
 	}
-	return r.append(ctx, table, s, names, false)
+	return r.append(table, s, names, false)
 }
 
 // hasAll reports whether the table has a column for each of the given ones.
@@ -88,16 +86,10 @@ func hasAll(table *catalog.Table, columns []types.Column) bool {
 	return err == nil
 }
 
-func (r *Runner) append(ctx context.Context, table *catalog.Table, s *rowSource, names []string, fresh bool) (change.Result, error) {
-	rows, err := s.rowsFor(table, names)
-	if err != nil {
-		return change.Result{}, err
-	}
-	set := change.Set{Table: table, Append: rows, Small: s.small, Fresh: fresh}
-	if r.Appends != nil && s.given && !fresh && r.CanShare(table) {
-		return r.Appends.Write(ctx, &r.Writer, set, r.Commit)
-	}
-	return r.Write(ctx, set)
+func (r *Runner) append(table *catalog.Table, s *rowSource, names []string, fresh bool) (_ change.Set, err error) {
+	set := change.Set{Table: table, Options: r.Defaults, Small: s.small, Given: s.given, Fresh: fresh}
+	set.Append, err = s.rowsFor(table, names)
+	return set, err
 }
 
 // fillValues checks the length of each row, and puts in the defaults.
@@ -146,6 +138,9 @@ func isStruct(t iceberg.Type) bool {
 
 // blameColumn finds the column whose cast failed, since DuckDB's error does not say.
 func (r *Runner) blameColumn(ctx context.Context, with syntax.With, fields []iceberg.NestedField, rows [][]string, cause error) error {
+	if !errors.Is(cause, fault.Invalid) || !strings.HasPrefix(cause.Error(), "Conversion Error") {
+		return cause
+	}
 	if _, err := r.Conn.Exec(ctx, "ROLLBACK", nil); err != nil {
 		return cause
 	}
@@ -164,7 +159,7 @@ func (r *Runner) blameColumn(ctx context.Context, with syntax.With, fields []ice
 // Batch turns an INSERT of one row of parameters and constants into one that reads all rows of
 // parameters from input(), given their names in the order of its columns. It returns nil for any
 // other statement, which must run once for each row.
-func Batch(statement any, parameters []string) *syntax.Insert {
+func Batch(statement syntax.Node, parameters []string) *syntax.Insert {
 	insert, ok := statement.(*syntax.Insert)
 	if !ok || insert.Parameters == nil {
 		return nil

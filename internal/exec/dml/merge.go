@@ -40,29 +40,24 @@ type merge struct {
 	sourceColumns       []types.Column
 }
 
-// Merge carries out UPDATE, DELETE, TRUNCATE and MERGE.
-func (r *Runner) Merge(ctx context.Context, statement *syntax.Merge) (change.Result, error) {
+// Merge returns the change set of an UPDATE, DELETE, TRUNCATE or MERGE.
+func (r *Runner) Merge(ctx context.Context, statement *syntax.Merge) (change.Set, error) {
 	table, err := r.Writable(ctx, statement.Table)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	once := *statement
 	if once.With, err = r.stageWith(ctx, once.With); err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
-	set, err := r.changeSet(ctx, table, once, scanplan.Filter{})
-	if err != nil {
-		return change.Result{}, err
-	}
-	return r.Write(ctx, set)
+	return r.changeSet(ctx, table, once, scanplan.Filter{})
 }
 
 // changeSet plans a statement. For a DELETE with a source, escapes may tell which rows it could spare.
 func (r *Runner) changeSet(ctx context.Context, table *catalog.Table, statement syntax.Merge, escapes scanplan.Filter) (set change.Set, err error) {
-	r.aimAt(table)
+	set = r.aimAt(table, kinds[statement.Verb])
 	m := &merge{Runner: r, statement: statement, table: table, source: statement.Source}
 	m.Alias, m.On = cmp.Or(m.Alias, table.Ident.Name), slices.Clone(m.On)
-	set = change.Set{Table: table, Target: r.target, Kind: kinds[m.Verb]}
 	if err := m.prepareSource(ctx); err != nil {
 		return set, err
 	}

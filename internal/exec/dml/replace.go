@@ -20,15 +20,15 @@ import (
 // maxCoveringTuples is how many distinct values of REPLACE USING are tried against whole files.
 const maxCoveringTuples = 1000
 
-// replace carries out the three overwrites. Each is a DELETE and an append in one change set.
-func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *catalog.Table, s *rowSource, names []string) (change.Result, error) {
+// replace is for the three overwrites. Each is a DELETE and an append in one change set.
+func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *catalog.Table, s *rowSource, names []string) (change.Set, error) {
 	if insert.Overwrite && !table.Metadata.PartitionSpec().IsUnpartitioned() {
-		return change.Result{}, fault.Invalid.Errorf("table %s is partitioned, and engines differ on what INSERT OVERWRITE then replaces; "+
+		return change.Set{}, fault.Invalid.Errorf("table %s is partitioned, and engines differ on what INSERT OVERWRITE then replaces; "+
 			"write INSERT INTO … REPLACE WHERE condition, or REPLACE USING (columns)", table.Ident)
 	}
 	rows, err := s.rowsFor(table, names)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	deletion := syntax.Merge{Target: insert.Target, Verb: syntax.VerbDelete, Clauses: []syntax.Clause{{Verb: syntax.VerbDelete}}}
 	deletion.Alias = cmp.Or(insert.Alias, table.Ident.Name)
@@ -41,25 +41,18 @@ func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *cata
 		rows, err = r.requireWithin(ctx, table, rows, deletion)
 	}
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	set, err := r.changeSet(ctx, table, deletion, escapes)
 	if err != nil {
-		return change.Result{}, err
+		return change.Set{}, err
 	}
 	set.Kind, set.Append, set.Small = change.Insert, rows, s.small
 	set.Sample = onlyPartition(table, insert.ReplaceWhere)
-	savepoint := r.Txn.Savepoint()
-	result, err := r.Write(ctx, set)
-	if err != nil || insert.ReplaceUsing != nil {
-		return result, err
+	if insert.ReplaceUsing == nil { // The source is read only once, so only the write can tell that it is empty.
+		set.Accept = func(counts change.Result) (bool, error) { return r.MayReplace(counts.Inserted) }
 	}
-	// The source was read only once, by the write itself, so only now is it known to be empty.
-	if proceed, err := r.MayReplace(result.Inserted); !proceed {
-		r.Txn.RollbackTo(savepoint)
-		return change.Result{}, err
-	}
-	return result, nil
+	return set, nil
 }
 
 var equalsText = regexp.MustCompile(`^(\w+) *= *('(?:[^']|'')*')$`)

@@ -1,4 +1,5 @@
-// Package dml carries out the statements that change rows. Each becomes the SQL of a change set.
+// Package dml turns each statement that changes rows into a change set. It may define or evolve the table, but
+// writes no row: that is for package change.
 package dml
 
 import (
@@ -19,14 +20,13 @@ import (
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-// Runner carries out one attempt at one statement.
+// Runner plans one attempt at one statement. Its Writer is for the caller to write the change set with.
 type Runner struct {
 	change.Writer
 	// OnEmptySource is the session's setting: "error" (or ""), "skip" or "apply".
 	OnEmptySource string
-	// Appends and Commit are set if the statement is a transaction of its own, which it may then commit with others.
-	Appends *change.Appends
-	Commit  func() error
+	// Defaults are the session's options.
+	Defaults change.Options
 	// Streaming reads the input as it arrives, even for a statement that could meet a conflict.
 	Streaming bool
 
@@ -74,7 +74,7 @@ func (r *Runner) querySource(ctx context.Context, with syntax.With, query string
 			query = fmt.Sprintf("SELECT * REPLACE (decode(encode(%s)) AS %[1]s) FROM (%s)", quote.Name(names[i]), query)
 		}
 	}
-	return &rowSource{query: query, columns: columns, stored: stored, rounding: r.Planner.Input() == nil, small: q.Small, given: q.Small && q.YieldsOnlyGivenRows()}, nil
+	return &rowSource{query: query, columns: columns, stored: stored, rounding: r.Planner.Input() == nil, small: q.Small(), given: q.Small() && q.YieldsOnlyGivenRows()}, nil
 }
 
 func prefixed(with syntax.With, query string) string {
@@ -102,11 +102,12 @@ func (r *Runner) stageWith(ctx context.Context, with syntax.With) (syntax.With, 
 
 // inputSource reads the statement's stream. Unless staged, it can be read only once.
 func (r *Runner) inputSource(ctx context.Context, staged bool) (_ *rowSource, err error) {
-	s := &rowSource{columns: r.Planner.Input().Columns, stored: r.Planner.Input().Columns, rounding: types.Exact, small: r.Planner.Input().Small(), given: r.Planner.Input().Small(), staged: staged}
+	input := r.Planner.Input()
+	s := &rowSource{columns: input.Columns, stored: input.Columns, rounding: types.Exact, small: input.Small(), given: input.Small(), staged: staged}
 	if staged {
-		s.query, err = r.Planner.Input().Stage(ctx)
+		s.query, err = input.Stage(ctx)
 	} else {
-		s.query = r.Planner.Input().Stream()
+		s.query = input.Stream()
 	}
 	return s, err
 }
@@ -134,9 +135,10 @@ func about(table *catalog.Table, err error) error {
 	return fmt.Errorf("table %s: %w", table.Ident, err)
 }
 
-// aimAt makes a table the target of the statement's queries.
-func (r *Runner) aimAt(table *catalog.Table) {
+// aimAt makes a table the target of the statement's queries, and returns an empty change set for it.
+func (r *Runner) aimAt(table *catalog.Table, kind change.Kind) change.Set {
 	r.target = &source.Target{Source: source.Iceberg{Env: r.Statement, Table: table}}
+	return change.Set{Table: table, Target: r.target, Kind: kind, Options: r.Defaults}
 }
 
 func (r *Runner) bind(ctx context.Context, query string) (*bind.Query, error) {

@@ -12,8 +12,8 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/table/commit"
-	"github.com/flightlake/flightlake/internal/table/datafile"
 	"github.com/flightlake/flightlake/scanplan"
+	"github.com/flightlake/flightlake/writer"
 )
 
 // batchBytes of files are rewritten by one query, which bounds what a sort may have to spill.
@@ -61,7 +61,7 @@ func partitionKey(file scanplan.File) string {
 }
 
 func smallFiles(t *catalog.Table) func(scanplan.File) bool {
-	limit := datafile.TargetBytes(t.Properties()) / 4 * 3
+	limit := writer.TargetBytes(t.Properties()) / 4 * 3
 	return func(file scanplan.File) bool { return file.Bytes < limit }
 }
 
@@ -105,7 +105,6 @@ func (r *Runner) compact(ctx context.Context, t *catalog.Table, filter scanplan.
 	if r.DryRun || len(chosen.Files)+len(dangling) == 0 {
 		return report, nil
 	}
-	r.Unsorted = false
 	start, added := 0, 0
 	for _, end := range slices.Compact(append(ends, len(chosen.Files))) {
 		result, err := r.Write(ctx, change.Set{Table: t, Compact: append([]scanplan.File{}, chosen.Files[start:end]...)})

@@ -14,13 +14,13 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/parquet/footer"
 	"github.com/flightlake/flightlake/internal/storage"
-	"github.com/flightlake/flightlake/internal/table/datafile"
+	"github.com/flightlake/flightlake/writer"
 )
 
 // describeFiles returns the entries for the files that have rows.
 func (a *adoption) describeFiles(ctx context.Context) (_ []iceberg.DataFile, err error) {
 	t, added := a.table, make([]iceberg.DataFile, len(a.files))
-	modes := datafile.Modes(t)
+	modes := writer.Modes(t)
 	fields, spec, mapping, whole := t.Schema.Fields(), t.Metadata.PartitionSpec(), sync.OnceValue(t.Metadata.NameMapping), map[int]footer.Mode{}
 	for id := range modes {
 		whole[id] = footer.Mode{Counts: true, Bounds: true}
@@ -36,7 +36,7 @@ func (a *adoption) describeFiles(ctx context.Context) (_ []iceberg.DataFile, err
 		if err := cmp.Or(exactErr, metricsErr, checkRequired(fields, exact), partitionErr); err != nil {
 			return nil, err
 		}
-		builder, err := datafile.Describe(spec, storage.Location(file.path), partition, file.footer, metrics)
+		builder, err := writer.Describe(spec, storage.Location(file.path), partition, file.footer, metrics)
 		if err != nil {
 			return nil, err
 		}

@@ -12,7 +12,6 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
@@ -41,7 +40,7 @@ type erasure struct {
 }
 
 func (r *Runner) erase(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.table(ctx, args, auth.Admin)
+	t, err := r.table(ctx, args)
 	if err == nil && !r.DryRun {
 		err = r.Txn.Reserve(ctx, t.Ident)
 	}
@@ -161,7 +160,7 @@ func (e *erasure) rewrite(ctx context.Context) (files int, result change.Result,
 			chosen = append(chosen, file)
 		}
 	}
-	result, err = e.Write(ctx, change.Set{Table: e.table, Compact: chosen, Erase: e.matches})
+	result, err = e.Write(ctx, change.Set{Table: e.table, Compact: chosen, Erase: e.matches, Options: change.Options{DryRun: e.DryRun}})
 	if err == nil && result.SnapshotID != 0 {
 		e.own = []int64{result.SnapshotID}
 		err = e.hideEmptiedPartitions(ctx, chosen)
@@ -187,7 +186,7 @@ func (e *erasure) hideEmptiedPartitions(ctx context.Context, removed []scanplan.
 	}
 	if slices.ContainsFunc(removed, func(file scanplan.File) bool { return len(file.Partition) > 0 && !live[partitionKey(file)] }) {
 		// Not KeepsRows, since this snapshot will be all that shows of the erasure.
-		e.own = append(e.own, e.Txn.Apply(t, commit.Change{Regroups: true, Properties: e.Properties}))
+		e.own = append(e.own, e.Txn.Apply(t, commit.Change{Regroups: true}))
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
@@ -73,7 +72,7 @@ func (k retention) expired(t *catalog.Table) (snapshots []int64, refs []string) 
 }
 
 func (r *Runner) expireSnapshots(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.table(ctx, args, auth.Admin)
+	t, err := r.table(ctx, args)
 	if err != nil {
 		return nil, err
 	}

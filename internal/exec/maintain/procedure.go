@@ -27,9 +27,11 @@ import (
 
 // Runner carries out one attempt at one procedure.
 type Runner struct {
-	*change.Writer
+	change.Writer
 	// DebugPath is where writes have left copies of their rows, or "".
 	DebugPath string
+	// DryRun is set by a call that only reports what it would do.
+	DryRun bool
 	// Erased is called once an erasure is committed.
 	Erased func()
 	// RewriteElsewhere, if set, commits a rewrite of data files by itself, and returns the report.
@@ -38,6 +40,7 @@ type Runner struct {
 
 // procedure takes a table's name, then its parameters, and reports one row.
 type procedure struct {
+	role auth.Role
 	// parameters are all optional, except for the first few that are required.
 	parameters []types.Column
 	required   int
@@ -51,22 +54,22 @@ var (
 	olderThan      = inspect.Columns("TIMESTAMPTZ", "older_than")
 
 	procedures = map[string]procedure{
-		"register_table": {texts("location"), 1, slices.Concat(texts("metadata_location"), numbers("snapshot_id")), (*Runner).register},
-		"add_files": {slices.Concat(texts("path"), dryRun, inspect.Columns("BOOLEAN", "footers_only")), 1,
+		"register_table": {auth.Writer, texts("location"), 1, slices.Concat(texts("metadata_location"), numbers("snapshot_id")), (*Runner).register},
+		"add_files": {auth.Writer, slices.Concat(texts("path"), dryRun, inspect.Columns("BOOLEAN", "footers_only")), 1,
 			numbers("files_added", "rows_added", "snapshot_id"), (*Runner).addFiles},
-		"rewrite_data_files": {slices.Concat(texts("filter", "strategy"), numbers("min_input_files"), dryRun), 0,
+		"rewrite_data_files": {auth.Writer, slices.Concat(texts("filter", "strategy"), numbers("min_input_files"), dryRun), 0,
 			numbers("files_rewritten", "bytes_rewritten", "delete_files_removed", "files_added", "snapshot_id"), (*Runner).rewriteDataFiles},
-		"rewrite_manifests": {dryRun, 0, numbers("manifests_rewritten", "manifests_added", "snapshot_id"), (*Runner).rewriteManifests},
-		"expire_snapshots": {slices.Concat(olderThan, numbers("retain_last"), dryRun), 0,
+		"rewrite_manifests": {auth.Writer, dryRun, 0, numbers("manifests_rewritten", "manifests_added", "snapshot_id"), (*Runner).rewriteManifests},
+		"expire_snapshots": {auth.Admin, slices.Concat(olderThan, numbers("retain_last"), dryRun), 0,
 			numbers("snapshots_expired", "refs_expired", "files_deleted", "bytes_deleted", "files_pending"), (*Runner).expireSnapshots},
-		"remove_orphan_files": {slices.Concat(olderThan, dryRun), 0,
+		"remove_orphan_files": {auth.Admin, slices.Concat(olderThan, dryRun), 0,
 			slices.Concat(numbers("files_deleted", "bytes_deleted"), inspect.Columns("VARCHAR[]", "locations"), numbers("files_pending")), (*Runner).removeOrphanFiles},
-		"erase": {slices.Concat(texts("predicate"), dryRun), 1, slices.Concat(numbers("rows_erased", "files_rewritten"), inspect.Columns("BIGINT[]", "snapshots_expired"),
+		"erase": {auth.Admin, slices.Concat(texts("predicate"), dryRun), 1, slices.Concat(numbers("rows_erased", "files_rewritten"), inspect.Columns("BIGINT[]", "snapshots_expired"),
 			inspect.Columns("VARCHAR[]", "refs_keeping_rows", "files_keeping_rows", "recent_orphans")), (*Runner).erase},
-		"verify_table": {nil, 0, slices.Concat(numbers("snapshots_checked", "files_checked", "bytes_checked", "files_without_checksums"),
+		"verify_table": {auth.Writer, nil, 0, slices.Concat(numbers("snapshots_checked", "files_checked", "bytes_checked", "files_without_checksums"),
 			inspect.Columns("VARCHAR[]", "warnings")), (*Runner).verifyTable},
-		"rollback_to_snapshot": {numbers("snapshot_id"), 1, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).rollback},
-		"fast_forward":         {texts("branch", "to"), 2, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).fastForward},
+		"rollback_to_snapshot": {auth.Writer, numbers("snapshot_id"), 1, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).rollback},
+		"fast_forward":         {auth.Writer, texts("branch", "to"), 2, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).fastForward},
 	}
 )
 
@@ -82,10 +85,10 @@ func lookup(name string) (procedure, error) {
 	return p, nil
 }
 
-// Report returns the columns of a call's result.
-func Report(call *syntax.Procedure) ([]types.Column, error) {
+// Signature returns the role that a call needs, and the columns of its result.
+func Signature(call *syntax.Procedure) (auth.Role, []types.Column, error) {
 	p, err := lookup(call.Name)
-	return p.report, err
+	return p.role, p.report, err
 }
 
 // Call carries out CALL.
@@ -98,7 +101,8 @@ func (r *Runner) Call(ctx context.Context, call *syntax.Procedure) ([][]any, err
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", call.Name, err)
 	}
-	r.DryRun, r.Debug, r.Planner = args.values["dry_run"] == "true", nil, r.Planner.Unlimited()
+	r.DryRun = args.values["dry_run"] == "true"
+	r.Writer = change.NewWriter(r.Planner.Unlimited(), r.Files, nil)
 	row, err := p.run(r, ctx, args)
 	return [][]any{row}, err
 }
@@ -116,18 +120,18 @@ func Parameter(call *syntax.Procedure, n int) string {
 	return parameters[n].Type.Text
 }
 
-// table resolves the table of a procedure that takes a role.
-func (r *Runner) table(ctx context.Context, args arguments, role auth.Role) (*catalog.Table, error) {
+// table resolves a procedure's table, which must be no branch.
+func (r *Runner) table(ctx context.Context, args arguments) (*catalog.Table, error) {
 	t, err := r.ResolveTable(ctx, args.table)
 	if err != nil {
 		return nil, err
 	}
-	return t, r.Permit(t.Ident.Schema, role)
+	return t, r.Authorize(t.Ident.Schema)
 }
 
 // claim resolves the table of a procedure that deletes files, with the area in which it may.
 func (r *Runner) claim(ctx context.Context, args arguments) (*catalog.Table, *cleanup.Area, error) {
-	t, err := r.table(ctx, args, auth.Admin)
+	t, err := r.table(ctx, args)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
@@ -22,7 +21,7 @@ func (r *Runner) rollback(ctx context.Context, args arguments) ([]any, error) {
 }
 
 func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.table(ctx, args, auth.Writer)
+	t, err := r.table(ctx, args)
 	if err != nil {
 		return nil, err
 	}

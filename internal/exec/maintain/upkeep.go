@@ -11,18 +11,13 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/storage/localio"
 	"github.com/flightlake/flightlake/internal/table/cleanup"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scanplan"
 )
-
-// Upkeep is one background job on one table, as a statement.
-type Upkeep struct {
-	Table catalog.Ident
-	Job   Job
-}
 
 // Job is a kind of upkeep.
 type Job int
@@ -100,24 +95,24 @@ func NeedsExpiry(t *catalog.Table, thorough bool) bool {
 	return len(snapshots)+len(refs) > 0
 }
 
-// Upkeep does the job, if the table still asks for it.
-func (r *Runner) Upkeep(ctx context.Context, upkeep *Upkeep) error {
-	t, err := r.Txn.Load(ctx, upkeep.Table)
+// Upkeep does a background job, if the table still asks for it.
+func (r *Runner) Upkeep(ctx context.Context, ident catalog.Ident, job Job) error {
+	t, err := r.Txn.Load(ctx, ident)
 	if t == nil || t.Metadata == nil {
 		return err
 	}
-	r.Debug, r.Planner = nil, r.Planner.Unlimited()
+	r.Writer = change.NewWriter(r.Planner.Unlimited(), r.Files, nil)
 	r.Txn.Yield()
 	switch level, _ := ddl.Upkeep(t.Properties()); {
-	case upkeep.Job == SweepMetadata:
+	case job == SweepMetadata:
 		err = cleanup.SweepMetadata(ctx, r.Txn, t)
-	case upkeep.Job == Compact && level != ddl.UpkeepOff && canRewrite(t):
+	case job == Compact && level != ddl.UpkeepOff && canRewrite(t):
 		claimed := r.Txn.Claimed(t)
 		if claimed[""] {
 			return fault.Conflict.Errorf("an open transaction has reserved table %s", t.Ident)
 		}
 		_, err = r.compact(ctx, t, scanplan.Filter{}, tiers(t, claimed))
-	case upkeep.Job == Expire && level == ddl.UpkeepFull:
+	case job == Expire && level == ddl.UpkeepFull:
 		var area *cleanup.Area
 		if area, err = cleanup.Claim(ctx, r.Txn, t); err == nil {
 			r.expireBy(retentionOf(t), t, area, func([]any) {})

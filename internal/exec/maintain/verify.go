@@ -3,13 +3,12 @@ package maintain
 import (
 	"context"
 
-	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/table/verify"
 )
 
 // verifyTable asks for a writer, since it reads the whole table whatever the limits on scans.
 func (r *Runner) verifyTable(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.table(ctx, args, auth.Writer)
+	t, err := r.table(ctx, args)
 	if err != nil {
 		return nil, err
 	}

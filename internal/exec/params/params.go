@@ -22,28 +22,33 @@ const maxTrials = 2000
 // guesses are tried in turn for a parameter whose use fits several types.
 var guesses = []string{"VARCHAR", "BIGINT", "DOUBLE", "TIMESTAMP"}
 
-type inference struct {
+// Inference gathers what the parts of a statement tell. A part that is wrong is no error here, since running the
+// statement gives a better one.
+type Inference struct {
 	planner *plan.Planner
 	known   map[string]types.SQL
 	trials  int
 }
 
-// Infer returns the types that it can tell, by the parameters' names. A statement that is wrong is
-// no error here, since running it gives a better one.
-func Infer(ctx context.Context, planner *plan.Planner, statement any) map[string]types.SQL {
-	in := &inference{planner: planner, known: map[string]types.SQL{}}
-	in.statement(ctx, statement)
-	return in.known
+// New returns an Inference that knows nothing yet.
+func New(planner *plan.Planner) *Inference {
+	return &Inference{planner: planner, known: map[string]types.SQL{}}
 }
 
-func (in *inference) note(name string, t types.SQL) {
+// Type returns that of a parameter, if it could be told.
+func (in *Inference) Type(name string) (t types.SQL, known bool) {
+	t, known = in.known[name]
+	return t, known
+}
+
+func (in *Inference) note(name string, t types.SQL) {
 	if _, has := in.known[name]; !has && t.Kind >= types.Boolean {
 		in.known[name] = t
 	}
 }
 
-// query learns what a query's use of its parameters tells.
-func (in *inference) query(ctx context.Context, sql string) {
+// Query learns what a query's use of its parameters tells.
+func (in *Inference) Query(ctx context.Context, sql string) {
 	if !strings.Contains(sql, "$") || in.trials > maxTrials {
 		return
 	}
@@ -53,9 +58,9 @@ func (in *inference) query(ctx context.Context, sql string) {
 	}
 	for _, table := range q.Tree.Tables {
 		if at := table.At; at != nil && at.IsVersion {
-			in.query(ctx, "SELECT "+at.Value)
+			in.Query(ctx, "SELECT "+at.Value)
 		} else if at != nil {
-			in.query(ctx, "SELECT CAST(("+at.Value+") AS TIMESTAMPTZ)")
+			in.Query(ctx, "SELECT CAST(("+at.Value+") AS TIMESTAMPTZ)")
 		}
 	}
 	open := in.try(q.SQL, func(use syntax.ParameterUse) string { return "$" + use.Name })
@@ -65,7 +70,7 @@ func (in *inference) query(ctx context.Context, sql string) {
 	}
 }
 
-func (in *inference) alone(sql, name string) {
+func (in *Inference) alone(sql, name string) {
 	forms := []func(operand string) string{
 		func(string) string { return "$" + name },
 		func(operand string) string {
@@ -89,7 +94,7 @@ func (in *inference) alone(sql, name string) {
 }
 
 // try binds a query in which unknown gives the text for each parameter of no known type, and returns those still open.
-func (in *inference) try(sql string, unknown func(syntax.ParameterUse) string) (open []string) {
+func (in *Inference) try(sql string, unknown func(syntax.ParameterUse) string) (open []string) {
 	if in.trials++; in.trials > maxTrials {
 		return nil
 	}

@@ -21,52 +21,41 @@ var (
 	optionTypes = map[string]string{"effective_at": "TIMESTAMPTZ", "open_end": "TIMESTAMPTZ", "max_delete_fraction": "DOUBLE", "dry_run": "BOOLEAN"}
 )
 
-// statement turns each part of a statement into a query that uses its parameters in the same way.
-func (in *inference) statement(ctx context.Context, statement any) {
-	switch node := statement.(type) {
-	case *syntax.Query:
-		in.query(ctx, node.SQL)
-	case *syntax.ExplainScan:
-		in.query(ctx, node.SQL)
-	case *syntax.ExplainSQL:
-		in.query(ctx, node.SQL)
-	case *syntax.Export:
-		in.query(ctx, node.Query)
-	case *syntax.CreateTable:
-		in.query(ctx, node.Query)
-	case *syntax.KillQuery:
-		in.constant(ctx, node.ID, "BIGINT")
-	case *syntax.Procedure:
-		for i, argument := range node.Arguments {
-			in.constant(ctx, argument.Value, maintain.Parameter(node, i))
-		}
-	case *syntax.Insert:
-		in.target(ctx, node.Target).insert(ctx, node)
-	case *syntax.Merge:
-		in.target(ctx, node.Target).merge(ctx, node)
-	case *syntax.Apply:
-		t := in.target(ctx, node.Target)
-		t.source(ctx, node.Query, nil)
-		t.condition(ctx, node.Where)
-		for _, option := range node.Options {
-			in.constant(ctx, option.Value, optionTypes[option.Name])
-		}
+// KillQuery learns from kill_query.
+func (in *Inference) KillQuery(ctx context.Context, kill *syntax.KillQuery) {
+	in.constant(ctx, kill.ID, "BIGINT")
+}
+
+// Call learns from the arguments of a procedure.
+func (in *Inference) Call(ctx context.Context, call *syntax.Procedure) {
+	for i, argument := range call.Arguments {
+		in.constant(ctx, argument.Value, maintain.Parameter(call, i))
 	}
 }
 
-func (in *inference) constant(ctx context.Context, sql, typeName string) {
-	in.query(ctx, fmt.Sprintf("SELECT CAST((%s) AS %s)", sql, cmp.Or(typeName, "VARCHAR")))
+// Apply learns from APPLY.
+func (in *Inference) Apply(ctx context.Context, apply *syntax.Apply) {
+	t := in.target(ctx, apply.Target)
+	t.source(ctx, apply.Query, nil)
+	t.condition(ctx, apply.Where)
+	for _, option := range apply.Options {
+		in.constant(ctx, option.Value, optionTypes[option.Name])
+	}
+}
+
+func (in *Inference) constant(ctx context.Context, sql, typeName string) {
+	in.Query(ctx, fmt.Sprintf("SELECT CAST((%s) AS %s)", sql, cmp.Or(typeName, "VARCHAR")))
 }
 
 // target is the table of a write.
 type target struct {
-	*inference
+	*Inference
 	fields     []iceberg.NestedField
 	with, from string
 }
 
-func (in *inference) target(ctx context.Context, named syntax.Target) *target {
-	t := &target{inference: in, with: named.With.String() + " "}
+func (in *Inference) target(ctx context.Context, named syntax.Target) *target {
+	t := &target{Inference: in, with: named.With.String() + " "}
 	t.from = named.Table.SQL() + " AS " + quote.Name(cmp.Or(named.Alias, named.Table[len(named.Table)-1]))
 	if source, err := in.planner.Lookup(ctx, named.Table); err == nil && source.Table != nil {
 		t.fields = source.Table.Schema.Fields()
@@ -85,7 +74,7 @@ func (t *target) typeOf(column syntax.Name) (sql types.SQL) {
 
 func (t *target) condition(ctx context.Context, sql string) {
 	if strings.Contains(sql, "$") {
-		t.query(ctx, t.with+"SELECT 1 FROM "+t.from+" WHERE ("+sql+")")
+		t.Query(ctx, t.with+"SELECT 1 FROM "+t.from+" WHERE ("+sql+")")
 	}
 }
 
@@ -96,7 +85,7 @@ func (t *target) values(ctx context.Context, columns []syntax.Name, values []str
 		if name := bare.FindStringSubmatch(value); name != nil {
 			t.note(name[1], column)
 		} else if strings.Contains(value, "$") {
-			t.query(ctx, t.with+"SELECT ("+value+") FROM "+t.from)
+			t.Query(ctx, t.with+"SELECT ("+value+") FROM "+t.from)
 		}
 	}
 }
@@ -123,10 +112,12 @@ func (t *target) source(ctx context.Context, sql string, position func(int) synt
 			t.note(name, t.typeOf(column))
 		}
 	}
-	t.query(ctx, t.with+"FROM ("+sql+")")
+	t.Query(ctx, t.with+"FROM ("+sql+")")
 }
 
-func (t *target) insert(ctx context.Context, insert *syntax.Insert) {
+// Insert learns from INSERT.
+func (in *Inference) Insert(ctx context.Context, insert *syntax.Insert) {
+	t := in.target(ctx, insert.Target)
 	var columns []syntax.Name
 	for _, name := range insert.Columns {
 		columns = append(columns, syntax.Name{name})
@@ -142,7 +133,9 @@ func (t *target) insert(ctx context.Context, insert *syntax.Insert) {
 	t.condition(ctx, insert.ReplaceWhere)
 }
 
-func (t *target) merge(ctx context.Context, merge *syntax.Merge) {
+// Merge learns from UPDATE, DELETE and MERGE.
+func (in *Inference) Merge(ctx context.Context, merge *syntax.Merge) {
+	t := in.target(ctx, merge.Target)
 	if merge.Source != "" {
 		t.source(ctx, "FROM "+merge.Source, nil)
 		t.from += ", " + merge.Source

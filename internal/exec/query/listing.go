@@ -12,72 +12,78 @@ import (
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-func list(ctx context.Context, planner *plan.Planner, statement any) (inspect.Listing, error) {
-	switch statement := statement.(type) {
-	case *syntax.ExplainScan:
-		return explainScan(ctx, planner, statement.SQL)
-	case *syntax.ExplainSQL:
-		q, err := planner.Bind(ctx, statement.SQL, bind.Options{})
-		if err != nil {
-			return inspect.Listing{}, err
-		}
-		return inspect.Listing{Columns: sqlColumns, Rows: [][]any{{q.Expanded}}}, nil
-	case *syntax.ShowTables:
-		return showTables(ctx, planner, statement)
-	case *syntax.DescribeTable:
-		return describeTable(ctx, planner, statement.Table)
-	case *syntax.ShowCreate:
-		table, err := planner.Resolve(ctx, statement.Table)
-		if err != nil {
-			return inspect.Listing{}, err
-		}
-		return inspect.Listing{Columns: sqlColumns, Rows: [][]any{{inspect.Definition(table)}}}, nil
-	}
-	return showSchemas(ctx, planner)
-}
+// The columns of the statements whose rows the server makes itself.
+var (
+	NameColumns = inspect.Texts("name")
+	SQLColumns  = inspect.Texts("sql")
+	ScanColumns = slices.Concat(inspect.Texts("table_name"), inspect.Numbers("snapshot_id"), inspect.Texts("filter"),
+		inspect.Numbers("manifests_total", "manifests_read", "files_total", "files_scanned", "bytes_scanned"))
+	// DescribeColumns are those of DuckDB's own DESCRIBE. A comment goes under extra.
+	DescribeColumns = inspect.Texts("column_name", "column_type", "null", "key", "default", "extra")
+)
 
-func showSchemas(ctx context.Context, planner *plan.Planner) (inspect.Listing, error) {
-	listing := inspect.Listing{Columns: inspect.Texts("name")}
-	schemas, err := planner.Schemas(ctx)
-	for _, schema := range schemas {
-		listing.Rows = append(listing.Rows, []any{schema})
-	}
-	return listing, err
-}
-
-var sqlColumns = inspect.Texts("sql")
-
-var scanColumns = slices.Concat(inspect.Texts("table_name"), inspect.Numbers("snapshot_id"), inspect.Texts("filter"),
-	inspect.Numbers("manifests_total", "manifests_read", "files_total", "files_scanned", "bytes_scanned"))
-
-func explainScan(ctx context.Context, planner *plan.Planner, sql string) (inspect.Listing, error) {
-	listing := inspect.Listing{Columns: scanColumns}
-	q, err := planner.Bind(ctx, sql, bind.Options{})
+// ExplainSQL returns the row of EXPLAIN SQL.
+func ExplainSQL(ctx context.Context, planner *plan.Planner, explain *syntax.ExplainSQL) ([][]any, error) {
+	q, err := planner.Bind(ctx, explain.SQL, bind.Options{})
 	if err != nil {
-		return listing, err
+		return nil, err
+	}
+	return [][]any{{q.Expanded}}, nil
+}
+
+// ExplainScan returns a row for each scan of a query.
+func ExplainScan(ctx context.Context, planner *plan.Planner, explain *syntax.ExplainScan) (rows [][]any, _ error) {
+	q, err := planner.Bind(ctx, explain.SQL, bind.Options{})
+	if err != nil {
+		return nil, err
 	}
 	planned, err := planner.Plan(ctx, q, plan.ForExplainScan)
 	if err != nil {
-		return listing, q.RestoreError(err)
+		return nil, q.RestoreError(err)
 	}
 	for _, set := range planned.Files {
 		var snapshotID any
 		if version := set.Source.Version(); version != nil {
 			snapshotID = version.ID
 		}
-		listing.Rows = append(listing.Rows, []any{
+		rows = append(rows, []any{
 			set.Source.Name().String(), snapshotID, set.Filter.Describe(set.Source.Schema()),
 			set.ManifestsTotal, set.ManifestsRead, set.FilesTotal, len(set.Files), set.Bytes(),
 		})
 	}
-	return listing, nil
+	return rows, nil
 }
 
-func showTables(ctx context.Context, planner *plan.Planner, show *syntax.ShowTables) (listing inspect.Listing, err error) {
-	listing.Columns = inspect.Texts("name")
+// ShowCreate returns the statement that defines a table or view.
+func ShowCreate(ctx context.Context, planner *plan.Planner, show *syntax.ShowCreate) ([][]any, error) {
+	table, err := planner.Resolve(ctx, show.Table)
+	if err != nil {
+		return nil, err
+	}
+	return [][]any{{inspect.Definition(table)}}, nil
+}
+
+// ShowSchemas returns a row for each schema.
+func ShowSchemas(ctx context.Context, planner *plan.Planner, _ *syntax.ShowSchemas) (rows [][]any, _ error) {
+	schemas, err := planner.Schemas(ctx)
+	for _, schema := range schemas {
+		rows = append(rows, []any{schema})
+	}
+	return rows, err
+}
+
+// TableColumns returns the columns of ShowTables.
+func TableColumns(show *syntax.ShowTables) []types.Column {
+	if show.All {
+		return inspect.Texts("schema", "name")
+	}
+	return NameColumns
+}
+
+// ShowTables returns a row for each table or view.
+func ShowTables(ctx context.Context, planner *plan.Planner, show *syntax.ShowTables) (rows [][]any, err error) {
 	schemas := planner.Visible([]string{planner.Schema, catalog.TempSchema})
 	if show.All {
-		listing.Columns = inspect.Texts("schema", "name")
 		schemas, err = planner.Schemas(ctx)
 		schemas = append(schemas, catalog.TempSchema)
 	} else if show.Schema != nil {
@@ -93,27 +99,26 @@ func showTables(ctx context.Context, planner *plan.Planner, show *syntax.ShowTab
 		names, err = list(ctx, schemas[i])
 		for _, name := range names {
 			row := []any{catalog.SchemaLabel(schemas[i]), name}
-			listing.Rows = append(listing.Rows, row[len(row)-len(listing.Columns):])
+			rows = append(rows, row[len(row)-len(TableColumns(show)):])
 		}
 	}
-	return listing, err
+	return rows, err
 }
 
-// describeTable has the columns of DuckDB's own DESCRIBE. A comment goes under extra.
-func describeTable(ctx context.Context, planner *plan.Planner, name syntax.Name) (inspect.Listing, error) {
-	listing := inspect.Listing{Columns: inspect.Texts("column_name", "column_type", "null", "key", "default", "extra")}
-	source, err := planner.Lookup(ctx, name)
+// DescribeTable returns a row for each column.
+func DescribeTable(ctx context.Context, planner *plan.Planner, describe *syntax.DescribeTable) (rows [][]any, _ error) {
+	entry, err := planner.Lookup(ctx, describe.Table)
 	if err != nil {
-		return listing, err
+		return nil, err
 	}
-	if source.Table == nil || source.Table.View != nil {
-		columns, err := ColumnsOf(ctx, planner, name)
+	if entry.Table == nil || entry.Table.View != nil {
+		columns, err := ColumnsOf(ctx, planner, describe.Table)
 		for _, column := range columns {
-			listing.Rows = append(listing.Rows, []any{column.Name, column.Type.Text, "YES", nil, nil, nil})
+			rows = append(rows, []any{column.Name, column.Type.Text, "YES", nil, nil, nil})
 		}
-		return listing, err
+		return rows, err
 	}
-	schema := source.Table.Schema
+	schema := entry.Table.Schema
 	for _, field := range schema.Fields() {
 		row := []any{
 			field.Name, types.Declared(field.Type), inspect.YesOrNo(!field.Required), nil,
@@ -122,9 +127,9 @@ func describeTable(ctx context.Context, planner *plan.Planner, name syntax.Name)
 		if slices.Contains(schema.IdentifierFieldIDs, field.ID) {
 			row[3] = "PRI"
 		}
-		listing.Rows = append(listing.Rows, row)
+		rows = append(rows, row)
 	}
-	return listing, nil
+	return rows, nil
 }
 
 // ColumnsOf returns the columns that a query on a name has now. Those of a view follow its tables.

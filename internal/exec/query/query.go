@@ -12,29 +12,11 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
-	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-// Handles reports whether a statement is one for Run and Describe.
-func Handles(statement any) bool {
-	switch statement.(type) {
-	case *syntax.Query, *syntax.ExplainScan, *syntax.ExplainSQL, *syntax.ShowSchemas, *syntax.ShowTables, *syntax.DescribeTable, *syntax.ShowCreate:
-		return true
-	}
-	return false
-}
-
-// Run starts a statement. Once it returns, the rows no longer depend on the planner's transaction.
-func Run(ctx context.Context, planner *plan.Planner, statement any) (array.RecordReader, error) {
-	query, ok := statement.(*syntax.Query)
-	if !ok {
-		listing, err := list(ctx, planner, statement)
-		if err != nil {
-			return nil, err
-		}
-		return planner.Conn.Query(ctx, listing.SQL(), nil)
-	}
+// Run starts a query. Once it returns, the rows no longer depend on the planner's transaction.
+func Run(ctx context.Context, planner *plan.Planner, query *syntax.Query) (array.RecordReader, error) {
 	q, err := planner.Bind(ctx, query.SQL, bind.Options{})
 	if err != nil {
 		return nil, err
@@ -82,25 +64,12 @@ func run(ctx context.Context, planner *plan.Planner, q *bind.Query, explain stri
 	})
 }
 
-// Describe returns a statement's columns. It reads no data, except to find those of a PIVOT. The
+// Describe returns a query's columns. It reads no data, except to find those of a PIVOT. The
 // statement's parameters may all be NULL.
-func Describe(ctx context.Context, planner *plan.Planner, statement any) (*arrow.Schema, error) {
-	var sql string
-	switch statement := statement.(type) {
-	case *syntax.Query:
-		if sql = statement.SQL; statement.Explain != "" {
-			sql = "SELECT '' AS explain_key, '' AS explain_value"
-		}
-	case *syntax.ExplainScan:
-		sql = inspect.Listing{Columns: scanColumns}.SQL()
-	case *syntax.ExplainSQL:
-		sql = inspect.Listing{Columns: sqlColumns}.SQL()
-	default:
-		listing, err := list(ctx, planner, statement)
-		if err != nil {
-			return nil, err
-		}
-		sql = inspect.Listing{Columns: listing.Columns}.SQL()
+func Describe(ctx context.Context, planner *plan.Planner, query *syntax.Query) (*arrow.Schema, error) {
+	sql := query.SQL
+	if query.Explain != "" {
+		sql = "SELECT '' AS explain_key, '' AS explain_value"
 	}
 	q, err := planner.Bind(ctx, sql, bind.Options{})
 	if err != nil {

@@ -56,6 +56,8 @@ type Statement struct {
 	Params duckdb.Params
 	Txn    *commit.Txn
 	User   auth.User
+	// Role is what the statement needs of the user in each schema that it changes.
+	Role auth.Role
 	// Activity takes the times and counts. It may be nil.
 	Activity *activity.Query
 	// Defer has a function called at the statement's end, once DuckDB has stopped.

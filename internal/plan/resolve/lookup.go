@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
@@ -84,6 +83,6 @@ func (r Resolver) Writable(ctx context.Context, name syntax.Name) (*catalog.Tabl
 	case entry.Table.View != nil:
 		return nil, fault.Invalid.Errorf("%s is a view, and cannot be written", entry.Name)
 	default:
-		return entry.Table, r.Permit(entry.Table.Ident.Schema, auth.Writer)
+		return entry.Table, r.Authorize(entry.Table.Ident.Schema)
 	}
 }

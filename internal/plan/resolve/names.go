@@ -87,7 +87,7 @@ func (r Resolver) Locate(ctx context.Context, name syntax.Name, temporary bool) 
 	if temporary {
 		path = path[:1]
 	}
-	if err := r.Permit(path[len(path)-1], auth.Writer); err != nil {
+	if err := r.Authorize(path[len(path)-1]); err != nil {
 		return catalog.Ident{}, nil, err
 	}
 	return r.load(ctx, path[len(path)-1], name[len(name)-1])

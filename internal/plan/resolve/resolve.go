@@ -23,6 +23,11 @@ type Resolver struct {
 // New returns the Resolver for a statement's own text.
 func New(e *env.Statement) Resolver { return Resolver{Statement: e, current: e.Schema} }
 
+// InSchema returns a Resolver that takes a name without a schema to be in this one.
+func (r Resolver) InSchema(schema string) Resolver {
+	return Resolver{r.Statement, schema, r.inStoredView}
+}
+
 // InView returns the Resolver for the text of a view, which looks for tables in a schema of its own.
 func (r Resolver) InView(view catalog.Ident, schema string) Resolver {
 	return Resolver{r.Statement, schema, view.Schema != catalog.TempSchema}
@@ -41,7 +46,10 @@ func (r Resolver) Schemas(ctx context.Context) ([]string, error) {
 	return r.Visible(schemas), err
 }
 
-// Permit refuses a change within a schema unless the user has a role there.
+// Authorize refuses a change within a schema unless the user has the statement's Role there.
+func (r Resolver) Authorize(schema string) error { return r.Permit(schema, r.Role) }
+
+// Permit is Authorize for the few changes whose role depends on what they find, such as one that shortens history.
 func (r Resolver) Permit(schema string, role auth.Role) error {
 	return r.Gate.CheckChange(r.User, schema, role)
 }

@@ -58,13 +58,22 @@ func (p *pass) runLoad(n *node) error {
 	return err
 }
 
+func (p *pass) runnerFor(l *load) *dml.Runner {
+	w := p.writer()
+	w.OnEmptySource = cmp.Or(l.options.OnEmptySource, w.OnEmptySource)
+	if p.checking {
+		w.OnEmptySource = "skip"
+	}
+	return w
+}
+
 // write loads a table of the lake. If the step is no load, the rows are those that it rejects, and keep their marks.
 func (p *pass) write(l *load, source *rows, step *node) (result change.Result, err error) {
 	name, err := syntax.ParseName(p.conn, l.table)
 	if err != nil {
 		return result, err
 	}
-	w := p.writer()
+	w := p.runnerFor(l)
 	if l.create && len(name) == 2 && !strings.EqualFold(name[0], catalog.TempName) && !strings.EqualFold(name[0], catalog.Name) {
 		if schema, err := w.FindSchema(p.ctx, name[:1]); schema == "" {
 			if err = cmp.Or(err, ddl.CreateSchema(p.ctx, w.Planner, &syntax.CreateSchema{Schema: name[:1]})); err != nil {
@@ -86,10 +95,8 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 		return step.load == nil || table != nil && quote.Match(column, types.FieldNames(table.Schema.Fields())) >= 0
 	})
 	options := &ingest.Options
-	if w.OnEmptySource = cmp.Or(options.OnEmptySource, w.OnEmptySource); p.checking {
-		w.OnEmptySource = "skip"
-	}
-	if options.OnEmptySource, options.Create, options.Where = "", false, ""; l.mode == "overwrite" {
+	options.OnEmptySource, options.Create, options.Where = "", false, ""
+	if l.mode == "overwrite" {
 		ingest.ReplaceWhere = cmp.Or(l.where, "true")
 	} else if options.Apply != "" {
 		if options.Where = l.where; options.Keys == nil && table != nil {
@@ -101,7 +108,10 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 			options.Keys = source.Keys
 		}
 	}
-	result, err = w.Ingest(p.ctx, ingest)
+	set, err := w.Ingest(p.ctx, ingest)
+	if err == nil {
+		result, err = w.Write(p.ctx, set)
+	}
 	if _, repeated := errors.AsType[*commit.Repeated](err); repeated {
 		err = nil
 	}
@@ -120,10 +130,10 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 
 // writeDelta stores the files of a Delta table's next version, which is committed after the lake's.
 func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, error) {
-	w, o := p.writer(), l.options
+	w, o := p.runnerFor(l), l.options
 	target := deltawrite.Target{
 		Path: l.delta, Mode: deltawrite.Mode(l.mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn,
-		Create: l.create, Exact: true, EvolveSchema: o.EvolveSchema, OnEmptySource: cmp.Or(o.OnEmptySource, w.OnEmptySource),
+		Create: l.create, Exact: true, EvolveSchema: o.EvolveSchema,
 	}
 	if target.Keys == nil && o.Apply != "" {
 		target.Keys = source.Keys
@@ -133,11 +143,8 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 			target.PartitionBy = append(target.PartitionBy, column)
 		}
 	}
-	if p.checking {
-		target.OnEmptySource = "skip"
-	}
 	query, names := source.offer(func(string) bool { return false })
-	pending, err := deltawrite.Prepare(p.ctx, w.Planner, w.Files, target, query, names)
+	pending, err := deltawrite.Prepare(p.ctx, w, target, query, names)
 	if err != nil {
 		return change.Result{}, err
 	}
@@ -145,7 +152,7 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 	if p.deltas = append(p.deltas, pendingDelta{step.Step, pending}); again {
 		return change.Result{}, fault.Invalid.Errorf("delta: a flow can load a Delta table only once; put the sources together with UNION ALL BY NAME")
 	}
-	return change.Result{Inserted: pending.Inserted, Updated: pending.Updated, Deleted: pending.Deleted}, w.Planner.Unstage(p.ctx)
+	return pending.Result, w.Planner.Unstage(p.ctx)
 }
 
 type pendingDelta struct {

@@ -25,12 +25,6 @@ const Procedure = "run_flow"
 
 var parameters = slices.Concat(inspect.Texts("flow"), inspect.Columns("JSON", "parameters", "inputs"), inspect.Columns("BOOLEAN", "dry_run", "check_only"), inspect.Texts("file_name"))
 
-// Handles reports whether a statement runs a flow.
-func Handles(statement any) bool {
-	call, ok := statement.(*syntax.Procedure)
-	return ok && call.Name == Procedure
-}
-
 // Config is what the runs of a server share.
 type Config struct {
 	History *History

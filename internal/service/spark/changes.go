@@ -41,7 +41,7 @@ func (m *merge) settings(r *dml.Runner) map[string]string {
 	for key, value := range m.options.SnapshotProperties {
 		settings["spark.sql.iceberg.snapshot-property."+key] = value
 	}
-	if m.options.SkipDataSorting || r.Unsorted {
+	if m.options.SkipDataSorting || r.Defaults.Unsorted {
 		settings["spark.sql.iceberg.distribution-mode"] = "none"
 	}
 	return settings

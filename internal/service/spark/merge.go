@@ -41,9 +41,10 @@ type Host struct {
 // meanwhile. So what Spark read was all of one snapshot, and the commit that counts is ours.
 type merge struct {
 	Host
-	// node is a *syntax.Apply, or a *dml.Ingest.
-	node  any
-	query string
+	// Either apply or ingest is set.
+	apply  *syntax.Apply
+	ingest *dml.Ingest
+	query  string
 	// own is a session for settings and views that are not the user's to see.
 	own  *Session
 	work string
@@ -64,12 +65,17 @@ type merge struct {
 	branched bool
 }
 
-// Apply carries out APPLY, or an ingest that merges.
-func Apply(ctx context.Context, host Host, node any) (result change.Result, err error) {
-	m := &merge{Host: host, node: node, work: newWorkName()}
-	if apply, ok := node.(*syntax.Apply); ok {
-		m.query = apply.Query
-	}
+// Apply carries out APPLY.
+func Apply(ctx context.Context, host Host, apply *syntax.Apply) (change.Result, error) {
+	return (&merge{Host: host, apply: apply, query: apply.Query, work: newWorkName()}).run(ctx)
+}
+
+// Ingest carries out an ingest that merges.
+func Ingest(ctx context.Context, host Host, ingest *dml.Ingest) (change.Result, error) {
+	return (&merge{Host: host, ingest: ingest, work: newWorkName()}).run(ctx)
+}
+
+func (m *merge) run(ctx context.Context) (result change.Result, err error) {
 	defer m.tidy(ctx, "a staging table", func(ctx context.Context, r *dml.Runner) error {
 		if !m.staged {
 			return nil
@@ -114,11 +120,11 @@ func (m *merge) attempt(ctx context.Context) (err error) {
 }
 
 func (m *merge) resolve(ctx context.Context, r *dml.Runner) (ident catalog.Ident, stored *catalog.Table, err error) {
-	if apply, ok := m.node.(*syntax.Apply); ok {
-		m.options, ident, stored, err = r.ResolveApply(ctx, apply)
+	if m.apply != nil {
+		m.options, ident, stored, err = r.ResolveApply(ctx, m.apply)
 	} else {
-		m.options = m.node.(*dml.Ingest).Options
-		ident, stored, err = r.ResolveIngest(ctx, m.node.(*dml.Ingest))
+		m.options = m.ingest.Options
+		ident, stored, err = r.ResolveIngest(ctx, m.ingest)
 	}
 	switch {
 	case err != nil:

@@ -93,7 +93,10 @@ func (m *merge) stage(ctx context.Context, s source, target *catalog.Table, supp
 		stager.Schemas[stagingSchema] = auth.Writer
 	}
 	err := m.Transact(ctx, stager, func(r *dml.Runner) error {
-		_, err := r.CreateTable(ctx, create)
+		set, err := r.CreateTable(ctx, create)
+		if err == nil {
+			_, err = r.Write(ctx, set)
+		}
 		return err
 	})
 	if err == nil && s.here == "" {

@@ -26,7 +26,7 @@ type Export struct {
 	Delta *DeltaOptions
 }
 
-func (p *parser) call() any {
+func (p *parser) call() Node {
 	call := p.procedure()
 	if call.Name != "kill_query" && call.Name != "sys.kill_query" {
 		return call

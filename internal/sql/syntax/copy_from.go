@@ -37,7 +37,7 @@ func FormatOf(name string) string {
 }
 
 // copy reads what follows COPY.
-func (p *parser) copy() any {
+func (p *parser) copy() Node {
 	if p.at("(") {
 		return p.export()
 	}

@@ -15,7 +15,7 @@ import (
 // maxWidth keeps the arithmetic of truncate and bucket within 32 bits, as other engines do it.
 const maxWidth = 1 << 30
 
-func (p *parser) create() any {
+func (p *parser) create() Node {
 	if p.accept("SCHEMA") {
 		ifNotExists := p.accept("IF NOT EXISTS")
 		return &CreateSchema{p.name(), ifNotExists}
@@ -256,7 +256,7 @@ func (p *parser) term() Term {
 	return term
 }
 
-func (p *parser) drop() any {
+func (p *parser) drop() Node {
 	if p.accept("SCHEMA") {
 		ifExists := p.accept("IF EXISTS")
 		return &DropSchema{p.name(), ifExists, p.oneOf("CASCADE", "RESTRICT") == "CASCADE"}

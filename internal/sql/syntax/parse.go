@@ -124,7 +124,7 @@ func checkBrackets(p *parser) error {
 	return nil
 }
 
-func (p *parser) statement() any {
+func (p *parser) statement() Node {
 	with := p.leadingWith()
 	switch {
 	case p.accept("INSERT"):

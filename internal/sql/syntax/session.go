@@ -24,7 +24,7 @@ func (p *parser) set() *Set {
 	return set
 }
 
-func (p *parser) show() any {
+func (p *parser) show() Node {
 	show := &ShowTables{}
 	switch p.expect("SCHEMAS", "DATABASES", "ALL TABLES", "TABLES", "VIEWS", "CREATE TABLE", "CREATE VIEW", "COLUMNS FROM", "COLUMNS IN") {
 	case "SCHEMAS":

@@ -14,9 +14,8 @@ import (
 
 // Statement is one statement of a script.
 type Statement struct {
-	SQL string
-	// Node is a pointer to one of this package's statement types.
-	Node any
+	SQL  string
+	Node Node
 	// Params are the parameters' names in binding order: "1" for $1 or the first ?.
 	Params []string
 	// Inputs counts the uses of input().

@@ -1,4 +1,4 @@
-package datafile
+package writer
 
 import (
 	"context"
@@ -69,13 +69,17 @@ func (p *plan) copyInParts(ctx context.Context, conn *duckdb.Conn, dir string) (
 
 // cutIntoParts returns the numbers of the staged rows in each part.
 func (p *plan) cutIntoParts(ctx context.Context, conn *duckdb.Conn) (parts []*dv.RoaringPositionBitmap, err error) {
-	order := slices.Concat(p.partition, p.order, []string{numberColumn})
+	var order []string
+	for _, key := range p.partition {
+		order = append(order, key.sql)
+	}
+	order = slices.Concat(order, p.order, []string{numberColumn})
 	rows, err := conn.Query(ctx, fmt.Sprintf("SELECT %s, %s FROM %s ORDER BY %s", numberColumn, widthColumn, wideTable, strings.Join(order, ", ")), nil)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Release()
-	fixedBytes := int64(fixedValueBytes * len(types.Leaves(p.schema.Fields())))
+	fixedBytes := int64(fixedValueBytes * len(types.Leaves(p.fields)))
 	var room int64
 	for rows.Next() {
 		widths := rows.RecordBatch().Column(1).(*array.Int64)

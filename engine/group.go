@@ -1,4 +1,4 @@
-package change
+package engine
 
 import (
 	"context"
@@ -12,18 +12,18 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 
-	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/base/activity"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
 )
 
-// Appends lets small appends that meet at a table share their files and their commit. One that finds
+// appends lets small appends that meet at a table share their files and their commit. One that finds
 // the table free goes ahead at once. Those that come meanwhile compute their rows and queue, and the
 // first of them then writes for all. The zero value is ready to use.
-type Appends struct {
+type appends struct {
 	mu sync.Mutex
 	// queues has an entry for as long as someone writes.
 	queues map[destination][]*member
@@ -53,59 +53,62 @@ type verdict struct {
 	err        error
 }
 
-// CanShare reports whether an append asks for nothing that needs a commit of its own.
-func (w *Writer) CanShare(table *catalog.Table) bool {
+// canShare reports whether a change set only appends a few rows that depend on no table, and asks for nothing that
+// needs a commit of its own.
+func canShare(w *change.Writer, set change.Set) bool {
 	// These do not come back from Arrow as they went in.
 	isExotic := func(t iceberg.Type) bool { return types.Of(t).Kind == types.Geometry || types.Of(t).Kind == types.Null }
-	return len(w.Properties) == 0 && w.IdempotencyKey == "" && !w.DryRun && w.Debug == nil && !w.Txn.Changed() &&
-		table.Ident.Schema != catalog.TempSchema && !types.Contains(new(table.Schema.AsStruct()), isExotic)
+	return set.Given && !set.Fresh && len(set.Properties) == 0 && set.IdempotencyKey == "" && !set.DryRun && w.Debug == nil && !w.Txn.Changed() &&
+		set.Table.Ident.Schema != catalog.TempSchema && !types.Contains(new(set.Table.Schema.AsStruct()), isExotic)
 }
 
-// Write applies a set that only appends a few rows, which depend on no table, and calls commit unless
-// another's commit has taken the rows. Either way the writer's transaction is left with nothing to do.
-func (a *Appends) Write(ctx context.Context, w *Writer, set Set, commit func() error) (Result, error) {
-	table := set.Table
-	// These rows may be committed by another statement, before the engine's own last check of this one's rights.
-	if err := w.Permit(table.Ident.Schema, auth.Writer); err != nil {
-		return Result{}, err
-	}
-	to := destination{table.Ident, table.UUID(), table.Branch(), table.Schema.ID, w.Unsorted, w.TimeZone}
+// appender is a statement whose change set can share a commit.
+type appender struct {
+	call   *call
+	writer *change.Writer
+	set    change.Set
+}
+
+// write commits an appender's rows, or waits until another has. Either way its transaction is left with nothing to do.
+func (a *appends) write(own *appender) (change.Result, error) {
+	ctx, table := own.call.ctx, own.set.Table
+	to := destination{table.Ident, table.UUID(), table.Branch(), table.Schema.ID, own.set.Unsorted, own.writer.TimeZone}
 	if a.leadOrQueue(to, nil) {
 		defer a.handOver(to)
-		return w.writeAndCommit(ctx, set, commit)
+		return own.writeAndCommit(own.set)
 	}
 	m := &member{called: make(chan *verdict, 1)}
 	defer m.release()
-	if err := m.compute(ctx, w, set); err != nil || m.rows == 0 {
-		return Result{}, err
+	if err := m.compute(own); err != nil || m.rows == 0 {
+		return change.Result{}, err
 	}
-	ended := a.await(ctx, to, m, w.Activity)
+	ended := a.await(ctx, to, m, own.call.query)
 	if ended == nil {
-		ended = a.lead(ctx, to, w, m, set, commit)
+		ended = a.lead(to, own, m)
 	}
-	if ended.snapshotID == 0 && ended.err == nil {
-		var err error
-		if w.Planner.Input() != nil { // It cannot be read again.
-			set, err = w.withRowsOf(ctx, set, m)
-		}
-		if err != nil {
-			return Result{}, err
-		}
-		return w.writeAndCommit(ctx, set, commit)
+	switch {
+	case ended.snapshotID != 0 || ended.err != nil:
+		return change.Result{Inserted: m.rows, SnapshotID: ended.snapshotID}, ended.err
+	case own.writer.Planner.Input() == nil:
+		return own.writeAndCommit(own.set)
 	}
-	return Result{Inserted: m.rows, SnapshotID: ended.snapshotID}, ended.err
+	set, err := own.withRowsOf(m) // The input cannot be read again.
+	if err != nil {
+		return change.Result{}, err
+	}
+	return own.writeAndCommit(set)
 }
 
-func (w *Writer) writeAndCommit(ctx context.Context, set Set, commit func() error) (Result, error) {
-	result, err := w.Write(ctx, set)
+func (own *appender) writeAndCommit(set change.Set) (change.Result, error) {
+	result, err := own.writer.Write(own.call.ctx, set)
 	if err != nil {
 		return result, err
 	}
-	return result, commit()
+	return result, own.call.commitTxn(own.writer.Txn)
 }
 
 // leadOrQueue reports whether the table was free. If it was not, it queues the member, if there is one.
-func (a *Appends) leadOrQueue(to destination, m *member) bool {
+func (a *appends) leadOrQueue(to destination, m *member) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.queues == nil {
@@ -119,7 +122,7 @@ func (a *Appends) leadOrQueue(to destination, m *member) bool {
 	return !busy
 }
 
-func (a *Appends) handOver(to destination) {
+func (a *appends) handOver(to destination) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if queue := a.queues[to]; len(queue) > 0 {
@@ -131,7 +134,7 @@ func (a *Appends) handOver(to destination) {
 }
 
 // await returns nil if the member is to lead. Once its rows have been taken, cancelling no longer ends the wait.
-func (a *Appends) await(ctx context.Context, to destination, m *member, statement *activity.Query) *verdict {
+func (a *appends) await(ctx context.Context, to destination, m *member, statement *activity.Query) *verdict {
 	if a.leadOrQueue(to, m) {
 		return nil
 	}
@@ -148,7 +151,7 @@ func (a *Appends) await(ctx context.Context, to destination, m *member, statemen
 }
 
 // lead writes for a member and all that are queued, and returns the verdict for that member.
-func (a *Appends) lead(ctx context.Context, to destination, w *Writer, m *member, set Set, commit func() error) *verdict {
+func (a *appends) lead(to destination, own *appender, m *member) *verdict {
 	a.mu.Lock()
 	others := a.queues[to]
 	a.queues[to] = nil
@@ -160,16 +163,16 @@ func (a *Appends) lead(ctx context.Context, to destination, w *Writer, m *member
 			other.called <- theirs
 		}
 	}()
-	var result Result
-	set, err := w.withRowsOf(ctx, set, append([]*member{m}, others...)...)
+	var result change.Result
+	set, err := own.withRowsOf(append([]*member{m}, others...)...)
 	if err == nil {
-		result, err = w.Write(ctx, set)
+		result, err = own.writer.Write(own.call.ctx, set)
 	}
 	if err != nil { // It may be the fault of any one's rows.
 		theirs = &verdict{}
-		return &verdict{err: w.Conn.Restart(ctx)}
+		return &verdict{err: own.call.conn.Restart(own.call.ctx)}
 	}
-	switch err = commit(); {
+	switch err = own.call.commitTxn(own.writer.Txn); {
 	case err == nil:
 		theirs = &verdict{snapshotID: result.SnapshotID}
 		return theirs
@@ -182,12 +185,17 @@ func (a *Appends) lead(ctx context.Context, to destination, w *Writer, m *member
 }
 
 // compute checks the rows too, so that a bad one fails only its own statement.
-func (m *member) compute(ctx context.Context, w *Writer, set Set) error {
+func (m *member) compute(own *appender) (err error) {
+	defer func() {
+		if err != nil && own.set.Explain != nil {
+			err = own.set.Explain(err)
+		}
+	}()
 	var columns []string
-	for _, field := range set.Table.Schema.Fields() {
+	for _, field := range own.set.Table.Schema.Fields() {
 		columns = append(columns, types.Check(quote.Name(field.Name), field)+" AS "+quote.Name(field.Name))
 	}
-	rows, err := w.Conn.Query(ctx, "SELECT "+strings.Join(columns, ", ")+" FROM ("+set.Append+")", w.Params)
+	rows, err := own.call.conn.Query(own.call.ctx, "SELECT "+strings.Join(columns, ", ")+" FROM ("+own.set.Append+")", own.call.params)
 	if err != nil {
 		return err
 	}
@@ -207,20 +215,21 @@ func (m *member) release() {
 }
 
 // withRowsOf returns a set that appends what members have computed.
-func (w *Writer) withRowsOf(ctx context.Context, set Set, members ...*member) (Set, error) {
+func (own *appender) withRowsOf(members ...*member) (change.Set, error) {
 	var batches []arrow.RecordBatch
 	for _, m := range members {
 		batches = append(batches, m.batches...)
 	}
+	set := own.set
 	reader, err := array.NewRecordReader(batches[0].Schema(), batches)
 	if err != nil {
 		return set, err
 	}
-	w.Defer(reader.Release)
+	own.writer.Defer(reader.Release)
 	var columns []string
 	for i, column := range types.Columns(set.Table.Schema.Fields()) {
 		columns = append(columns, types.Cast(quote.Name(types.Numbered(i)), column.Type)+" AS "+quote.Name(column.Name))
 	}
-	set.Append = "SELECT " + strings.Join(columns, ", ") + " " + w.Conn.NewStream(ctx, reader).Query()
+	set.Append, set.Explain = "SELECT "+strings.Join(columns, ", ")+" "+own.call.conn.NewStream(own.call.ctx, reader).Query(), nil
 	return set, nil
 }

@@ -1,0 +1,100 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/plan/source"
+	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/deletes"
+	"github.com/flightlake/flightlake/scanplan"
+	"github.com/flightlake/flightlake/writer"
+)
+
+// Write applies a change set for one of the lake's tables to the transaction.
+func (w *Writer) Write(ctx context.Context, set Set) (Result, error) {
+	table := set.Table
+	if table == nil {
+		return Result{}, nil
+	}
+	c, result, err := w.prepare(ctx, set)
+	if err != nil {
+		return Result{}, err
+	}
+	if !set.DryRun && (len(c.Added)+len(c.Removed) > 0 || c.Fresh && table.Head() != nil || c.Folds) {
+		result.SnapshotID, result.FilesAdded = w.Txn.Apply(table, c), len(c.Added)
+	}
+	if set.IdempotencyKey != "" { // A write that changed nothing uses its key too, or a late retry could undo what came after it.
+		w.Txn.UseKey(table, set.IdempotencyKey, result.SnapshotID)
+	}
+	return result, nil
+}
+
+// Compacted writes the live rows of some files again. The caller owns the new files of the change that it returns.
+func (w *Writer) Compacted(ctx context.Context, table *catalog.Table, files []scanplan.File) (commit.Change, error) {
+	c, _, err := w.prepare(ctx, Set{Table: table, Compact: files})
+	return c, err
+}
+
+// prepare writes the files of a change set. After an error none is left.
+func (w *Writer) prepare(ctx context.Context, set Set) (commit.Change, Result, error) {
+	table := set.Table
+	if set.Target == nil {
+		set.Target = &source.Target{Source: source.Iceberg{Env: w.Statement, Table: table}}
+	}
+	if err := cmp.Or(catalog.CheckWritable(table), catalog.CheckDirectory(table, catalog.DataLocation(table), w.Gate.Reaches)); err != nil {
+		return commit.Change{}, Result{}, err
+	}
+	mode, err := readMode(table.Metadata, table.Schema, set.Kind, set.Isolation)
+	if err != nil {
+		return commit.Change{}, Result{}, fmt.Errorf("table %s: %w", table.Ident, err)
+	}
+	to := &icebergChange{writer: w, table: table, mode: mode, Change: commit.Change{
+		Fresh: set.Fresh, Folds: set.Compact != nil, KeepsRows: set.Compact != nil && set.Erase == nil, Regroups: set.Erase != nil,
+		Serializable: mode.serializable, Properties: set.Properties, IdempotencyKey: set.IdempotencyKey,
+	}}
+	result, err := w.WriteTo(ctx, set, to)
+	accepted := err == nil
+	if accepted && set.Accept != nil {
+		accepted, err = set.Accept(result)
+	}
+	if !accepted {
+		catalog.Discard(table.Store, to.Added)
+		return commit.Change{}, Result{}, err
+	}
+	return to.Change, result, nil
+}
+
+// icebergChange is the Destination for a table of the lake.
+type icebergChange struct {
+	commit.Change
+	writer *Writer
+	table  *catalog.Table
+	mode   mode
+}
+
+func (c *icebergChange) CountRows(context.Context, []scanplan.File) error { return nil }
+
+func (c *icebergChange) Remove(files ...scanplan.File) { c.Removed = append(c.Removed, files...) }
+
+func (c *icebergChange) Mark(ctx context.Context, marks []deletes.Mark) (_ bool, err error) {
+	if !c.mode.mergeOnRead {
+		return false, nil
+	}
+	for _, mark := range marks {
+		c.Marked = append(c.Marked, mark.File)
+	}
+	c.Added, err = deletes.Write(ctx, c.table, c.writer.Scratch, marks)
+	return true, err
+}
+
+func (c *icebergChange) Add(ctx context.Context, rows writer.Rows) (written int64, _ error) {
+	files, err := c.writer.Files.WriteIceberg(ctx, c.writer.Conn, c.table, rows)
+	c.Added = append(c.Added, files...)
+	for _, file := range files {
+		written += file.Count()
+	}
+	return written, err
+}
