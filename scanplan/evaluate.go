@@ -6,11 +6,11 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 )
 
-// test is a filter made ready to run over statistics.
+// test is a filter compiled to run over statistics.
 type test struct {
 	op       op
 	column   columnID
-	numbers  []int64 // The operands' keys, sorted: these, or the texts.
+	numbers  []int64 // The operands' keys, sorted. Either numbers or texts is set.
 	texts    []string
 	children []*test
 }
@@ -98,7 +98,7 @@ func (t *test) narrowLeaf(c *column, keep []bool) {
 
 func narrowByBounds[T int64 | string](op op, operands []T, known []facts, b bounds[T], nanMatches bool, keep []bool) {
 	for i, facts := range known {
-		// Bounds leave NaN out, so a possible NaN is judged apart.
+		// Bounds exclude NaN, so a possible NaN is tested separately.
 		if keep[i] && (!nanMatches || facts&noNaNs != 0) {
 			keep[i] = facts&noValues == 0 && overlaps(op, operands, b.lower[i], b.upper[i], facts&hasUpper != 0)
 		}

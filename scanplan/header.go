@@ -27,11 +27,11 @@ const (
 // header is the metadata at the start of an Avro file.
 type header map[string][]byte
 
-// mendList leaves the version of a manifest list to be inferred from its fields.
-func mendList(h header) { delete(h, "format-version") }
+// fixListHeader removes the version from a manifest list's header, so that it is inferred from the fields.
+func fixListHeader(h header) { delete(h, "format-version") }
 
-// mendManifest makes a manifest's header agree with its entry in the manifest list.
-func mendManifest(manifest iceberg.ManifestFile) func(header) {
+// fixManifestHeader makes a manifest's header agree with its entry in the manifest list.
+func fixManifestHeader(manifest iceberg.ManifestFile) func(header) {
 	return func(h header) {
 		h["content"] = []byte(manifest.ManifestContent().String())
 		if version, err := strconv.Atoi(string(h["format-version"])); err != nil || version < 1 || version > manifest.Version() {
@@ -40,15 +40,15 @@ func mendManifest(manifest iceberg.ManifestFile) func(header) {
 	}
 }
 
-// mendedFile can only be read from start to end, which is all that iceberg-go does.
-type mendedFile struct {
+// fixedFile can only be read from start to end, which is all that iceberg-go does.
+type fixedFile struct {
 	iceio.File
 	content io.Reader
 }
 
-func (f mendedFile) Read(p []byte) (int, error) { return f.content.Read(p) }
+func (f fixedFile) Read(p []byte) (int, error) { return f.content.Read(p) }
 
-func withMendedHeader(file iceio.File, mend func(header)) (iceio.File, error) {
+func withMendedHeader(file iceio.File, fixHeader func(header)) (iceio.File, error) {
 	rest := bufio.NewReader(file)
 	h, err := readHeader(rest)
 	if errors.Is(err, io.EOF) {
@@ -57,8 +57,8 @@ func withMendedHeader(file iceio.File, mend func(header)) (iceio.File, error) {
 		return nil, err
 	}
 	h["avro.schema"] = withSpecNames(h["avro.schema"])
-	mend(h)
-	return mendedFile{file, io.MultiReader(bytes.NewReader(h.encode()), rest)}, nil
+	fixHeader(h)
+	return fixedFile{file, io.MultiReader(bytes.NewReader(h.encode()), rest)}, nil
 }
 
 // readHeader stops before the sync marker. An Avro map is a series of blocks, the last of which is empty.

@@ -109,7 +109,7 @@ func decimalKey(data []byte) key {
 	return key{text: string(full[:])}
 }
 
-// step returns the value that is stored as by more than literal, or nil if there is none.
+// step adds by to the number that a literal is stored as. It returns nil if the result is no value of the type.
 func step(literal iceberg.Literal, by int64, t iceberg.Type) iceberg.Literal {
 	n := types.ToStored(literal)
 	if n == nil {

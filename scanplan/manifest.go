@@ -161,8 +161,8 @@ func newDeleteFile(content Content, file iceberg.DataFile) DeleteFile {
 
 func (s *statistics) addPartition(i int, values map[int]any, partition []partitionField) {
 	for _, field := range partition {
-		value, stated := values[field.FieldID]
-		if !stated || field.result == nil {
+		value, columnMetrics := values[field.FieldID]
+		if !columnMetrics || field.result == nil {
 			continue
 		}
 		c := s.column(columnID{true, field.FieldID}, types.Of(field.result))

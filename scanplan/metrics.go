@@ -20,11 +20,11 @@ type metrics struct {
 type leafMetrics struct {
 	id int
 	t  types.SQL
-	stated
+	columnMetrics
 }
 
-// stated has -1 and nil for what the file does not say.
-type stated struct {
+// columnMetrics is a file's metrics for one column. A missing count is -1, and a missing bound is nil.
+type columnMetrics struct {
 	values, nulls, nans int64
 	lower, upper        []byte
 }
@@ -40,14 +40,14 @@ func newMetrics(schema *iceberg.Schema) *metrics {
 // read returns a slice that lasts until the next call.
 func (m *metrics) read(file iceberg.DataFile) []leafMetrics {
 	for i := range m.leaves {
-		m.leaves[i].stated = stated{values: -1, nulls: -1, nans: -1}
+		m.leaves[i].columnMetrics = columnMetrics{values: -1, nulls: -1, nans: -1}
 	}
 	record := reflect.ValueOf(file).Elem()
-	m.each(record, "ValCounts", func(s *stated, v reflect.Value) { s.values = v.Int() })
-	m.each(record, "NullCounts", func(s *stated, v reflect.Value) { s.nulls = v.Int() })
-	m.each(record, "NaNCounts", func(s *stated, v reflect.Value) { s.nans = v.Int() })
-	m.each(record, "LowerBounds", func(s *stated, v reflect.Value) { s.lower = v.Bytes() })
-	m.each(record, "UpperBounds", func(s *stated, v reflect.Value) { s.upper = v.Bytes() })
+	m.each(record, "ValCounts", func(s *columnMetrics, v reflect.Value) { s.values = v.Int() })
+	m.each(record, "NullCounts", func(s *columnMetrics, v reflect.Value) { s.nulls = v.Int() })
+	m.each(record, "NaNCounts", func(s *columnMetrics, v reflect.Value) { s.nans = v.Int() })
+	m.each(record, "LowerBounds", func(s *columnMetrics, v reflect.Value) { s.lower = v.Bytes() })
+	m.each(record, "UpperBounds", func(s *columnMetrics, v reflect.Value) { s.upper = v.Bytes() })
 	for i := range m.leaves {
 		if leaf := &m.leaves[i]; leaf.t.Kind == types.UUID {
 			leaf.lower, leaf.upper = uuidBoundsOfFile(file, leaf.lower, leaf.upper)
@@ -57,7 +57,7 @@ func (m *metrics) read(file iceberg.DataFile) []leafMetrics {
 }
 
 // each visits a field that points to a list of ids with values.
-func (m *metrics) each(record reflect.Value, name string, set func(*stated, reflect.Value)) {
+func (m *metrics) each(record reflect.Value, name string, set func(*columnMetrics, reflect.Value)) {
 	if m.fields[name] == nil {
 		field, _ := record.Type().FieldByName(name)
 		m.fields[name] = field.Index
@@ -65,7 +65,7 @@ func (m *metrics) each(record reflect.Value, name string, set func(*stated, refl
 	list := record.FieldByIndex(m.fields[name]).Elem()
 	for i := 0; list.IsValid() && i < list.Len(); i++ {
 		if at, known := m.positions[int(list.Index(i).Field(0).Int())]; known {
-			set(&m.leaves[at].stated, list.Index(i).Field(1))
+			set(&m.leaves[at].columnMetrics, list.Index(i).Field(1))
 		}
 	}
 }

@@ -187,7 +187,8 @@ func (p partitionField) isTime() bool {
 	return ok
 }
 
-// latest allows for Java's writers before Iceberg 0.11, which put times before 1970 one unit late.
+// latest returns the highest partition value that a time may have been given. Java writers before Iceberg 0.11 put
+// times before 1970 one unit late.
 func (p partitionField) latest(transformed iceberg.Literal) iceberg.Literal {
 	if n := types.ToStored(transformed); p.isTime() && n.Sign() < 0 {
 		return iceberg.Int32Literal(n.Int64() + 1)

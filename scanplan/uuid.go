@@ -15,7 +15,7 @@ import (
 
 const uuidBytes, uuidHalf = 16, 8
 
-// uuidBounds takes the least and the greatest of some values.
+// uuidBounds returns safe bounds, given the minimum and maximum that a writer found in either order.
 func uuidBounds(lower, upper []byte) (_, _ []byte) {
 	switch {
 	case len(lower) != uuidBytes || len(upper) != uuidBytes:
@@ -44,7 +44,8 @@ func withSecondHalf(bound []byte, fill byte) []byte {
 	return slices.Concat(bound[:uuidHalf], bytes.Repeat([]byte{fill}, uuidHalf))
 }
 
-// uuidBoundsOfFile takes those of a data file. flightlake and DuckDB, which both go by the bytes, name one with a bare UUID of version 7.
+// uuidBoundsOfFile returns safe bounds for a data file. A file named by a bare version 7 UUID is from flightlake or
+// DuckDB, which both compare bytes.
 func uuidBoundsOfFile(file iceberg.DataFile, lower, upper []byte) (_, _ []byte) {
 	name, err := uuid.Parse(strings.TrimSuffix(path.Base(file.FilePath()), ".parquet"))
 	switch {

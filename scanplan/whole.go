@@ -20,18 +20,18 @@ import (
 // WrongTotalsProperty is set to true if a table's writer misstates the totals in its snapshots' summaries.
 const WrongTotalsProperty = "flightlake.ignore-snapshot-totals"
 
-// watched is a store that notes what it opens, so that a failure to get a file can be told from one to decode it.
-type watched struct {
+// trackingIO wraps a store and records what it opens, to tell a failure to fetch a file from a failure to decode it.
+type trackingIO struct {
 	iceio.IO
 	failed bool
 	size   int64
 	// checked says that the store has compared the file with a checksum.
 	checked bool
-	// mend, unless nil, edits the Avro header of what is opened.
-	mend func(header)
+	// fixHeader, unless nil, edits the Avro header of what is opened.
+	fixHeader func(header)
 }
 
-func (w *watched) Open(location string) (iceio.File, error) {
+func (w *trackingIO) Open(location string) (iceio.File, error) {
 	file, err := w.IO.Open(location)
 	if err != nil {
 		w.failed = true
@@ -42,17 +42,17 @@ func (w *watched) Open(location string) (iceio.File, error) {
 	}
 	sealed, ok := file.(interface{ MatchedChecksum() bool })
 	w.checked = ok && sealed.MatchedChecksum()
-	if w.mend == nil {
+	if w.fixHeader == nil {
 		return file, nil
 	}
-	mended, err := withMendedHeader(file, w.mend)
+	mended, err := withMendedHeader(file, w.fixHeader)
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return mended, nil
 }
 
-func (w *watched) classify(err error) error {
+func (w *trackingIO) classify(err error) error {
 	if w.failed {
 		return fault.Missing(err)
 	}
@@ -67,7 +67,7 @@ func Entries(store iceio.IO, manifest iceberg.ManifestFile, onlyLive bool) iter.
 			describeFailure(&err, "manifest", manifest.FilePath())
 			yield(nil, err)
 		}
-		source, live := &watched{IO: store, size: manifest.Length(), mend: mendManifest(manifest)}, 0
+		source, live := &trackingIO{IO: store, size: manifest.Length(), fixHeader: fixManifestHeader(manifest)}, 0
 		for entry, err := range manifest.Entries(source, onlyLive) {
 			if err != nil {
 				fail(source.classify(err))
@@ -99,9 +99,9 @@ func capitalizeFormat(file iceberg.DataFile) {
 
 // openList reads a snapshot's manifest list. A snapshot of format version 1 may name its manifests itself.
 func openList(store iceio.IO, snapshot *table.Snapshot) (manifests []iceberg.ManifestFile, checked bool, err error) {
-	source := &watched{IO: store}
+	source := &trackingIO{IO: store}
 	if snapshot.ManifestList != "" {
-		source.mend = mendList
+		source.fixHeader = fixListHeader
 	}
 	if manifests, err = snapshot.Manifests(source); err != nil {
 		return nil, false, source.classify(err)
@@ -109,7 +109,7 @@ func openList(store iceio.IO, snapshot *table.Snapshot) (manifests []iceberg.Man
 	return manifests, source.checked, nil
 }
 
-// liveEntries is not known of some manifests of format version 1.
+// liveEntries counts a manifest's added and existing entries. Some manifests of format version 1 have no counts.
 func liveEntries(m iceberg.ManifestFile) (count int, known bool) {
 	return int(m.AddedDataFiles()) + int(m.ExistingDataFiles()), m.AddedDataFiles() >= 0 && m.ExistingDataFiles() >= 0
 }

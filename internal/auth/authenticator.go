@@ -13,9 +13,9 @@ import (
 // Account is a user that a server knows.
 type Account struct {
 	User
-	// Hash is the password's, in bcrypt's format. Without one, the user logs in by a JWT or a client certificate.
+	// Hash is the bcrypt hash of the password. Without one, the user logs in by a JWT or a client certificate.
 	Hash string
-	// Stamp is a secret that changes with the password, which ends the user's tokens. By default it is the Hash, so it is
+	// Stamp is a secret that changes with the password, and so revokes the user's tokens. It defaults to Hash, and is
 	// needed only where servers have different hashes of one password.
 	Stamp string
 }
@@ -26,14 +26,14 @@ type Credentials struct {
 	Authorization string
 	// CertificateName is the common name of a client certificate that has been verified.
 	CertificateName string
-	// Host is the caller's, by which failed logins are counted.
+	// Host is the caller's address. Failed logins are counted by it.
 	Host string
 }
 
-// Login is a user whose credentials were good.
+// Login is an authenticated user.
 type Login struct {
 	User
-	// Expires is when they cease to be, or zero.
+	// Expires is when the credentials expire, or zero if they do not.
 	Expires time.Time
 }
 
@@ -48,7 +48,7 @@ type Authenticator struct {
 	tokens    *tokens
 }
 
-// New returns an authenticator. With no accounts and no issuer, it takes every caller for the Owner.
+// New returns an authenticator. With no accounts and no issuer, it treats every caller as the Owner.
 func New(accounts []Account, issuer *Issuer) (_ *Authenticator, err error) {
 	a := &Authenticator{accounts: map[string]Account{}, passwords: newPasswords(), throttle: newThrottle()}
 	for _, account := range accounts {
@@ -113,7 +113,7 @@ func (a *Authenticator) byToken(ctx context.Context, token string) (Login, error
 	switch account, known := a.accounts[login.Name]; {
 	case err != nil:
 		return Login{}, err
-	case account.Hash != "": // At some issuers, people choose their own names.
+	case account.Hash != "": // Some issuers let people choose their names, so a JWT must not open an account that has a password.
 		return Login{}, fault.Unidentified.Errorf("user %s has a password, and cannot log in by a token", login.Name)
 	case known:
 		login.User = account.User

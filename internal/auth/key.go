@@ -20,7 +20,7 @@ var encoding = base64.RawURLEncoding
 func (k Key) mac(purpose string, parts ...string) []byte {
 	mac := hmac.New(sha256.New, []byte(k))
 	for _, part := range append([]string{purpose}, parts...) {
-		digest := sha256.Sum256([]byte(part)) // So that no two lists run together alike.
+		digest := sha256.Sum256([]byte(part)) // Hashing each part keeps ("ab", "c") apart from ("a", "bc").
 		mac.Write(digest[:])
 	}
 	return mac.Sum(nil)
@@ -29,16 +29,16 @@ func (k Key) mac(purpose string, parts ...string) []byte {
 // ID tells keys apart, and is no secret.
 func (k Key) ID() string { return encoding.EncodeToString(k.mac("id")[:6]) }
 
-// Password returns one that is the same wherever the key is.
+// Password derives a password from the key, so that all servers with the key have the same one.
 func (k Key) Password() string { return "p" + encoding.EncodeToString(k.mac("password")[:18]) }
 
 func (k Key) cipher() cipher.AEAD {
-	block, _ := aes.NewCipher(k.mac("seal")) // The sizes are right.
+	block, _ := aes.NewCipher(k.mac("seal")) // It fails only for a wrong key size.
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
 }
 
-// Seal encrypts a secret. An empty one stays so.
+// Seal encrypts a secret. An empty secret stays empty.
 func (k Key) Seal(secret string) string {
 	if secret == "" {
 		return ""
@@ -51,7 +51,7 @@ func (k Key) Unseal(sealed string) (string, error) {
 	if sealed == "" {
 		return "", nil
 	}
-	data, _ := encoding.DecodeString(sealed) // Then it does not open.
+	data, _ := encoding.DecodeString(sealed) // Bad base64 fails the decryption.
 	secret, err := k.cipher().Open(nil, nil, data, nil)
 	if err != nil {
 		return "", errors.New("it was stored under another cluster_key")

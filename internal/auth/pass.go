@@ -14,19 +14,20 @@ import (
 const PassPrefix = "flightlake.v1."
 
 type passClaims struct {
-	// User counts only for one without an account, apart from its name.
+	// User has the name, and the rights if the user has no account. Otherwise the account's rights apply.
 	User      User  `json:"user"`
 	ExpiresMs int64 `json:"expires_ms"`
 }
 
-// Pass returns one for a login, which must expire.
+// Pass returns a signed token for a login, which must have an expiry.
 func (a *Authenticator) Pass(login Login) string {
-	data, _ := json.Marshal(passClaims{login.User, login.Expires.UnixMilli()}) // It has only texts and numbers.
+	data, _ := json.Marshal(passClaims{login.User, login.Expires.UnixMilli()}) // Encoding strings and numbers cannot fail.
 	claims := encoding.EncodeToString(data)
 	return PassPrefix + claims + "." + a.sign(claims, login.Name)
 }
 
-// sign covers what the user logged in by, so that a pass ends when its password changes or its user is removed.
+// sign signs the claims together with the user's way of logging in, so that changing the password or removing the user
+// revokes the pass.
 func (a *Authenticator) sign(claims, name string) string {
 	kind, basis := "stranger", ""
 	if account, known := a.accounts[name]; known {
@@ -42,7 +43,7 @@ func (a *Authenticator) sign(claims, name string) string {
 func (a *Authenticator) byPass(pass string) (Login, error) {
 	var claims passClaims
 	text, signature, _ := strings.Cut(strings.TrimPrefix(pass, PassPrefix), ".")
-	data, _ := encoding.DecodeString(text) // Then it is no JSON.
+	data, _ := encoding.DecodeString(text) // Bad base64 fails as JSON.
 	if json.Unmarshal(data, &claims) != nil || !hmac.Equal([]byte(signature), []byte(a.sign(text, claims.User.Name))) {
 		return Login{}, fault.Unidentified.Errorf("the token is from a server with another cluster_key, or its user or password has changed; log in again")
 	}

@@ -28,12 +28,12 @@ func Hash(password string) (string, error) {
 	return string(hash), err
 }
 
-// passwords checks them slowly once, and then by a keyed digest that lives only in memory.
+// passwords verifies a password with bcrypt once, and afterwards by a keyed digest that is kept only in memory.
 type passwords struct {
 	key []byte
 	// decoy is checked for a name that has no hash, so that the time taken does not tell who exists.
 	decoy string
-	// cores keeps guessers from taking all of them.
+	// cores limits concurrent bcrypt checks, so that password guessing cannot take every core.
 	cores    chan struct{}
 	accepted sync.Map
 }
@@ -42,7 +42,7 @@ func newPasswords() *passwords {
 	return &passwords{key: []byte(rand.Text()), cores: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))}
 }
 
-// learn reports whether a hash is well formed.
+// learn keeps a hash as the decoy, and reports whether it is well formed.
 func (p *passwords) learn(hash string) bool {
 	p.decoy = hash
 	_, err := bcrypt.Cost([]byte(hash))

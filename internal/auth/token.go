@@ -103,7 +103,7 @@ func allowsEmail(claims map[string]any) bool {
 	return !stated || verified == true || strings.EqualFold(text, "true")
 }
 
-// claim tries the whole name first, since some issuers name their claims by addresses.
+// claim returns a claim by its dotted path. It first tries the whole name, since some issuers use URLs as claim names.
 func claim(claims map[string]any, name string) any {
 	head, rest, nested := strings.Cut(name, ".")
 	if value, ok := claims[name]; ok || !nested {

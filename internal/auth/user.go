@@ -56,7 +56,7 @@ type User struct {
 // Owner is every caller of a server that has no users.
 var Owner = User{Name: "admin", Role: Admin, Spark: true}
 
-// RoleIn returns the user's role in a schema. Like SQL, it does not mind letter case.
+// RoleIn returns the user's role in a schema. Like SQL, it ignores letter case.
 func (u User) RoleIn(schema string) (role Role) {
 	if u.Schemas == nil {
 		return u.Role
@@ -72,7 +72,7 @@ func (u User) RoleIn(schema string) (role Role) {
 // RunsServer reports whether the user is an admin of everything, and not of some schemas.
 func (u User) RunsServer() bool { return u.Role == Admin && u.Schemas == nil }
 
-// Oversees reports whether the user may see and end the work of the one with a name.
+// Oversees reports whether the user may see and cancel the work of the named user.
 func (u User) Oversees(name string) bool { return u.Name == name || u.RunsServer() }
 
 // Require refuses an action, such as "read files", unless the user has a role.

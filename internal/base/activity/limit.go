@@ -95,9 +95,9 @@ func (l *Limit) Waiting() int {
 	return len(l.queue)
 }
 
-// ShouldEvict reports whether the caller, a holder with a slow client, must end so that a waiter gets its memory.
-// One that is overdue must whenever paused holders keep someone waiting, and others only if memory is full.
-// Holders are told so one at a time, so that no more of them end than is needed.
+// ShouldEvict reports whether the caller, a holder with a slow client, must end to free memory for a waiter. An overdue
+// holder must end whenever paused holders block a waiter, and any other only if memory is full. Holders are evicted one
+// at a time, so that no more end than needed.
 func (l *Limit) ShouldEvict(overdue bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -121,7 +121,7 @@ func (l *Limit) filledByPaused() bool {
 
 func (l *Limit) pause() { l.update(func() { l.paused++ }) }
 
-// resume lets nobody in, and so never asks about memory.
+// resume counts a paused holder as running again. It admits no waiter, and so does not check memory.
 func (l *Limit) resume() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -85,7 +85,7 @@ func (q *Query) AddScan(scan Scan) {
 	})
 }
 
-// Gauge sets where Progress comes from. Once it returns, the one before is not called again.
+// Gauge sets the function that reports Progress. Once Gauge returns, the previous function is not called again.
 func (q *Query) Gauge(gauge func() float64) { q.Update(func(*Stats) { q.gauge = gauge }) }
 
 // Update changes the counts.

@@ -72,7 +72,7 @@ func (r *Registry) appendRunning(all []Stats) []Stats {
 	return all
 }
 
-// Cancel stops a statement, if it is in progress and allowed holds of its user.
+// Cancel stops a statement, if it is in progress and allowed returns true for its user.
 func (r *Registry) Cancel(id int64, allowed func(user string) bool, cause error) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

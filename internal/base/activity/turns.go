@@ -41,7 +41,7 @@ func turnsOf(ctx context.Context) *turns {
 	return new(turns)
 }
 
-// Take is Enter for a slot that others may use while the statement waits for its client.
+// Take is like Enter, but others may use the slot while the statement waits for its client.
 func (l *Limit) Take(ctx context.Context) (release func(), err error) {
 	if err := l.Enter(ctx); err != nil {
 		return nil, err

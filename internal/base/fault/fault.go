@@ -1,4 +1,4 @@
-// Package fault classifies errors, so that each door can give them its own status codes.
+// Package fault classifies errors, so that each protocol can map them to its own status codes.
 package fault
 
 import (

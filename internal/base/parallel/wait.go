@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Patience is how long another machine may be silent.
+// Patience is the timeout for a reply from another machine.
 const Patience = time.Minute
 
 // Backoff returns the pause after a failed attempt, counted from 1.

@@ -5,7 +5,7 @@ import (
 	"runtime/debug"
 )
 
-// Module is flightlake's own.
+// Module is the path of flightlake's Go module.
 const Module = "github.com/flightlake/flightlake"
 
 // release is set by the linker, for a build that has no git history to tell it.

@@ -44,7 +44,7 @@ func heading(schema *arrow.Schema) [][]string {
 	return [][]string{header(schema, Printable), kinds}
 }
 
-// begin draws the heading with which rows start, and the rest of them.
+// begin draws the heading, which is at the start of rows, and then the other rows.
 func (g *grid) begin(rows [][]string) {
 	if g.markdown {
 		g.rows(rows[:1])
@@ -155,7 +155,7 @@ func Fit(to io.Writer, rows array.RecordReader, width, maxRows int) (caption str
 	return caption, out.Flush()
 }
 
-// ends reads all rows, and spells only those that it may return.
+// ends returns the first and last rows as text, and the total count. It formats only the rows that it may return.
 func ends(rows array.RecordReader, atStart, atEnd int) (first, last [][]string, total int64) {
 	for rows.Next() {
 		batch := rows.RecordBatch()

@@ -18,7 +18,7 @@ type Rounding bool
 const (
 	// Round is how SQL assigns: 1.5 becomes the integer 2.
 	Round Rounding = true
-	// Exact refuses such a value. It is for uploads, whose types nobody has looked over.
+	// Exact refuses such a value. It is used for uploads, whose types the user has not chosen.
 	Exact Rounding = false
 )
 
@@ -147,7 +147,7 @@ func FloorDiv(expr string, divisor int64) string {
 	return fmt.Sprintf("(%[1]s // %[2]d - CAST(%[1]s %% %[2]d < 0 AS INTEGER))", expr, divisor)
 }
 
-// exactly returns the further condition under which the cast drops no digits that matter.
+// exactly returns an extra SQL condition, true if the cast loses no significant digits.
 func exactly(expr, cast string, from, to SQL) string {
 	isNumber := from.Kind.IsInteger() || from.Kind.IsFloat() || from.Kind == Decimal
 	switch {

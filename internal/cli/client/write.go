@@ -9,8 +9,8 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
-// patience is how long a cancelled write gets to say what became of it.
-const patience = 10 * time.Second
+// outcomeTimeout is how long to wait for the outcome of a cancelled write.
+const outcomeTimeout = 10 * time.Second
 
 // Write runs a call that may commit. If ctx ends, it asks the lake to stop and waits for the answer,
 // so that an error means that nothing was written, unless its class is fault.OutcomeUnknown.
@@ -28,7 +28,7 @@ func Write(ctx context.Context, c Client, call func(context.Context) error) erro
 			return
 		case <-ctx.Done():
 		}
-		defer time.AfterFunc(patience, hangUp).Stop()
+		defer time.AfterFunc(outcomeTimeout, hangUp).Stop()
 		for attached.Err() == nil { // The statement may not have begun yet.
 			_ = c.Interrupt(attached) // The call's own end is what counts.
 			select {

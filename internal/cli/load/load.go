@@ -86,7 +86,8 @@ func (j *Job) Run(ctx context.Context, lake client.Client) (outcome Outcome, err
 	return outcome, fmt.Errorf("nothing was loaded: %w", err)
 }
 
-// columns asks the lake, which widens some types. After a dry run it has no table, and the files' types must do.
+// columns lists the new table's columns as the lake has them, since it widens some types. After a dry run there is no
+// table, so it lists the files' types.
 func (j *Job) columns(ctx context.Context, lake client.Client, sent *arrow.Schema) (columns []string) {
 	described, err := client.Texts(ctx, lake, "DESCRIBE "+j.Table)
 	for _, row := range described {
@@ -188,7 +189,7 @@ func describe(ctx context.Context, lake client.Client, parser *duckdb.Conn, tabl
 }
 
 func (to *target) checkNew(ctx context.Context, lake client.Client, name syntax.Name) error {
-	// "load a.csv b.csv" has forgotten its table, and must not make a schema a.
+	// In "load a.csv b.csv" the table name is missing. Do not create a schema named a.
 	if _, err := os.Stat(name.String()); err == nil && len(name) == 2 {
 		return fault.Invalid.Errorf("%s is a file; name the table first: flightlake load TABLE %[1]s", name)
 	}

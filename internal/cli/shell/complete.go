@@ -100,7 +100,8 @@ func (c *completer) complete(ctx context.Context, earlier, line string, at int) 
 	return strings.TrimSuffix(head, word), slices.Compact(choices), tail
 }
 
-// words returns keywords in the case of what was typed, and functions only where no keyword starts like it in capitals.
+// words returns the keywords and functions that start as typed. If the user typed capitals and a keyword matches, it
+// returns only keywords, in capitals.
 func (c *completer) words(typed string) []string {
 	words := withPrefix(c.keywords, typed)
 	if typed == strings.ToLower(typed) || words == nil {

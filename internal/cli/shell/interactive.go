@@ -22,7 +22,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
-// conversation is a shell at the process's terminal.
+// conversation is an interactive shell on the terminal.
 type conversation struct {
 	*Shell
 	editor  *liner.State
@@ -88,7 +88,7 @@ func (c *conversation) prompt() string {
 	return prompt + "> "
 }
 
-// answer takes a line, and acts once it ends a statement or is a command. It returns io.EOF to leave.
+// answer handles a typed line: it runs a command, or a statement once that is complete. It returns io.EOF to exit.
 func (c *conversation) answer(ctx context.Context, line string) error {
 	running, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()

@@ -17,14 +17,14 @@ var errCancelled = fault.Cancelled.Errorf("the statement was cancelled")
 
 type script struct{ name, sql string }
 
-// pointed is an error with the line that it is about.
-type pointed struct {
+// locatedError is an error whose text includes the offending line of the script.
+type locatedError struct {
 	error
 	text string
 }
 
-func (p pointed) Error() string { return p.text }
-func (p pointed) Unwrap() error { return p.error }
+func (p locatedError) Error() string { return p.text }
+func (p locatedError) Unwrap() error { return p.error }
 
 // point adds to a statement's error where in the script it lies. If the error names nothing, and the
 // script has several statements, that is the statement's start.
@@ -43,7 +43,7 @@ func (s *Shell) point(ctx context.Context, err error, in script, statement synta
 		message += fmt.Sprintf("\n%s:%s:%d", in.name, number, utf8.RuneCountInString(before)+1)
 	}
 	if syntax.MayHoldSecret(sql) && strings.Contains(line, "'") { // A script's errors end up in logs.
-		return pointed{err, message + "\n(in line " + number + ")"}
+		return locatedError{err, message + "\n(in line " + number + ")"}
 	}
 	const context = 48
 	if letters := []rune(before); len(letters) > context {
@@ -51,6 +51,6 @@ func (s *Shell) point(ctx context.Context, err error, in script, statement synta
 	}
 	show := func(text string) string { return render.Printable(strings.ReplaceAll(text, "\t", "    ")) }
 	marks := min(max(uniseg.StringWidth(show(rest[:min(end-start, len(rest))])), 1), context)
-	return pointed{err, fmt.Sprintf("%s\n %s | %s%s\n %s | %s%s", message, number, show(before), render.Cut(show(rest), context),
+	return locatedError{err, fmt.Sprintf("%s\n %s | %s%s\n %s | %s%s", message, number, show(before), render.Cut(show(rest), context),
 		strings.Repeat(" ", len(number)), strings.Repeat(" ", uniseg.StringWidth(show(before))), strings.Repeat("^", marks))}
 }

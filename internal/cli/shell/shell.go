@@ -84,7 +84,7 @@ func (s *Shell) runFile(ctx context.Context, name string, content []byte) error 
 	return s.run(ctx, script{name, text})
 }
 
-// run parses all statements first, so that a slip in the last does not leave the others done.
+// run parses all statements before it runs any, so that a syntax error in the last does not leave the others done.
 func (s *Shell) run(ctx context.Context, text script) error {
 	spans, err := syntax.Split(s.Parser, text.sql, s.onSpark)
 	if err != nil {

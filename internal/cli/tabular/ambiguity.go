@@ -5,15 +5,16 @@ import (
 	"strings"
 )
 
-// settle returns the way in which a file spells a column, or -1. It asks the column's own values, then the
-// file's other columns of the kind, and then the same column in the other files.
-func (p planner) settle(file int, found []*evidence, k kind, of func(*evidence) *either) int {
+// settle chooses between two readings of a column in a file, such as day first or month first. It returns 0 or 1, or -1
+// if nothing decides. It looks at the column's own values, then at the file's other columns of that kind, and then at
+// the same column in the other files.
+func (p planner) settle(file int, found []*evidence, k kind, of func(*evidence) *ambiguity) int {
 	if own := of(found[file]).shown(); own >= 0 {
 		return own
 	}
 	neighbours := slices.DeleteFunc(slices.Clone(p.files[file].found.parts), func(e *evidence) bool { return e.counts[k] < e.values || e.hasCodes() })
 	for _, witnesses := range [][]*evidence{neighbours, found} {
-		var all either
+		var all ambiguity
 		for _, e := range witnesses {
 			all.merge(*of(e))
 		}
@@ -31,7 +32,7 @@ func (p planner) chooseMarks(c *column, path string, found []*evidence) error {
 	for i, t := range p.files {
 		way, doubt := slices.Index([]string{"point", "comma"}, p.options.Decimal), found[i].marks.doubt
 		if way < 0 {
-			way = p.settle(i, found, numberKind, func(e *evidence) *either { return &e.marks })
+			way = p.settle(i, found, numberKind, func(e *evidence) *ambiguity { return &e.marks })
 		}
 		// Where commas are decimal marks, they do not separate cells.
 		if way < 0 && doubt.line > 0 && !strings.Contains(doubt.text, ",") && (t.layout == nil || t.layout.separator == ',') {
@@ -41,7 +42,7 @@ func (p planner) chooseMarks(c *column, path string, found []*evidence) error {
 		case way >= 0:
 			c.styles[i].mark = marks[way]
 		case doubt.line > 0:
-			return p.orLookFurther(t.errorAt(doubt.line, "%q in column %s could have thousands or a fraction; say which mark is the decimal one with --decimal point or --decimal comma", doubt.text, path), true)
+			return p.orFullSurvey(t.errorAt(doubt.line, "%q in column %s could have thousands or a fraction; say which mark is the decimal one with --decimal point or --decimal comma", doubt.text, path), true)
 		}
 	}
 	return nil
@@ -56,13 +57,13 @@ func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
 			continue
 		}
 		if at := e.doubtfulYear; at.line > 0 {
-			return p.orLookFurther(t.errorAt(at.line, "%q in column %s could be a code, or a date whose year has two digits and is taken as 1969 to 2068; "+
+			return p.orFullSurvey(t.errorAt(at.line, "%q in column %s could be a code, or a date whose year has two digits and is taken as 1969 to 2068; "+
 				"keep it as text with --type %[2]s=VARCHAR, or read it with --date-order dmy, mdy or ymd", at.text, path), true)
 		}
 		if at := e.yearFirst; at.line > 0 && !yearLast {
-			return p.orLookFurther(t.errorAt(at.line, "%q in column %s could have the year first or last; say which with --date-order dmy, mdy or ymd", at.text, path), true)
+			return p.orFullSurvey(t.errorAt(at.line, "%q in column %s could have the year first or last; say which with --date-order dmy, mdy or ymd", at.text, path), true)
 		}
-		way, doubt := p.settle(i, found, momentKind, func(e *evidence) *either { return &e.orders }), e.orders.doubt
+		way, doubt := p.settle(i, found, momentKind, func(e *evidence) *ambiguity { return &e.orders }), e.orders.doubt
 		if way < 0 && doubt.line > 0 && e.dotted && p.sawAll() { // No country writes the month first with dots.
 			way = 0
 		}
@@ -72,7 +73,7 @@ func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
 				p.note("dates in column %s are read as %s, as their form or the other dates suggest; --date-order says otherwise", path, orders[way])
 			}
 		case doubt.line > 0:
-			return p.orLookFurther(t.errorAt(doubt.line, "%q in column %s could have the day or the month first; say which with --date-order dmy or --date-order mdy", doubt.text, path), true)
+			return p.orFullSurvey(t.errorAt(doubt.line, "%q in column %s could have the day or the month first; say which with --date-order dmy or --date-order mdy", doubt.text, path), true)
 		}
 	}
 	if slices.ContainsFunc(found, func(e *evidence) bool { return e.shortYear }) {
@@ -81,8 +82,8 @@ func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
 	return nil
 }
 
-// doubtOneRow is for a JSON document, which may well hold many.
-func (p planner) doubtOneRow(t *textFile) {
+// noteSingleRow adds a note when a JSON document was read as one row but probably holds many.
+func (p planner) noteSingleRow(t *textFile) {
 	if lists := listsOfObjects(t.found, ""); len(lists) == 1 {
 		p.note("%s is one row; to load its list %q as rows, add --rows-at %[2]s", t.name, lists[0])
 	} else if !slices.ContainsFunc(t.found.parts, func(e *evidence) bool { return e.parts == nil && e.item == nil }) {

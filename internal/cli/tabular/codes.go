@@ -77,7 +77,7 @@ func (c *column) findCode(texts arrow.Array) error {
 	return nil
 }
 
-// checkCodes asks about a column that is text for its codes, if its rows are bound for a column of numbers.
+// checkCodes refuses to load codes such as 007 into a numeric column, unless the user has named the type.
 func (p planner) checkCodes(name string, bound types.SQL, found []*evidence) error {
 	for i, e := range found {
 		code := e.code
@@ -90,13 +90,13 @@ func (p planner) checkCodes(name string, bound types.SQL, found []*evidence) err
 		}
 	}
 	if !p.sawAll() {
-		return errLookFurther
+		return errNeedsFullSurvey
 	}
 	return nil
 }
 
-// errLookFurther has all rows surveyed before any is loaded.
-var errLookFurther = misfit{errors.New("the start of the files does not settle a type")}
+// errNeedsFullSurvey asks for a survey of all rows before any is loaded.
+var errNeedsFullSurvey = misfit{errors.New("the start of the files does not settle a type")}
 
 func isNumeric(t types.SQL) bool {
 	return t.Kind.IsInteger() || t.Kind.IsFloat() || t.Kind == types.Decimal

@@ -193,7 +193,7 @@ func (c *column) refuse(v value) error {
 	return fmt.Errorf("%.60q does not fit the type %s", v.text, cmp.Or(c.sql.Text, strings.ToUpper(render.TypeName(c.arrowType()))))
 }
 
-// scalar returns nil for a nested type. What it returns reports whether the value fits.
+// scalar returns a function that appends a value and reports whether it fits. It returns nil for a nested type.
 func (c *column) scalar(b array.Builder, s style) func(value) bool {
 	switch b := b.(type) {
 	case *array.BooleanBuilder:
@@ -294,7 +294,7 @@ func (c *column) numeric(b array.Builder, mark byte) func(value) bool {
 	}
 }
 
-// nested returns nil for a scalar type. A cell can hold JSON too.
+// nested returns the appender for a nested type, or nil for a scalar type. The value may be a CSV cell that holds JSON.
 func (c *column) nested(b array.Builder, file int) appender {
 	expecting := func(wanted valueKind, fill appender) appender {
 		return func(v value) error {

@@ -12,7 +12,7 @@ var kindNames = map[kind]string{booleanKind: "true or false", numberKind: "a num
 
 var withUnit = regexp.MustCompile(`^-?\p{Sc} ?-?[\d.,]+$|^-?\d[\d.,]*( ?[%\p{Sc}]| \pL{1,3})$`)
 
-// guess returns the type that holds every value as it is. That of numbers is yet to be narrowed.
+// guess returns the type that holds every value unchanged. A numeric type is narrowed later.
 func (p planner) guess(path string, all *evidence, found []*evidence) types.SQL {
 	text := types.SQL{Kind: types.Varchar}
 	most := kind(slices.Index(all.counts[:], slices.Max(all.counts[:])))
@@ -25,7 +25,7 @@ func (p planner) guess(path string, all *evidence, found []*evidence) types.SQL 
 		}
 		return text
 	}
-	mixed := func(of func(*evidence) *either) func(*evidence) place {
+	mixed := func(of func(*evidence) *ambiguity) func(*evidence) place {
 		return func(e *evidence) (later place) {
 			if ways := of(e); ways.mixed() {
 				later = ways.only[1-ways.shown()]
@@ -33,7 +33,7 @@ func (p planner) guess(path string, all *evidence, found []*evidence) types.SQL 
 			return later
 		}
 	}
-	mixedMarks, mixedOrders := mixed(func(e *evidence) *either { return &e.marks }), mixed(func(e *evidence) *either { return &e.orders })
+	mixedMarks, mixedOrders := mixed(func(e *evidence) *ambiguity { return &e.marks }), mixed(func(e *evidence) *ambiguity { return &e.orders })
 	anywhere := func(why func(*evidence) place) bool {
 		return slices.ContainsFunc(found, func(e *evidence) bool { return why(e).line > 0 })
 	}

@@ -171,7 +171,8 @@ func (t *textFile) skipComments(s *scanner, separators []byte) {
 	}
 }
 
-// checkScans keeps a broken line from being passed over where there are no titles.
+// checkScans returns the first syntax error before an offset. In a file without titles, a broken line must not be
+// skipped as one.
 func (t *textFile) checkScans(s scanner, until int) error {
 	for s.at < until {
 		line := s.line

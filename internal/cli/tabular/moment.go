@@ -26,7 +26,7 @@ type moment struct {
 // cursor takes pieces off a text.
 type cursor struct{ rest string }
 
-// digits returns a number of up to nine, and how many it has.
+// digits consumes up to nine digits, and returns their value and count.
 func (c *cursor) digits() (number, count int) {
 	for ; count < len(c.rest) && count < 9 && c.rest[count]-'0' <= 9; count++ {
 		number = number*10 + int(c.rest[count]-'0')

@@ -23,7 +23,7 @@ type number struct {
 	negative, hasPoint, exponent bool
 	// special is NaN or an infinity.
 	special bool
-	// code says that it may well be no quantity: 007, +4712345678, 10.100.200.123.
+	// code says that it is probably an identifier and not a quantity: 007, +4712345678, 10.100.200.123.
 	code bool
 	// weakCode says the same of 12E3, (555) and 555-, which are quantities where their column has fractions.
 	weakCode bool

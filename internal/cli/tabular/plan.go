@@ -14,7 +14,7 @@ import (
 // column is how the values of a column, or of a part of one, become Arrow.
 type column struct {
 	name string
-	// sql has no Fields: see parts.
+	// sql is the type, without its Fields. Those are in parts.
 	sql     types.SQL
 	notNull bool
 	// guessed says that the type comes from a survey, and so takes only values that would have led to it.
@@ -28,7 +28,7 @@ type column struct {
 	typeFlag   string
 	// fractions says that the column is known to have some, so that 1e3 is no code in it.
 	fractions bool
-	// unforeseen are the shapes of numbers that a whole survey must judge.
+	// unforeseen are the shapes of numbers that, if met while loading, call for a survey of all rows.
 	unforeseen shapes
 	// orderGiven says that the user has said how to read dates, and yearLast that a date has shown where the year is.
 	orderGiven, yearLast bool
@@ -107,11 +107,11 @@ func (p planner) plan() (*column, error) {
 
 func (p planner) check(root *column, names [][]string, unusedTypes []types.Column) error {
 	if root.parts == nil {
-		return p.orLookFurther(fault.Invalid.Errorf("%s has no columns", p.files[0].name), true)
+		return p.orFullSurvey(fault.Invalid.Errorf("%s has no columns", p.files[0].name), true)
 	}
 	if len(unusedTypes) > 0 {
 		name := unusedTypes[0].Name
-		return p.orLookFurther(fault.Invalid.Errorf("--type %s: the files have no such column%s", name, fault.Suggest(name, slices.Concat(names...))), p.files[0].layout == nil)
+		return p.orFullSurvey(fault.Invalid.Errorf("--type %s: the files have no such column%s", name, fault.Suggest(name, slices.Concat(names...))), p.files[0].layout == nil)
 	}
 	first := slices.IndexFunc(p.files, func(t *textFile) bool { return t.layout != nil })
 	for i, t := range p.files {
@@ -123,7 +123,7 @@ func (p planner) check(root *column, names [][]string, unusedTypes []types.Colum
 				p.note("only Parquet gains columns from directories' names, so %s is left out", folder[1])
 			}
 		} else if t.found.values == 1 {
-			p.doubtOneRow(t)
+			p.noteSingleRow(t)
 		}
 	}
 	return nil
@@ -131,8 +131,8 @@ func (p planner) check(root *column, names [][]string, unusedTypes []types.Colum
 
 var partitionFolder = regexp.MustCompile(`([^/=]+)=[^/]*/`)
 
-// orLookFurther has all rows surveyed, if that could make an error go away.
-func (p planner) orLookFurther(err error, could bool) error {
+// orFullSurvey has all rows surveyed, if that could make an error go away.
+func (p planner) orFullSurvey(err error, could bool) error {
 	if could && !p.sawAll() {
 		return misfit{err}
 	}
@@ -209,7 +209,7 @@ func (p planner) column(name, path string, declared *types.Column, found []*evid
 	}
 	switch kind := c.sql.Kind; {
 	case kind == types.Varchar && c.guessed && all.counts[numberKind] == all.values && all.weakCode.line > 0 && all.code.line == 0 && !all.numericString && !p.sawAll():
-		err = errLookFurther // A later fraction would make them numbers.
+		err = errNeedsFullSurvey // A later fraction would make them numbers.
 	case kind == types.Varchar && all.padded.line > 0:
 		p.note("column %s keeps the spaces around values such as %.40q; --trim drops them", path, all.padded.text)
 	case kind == types.Struct:

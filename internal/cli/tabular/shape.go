@@ -78,7 +78,8 @@ func (s *spellings) merge(later spellings) {
 	*s = spellings{s.seen | later.seen, cmp.Or(s.zeroEnded, later.zeroEnded), cmp.Or(s.longGroups, later.longGroups), cmp.Or(s.commaFraction, later.commaFraction)}
 }
 
-// checkShapes asks about a guessed column of numbers whose values may all be something else.
+// checkShapes checks whether a column that was guessed to be numeric could instead hold versions, lists or telephone
+// numbers.
 func (p planner) checkShapes(c *column, path string, found []*evidence) error {
 	of := func(file int) spellings {
 		return found[file].spellings[max(slices.Index(marks[:], c.styles[file].mark), 0)]
@@ -105,7 +106,7 @@ func (p planner) checkShapes(c *column, path string, found []*evidence) error {
 			err = t.errorAt(s.zeroEnded.line, advice, s.zeroEnded.text, path, "a version or list", "DOUBLE")
 		}
 		if err != nil {
-			return p.orLookFurther(err, true)
+			return p.orFullSurvey(err, true)
 		}
 	}
 	return nil

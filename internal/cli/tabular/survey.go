@@ -38,15 +38,15 @@ func (p *place) keepFirst(line int, text string) {
 	}
 }
 
-// either is what values show about two ways to read them.
-type either struct {
-	// only has for each way the first value that the other cannot read.
+// ambiguity is the evidence for two possible readings of a column, such as day first or month first.
+type ambiguity struct {
+	// only has, for each reading, the first value that fits it alone.
 	only [2]place
-	// doubt is the first value that both read, but not alike.
+	// doubt is the first value that fits both readings, with different results.
 	doubt place
 }
 
-func (e *either) add(fits [2]bool, differ bool, line int, text string) {
+func (e *ambiguity) add(fits [2]bool, differ bool, line int, text string) {
 	switch {
 	case !fits[0]:
 		e.only[1].keepFirst(line, text)
@@ -57,12 +57,12 @@ func (e *either) add(fits [2]bool, differ bool, line int, text string) {
 	}
 }
 
-func (e *either) merge(later either) {
-	*e = either{[2]place{cmp.Or(e.only[0], later.only[0]), cmp.Or(e.only[1], later.only[1])}, cmp.Or(e.doubt, later.doubt)}
+func (e *ambiguity) merge(later ambiguity) {
+	*e = ambiguity{[2]place{cmp.Or(e.only[0], later.only[0]), cmp.Or(e.only[1], later.only[1])}, cmp.Or(e.doubt, later.doubt)}
 }
 
-// shown returns the way that came first, or -1.
-func (e *either) shown() int {
+// shown returns the reading that was proven first, or -1 if neither was.
+func (e *ambiguity) shown() int {
 	switch first, second := e.only[0].line, e.only[1].line; {
 	case first > 0 && (second == 0 || first <= second):
 		return 0
@@ -72,7 +72,7 @@ func (e *either) shown() int {
 	return -1
 }
 
-func (e *either) mixed() bool { return e.only[0].line > 0 && e.only[1].line > 0 }
+func (e *ambiguity) mixed() bool { return e.only[0].line > 0 && e.only[1].line > 0 }
 
 // sizes are what a numeric type must hold.
 type sizes struct {
@@ -102,7 +102,7 @@ type evidence struct {
 	code, weakCode place
 	// numericString says that a JSON string held a number, and fraction that a number had one.
 	numericString, fraction bool
-	// counts has how many are of each kind, and strays the first that is not.
+	// counts has the number of values of each kind, and strays the first value that is not of that kind.
 	counts [textKind]int64
 	strays [textKind]place
 	// specials counts NaN and infinities, which alone do not make numbers, and marked says that a value was seen at all.
@@ -112,7 +112,7 @@ type evidence struct {
 	// padded is the first cell with spaces around it.
 	padded place
 
-	marks, orders either
+	marks, orders ambiguity
 	sizes         [2]sizes
 	spellings     [2]spellings
 	// These are about moments.

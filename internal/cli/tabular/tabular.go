@@ -45,9 +45,10 @@ type Options struct {
 	RowsAt string
 	// Sheet names the one to read of a workbook.
 	Sheet string
-	// Table has the columns that the rows are meant for. Types come before those, and each must be in the files.
+	// Table has the target table's columns. Types overrides them, and each column in Types must be in the files.
 	Table, Types []types.Column
-	// Likely are columns that the rows may end up in. One counts if it is text, or if the files have no value to guess from.
+	// Likely are columns that the rows may end up in. Such a column's type is used if it is text, or if the files have
+	// no value to guess from.
 	Likely []types.Column
 	// S3 says how the files at s3:// paths are reached.
 	S3 s3io.Config
@@ -104,7 +105,8 @@ func (f *Files) note(format string, args ...any) {
 	}
 }
 
-// Read hands the rows to consume. If they fail, it must drop those so far and return their error, and may get them anew.
+// Read passes the rows to consume. If the rows end in an error, consume must discard what it has read and return that
+// error. It may then be called again, with all the rows.
 func (f *Files) Read(ctx context.Context, consume func(*Rows) error) error {
 	if f.inputs[0].isText() {
 		return f.readText(ctx, consume)

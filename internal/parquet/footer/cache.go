@@ -69,7 +69,7 @@ func (l *Layouts) Add(location string, f *Footer) *Chunks {
 	return c
 }
 
-// Chunks returns those of the file at a location, calling read for its footer unless they are known.
+// Chunks returns the column chunks of the file at a location. It calls read for the footer unless they are cached.
 func (l *Layouts) Chunks(location string, read func() (*Footer, error)) (*Chunks, error) {
 	if known, ok := l.chunks.Get(location); ok { // Not Load, which would fail all callers if the first is cancelled.
 		return known, nil

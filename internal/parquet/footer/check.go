@@ -17,30 +17,30 @@ import (
 )
 
 const (
-	// bufferBytes stay in the processor's cache between being read and being summed.
+	// bufferBytes is small enough to stay in the processor's cache between the read and the checksum.
 	bufferBytes = 128 << 10
-	// batchBytes are the work that a goroutine takes at a time.
+	// batchBytes is how much a goroutine checks at a time.
 	batchBytes = 2 << 20
 )
 
 var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 
-// summer computes the checksums of ranges of a file.
-type summer struct {
+// checksummer computes the checksums of ranges of a file.
+type checksummer struct {
 	file   io.ReaderAt
 	buffer *[bufferBytes]byte
 	// held is the part of the file that is in the buffer.
 	held cache.Range
 }
 
-func newSummer(file io.ReaderAt) *summer {
-	return &summer{file: file, buffer: buffers.Get().(*[bufferBytes]byte)}
+func newChecksummer(file io.ReaderAt) *checksummer {
+	return &checksummer{file: file, buffer: buffers.Get().(*[bufferBytes]byte)}
 }
 
-func (s *summer) release() { buffers.Put(s.buffer) }
+func (s *checksummer) release() { buffers.Put(s.buffer) }
 
 // sum may read ahead as far as limit, so that small ranges that follow each other share one read.
-func (s *summer) sum(r cache.Range, limit int64) (sum uint32, _ error) {
+func (s *checksummer) sum(r cache.Range, limit int64) (sum uint32, _ error) {
 	for at, end := r.Offset, r.Offset+r.Length; at < end; {
 		if at < s.held.Offset || at >= s.held.Offset+s.held.Length {
 			s.held = cache.Range{Offset: at, Length: min(limit-at, bufferBytes)}
@@ -75,7 +75,7 @@ func checkParts(ctx context.Context, file io.ReaderAt, parts []Part, workers int
 
 func checkBatch(file io.ReaderAt, parts []Part) error {
 	const freeGap = 4 << 10 // Reading this much costs less than another call.
-	reader := newSummer(file)
+	reader := newChecksummer(file)
 	defer reader.release()
 	var limit int64
 	for i, part := range parts {

@@ -8,8 +8,8 @@ import (
 	"os"
 )
 
-// Append adds the row groups of one local Parquet file to another with the same columns, without
-// decoding them. Their page indexes are left out. After an error the file that was to grow is spoiled.
+// Append adds the row groups of one local Parquet file to another with the same columns, without decoding them. Their
+// page indexes are left out. After an error the destination is corrupt.
 func Append(path, addedPath string) (err error) {
 	f, firstErr := Read(path)
 	added, addedErr := Read(addedPath)

@@ -25,7 +25,7 @@ type Metrics struct {
 	Lower, Upper               map[int][]byte
 }
 
-// Misfit is in the error for a value that DuckDB has and other engines lack.
+// Misfit is wrapped by the error for a value that DuckDB can hold and other engines cannot.
 type Misfit struct{ Column, Value string }
 
 func (m *Misfit) Error() string {
@@ -141,7 +141,8 @@ func (f *Footer) total(index int, kind types.Kind) columnTotal {
 		switch {
 		case stats.GetNullCount()+stats.GetNanCount() == chunk.NumValues:
 		case !usable, f.misleads(n, index), !isValue(column, kind, stats.MinValue), !isValue(column, kind, stats.MaxValue):
-			// DuckDB gives none for a group with a NaN. Those of the other groups would hide its rows.
+			// DuckDB writes no bounds for a row group with a NaN. Using only the other groups' bounds would hide its
+			// rows.
 			total.boundsUnknown = true
 		case kind == types.Decimal:
 			total.extend(shortestSigned(stats.MinValue, littleEndian), shortestSigned(stats.MaxValue, littleEndian))

@@ -130,7 +130,7 @@ func seal(file io.ReaderAt, size int64) (*Footer, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	reader := newSummer(file)
+	reader := newChecksummer(file)
 	defer reader.release()
 	for group := range f.meta.RowGroups {
 		for leaf := range f.meta.Schema.NumColumns() {
@@ -153,7 +153,7 @@ func seal(file io.ReaderAt, size int64) (*Footer, []byte, error) {
 	return f, tail, nil
 }
 
-// dropBoundsThatMisleadJava takes from a column chunk of UUIDs the bounds by which Spark would skip all its rows.
+// dropBoundsThatMisleadJava removes a UUID chunk's bounds if they would make Spark skip all its rows.
 func (f *Footer) dropBoundsThatMisleadJava(group, leaf int) {
 	_, isUUID := f.meta.Schema.Column(leaf).LogicalType().(schema.UUIDLogicalType)
 	stats := f.meta.RowGroups[group].Columns[leaf].MetaData.Statistics
@@ -162,7 +162,7 @@ func (f *Footer) dropBoundsThatMisleadJava(group, leaf int) {
 	}
 }
 
-func (f *Footer) sealChunk(reader *summer, group, leaf int) (err error) {
+func (f *Footer) sealChunk(reader *checksummer, group, leaf int) (err error) {
 	var sums [partsPerChunk]string
 	for i, part := range f.chunkParts(group, leaf) {
 		if part.Length == 0 {

@@ -73,7 +73,7 @@ func (f *Footer) misleads(group, leaf int) bool {
 		return legacy && ok && !integer.IsSigned()
 	case parquet.Types.Int96: // The format gives it no order.
 		return !bytes.Equal(lower, upper)
-	case parquet.Types.Float, parquet.Types.Double: // No value compares with a NaN, so one that became a bound stayed it.
+	case parquet.Types.Float, parquet.Types.Double: // Every comparison with NaN is false, so a writer that once took NaN as a bound kept it.
 		return isNaN(lower) || isNaN(upper)
 	case parquet.Types.ByteArray, parquet.Types.FixedLenByteArray:
 		// Arrow's writer had this name until version 4, and until then it compared decimals by signed bytes too.

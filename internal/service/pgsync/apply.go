@@ -13,10 +13,10 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 )
 
-// applyParcels merges the changes that the record lacks, and moves it on.
-func (f *follower) applyParcels(tx Tx, r *record, parcels []*parcel, checksLabels bool) error {
+// applyChangeFiles merges the changes that come after the record's position, and advances the record.
+func (f *follower) applyChangeFiles(tx Tx, r *record, changeFiles []*changeFile, checksLabels bool) error {
 	var files []*io.SectionReader
-	for _, p := range parcels {
+	for _, p := range changeFiles {
 		file, err := os.Open(p.file.Name())
 		if err != nil {
 			return err
@@ -36,7 +36,7 @@ func (f *follower) applyParcels(tx Tx, r *record, parcels []*parcel, checksLabel
 	if err := f.source.applyEvents(tx, e, newQuota(f.run.Lake.MemoryLimit())); err != nil {
 		return err
 	}
-	r.LSN = parcels[len(parcels)-1].to
+	r.LSN = changeFiles[len(changeFiles)-1].to
 	r.Rows, r.Instant, r.Widths = e.rows, e.instant, e.widths
 	return nil
 }
@@ -52,7 +52,7 @@ func (s source) applyEvents(tx Tx, e *events, q quota) error {
 		if err != nil {
 			return err
 		}
-		// Without versions, what goes before a TRUNCATE leaves no trace.
+		// Unless the target keeps versions, the changes before a TRUNCATE can be skipped.
 		if e.count > 0 && (s.SCD2 || !e.truncated) {
 			err = tx.Exec(s.merge(e.columns, slices.Sorted(maps.Keys(e.incomplete))))
 		}
@@ -105,20 +105,21 @@ func (s source) merge(columns []column, incomplete []int) string {
 	}
 	with, from, values := "", "input()", converted(s, columns)
 	if incomplete != nil {
-		with, from, values = s.completed(columns, incomplete)
+		with, from, values = s.fillUnchanged(columns, incomplete)
 	}
 	return s.apply("CHANGES", columns, fmt.Sprintf("%sSELECT %s, operation AS %s%s FROM %s WHERE sequence IN (SELECT max(sequence) FROM input() GROUP BY %s)",
 		with, values, operationColumn, items, from, strings.Join(identity, ", ")), s.changeOptions()...)
 }
 
-// completed gives each unchanged value the one that its row last had, among the events or else in the target.
+// fillUnchanged fills in the large values that PostgreSQL left out of an update. Each gets the value that its row last had,
+// in an earlier event or else in the target.
 //
 // A stay is the time that a row spends under one key. It is named by the event that starts it, or by 0 if that is
 // before all events. Following the moves back from a stay leads to the first, which identifies the row.
 //
 // The keys to look up in the target come straight from the events. DuckDB then knows how few they are, and does not
 // build its hash table from the target's large values instead.
-func (s source) completed(columns []column, incomplete []int) (with, from, values string) {
+func (s source) fillUnchanged(columns []column, incomplete []int) (with, from, values string) {
 	keys := keyCells(columns)
 	var packed, same, filled, stored, items []string
 	for i, c := range columns {

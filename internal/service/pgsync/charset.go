@@ -17,17 +17,18 @@ var errBadText = errors.New("bytes that cannot be converted to UTF-8")
 type charset struct {
 	// name is the server_encoding.
 	name string
-	// lookUp converts one character. It is PostgreSQL that does so, which keeps us from having tables that differ from its own.
+	// lookUp asks PostgreSQL to convert one character, so that we need no conversion tables that could differ from its
+	// own.
 	lookUp func(character []byte) ([]byte, error)
 
 	mu    sync.Mutex
 	known map[string][]byte
 }
 
-// rawEncoding, as a client's, has PostgreSQL send text as it is stored.
+// rawEncoding is the client_encoding under which PostgreSQL sends text as it is stored.
 const rawEncoding = "SQL_ASCII"
 
-// newCharset returns one that can be used until the context ends.
+// newCharset returns a converter that can be used until the context ends.
 func (pg *server) newCharset(ctx context.Context, name string) *charset {
 	return &charset{name: name, known: map[string][]byte{}, lookUp: func(character []byte) (converted []byte, err error) {
 		err = pg.QueryRow(ctx, "SELECT convert($1, $2, 'UTF8')", character, name).Scan(&converted)
@@ -40,7 +41,8 @@ func (pg *server) newCharset(ctx context.Context, name string) *charset {
 	}}
 }
 
-// decode may return the value itself. SQL_ASCII says nothing about bytes above 127, so they are taken for UTF-8.
+// decode converts a value to UTF-8, and may return the same slice. SQL_ASCII does not define bytes above 127, so they
+// are assumed to be UTF-8.
 func (c *charset) decode(value []byte) ([]byte, error) {
 	if c.name == "UTF8" || c.name == rawEncoding {
 		if !utf8.Valid(value) {

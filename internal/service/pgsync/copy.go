@@ -40,10 +40,10 @@ func (f *follower) copy() error {
 		return err
 	}
 	defer hangUp(conn)
-	if err := holdStill(f.ctx, conn, t); err != nil {
+	if err := lockForCopy(f.ctx, conn, t); err != nil {
 		return err
 	}
-	f.set(func() { f.trouble.err = nil })
+	f.set(func() { f.retry.err = nil })
 	var copied record
 	err = r.copies.take(f.ctx, func() error {
 		return r.Lake.Transact(f.ctx, "copy of "+s.label(), nil, func(ctx context.Context, tx Tx) (err error) {
@@ -89,8 +89,8 @@ func (pg *server) openSnapshot(ctx context.Context) (*pgx.Conn, pglogrepl.LSN, e
 	return conn, lsn, nil
 }
 
-// holdStill locks a table, and refuses one that was rewritten after the snapshot, in which it would then look empty.
-func holdStill(ctx context.Context, conn *pgx.Conn, t *relation) error {
+// lockForCopy locks a table, and refuses one that was rewritten after the snapshot, in which it would then look empty.
+func lockForCopy(ctx context.Context, conn *pgx.Conn, t *relation) error {
 	if _, err := conn.Exec(ctx, "LOCK TABLE "+t.ownRows()+" IN ACCESS SHARE MODE"); err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (f *follower) copySnapshot(ctx context.Context, tx Tx, conn *pgx.Conn, lsn 
 		return r, err
 	}
 	target, err := tx.Planner().Txn.Load(ctx, s.target())
-	if err = cmp.Or(err, stopIfInvalid(conform(ctx, tx, s, t.columns))); err != nil {
+	if err = cmp.Or(err, stopIfInvalid(ensureTarget(ctx, tx, s, t.columns))); err != nil {
 		return r, err
 	}
 	old := readRecord(target, s)
@@ -156,7 +156,7 @@ func effectiveAt(instant int64) string {
 // copyOut starts a query, whose rows then arrive as PostgreSQL's text. Without a charset, PostgreSQL converts that to UTF-8.
 func copyOut(ctx context.Context, conn *pgx.Conn, query string, columns []column, from *charset) (*copyLines, error) {
 	frontend, socket := conn.PgConn().Frontend(), conn.PgConn().Conn()
-	context.AfterFunc(ctx, func() { _ = socket.Close() }) // That ends a read.
+	context.AfterFunc(ctx, func() { _ = socket.Close() }) // Closing the socket interrupts a blocked read.
 	statement := "COPY (" + query + "\n) TO STDOUT"
 	if from != nil {
 		statement += " (ENCODING " + quote.Text(rawEncoding) + ")"
@@ -176,7 +176,7 @@ type copyLines struct {
 	from   *pgproto3.Frontend
 	row    [][]byte
 	widths widths
-	// quota ends a segment, and counts each row as at least leastWidth bytes.
+	// quota decides when a segment is full. Each row counts as at least leastWidth bytes.
 	quota      quota
 	leastWidth int
 	finished   bool
@@ -218,7 +218,7 @@ func (c *copyLines) next() (bool, error) {
 	return true, c.addRow(c.row)
 }
 
-// unescape works in place, and returns nil for NULL.
+// unescape decodes a field of COPY's text format in place. It returns nil for NULL.
 func unescape(value []byte) []byte {
 	if string(value) == `\N` {
 		return nil

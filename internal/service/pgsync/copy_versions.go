@@ -23,7 +23,8 @@ type versionCopy struct {
 	storedWidth int
 }
 
-// run is one statement for narrow rows. Wide ones are merged a segment at a time, and the keys that are gone closed afterwards.
+// run merges the copy into the target. Narrow rows take one statement. Wide rows are merged a segment at a time, and
+// the versions of missing keys are closed afterwards.
 func (c versionCopy) run(ctx context.Context, lines *copyLines) error {
 	lines.leastWidth = c.storedWidth
 	for first := true; !lines.finished; first = false {

@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pglogrepl"
 )
 
-// The operations of an event. An update of the key is a deletion, and at once a move.
+// The operations of an event. An update that changes the key becomes two events: a deletion, then a move.
 const (
 	insertion = 'I'
 	update    = 'U'
@@ -23,17 +23,18 @@ const (
 	move      = 'M'
 )
 
-// events decodes parcels into rows, a segment at a time. pglogrepl would allocate for every value.
+// events decodes change files into rows, a segment at a time. It does not use pglogrepl, which allocates for every
+// value.
 type events struct {
 	*texts
 	operations          *array.Uint8Builder
 	sequences, instants *array.Int64Builder
-	// files are those of the parcels, and from reads them at the cursor.
+	// files are the change files, and from reads them at the cursor.
 	files []*io.SectionReader
 	from  *bufio.Reader
-	// start is where the transactions that the lake lacks begin.
+	// start is the log position of the first transaction that is not yet applied.
 	start pglogrepl.LSN
-	// versions says that the source keeps them.
+	// versions says that the target keeps the history of each row.
 	versions bool
 
 	message       []byte
@@ -42,10 +43,10 @@ type events struct {
 	segment
 }
 
-// cursor is how far the parcels have been read. Going back to an earlier one gives the same events again.
+// cursor is a position in the change files. Going back to an earlier cursor gives the same events again.
 type cursor struct {
 	offset int64
-	// rows, instant and widths are for the record.
+	// rows, instant and widths are running totals, which go into the source's record.
 	rows, instant int64
 	widths        widths
 	// applied is true within a transaction that the lake has already.
@@ -53,12 +54,13 @@ type cursor struct {
 	keys    transactionKeys
 }
 
-// segment describes the events for one statement. It ends at a TRUNCATE, when it is full, or with the parcels.
+// segment describes the events for one statement. It ends at a TRUNCATE, when it is full, or after the last change
+// file.
 type segment struct {
 	count int64
 	quota quota
 	pace  pace
-	// incomplete has the columns in which some event has a value that is unchanged.
+	// incomplete has the columns for which PostgreSQL left an unchanged value out of some event.
 	incomplete          map[int]bool
 	truncated, finished bool
 }

@@ -13,17 +13,18 @@ import (
 )
 
 const (
-	// fullBytes of changes are applied without waiting for the interval.
+	// fullBytes is the size at which pending changes are applied without waiting for the interval.
 	fullBytes = 64 << 20
-	// backlogBytes in a healthy source's feed make the stream wait, and so leave the rest in PostgreSQL's log.
+	// backlogBytes is the size of a healthy source's feed at which the stream pauses, leaving the rest in PostgreSQL's
+	// log.
 	backlogBytes = 4 * fullBytes
 )
 
-// parcel is a file of pgoutput's messages, each after its length. Once sealed it has whole transactions.
-type parcel struct {
+// changeFile is a file of length-prefixed pgoutput messages. Once sealed, it holds only whole transactions.
+type changeFile struct {
 	file *os.File
 	out  *bufio.Writer
-	// shapes have the table's columns as the changes had them, each with the last commit that had those.
+	// shapes are the column lists that the changes came with, each with the last commit that used it.
 	shapes []shape
 	// partitions are those that the stream has named. It names each before its first change, and again now and then.
 	partitions []partitionChange
@@ -41,39 +42,40 @@ type shape struct {
 	commit pglogrepl.LSN
 }
 
-// extent describes changes that wait.
+// extent describes a run of pending changes.
 type extent struct {
-	// from is how far the stream had come before the first, and to is the end of the last one's transaction.
+	// from is the stream's position before the first change, and to is the end of the last change's transaction.
 	from, to       pglogrepl.LSN
 	changes, bytes int64
-	// committed is when the first was, and arrived when it came.
+	// committed is when the first change was committed in PostgreSQL, and arrived is when it was received.
 	committed, arrived time.Time
 }
 
-func (p *parcel) write(message []byte) {
-	// An error stays, and shows when the parcel is sealed.
+func (p *changeFile) write(message []byte) {
+	// A write error is sticky, and is reported when the file is sealed.
 	_, _ = p.out.Write(binary.LittleEndian.AppendUint32(p.out.AvailableBuffer(), uint32(len(message))))
 	_, _ = p.out.Write(message)
 }
 
-func (p *parcel) discard() {
-	_ = errors.Join(p.file.Close(), os.Remove(p.file.Name())) // What stays goes with the scratch directory.
+func (p *changeFile) discard() {
+	_ = errors.Join(p.file.Close(), os.Remove(p.file.Name())) // A file that is left is removed with the scratch directory.
 }
 
-// feed has a source's changes between the stream and the lake.
+// feed is the queue of one source's changes. The stream appends to it, and the source's follower takes from it.
 type feed struct {
 	dir string
-	// wake tells the follower that there is something new, and room the stream that there is less.
+	// wake tells the follower that changes have arrived. room tells the stream that space has come free.
 	wake, room signal
 
 	mu     sync.Mutex
-	sealed []*parcel
-	// open is the stream's alone while writing is true.
-	open    *parcel
+	sealed []*changeFile
+	// open is the file being filled. Only the stream may touch it while writing is true.
+	open    *changeFile
 	writing bool
-	// wanted has the stream seal the parcel after its transaction, and quiet says that it has nothing more for now.
+	// wanted asks the stream to seal the open file after its current transaction. quiet says that the stream has
+	// nothing more for now.
 	wanted, quiet bool
-	// flowing is false while the follower copies or fails, when the stream must not wait for it.
+	// flowing is false while the follower is copying or failing. The stream must not wait for it then.
 	flowing, closed bool
 	err             error
 
@@ -95,7 +97,7 @@ func (f *feed) begin(t *transaction, received pglogrepl.LSN) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		f.open = &parcel{
+		f.open = &changeFile{
 			file: file, out: bufio.NewWriterSize(file, 128<<10),
 			extent: extent{from: received, committed: t.CommitTime, arrived: time.Now()},
 		}
@@ -116,7 +118,7 @@ func (f *feed) add(t *transaction, relation *pglogrepl.RelationMessage, message 
 	f.changes, f.bytes = f.changes+1, f.bytes+int64(len(message))
 }
 
-// commit ends a transaction, and reports whether that sealed a parcel, after which the stream may have to wait for room.
+// commit ends a transaction, and reports whether that sealed a file. If so, the stream may have to wait for room.
 func (f *feed) commit(end pglogrepl.LSN) (sealed bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -136,7 +138,7 @@ func (f *feed) commit(end pglogrepl.LSN) (sealed bool, err error) {
 	return false, nil
 }
 
-// abandon is for a stream that ends within a transaction.
+// abandon closes the feed and discards its open file, when the stream ends in the middle of a transaction.
 func (f *feed) abandon() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -152,7 +154,7 @@ func (f *feed) seal() {
 	}
 }
 
-func (f *feed) hush() {
+func (f *feed) markQuiet() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.open != nil && !f.quiet {
@@ -175,7 +177,7 @@ func (f *feed) backlogged() bool {
 	return f.flowing && !f.closed && f.sealed != nil && waiting.bytes >= backlogBytes
 }
 
-// waiting sums up the changes that the lake lacks. Its from is zero if there are none.
+// waiting sums up the changes that are not yet applied. The result's from is zero if there are none.
 func (f *feed) waiting() (all extent) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -189,7 +191,8 @@ func (f *feed) waiting() (all extent) {
 	return all
 }
 
-// due returns when to take the changes, given the earliest time for a few. It is zero while there is nothing to take.
+// due returns when the follower should take the changes, or zero if there is nothing to take. A small batch is not due
+// before earliest.
 func (f *feed) due(earliest time.Time, interval time.Duration) time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -205,7 +208,7 @@ func (f *feed) due(earliest time.Time, interval time.Duration) time.Time {
 }
 
 // take returns the oldest whole transactions, which stay in the feed until they are released.
-func (f *feed) take() ([]*parcel, error) {
+func (f *feed) take() ([]*changeFile, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.sealed == nil && f.open != nil {
@@ -216,13 +219,13 @@ func (f *feed) take() ([]*parcel, error) {
 	return slices.Clone(f.sealed[:min(len(f.sealed), backlogBytes/fullBytes)]), f.err
 }
 
-func (f *feed) release(parcels []*parcel) {
+func (f *feed) release(changeFiles []*changeFile) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, p := range parcels {
+	for _, p := range changeFiles {
 		p.discard()
 	}
-	f.sealed = append([]*parcel(nil), f.sealed[len(parcels):]...)
+	f.sealed = append([]*changeFile(nil), f.sealed[len(changeFiles):]...)
 	f.room.raise()
 }
 

@@ -27,12 +27,13 @@ type follower struct {
 	done   chan struct{}
 
 	mu sync.Mutex
-	// copied is false until the target is known to have the copy, and goal is where catching up ends.
+	// copied is false until the target is known to have the initial copy. goal is the position at which the source has
+	// caught up.
 	copied bool
 	goal   pglogrepl.LSN
 	// checked says that PostgreSQL's catalog has been compared with the record, and has shown no change outside the log.
 	checked bool
-	trouble trouble
+	retry   retryState
 }
 
 func (r *run) newFollower(s source) *follower {
@@ -57,7 +58,8 @@ func (f *follower) set(change func()) {
 	change()
 }
 
-// work reports whether the source has a new state, and so needs a new follower.
+// work follows the source, retrying after failures. It reports whether the source's state has changed, so that it needs
+// a new follower.
 func (f *follower) work() bool {
 	r, log := f.run, f.run.Logger.With("source", f.source.label())
 	for {
@@ -79,9 +81,9 @@ func (f *follower) work() bool {
 			log.Info("a source is copied again", "reason", err)
 			return f.retire(func(s *source) { s.Copy, s.Copied = rand.Text(), false })
 		}
-		f.set(func() { f.trouble = f.trouble.again(err, longestSourceWait) })
-		log.Warn("a source failed, and will be tried again", "error", err, "retry_at", f.trouble.retryAt)
-		if !parallel.Sleep(f.ctx, time.Until(f.trouble.retryAt)) || r.ctx.Err() != nil {
+		f.set(func() { f.retry = f.retry.again(err, longestSourceWait) })
+		log.Warn("a source failed, and will be tried again", "error", err, "retry_at", f.retry.retryAt)
+		if !parallel.Sleep(f.ctx, time.Until(f.retry.retryAt)) || r.ctx.Err() != nil {
 			return false
 		}
 	}
@@ -99,7 +101,8 @@ func (f *follower) stall() {
 	})
 }
 
-// keepVersions applies the changes so far ahead of a copy, which has only the latest version of each row.
+// keepVersions applies the pending changes before the table is copied again, since a copy has only the latest version
+// of each row.
 func (f *follower) keepVersions() (err error) {
 	defer fault.Recover(&err)
 	r := f.run
@@ -108,31 +111,31 @@ func (f *follower) keepVersions() (err error) {
 		return err
 	}
 	for f.reached() < end {
-		parcels, err := f.feed.take()
+		changeFiles, err := f.feed.take()
 		if err != nil {
 			return err
 		}
-		if len(parcels) == 0 {
+		if len(changeFiles) == 0 {
 			if !parallel.Sleep(f.ctx, 100*time.Millisecond) {
 				return context.Cause(f.ctx)
 			}
 			continue
 		}
-		if err := r.flushes.take(f.ctx, func() error { return f.flush(parcels, false) }); err != nil {
+		if err := r.flushes.take(f.ctx, func() error { return f.flush(changeFiles, false) }); err != nil {
 			return err
 		}
-		f.feed.release(parcels)
+		f.feed.release(changeFiles)
 	}
 	return nil
 }
 
 // reached returns the position before which the follower has dealt with every change.
 func (f *follower) reached() pglogrepl.LSN {
-	received := f.run.position() // First, since a feed learns of a transaction before the position passes it.
+	received := f.run.position() // Read before the feed, which learns of a transaction before the position passes it.
 	return min(cmp.Or(f.feed.waiting().from, received), received)
 }
 
-// retire stores that the source no longer needs its changes, and only then lets them go.
+// retire first stores that the source no longer needs its changes, and only then discards them.
 func (f *follower) retire(edit func(*source)) bool {
 	if err := f.run.updateSource(f.source, edit); err != nil {
 		f.run.fail(err)
@@ -142,7 +145,7 @@ func (f *follower) retire(edit func(*source)) bool {
 	return true
 }
 
-// follow ends only with an error.
+// follow applies changes as they arrive. It returns only with an error.
 func (f *follower) follow() (err error) {
 	defer fault.Recover(&err)
 	r := f.run
@@ -162,20 +165,20 @@ func (f *follower) follow() (err error) {
 		}
 		next := checked.Add(r.checkInterval())
 		earliest := flushed.Add(r.Interval)
-		if f.feed.waiting().from < f.goal { // The interval is for a trickle, and not for the end of a backlog.
+		if f.feed.waiting().from < f.goal { // Do not wait for the interval while catching up.
 			earliest = flushed
 		}
 		if due := f.feed.due(earliest, r.Interval); !due.IsZero() && !due.After(time.Now()) {
-			parcels, err := f.feed.take()
+			changeFiles, err := f.feed.take()
 			if err != nil {
 				r.fail(err)
 				return err
 			}
-			if len(parcels) > 0 {
-				if err := r.flushes.take(f.ctx, func() error { return f.flush(parcels, true) }); err != nil {
+			if len(changeFiles) > 0 {
+				if err := r.flushes.take(f.ctx, func() error { return f.flush(changeFiles, true) }); err != nil {
 					return err
 				}
-				if f.feed.release(parcels); parcels[len(parcels)-1].bytes < fullBytes {
+				if f.feed.release(changeFiles); changeFiles[len(changeFiles)-1].bytes < fullBytes {
 					flushed = time.Now()
 				}
 			}
@@ -184,7 +187,7 @@ func (f *follower) follow() (err error) {
 			next = due
 		}
 		f.feed.setFlowing(true)
-		f.set(func() { f.trouble = trouble{} })
+		f.set(func() { f.retry = retryState{} })
 		select {
 		case <-f.feed.wake:
 		case <-time.After(time.Until(next)):
@@ -194,32 +197,32 @@ func (f *follower) follow() (err error) {
 	}
 }
 
-// flush commits parcels. With none, it only looks for what the stream does not tell.
-// Without checks, it applies the parcels even if the source needs a copy.
-func (f *follower) flush(parcels []*parcel, checks bool) error {
+// flush commits change files. Given none, it only checks for changes that are not in the log. If checks is false, it
+// applies the files even if the source needs a new copy.
+func (f *follower) flush(changeFiles []*changeFile, checks bool) error {
 	s, shown, exclusive := f.source, "", []catalog.Ident(nil)
-	if parcels != nil { // With its turn at the table, it cannot lose to upkeep.
+	if changeFiles != nil { // Lock the table, so that the commit cannot conflict with upkeep.
 		shown, exclusive = "sync of "+s.label(), []catalog.Ident{s.target()}
 	}
 	var r record
 	err := f.run.Lake.Transact(f.ctx, shown, exclusive, func(ctx context.Context, tx Tx) (err error) {
-		if r, err = standing(ctx, tx, s); err != nil {
+		if r, err = loadRecord(ctx, tx, s); err != nil {
 			return err
 		}
 		changed := false
-		if checks && (parcels == nil || r.needsCatalog(parcels)) {
-			if changed, err = f.reconcile(ctx, tx, &r, parcels); err != nil {
+		if checks && (changeFiles == nil || r.needsCatalog(changeFiles)) {
+			if changed, err = f.reconcile(ctx, tx, &r, changeFiles); err != nil {
 				return err
 			}
 		}
-		if !r.fits(parcels) {
+		if !r.fits(changeFiles) {
 			return stopf("the columns of %s were changed, and then changed back", s.name())
 		}
-		if n := len(parcels); n > 0 && parcels[n-1].to > r.LSN {
+		if n := len(changeFiles); n > 0 && changeFiles[n-1].to > r.LSN {
 			if err := checkColumns(ctx, tx, s, r.Columns); err != nil {
 				return err
 			}
-			changed, err = true, stopIfInvalid(f.applyParcels(tx, &r, parcels, checks)) // The same changes would fail again.
+			changed, err = true, stopIfInvalid(f.applyChangeFiles(tx, &r, changeFiles, checks)) // The same changes would fail again.
 		}
 		if changed && err == nil {
 			r.write(tx, s)
@@ -227,7 +230,7 @@ func (f *follower) flush(parcels []*parcel, checks bool) error {
 		return err
 	})
 	if err == nil {
-		f.run.noteRecord(s, r, parcels != nil)
+		f.run.noteRecord(s, r, changeFiles != nil)
 	}
 	return err
 }

@@ -22,7 +22,7 @@ const (
 	statusInterval = time.Second
 )
 
-// group is one that is enabled. After a failure it starts over from the lake's records.
+// group runs one enabled group of sources. After a failure it starts over from the records in the lake.
 type group struct {
 	*Service
 	name string
@@ -32,17 +32,17 @@ type group struct {
 	changed signal
 	clock   logClock
 
-	snapshots turns
+	snapshots semaphore
 
 	// members is held while followers start and stop.
 	members sync.Mutex
 
-	status  sync.Mutex
-	run     *run // Nil while not connected.
-	trouble trouble
+	status sync.Mutex
+	run    *run // Nil while not connected.
+	retry  retryState
 }
 
-// run is what lasts as long as one connection to the slot.
+// run is the state of one connection to the replication slot.
 type run struct {
 	*group
 	stream
@@ -53,14 +53,14 @@ type run struct {
 	followers map[string]*follower
 }
 
-// active returns nil for a group that is disabled or inherited.
+// active returns the running group of a name, or nil if it is disabled or inherited.
 func (s *Service) active(name string) *group {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.groups[name]
 }
 
-// resume brings a group that is enabled in line with the state.
+// resume starts an enabled group, or makes a running one match the stored state.
 func (s *Service) resume(name string) {
 	s.mu.Lock()
 	g := s.groups[name]
@@ -87,7 +87,7 @@ func (s *Service) suspend(name string) {
 
 func (s *Service) startGroup(name string) *group {
 	ctx, end := context.WithCancel(s.alive)
-	g := &group{Service: s, name: name, end: end, done: make(chan struct{}), changed: make(signal, 1), snapshots: make(turns, maxCopies)}
+	g := &group{Service: s, name: name, end: end, done: make(chan struct{}), changed: make(signal, 1), snapshots: make(semaphore, maxCopies)}
 	s.running.Go(func() {
 		defer close(g.done)
 		for ctx.Err() == nil {
@@ -102,8 +102,8 @@ func (g *group) pause(ctx context.Context, err error) {
 		return
 	}
 	g.status.Lock()
-	g.trouble = g.trouble.again(err, longestGroupWait)
-	t := g.trouble
+	g.retry = g.retry.again(err, longestGroupWait)
+	t := g.retry
 	g.status.Unlock()
 	g.Logger.Warn("a sync group failed, and will be tried again", "group", g.name, "error", err, "retry_at", t.retryAt)
 	select {
@@ -152,7 +152,7 @@ func (g *group) connectAndRun(ctx context.Context) (err error) {
 	g.attach(r)
 	defer g.attach(nil)
 	socket := conn.PgConn().Conn()
-	defer context.AfterFunc(r.ctx, func() { _ = socket.Close() })() // That ends a read.
+	defer context.AfterFunc(r.ctx, func() { _ = socket.Close() })() // Closing the socket interrupts a blocked read.
 	for _, task := range []func() error{
 		func() error { return r.read(r.ctx, conn.PgConn().Frontend()) }, func() error { return r.report(socket) }, r.watch, r.measure,
 	} {
@@ -195,7 +195,7 @@ func (g *group) evictLastHolder(ctx context.Context, pg *server) error {
 	return err
 }
 
-// attach ends the followers of the last run, and starts those of the next, which may be nil.
+// attach stops the followers of the previous run, and starts those of next unless it is nil.
 func (g *group) attach(next *run) {
 	g.members.Lock()
 	defer g.members.Unlock()
@@ -208,11 +208,11 @@ func (g *group) attach(next *run) {
 	g.status.Lock()
 	defer g.status.Unlock()
 	if g.run = next; next != nil {
-		g.trouble.err = nil
+		g.retry.err = nil
 	}
 }
 
-// refresh brings the followers in line with the state.
+// refresh starts and stops followers to match the stored state.
 func (g *group) refresh() {
 	g.members.Lock()
 	defer g.members.Unlock()
@@ -237,7 +237,7 @@ func (r *run) follow(sources []source) {
 	for _, s := range sources {
 		if followers[s.label()] == nil && s.Stopped == "" {
 			followers[s.label()] = r.newFollower(s)
-			defer followers[s.label()].start() // Once its changes are being kept.
+			defer followers[s.label()].start() // Start it only after the stream has begun to fill its feed.
 		}
 	}
 	for _, f := range followers {
@@ -249,7 +249,7 @@ func (r *run) follow(sources []source) {
 	r.followers = followers
 }
 
-// report tells PostgreSQL how far the lake is.
+// report confirms to PostgreSQL the position up to which changes are applied.
 func (r *run) report(socket io.Writer) error {
 	confirmed, ticks := r.current().Groups[r.name].Confirmed, time.Tick(statusInterval)
 	for {
@@ -259,7 +259,8 @@ func (r *run) report(socket io.Writer) error {
 			return context.Cause(r.ctx)
 		case <-r.asked: // A server that shuts down waits until all is confirmed, or else until all is received and nothing is.
 		case <-ticks:
-			// The feeds are let go only after the context's end, so what they said before it is true.
+			// Feeds are discarded only after the context ends, so a position that was read before that is safe to
+			// confirm.
 			if safe := r.safe(); safe > confirmed && r.ctx.Err() == nil {
 				if err := r.updateGroup(r.name, func(g *groupState) { g.Confirmed = safe }); err != nil {
 					return err
@@ -288,7 +289,7 @@ func (r *run) watch() error {
 			return err
 		}
 		r.status.Lock()
-		r.trouble = trouble{}
+		r.retry = retryState{}
 		r.status.Unlock()
 	}
 	return context.Cause(r.ctx)

@@ -15,23 +15,23 @@ import (
 const (
 	// answerTimeout is how long PostgreSQL may take to say where its log ends, before the group counts as cut off.
 	answerTimeout = 30 * time.Second
-	// maxSightings bounds the memory of a stream that stays behind for days.
-	maxSightings = 4096
+	// maxSamples bounds the memory of a stream that stays behind for days.
+	maxSamples = 4096
 )
 
-// logClock remembers when PostgreSQL's log was first seen at each length. It so knows the age of log that has not
-// arrived, of which the stream can say nothing.
+// logClock records when PostgreSQL's log was first seen to reach each position. That gives the age of log which has not
+// arrived yet, and which the stream therefore cannot date.
 type logClock struct {
 	mu sync.Mutex
 	// end is the latest position that the server is known to have.
 	end pglogrepl.LSN
-	// sightings rise in both position and time.
-	sightings []sighting
-	// asked is when the question that is still open was sent, or zero.
+	// samples rise in both position and time.
+	samples []logSample
+	// asked is when the unanswered query for the log's end was sent, or zero.
 	asked time.Time
 }
 
-type sighting struct {
+type logSample struct {
 	end pglogrepl.LSN
 	at  time.Time
 }
@@ -42,17 +42,17 @@ func (c *logClock) ask() {
 	c.asked = time.Now()
 }
 
-// note takes in an answer, and forgets the sightings that the stream has reached.
+// note records the end of the log, and drops the samples that the stream has passed.
 func (c *logClock) note(end, received pglogrepl.LSN) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.end, c.asked = end, time.Time{}
-	c.sightings = slices.DeleteFunc(c.sightings, func(s sighting) bool { return s.end <= received || s.end > end })
-	switch n := len(c.sightings); {
-	case n == maxSightings: // The last then stands for all later log, which makes that seem older than it is.
-		c.sightings[n-1].end = end
-	case end > received && (n == 0 || end > c.sightings[n-1].end):
-		c.sightings = append(c.sightings, sighting{end, time.Now()})
+	c.samples = slices.DeleteFunc(c.samples, func(s logSample) bool { return s.end <= received || s.end > end })
+	switch n := len(c.samples); {
+	case n == maxSamples: // The last then stands for all later log, which makes that seem older than it is.
+		c.samples[n-1].end = end
+	case end > received && (n == 0 || end > c.samples[n-1].end):
+		c.samples = append(c.samples, logSample{end, time.Now()})
 	}
 }
 
@@ -66,8 +66,8 @@ func (c *logClock) logEnd() pglogrepl.LSN {
 func (c *logClock) behind(received pglogrepl.LSN) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if i := slices.IndexFunc(c.sightings, func(s sighting) bool { return s.end > received }); i >= 0 {
-		return time.Since(c.sightings[i].at)
+	if i := slices.IndexFunc(c.samples, func(s logSample) bool { return s.end > received }); i >= 0 {
+		return time.Since(c.samples[i].at)
 	}
 	if !c.asked.IsZero() && time.Since(c.asked) > statusInterval {
 		return time.Since(c.asked)

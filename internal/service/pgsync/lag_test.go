@@ -11,13 +11,13 @@ import (
 
 func TestLogThatHasNotArrivedKeepsItsAge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const seconds = 3 * maxSightings
+		const seconds = 3 * maxSamples
 		var clock logClock
 		for end := range pglogrepl.LSN(seconds) {
 			clock.note(end+1, 0)
 			time.Sleep(time.Second)
 		}
-		require.Len(t, clock.sightings, maxSightings)
+		require.Len(t, clock.samples, maxSamples)
 		require.Equal(t, seconds*time.Second, clock.behind(0))
 		require.Equal(t, (seconds-10)*time.Second, clock.behind(10))
 		require.Positive(t, clock.behind(seconds-1))

@@ -11,8 +11,8 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
-// tidyTimeout bounds what is undone in PostgreSQL for a call that has failed, perhaps by being cancelled.
-const tidyTimeout = 15 * time.Second
+// cleanupTimeout bounds the clean-up in PostgreSQL after a call has failed or been cancelled.
+const cleanupTimeout = 15 * time.Second
 
 func (s *Service) findGroup(name string) (groupState, error) {
 	groups := s.current().Groups
@@ -42,14 +42,14 @@ func (s *Service) createGroup(ctx context.Context, r request) ([]any, error) {
 	if err := pg.checkSetup(ctx); err != nil {
 		return nil, err
 	}
-	// Stored first, so that no crash leaves a slot which nobody knows of.
+	// Store the group first, so that a crash cannot leave a slot that nobody knows of.
 	if err := s.update(func(st *state) { st.Groups[name] = g }); err != nil {
 		return nil, err
 	}
 	if err := s.renew(ctx, name, pg); err != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
-		if pg.dismantle(ctx) == nil { // Or else the group stays, to be dropped later.
+		if pg.dropReplication(ctx) == nil { // Or else the group stays, to be dropped later.
 			err = errors.Join(err, s.update(func(st *state) { delete(st.Groups, name) }))
 		}
 		return nil, err
@@ -66,7 +66,7 @@ func (s *Service) dropGroup(ctx context.Context, r request) ([]any, error) {
 	}
 	s.suspend(name)
 	defer s.resume(name)
-	if err := s.dismantle(ctx, g); err != nil && r.args["force"] != "true" {
+	if err := s.dropReplication(ctx, g); err != nil && r.args["force"] != "true" {
 		return nil, fault.Unavailable.Errorf("the slot %s could not be dropped, and would keep PostgreSQL's log; if that server is gone, add force => true: %w", g.Slot, err)
 	}
 	sources := s.current().inGroup(name)
@@ -83,8 +83,8 @@ func (s *Service) dropGroup(ctx context.Context, r request) ([]any, error) {
 	return []any{name, g.Slot}, nil
 }
 
-// dismantle drops a group's slot and publication, unless they are another lake's.
-func (s *Service) dismantle(ctx context.Context, g groupState) error {
+// dropReplication drops a group's slot and publication, unless they are another lake's.
+func (s *Service) dropReplication(ctx context.Context, g groupState) error {
 	if g.inherited {
 		return nil
 	}
@@ -93,7 +93,7 @@ func (s *Service) dismantle(ctx context.Context, g groupState) error {
 		return err
 	}
 	defer pg.Close()
-	return pg.dismantle(ctx)
+	return pg.dropReplication(ctx)
 }
 
 // enableGroup also takes a new password or address, once that is known to lead to the group's slot.
@@ -152,10 +152,10 @@ func (s *Service) disableGroup(_ context.Context, r request) ([]any, error) {
 	return []any{name, g.Slot}, err
 }
 
-// mend gives a group a new slot if its own is lost or inherited, for a source that is to start afresh.
-func (s *Service) mend(ctx context.Context, name string, pg *server) error {
+// repairSlot gives a group a new slot if its own is lost or inherited. It is called before a source is copied.
+func (s *Service) repairSlot(ctx context.Context, name string, pg *server) error {
 	if s.stateOf(name)().inherited {
-		if err := s.disinherit(name, pg); err != nil {
+		if err := s.assignNewSlot(name, pg); err != nil {
 			return err
 		}
 	}
@@ -171,7 +171,8 @@ func (s *Service) mend(ctx context.Context, name string, pg *server) error {
 	return s.renew(ctx, name, pg)
 }
 
-// renew first forgets the old position, so that a crash cannot pass the new slot off as the old.
+// renew makes a new slot. It first clears the confirmed position, so that after a crash the new slot is not mistaken
+// for the old.
 func (s *Service) renew(ctx context.Context, name string, pg *server) error {
 	if err := s.updateGroup(name, func(g *groupState) { g.Confirmed = 0 }); err != nil {
 		return err

@@ -28,11 +28,11 @@ func (s *Service) addTable(ctx context.Context, r request) ([]any, error) {
 			return nil, err
 		}
 	}
-	// A new slot would stop the group's other sources, which only a resync of one of them asks for.
+	// A new slot would stop the group's other sources, so only a resync of one of them may make one.
 	if g := s.stateOf(r.group())(); g.inherited && len(s.current().inGroup(r.group())) > 0 {
 		return nil, g.errInherited(r.group())
 	}
-	pg, t, err := s.reach(ctx, r.group(), r.args["source_table"])
+	pg, t, err := s.connectToTable(ctx, r.group(), r.args["source_table"])
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (s *Service) addTable(ctx context.Context, r request) ([]any, error) {
 		return nil, err
 	}
 	if err := s.join(ctx, pg, added, t, fanIn); err != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
 		s.unpublish(ctx, pg, added)
 		return nil, err
@@ -58,8 +58,8 @@ func (s *Service) addTable(ctx context.Context, r request) ([]any, error) {
 	return append(added.report(), s.warningOf(added)), nil
 }
 
-// reach finds a table that is to start afresh. The caller closes the server.
-func (s *Service) reach(ctx context.Context, group, name string) (*server, *relation, error) {
+// connectToTable connects to a group's server, and finds a table that is about to be copied. The caller closes the server.
+func (s *Service) connectToTable(ctx context.Context, group, name string) (*server, *relation, error) {
 	g, err := s.findGroup(group)
 	if err != nil {
 		return nil, nil, err
@@ -70,7 +70,7 @@ func (s *Service) reach(ctx context.Context, group, name string) (*server, *rela
 	}
 	t, err := pg.find(ctx, name)
 	if err == nil {
-		err = s.mend(ctx, group, pg)
+		err = s.repairSlot(ctx, group, pg)
 	}
 	if err == nil && pg.slot != g.Slot { // The table is not in the new publication.
 		t, err = pg.find(ctx, name)
@@ -82,7 +82,8 @@ func (s *Service) reach(ctx context.Context, group, name string) (*server, *rela
 	return pg, t, nil
 }
 
-// target is by default the source's name in the caller's schema. Its schema need not exist.
+// target returns the table to sync into: by default, the source's name in the caller's schema. The schema need not
+// exist.
 func (r request) target(ctx context.Context, t *relation) (ident catalog.Ident, err error) {
 	name := syntax.Name{t.name}
 	if given := r.args["target_table"]; given != "" {
@@ -105,7 +106,7 @@ func (st state) admit(added source, t *relation, fanIn bool) error {
 		switch {
 		case other.label() == added.label() || other.OID == added.OID:
 			return fault.AlreadyExists.Errorf("the group %s already syncs %s, into %s; to copy it again, call sync.resync_table", other.Group, other.name(), other.target())
-		case slices.Contains(t.kin, other.OID):
+		case slices.Contains(t.relatives, other.OID):
 			return fault.Invalid.Errorf("%s shares rows with %s, which this group syncs, since one is a partition of the other; use another group", t, other.name())
 		}
 	}
@@ -153,7 +154,8 @@ func (s *Service) join(ctx context.Context, pg *server, added source, t *relatio
 	})
 }
 
-// prepare checks a source's columns against those of the others that go on, and readies the target. It returns that as it was, or nil.
+// prepare checks a source's columns against those of the target's other active sources, and creates or extends the
+// target. It returns the target as it was before, or nil.
 func (s *Service) prepare(ctx context.Context, tx Tx, own source, columns []column) (*catalog.Table, error) {
 	target, err := tx.Planner().Txn.Load(ctx, own.target())
 	if err = cmp.Or(err, commit.CheckFormat(target, recordPrefix)); err != nil {
@@ -169,7 +171,7 @@ func (s *Service) prepare(ctx context.Context, tx Tx, own source, columns []colu
 	if err := tx.Exec("CREATE SCHEMA IF NOT EXISTS " + quote.Name(own.TargetSchema)); err != nil {
 		return nil, err
 	}
-	if err := conform(ctx, tx, own, columns); err != nil || target == nil {
+	if err := ensureTarget(ctx, tx, own, columns); err != nil || target == nil {
 		return nil, err
 	}
 	if missing := missingProperties(target, columns, tx.Planner().HistoryRetention); missing != "" {
@@ -178,7 +180,7 @@ func (s *Service) prepare(ctx context.Context, tx Tx, own source, columns []colu
 	return target, err
 }
 
-// findSource needs no server, and no table there. A name may leave out its schema.
+// findSource looks a source up in the stored state, without asking PostgreSQL. A name may leave out its schema.
 func (s *Service) findSource(r request) (source, error) {
 	if _, err := s.findGroup(r.group()); err != nil {
 		return source{}, err
@@ -201,13 +203,14 @@ func (s *Service) findSource(r request) (source, error) {
 	return sources[i], nil
 }
 
-// resyncTable goes by the name, and so takes up a table that was dropped and made again.
+// resyncTable copies a source again. It finds the table by name, so it also works after the table was dropped and
+// recreated.
 func (s *Service) resyncTable(ctx context.Context, r request) ([]any, error) {
 	old, err := s.findSource(r)
 	if err != nil {
 		return nil, err
 	}
-	pg, t, err := s.reach(ctx, old.Group, quote.Name(old.Schema)+"."+quote.Name(old.Table))
+	pg, t, err := s.connectToTable(ctx, old.Group, quote.Name(old.Schema)+"."+quote.Name(old.Table))
 	if err != nil {
 		return nil, err
 	}
@@ -264,7 +267,7 @@ func (s *Service) removeTable(ctx context.Context, r request) ([]any, error) {
 	return old.report(), err
 }
 
-// unpublish may fail, since changes that no source wants only cost their sending.
+// unpublish takes a table out of the publication. A failure is harmless: its changes are then sent and ignored.
 func (s *Service) unpublish(ctx context.Context, pg *server, old source) {
 	if s.stateOf(old.Group)().inherited { // The original may still sync the table.
 		return
@@ -274,7 +277,7 @@ func (s *Service) unpublish(ctx context.Context, pg *server, old source) {
 	}
 }
 
-// forget removes the record of a source that is gone. One that stays does no harm.
+// forget removes the record of a removed source. If that fails, the record does no harm.
 func (s *Service) forget(ctx context.Context, old source) {
 	s.progress.Delete(old.label())
 	s.stalled.Delete(old.label())

@@ -62,8 +62,8 @@ func (g groupState) errInherited(name string) error {
 		"if the original is gone for good, go on with its slot by CALL sync.enable_group(%s, take_over => true)", g.Slot, quote.Text(name))
 }
 
-// disinherit gives an inherited group the name of a slot that is yet to be made, and points the server at that.
-func (s *Service) disinherit(name string, pg *server) error {
+// assignNewSlot gives an inherited group a new slot name, and makes pg use it. The slot is created later.
+func (s *Service) assignNewSlot(name string, pg *server) error {
 	here, err := s.place()
 	if err != nil {
 		return err

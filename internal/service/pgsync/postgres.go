@@ -23,7 +23,7 @@ var sessionSettings = map[string]string{
 	"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0", "row_security": "off",
 }
 
-// The SQLSTATEs that get an answer of their own.
+// The SQLSTATEs that are handled specially.
 const (
 	insufficientPrivilege   = "42501"
 	objectInUse             = "55006"
@@ -33,13 +33,13 @@ const (
 	untranslatableCharacter = "22P05"
 )
 
-// server is a group's database.
+// server is a pool of connections to a group's database.
 type server struct {
 	*pgxpool.Pool
 	slot string
 }
 
-// configOf goes by the setting sync_conninfo for a group that has no conninfo of its own.
+// configOf returns a group's connection settings. A group without a conninfo of its own uses the setting sync_conninfo.
 func (s *Service) configOf(g groupState) (*pgxpool.Config, error) {
 	conninfo, err := s.Key.Unseal(g.Conninfo)
 	if err != nil {
@@ -65,7 +65,7 @@ func parseConninfo(conninfo string) (*pgxpool.Config, error) {
 
 func hostOf(c *pgx.ConnConfig) string { return net.JoinHostPort(c.Host, fmt.Sprint(c.Port)) }
 
-// connect waits for the first use. The caller closes the server.
+// connect returns a pool that connects on first use. The caller closes it.
 func (s *Service) connect(g groupState) (*server, error) {
 	config, err := s.configOf(g)
 	if err != nil {

@@ -60,7 +60,7 @@ var (
 	}
 )
 
-// Procedures returns their full names.
+// Procedures returns the full names of sync's procedures.
 func Procedures() (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(procedures)) {
 		names = append(names, procedurePrefix+name)
@@ -100,8 +100,8 @@ func (s *Service) Call(ctx context.Context, planner *plan.Planner, call *syntax.
 		err = s.unreadable
 	}
 	if err == nil {
-		calls, _ := s.calls.LoadOrStore(r.group(), make(turns, 1))
-		err = calls.(turns).take(ctx, func() error {
+		calls, _ := s.calls.LoadOrStore(r.group(), make(semaphore, 1))
+		err = calls.(semaphore).take(ctx, func() error {
 			row, err := p.run(s, ctx, r)
 			rows = [][]any{row}
 			return err

@@ -70,7 +70,7 @@ func (q *Query) describe(ctx context.Context) error {
 	return nil
 }
 
-// Refusal gives an error of the server's its class, and returns any other as it is.
+// Refusal gives a PostgreSQL error its fault class. It returns any other error unchanged.
 func Refusal(err error) error {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return fault.Invalid.Errorf("PostgreSQL: %s", refusal.Message)
@@ -99,5 +99,5 @@ func (q *Query) Converted(texts string) string {
 	return "SELECT " + convertAll(q.columns) + " FROM (" + texts + ") AS texts(" + strings.Join(cells, ", ") + ")"
 }
 
-// Close hangs up.
+// Close closes the connection.
 func (q *Query) Close() { hangUp(q.conn) }

@@ -9,11 +9,11 @@ import (
 )
 
 // fits reports whether the changes that are yet to be applied have the recorded columns, or the first few of them.
-func (r record) fits(parcels []*parcel) bool {
+func (r record) fits(changeFiles []*changeFile) bool {
 	same := func(sent *pglogrepl.RelationMessageColumn, c column) bool {
 		return sent.Name == c.Name && sent.DataType == c.OID && sent.TypeModifier == c.Modifier
 	}
-	for _, p := range parcels {
+	for _, p := range changeFiles {
 		for _, s := range p.shapes {
 			if s.commit >= r.LSN && !slices.EqualFunc(s.Columns, r.Columns[:min(len(s.Columns), len(r.Columns))], same) {
 				return false
@@ -23,13 +23,13 @@ func (r record) fits(parcels []*parcel) bool {
 	return true
 }
 
-// needsCatalog reports whether parcels can be applied only after a look at PostgreSQL's catalog.
-func (r record) needsCatalog(parcels []*parcel) bool {
-	return !r.fits(parcels) || len(r.Enums) > 0 || r.changedPartitions(parcels) != nil
+// needsCatalog reports whether change files can be applied only after a look at PostgreSQL's catalog.
+func (r record) needsCatalog(changeFiles []*changeFile) bool {
+	return !r.fits(changeFiles) || len(r.Enums) > 0 || r.changedPartitions(changeFiles) != nil
 }
 
 // reconcile compares the record with PostgreSQL's catalog, and reports whether it has changed the record.
-func (f *follower) reconcile(ctx context.Context, tx Tx, r *record, parcels []*parcel) (bool, error) {
+func (f *follower) reconcile(ctx context.Context, tx Tx, r *record, changeFiles []*changeFile) (bool, error) {
 	s, pg, st := f.source, f.run.pg, f.run.current()
 	t, err := pg.describe(ctx, s.OID)
 	if err != nil {
@@ -42,17 +42,17 @@ func (f *follower) reconcile(ctx context.Context, tx Tx, r *record, parcels []*p
 	switch {
 	case t.membership != r.Membership:
 		return false, stopf("%s was taken out of the publication %s", t, pg.slot)
-	case t.anonymous+t.unlogged+t.overwide != "":
+	case t.anonymous+t.unlogged+t.identityTooWide != "":
 		return false, stop{t.check(pg.user())}
-	case slices.ContainsFunc(st.inGroup(s.Group), func(other source) bool { return other.OID != s.OID && slices.Contains(t.kin, other.OID) }):
+	case slices.ContainsFunc(st.inGroup(s.Group), func(other source) bool { return other.OID != s.OID && slices.Contains(t.relatives, other.OID) }):
 		return false, stopf("%s now shares rows with another source of its group, since one is a partition of the other; remove one", t)
 	}
 	added, err := r.addedColumns(t, len(st.into(s.target())) > 1)
 	if err == nil {
-		err = t.checkStillAttached(r.changedPartitions(parcels))
+		err = t.checkStillAttached(r.changedPartitions(changeFiles))
 	}
 	if err == nil {
-		err = pg.checkAttachedEarlier(ctx, r.changedPartitions(parcels))
+		err = pg.checkAttachedEarlier(ctx, r.changedPartitions(changeFiles))
 	}
 	if err == nil {
 		err = r.checkLogged(ctx, pg, t, added)
@@ -64,10 +64,10 @@ func (f *follower) reconcile(ctx context.Context, tx Tx, r *record, parcels []*p
 	if added == nil {
 		return true, nil
 	}
-	return true, stopIfInvalid(conform(ctx, tx, s, t.columns))
+	return true, stopIfInvalid(ensureTarget(ctx, tx, s, t.columns))
 }
 
-// addedColumns refuses any other change.
+// addedColumns returns the columns that were added. Any other change to the columns is an error.
 func (r record) addedColumns(t *relation, fanIn bool) ([]column, error) {
 	known, changes := len(r.Columns), difference(r.Columns, t.columns, "in the lake", "in PostgreSQL")
 	switch {

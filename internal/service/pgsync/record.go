@@ -18,7 +18,7 @@ import (
 // recordPrefix and a source's label name a property of its target, which no engine's expiry of snapshots removes.
 const recordPrefix = "flightlake.sync.v1."
 
-// record is what a target has of one source. It changes in the same commit as the rows.
+// record is one source's progress, stored in a property of its target. It changes in the same commit as the rows.
 type record struct {
 	Copy string `json:"copy"`
 	// LSN says that the transactions whose commit starts before it are applied, and no others.
@@ -39,12 +39,12 @@ type record struct {
 	stored string
 }
 
-// stop is a failure that only a resync mends.
+// stop is a failure that needs a resync, and is not retried.
 type stop struct{ error }
 
 func stopf(format string, args ...any) error { return stop{fmt.Errorf(format, args...)} }
 
-// readRecord returns one without a Copy if the table, which may be nil, has none that can be read.
+// readRecord returns a source's record. Its Copy is empty if the table is nil or has no readable record.
 func readRecord(t *catalog.Table, s source) (r record) {
 	if t == nil {
 		return r
@@ -55,8 +55,8 @@ func readRecord(t *catalog.Table, s source) (r record) {
 	return r
 }
 
-// standing returns the record of a source whose copy is in the lake.
-func standing(ctx context.Context, tx Tx, s source) (record, error) {
+// loadRecord returns the record of a source whose copy is in the lake.
+func loadRecord(ctx context.Context, tx Tx, s source) (record, error) {
 	t, err := tx.Planner().Txn.Load(ctx, s.target())
 	r := readRecord(t, s)
 	switch err = cmp.Or(err, commit.CheckFormat(t, recordPrefix)); {

@@ -21,15 +21,16 @@ type relation struct {
 	readable, filtered  bool
 	// membership is the oid of its entry in the publication, or 0.
 	membership uint32
-	// kin are the partitioned tables above it and the partitions below.
-	kin []uint32
-	// These name the table or a partition, or are "". An anonymous one's changes lack the primary key, an unlogged one has
-	// none in the log, and PostgreSQL refuses to update an overwide one once it is published.
-	anonymous, unlogged, overwide string
-	// undeferral is the statement that makes a deferrable primary key an ordinary one, and generatedKey names a generated column of the key.
-	undeferral, generatedKey string
-	// heirs are the tables that inherit from it, and are no partitions.
-	heirs []string
+	// relatives are the partitioned tables above it and the partitions below.
+	relatives []uint32
+	// Each of these names the table or a partition with a problem, or is "". The changes of anonymous lack the primary
+	// key, those of unlogged are not in the log, and PostgreSQL would refuse updates of identityTooWide once it is published.
+	anonymous, unlogged, identityTooWide string
+	// undeferKeySQL is the statement that makes a deferrable primary key an ordinary one. generatedKey names a generated
+	// column of the key.
+	undeferKeySQL, generatedKey string
+	// children are the tables that inherit from it, other than partitions.
+	children []string
 	traits
 	members []member
 	columns []column
@@ -60,7 +61,7 @@ func (t *relation) String() string { return t.schema + "." + t.name }
 
 func (t *relation) partitioned() bool { return strings.HasPrefix(t.kind, "p") }
 
-// treeSQL has a table and its partitions. pg_partition_tree would wait for their locks.
+// treeSQL selects a table and its partitions. pg_partition_tree is not used, because it would wait for their locks.
 const treeSQL = `
 	WITH RECURSIVE tree AS (SELECT $1::oid AS oid UNION
 		SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class l ON l.oid = inhrelid WHERE l.relispartition)`
@@ -120,8 +121,8 @@ func (pg *server) describe(ctx context.Context, oid uint32) (t *relation, err er
 func describe(ctx context.Context, db querier, publication string, oid uint32) (*relation, error) {
 	t := &relation{oid: oid}
 	err := db.QueryRow(ctx, relationSQL, oid, publication).Scan(
-		&t.schema, &t.name, &t.owner, &t.kind, &t.readable, &t.filtered, &t.membership, &t.kin, &t.anonymous, &t.unlogged, &t.overwide,
-		&t.undeferral, &t.generatedKey, &t.heirs, &t.defaulted)
+		&t.schema, &t.name, &t.owner, &t.kind, &t.readable, &t.filtered, &t.membership, &t.relatives, &t.anonymous, &t.unlogged, &t.identityTooWide,
+		&t.undeferKeySQL, &t.generatedKey, &t.children, &t.defaulted)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	} else if err != nil {
@@ -165,7 +166,8 @@ func (pg *server) find(ctx context.Context, name string) (*relation, error) {
 	return t, t.check(pg.user())
 }
 
-// check goes before publishing, since PostgreSQL refuses updates of a published table that has no identity.
+// check refuses a table that cannot be synced. It must run before publishing, since PostgreSQL refuses updates of a
+// published table that has no replica identity.
 func (t *relation) check(user string) error {
 	switch {
 	case t.unlogged != "":
@@ -174,30 +176,30 @@ func (t *relation) check(user string) error {
 		return fault.Denied.Errorf("the user may not read %s; in PostgreSQL, run GRANT SELECT ON %s TO %s", t, t.sql(), user)
 	case t.filtered:
 		return fault.Denied.Errorf("row security would hide rows of %s; in PostgreSQL, run ALTER ROLE %s BYPASSRLS", t, user)
-	case t.undeferral != "":
-		return fault.Invalid.Errorf("the primary key of %s is deferrable, and PostgreSQL does not replicate by such a key; in PostgreSQL, run %s", t, t.undeferral)
+	case t.undeferKeySQL != "":
+		return fault.Invalid.Errorf("the primary key of %s is deferrable, and PostgreSQL does not replicate by such a key; in PostgreSQL, run %s", t, t.undeferKeySQL)
 	case t.generatedKey != "":
 		return fault.Invalid.Errorf("the primary key of %s has a generated column, which is not replicated; choose another key or, if its writers can supply the value, in PostgreSQL, run ALTER TABLE %s ALTER COLUMN %s DROP EXPRESSION", t, t.sql(), quote.Name(t.generatedKey))
 	case len(keysOf(t.columns)) == 0:
 		return fault.Invalid.Errorf("%s needs a primary key; in PostgreSQL, run ALTER TABLE %s ADD PRIMARY KEY (…)", t, t.sql())
 	case t.anonymous != "":
 		return fault.Invalid.Errorf("the changes of %s do not carry its primary key; in PostgreSQL, run ALTER TABLE %[1]s REPLICA IDENTITY DEFAULT", t.anonymous)
-	case t.overwide != "":
-		return fault.Invalid.Errorf("once it is published, PostgreSQL refuses updates of %s, whose replica identity has a generated column; run ALTER TABLE %[1]s REPLICA IDENTITY DEFAULT", t.overwide)
+	case t.identityTooWide != "":
+		return fault.Invalid.Errorf("once it is published, PostgreSQL refuses updates of %s, whose replica identity has a generated column; run ALTER TABLE %[1]s REPLICA IDENTITY DEFAULT", t.identityTooWide)
 	}
 	return nil
 }
 
-// maxHeirsNamed keeps a warning short.
-const maxHeirsNamed = 5
+// maxChildrenNamed keeps a warning short.
+const maxChildrenNamed = 5
 
 // warning says which rows a query of the table shows in PostgreSQL and the lake will lack, or is "".
 func (t *relation) warning() string {
-	if len(t.heirs) == 0 {
+	if len(t.children) == 0 {
 		return ""
 	}
-	names := strings.Join(t.heirs[:min(len(t.heirs), maxHeirsNamed)], ", ")
-	if further := len(t.heirs) - maxHeirsNamed; further > 0 {
+	names := strings.Join(t.children[:min(len(t.children), maxChildrenNamed)], ", ")
+	if further := len(t.children) - maxChildrenNamed; further > 0 {
 		names += fmt.Sprintf(" and %d more", further)
 	}
 	return fmt.Sprintf("only the rows of %s itself are synced, and not those of the tables that inherit from it: %s; add each of those that you want, with fan_in => true to share the target", t, names)

@@ -16,7 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/query"
 )
 
-// batchBytes of text make an Arrow batch.
+// batchBytes is the amount of text in one Arrow batch.
 const batchBytes = 1 << 20
 
 // unchanged stands for a large value that an update left out. No text of PostgreSQL's has a NUL.
@@ -74,7 +74,7 @@ func (t *texts) checkLabel(i int, value []byte) error {
 	return nil
 }
 
-// addRow takes nil for NULL.
+// addRow appends a row, in which nil means NULL.
 func (t *texts) addRow(row [][]byte) error {
 	for i, value := range row {
 		if err := t.add(i, value); errors.Is(err, errBadText) {

@@ -40,7 +40,7 @@ func (tx *crampedTx) Exec(string) error {
 	return nil
 }
 
-// insertions returns a parcel's file with one transaction.
+// insertions returns a change file's file with one transaction.
 func insertions(ids []string) *io.SectionReader {
 	var file []byte
 	add := func(message []byte) {

@@ -24,8 +24,8 @@ import (
 
 // Lake is all that sync needs of the engine.
 type Lake interface {
-	// Transact commits what run does, which keeps other writers of this process off the tables in exclusive.
-	// Unless shown is empty, it is listed in sys.queries.
+	// Transact calls run in a transaction and commits it. Other writers in this process wait for the tables in
+	// exclusive. Unless shown is empty, sys.queries lists the transaction under that text.
 	Transact(ctx context.Context, shown string, exclusive []catalog.Ident, run func(context.Context, Tx) error) error
 	// MemoryLimit is that of all statements together, in bytes.
 	MemoryLimit() int64
@@ -45,10 +45,10 @@ type Tx interface {
 // Config is fixed when a Service starts.
 type Config struct {
 	Lake Lake
-	// Term keeps the groups, and Key their passwords from whoever reads those.
+	// Term stores the groups. Key encrypts their passwords there.
 	Term *lease.Term
 	Key  auth.Key
-	// Scratch keeps the feeds.
+	// Scratch is where the feeds' files go.
 	Scratch string
 	// Conninfo is that of groups which have none of their own.
 	Conninfo string
@@ -57,7 +57,8 @@ type Config struct {
 	Logger   *slog.Logger
 }
 
-// How many sources may be at each kind of work. A copy takes a connection, and for a moment a slot, so as many may wait in each group.
+// How many sources may copy, and how many may commit, at once. A copy takes a connection and, briefly, a slot, so as
+// many may wait in each group.
 const maxCopies, maxFlushes = 4, 4
 
 // Service runs the groups of a lake, for one term of its lease.
@@ -67,9 +68,10 @@ type Service struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 
-	// calls has turns that let one procedure run at a time for each group, and targets one at a time decide about those.
+	// calls has a semaphore for each group, so that it runs one procedure at a time. targets lets one call at a time
+	// assign a target.
 	calls                    sync.Map
-	targets, copies, flushes turns
+	targets, copies, flushes semaphore
 
 	// These are by a source's label: its progress, the time for stalledSince, and what an admin should know of its table.
 	progress, stalled, warnings sync.Map
@@ -84,7 +86,7 @@ type Service struct {
 
 // Start resumes the groups.
 func Start(config Config) *Service {
-	s := &Service{Config: config, targets: make(turns, 1), copies: make(turns, maxCopies), flushes: make(turns, maxFlushes), groups: map[string]*group{}}
+	s := &Service{Config: config, targets: make(semaphore, 1), copies: make(semaphore, maxCopies), flushes: make(semaphore, maxFlushes), groups: map[string]*group{}}
 	s.alive, s.end = context.WithCancel(context.Background())
 	s.state, s.unreadable = parseState(s.Term.Sync)
 	if s.unreadable == nil {
@@ -111,10 +113,10 @@ func (s *Service) Close() {
 	s.running.Wait()
 }
 
-// turns is a semaphore.
-type turns chan struct{}
+// semaphore is a semaphore.
+type semaphore chan struct{}
 
-func (t turns) take(ctx context.Context, run func() error) error {
+func (t semaphore) take(ctx context.Context, run func() error) error {
 	select {
 	case t <- struct{}{}:
 		defer func() { <-t }()
@@ -134,13 +136,13 @@ func (s signal) raise() {
 	}
 }
 
-// trouble is a failure that is tried again.
-type trouble struct {
+// retryState is a failure that will be retried, with its backoff.
+type retryState struct {
 	err      error
 	failures int
 	retryAt  time.Time
 }
 
-func (t trouble) again(err error, longest time.Duration) trouble {
-	return trouble{err, t.failures + 1, time.Now().Add(min(time.Second<<min(t.failures, 20), longest))}
+func (t retryState) again(err error, longest time.Duration) retryState {
+	return retryState{err, t.failures + 1, time.Now().Add(min(time.Second<<min(t.failures, 20), longest))}
 }

@@ -30,7 +30,7 @@ func createSlot(ctx context.Context, conn *pgx.Conn, name string, temporary bool
 	return lsn, slot.SnapshotName, err
 }
 
-// establish makes the slot anew. The publication must be older than it, or the slot cannot be read.
+// establish creates the slot anew. The publication must be older than the slot, or the slot cannot be read.
 func (pg *server) establish(ctx context.Context) (publication uint32, start pglogrepl.LSN, err error) {
 	if err := pg.checkSetup(ctx); err != nil {
 		return 0, 0, err
@@ -61,13 +61,13 @@ func (pg *server) establish(ctx context.Context) (publication uint32, start pglo
 	return publication, start, err
 }
 
-// publication returns its oid, or 0.
+// publication returns the publication's oid, or 0 if it does not exist.
 func (pg *server) publication(ctx context.Context) (oid uint32, err error) {
 	err = pg.QueryRow(ctx, "SELECT coalesce(max(oid), 0) FROM pg_publication WHERE pubname = $1", pg.slot).Scan(&oid)
 	return oid, err
 }
 
-// dropSlot waits a little for a reader that has just hung up.
+// dropSlot drops the slot, waiting briefly for a reader that has just disconnected.
 func (pg *server) dropSlot(ctx context.Context) error {
 	for attempt := 0; ; attempt++ {
 		_, err := pg.Exec(ctx, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", pg.slot)
@@ -77,7 +77,7 @@ func (pg *server) dropSlot(ctx context.Context) error {
 	}
 }
 
-func (pg *server) dismantle(ctx context.Context) error {
+func (pg *server) dropReplication(ctx context.Context) error {
 	if err := pg.dropSlot(ctx); err != nil {
 		return err
 	}

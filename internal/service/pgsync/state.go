@@ -25,7 +25,7 @@ type state struct {
 }
 
 type groupState struct {
-	// Conninfo is sealed with the key.
+	// Conninfo is encrypted with the cluster key.
 	Conninfo string `json:"sealed_conninfo,omitempty"`
 	// Slot is the publication's name too.
 	Slot        string `json:"slot"`
@@ -33,7 +33,7 @@ type groupState struct {
 	Enabled     bool   `json:"enabled"`
 	// Confirmed is stored before PostgreSQL is told, so a slot that is further has been read by someone else.
 	Confirmed pglogrepl.LSN `json:"confirmed"`
-	// Owner is where this state was kept when the slot became its own, and inherited says that it has been copied from there.
+	// Owner is where this state was stored when it made the slot. inherited says that the state is a copy from there.
 	Owner     lease.Place `json:"owner,omitzero"`
 	inherited bool
 }
@@ -47,7 +47,7 @@ type source struct {
 	TargetSchema string `json:"target_schema"`
 	TargetTable  string `json:"target_table"`
 	SCD2         bool   `json:"scd2,omitempty"`
-	// Copy names the copy that the target must have, and Copied says that it has had it.
+	// Copy identifies the initial copy that the target must have. Copied says that this copy has been committed.
 	Copy   string `json:"copy"`
 	Copied bool   `json:"copied"`
 	// Stopped is why it needs a resync.
@@ -137,7 +137,7 @@ func (s *Service) stateOf(name string) func() groupState {
 	return func() groupState { return s.current().Groups[name] }
 }
 
-// stopSources is for a group whose log has a gap.
+// stopSources marks all of a group's sources as needing a resync, after a gap in its log.
 func (s *Service) stopSources(group, reason string) error {
 	return s.update(func(st *state) {
 		for i, source := range st.Sources {

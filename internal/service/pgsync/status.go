@@ -40,7 +40,7 @@ type Status struct {
 	source    source
 	connected bool
 	progress  progress
-	trouble   trouble
+	retry     retryState
 }
 
 // progress is what was last seen of a source's record.
@@ -100,15 +100,15 @@ func (s *Service) statusOf(source source) Status {
 	stored := s.current().Groups[source.Group]
 	switch g := s.active(source.Group); {
 	case source.Stopped != "":
-		st.trouble.err = stopf("%s; once that is settled, call sync.resync_table", source.Stopped)
+		st.retry.err = stopf("%s; once that is settled, call sync.resync_table", source.Stopped)
 	case g == nil && !stored.Enabled:
 		st.State = disabled
 	case stored.inherited:
-		st.trouble.err = stored.errInherited(source.Group)
+		st.retry.err = stored.errInherited(source.Group)
 	case g != nil:
 		g.observe(&st)
 	}
-	if st.trouble.err != nil {
+	if st.retry.err != nil {
 		st.State = errored
 	}
 	return st
@@ -117,7 +117,7 @@ func (s *Service) statusOf(source source) Status {
 func (g *group) observe(st *Status) {
 	g.status.Lock()
 	defer g.status.Unlock()
-	if st.trouble = g.trouble; g.run == nil {
+	if st.retry = g.retry; g.run == nil {
 		return
 	}
 	f := g.run.followers[st.Label]
@@ -128,7 +128,7 @@ func (g *group) observe(st *Status) {
 	st.connected, st.Pending, st.LagBytes = true, f.feed.waiting().changes, int64(max(g.clock.logEnd(), received)-reached)
 	keepsUp := g.clock.behind(received) <= g.checkInterval()
 	f.set(func() {
-		st.trouble = f.trouble
+		st.retry = f.retry
 		if !f.checked {
 			st.Lag = max(st.Lag, lag)
 			return
@@ -186,7 +186,7 @@ func lsnOrNull(lsn pglogrepl.LSN) any {
 	return lsn.String()
 }
 
-func (t trouble) cells() []any {
+func (t retryState) cells() []any {
 	if t.err == nil {
 		return []any{nil, nil}
 	}
@@ -196,14 +196,14 @@ func (t trouble) cells() []any {
 func (s *Service) listGroups() (rows [][]any) {
 	st := s.current()
 	for _, name := range slices.Sorted(maps.Keys(st.Groups)) {
-		stored, server, t := st.Groups[name], make([]any, 3), trouble{}
+		stored, server, t := st.Groups[name], make([]any, 3), retryState{}
 		if config, err := s.configOf(stored); err == nil { // The group's error says why not.
 			c := config.ConnConfig
 			server = []any{hostOf(c), cmp.Or(c.Database, c.User), c.User}
 		}
 		if g := s.active(name); g != nil {
 			g.status.Lock()
-			t = g.trouble
+			t = g.retry
 			g.status.Unlock()
 		} else if stored.inherited {
 			t.err = stored.errInherited(name)
@@ -234,7 +234,7 @@ func (s *Service) listStatus() [][]any {
 		if st.connected {
 			lag[1], lag[2] = st.LagBytes, st.Pending
 		}
-		return slices.Concat([]any{st.State}, lag, []any{st.Rows, lsnOrNull(st.progress.lsn), instantOrNull(st.progress.committed)}, st.trouble.cells(),
+		return slices.Concat([]any{st.State}, lag, []any{st.Rows, lsnOrNull(st.progress.lsn), instantOrNull(st.progress.committed)}, st.retry.cells(),
 			[]any{s.warningOf(st.source)})
 	})
 }

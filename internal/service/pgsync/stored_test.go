@@ -107,7 +107,7 @@ func TestALaterRecordIsNeitherFollowedNorReplaced(t *testing.T) {
 	const refusal = "version 2, from a newer flightlake"
 	ctx := t.Context()
 	tx := withTarget(ctx, t, "flightlake.sync.v2.us/public.orders")
-	_, err := standing(ctx, tx, orders)
+	_, err := loadRecord(ctx, tx, orders)
 	require.ErrorContains(t, err, refusal)
 	require.False(t, errors.As(stopIfInvalid(err), new(stop)), "after an upgrade, the source should go on without a resync")
 

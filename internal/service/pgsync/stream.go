@@ -22,7 +22,7 @@ type stream struct {
 	feeds atomic.Pointer[map[uint32]*feed]
 	// received says that each transaction which commits before it is in the feeds, or has been.
 	received atomic.Uint64
-	// asked tells of PostgreSQL's wish for a reply.
+	// asked is signalled when PostgreSQL requests a status reply.
 	asked signal
 
 	charset   *charset
@@ -45,13 +45,14 @@ func (s *stream) position() pglogrepl.LSN { return pglogrepl.LSN(s.received.Load
 
 func (s *stream) advance(to pglogrepl.LSN) { s.received.Store(uint64(max(to, s.position()))) }
 
-// patient lets data gather after a short read. PostgreSQL sends each change by itself, and waking for each costs both sides more than the change.
-type patient struct {
+// batchingReader pauses after a short read, so that more data can gather. PostgreSQL sends each change separately, and waking
+// for each one costs more than handling it.
+type batchingReader struct {
 	io.Reader
 	starved bool
 }
 
-func (p *patient) Read(into []byte) (int, error) {
+func (p *batchingReader) Read(into []byte) (int, error) {
 	if p.starved {
 		time.Sleep(time.Millisecond)
 	}
@@ -61,7 +62,7 @@ func (p *patient) Read(into []byte) (int, error) {
 }
 
 func bulkFrontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
-	return pgproto3.NewFrontend(bufio.NewReaderSize(&patient{Reader: r}, 256<<10), w)
+	return pgproto3.NewFrontend(bufio.NewReaderSize(&batchingReader{Reader: r}, 256<<10), w)
 }
 
 // nextData returns the next message of a COPY, which lasts until the next call. After the last it returns io.EOF.
@@ -82,7 +83,7 @@ func nextData(from *pgproto3.Frontend) ([]byte, error) {
 	}
 }
 
-// read ends only with an error.
+// read routes the slot's messages to the feeds. It returns only with an error.
 func (s *stream) read(ctx context.Context, from *pgproto3.Frontend) error {
 	s.relations, s.underway.touched = map[uint32]*pglogrepl.RelationMessage{}, map[*feed]bool{}
 	defer func() {
@@ -110,13 +111,13 @@ func (s *stream) read(ctx context.Context, from *pgproto3.Frontend) error {
 	}
 }
 
-// keepalive moves on past the log of other tables and databases.
+// keepalive handles a keepalive message, which advances the position past the log of other tables and databases.
 func (s *stream) keepalive(data []byte) error {
 	message, err := pglogrepl.ParsePrimaryKeepaliveMessage(data)
 	if err == nil && len(s.underway.message) == 0 {
 		s.advance(message.ServerWALEnd)
 		for _, f := range *s.feeds.Load() {
-			f.hush()
+			f.markQuiet()
 		}
 	}
 	if message.ReplyRequested {
@@ -214,7 +215,7 @@ func (s *stream) commit(ctx context.Context, end pglogrepl.LSN) (err error) {
 
 // safe returns the position before which the lake has every change.
 func (s *stream) safe() pglogrepl.LSN {
-	safe := s.position() // First, since a feed learns of a transaction before the position passes it.
+	safe := s.position() // Read before the feeds, which learn of a transaction before the position passes it.
 	for _, f := range *s.feeds.Load() {
 		if from := f.waiting().from; from != 0 {
 			safe = min(safe, from)
@@ -223,7 +224,8 @@ func (s *stream) safe() pglogrepl.LSN {
 	return safe
 }
 
-// statusMessage confirms nothing if flushed is zero, for which pglogrepl would send the received position.
+// statusMessage encodes a standby status update. If flushed is zero it confirms nothing, where pglogrepl would confirm
+// the received position.
 func statusMessage(received, flushed pglogrepl.LSN) ([]byte, error) {
 	const epoch = 946_684_800_000_000 // PostgreSQL counts microseconds from the year 2000.
 	data := []byte{pglogrepl.StandbyStatusUpdateByteID}

@@ -22,7 +22,7 @@ import (
 
 const (
 	sourceColumn, endColumn = "_source", "effective_end"
-	// The columns that steer a merge.
+	// The control columns of a merge.
 	operationColumn, instantColumn = "_sync_operation", "_sync_instant"
 )
 
@@ -53,15 +53,16 @@ func (s source) managed() []iceberg.NestedField {
 // apply returns the statement that merges a query into the source's rows.
 func (s source) apply(mode string, columns []column, query string, options ...string) string {
 	texts := func(names []string) string {
-		data, _ := json.Marshal(names) // Strings always can be.
+		data, _ := json.Marshal(names) // Encoding strings cannot fail.
 		return quote.Text(string(data))
 	}
 	options = append(options, "keys = "+texts(namesOf(keysOf(columns))), "columns = "+texts(append(namesOf(columns), sourceColumn)))
 	return fmt.Sprintf("APPLY %s AS %s INTO %s WHERE %s USING (%s) WITH (%s)", mode, s.kind(), s.targetSQL(), s.ownRows(), query, strings.Join(options, ", "))
 }
 
-// conform makes the target, or gives it the columns that it lacks. It never drops one, which may have other sources' values or old versions'.
-func conform(ctx context.Context, tx Tx, s source, columns []column) error {
+// ensureTarget creates the target, or adds the columns that it lacks. It never drops a column, which may hold values of
+// other sources or of old versions.
+func ensureTarget(ctx context.Context, tx Tx, s source, columns []column) error {
 	taken := append(types.FieldNames(s.managed()), operationColumn, instantColumn, scd.ChangeTypeColumn)
 	for _, c := range columns {
 		if quote.Match(c.Name, taken) >= 0 {
@@ -153,7 +154,7 @@ func definition(s source, columns []column, retention time.Duration) string {
 
 // missingProperties lists those that a table, which may be nil, lacks.
 func missingProperties(t *catalog.Table, columns []column, retention time.Duration) string {
-	keys, _ := json.Marshal(append(namesOf(keysOf(columns)), sourceColumn)) // Strings always can be.
+	keys, _ := json.Marshal(append(namesOf(keysOf(columns)), sourceColumn)) // Encoding strings cannot fail.
 	wanted := maps.Clone(targetProperties)
 	wanted[resolve.KeysProperty] = string(keys)
 	if t != nil { // A table that was there before keeps its history.

@@ -163,7 +163,7 @@ func (r record) checkPartitions(ctx context.Context, pg *server, t *relation) er
 	return err
 }
 
-// areEmpty takes a table that is locked or gone for one with rows.
+// areEmpty reports whether all the members have no rows. One that is locked or gone counts as having rows.
 func (pg *server) areEmpty(ctx context.Context, members []member) (empty bool, err error) {
 	var oids []uint32
 	for _, m := range members {
@@ -182,8 +182,8 @@ func (pg *server) areEmpty(ctx context.Context, members []member) (empty bool, e
 }
 
 // changedPartitions returns those that the stream has named for changes which are yet to be applied.
-func (r record) changedPartitions(parcels []*parcel) (changes []partitionChange) {
-	for _, p := range parcels {
+func (r record) changedPartitions(changeFiles []*changeFile) (changes []partitionChange) {
+	for _, p := range changeFiles {
 		for _, change := range p.partitions {
 			if change.commit >= r.LSN {
 				changes = append(changes, change)
@@ -218,7 +218,7 @@ func (pg *server) checkAttachedEarlier(ctx context.Context, changes []partitionC
 
 // checkStillAttached finds a partition that came, got rows and went again between two looks at the catalog.
 func (t *relation) checkStillAttached(changes []partitionChange) error {
-	if slices.ContainsFunc(changes, func(c partitionChange) bool { return !slices.Contains(t.kin, c.oid) }) {
+	if slices.ContainsFunc(changes, func(c partitionChange) bool { return !slices.Contains(t.relatives, c.oid) }) {
 		return needsCopy("a partition that had changes was dropped or detached")
 	}
 	return nil

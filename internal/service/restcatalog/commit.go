@@ -105,7 +105,7 @@ func (c *call) apply(ident catalog.Ident, change restwire.CommitTable) error {
 	}
 	c.Txn.Edit(ident, func(base *catalog.Table) ([]table.Update, error) {
 		added := addedBy(change.Updates)
-		// A client that is told of a conflict deletes its files, so a commit that comes twice must not meet itself as one.
+		// A client deletes its files after a conflict, so a commit that is sent twice must not conflict with itself.
 		if added != nil {
 			if known := base.Metadata.SnapshotByID(added.SnapshotID); known != nil && known.ManifestList == added.ManifestList {
 				return nil, nil
@@ -185,7 +185,7 @@ func (c *call) finishCreation(ident catalog.Ident, updates table.Updates) error 
 	return err
 }
 
-// checkChange refuses a version that SQL would not let the user make. Base is nil for a new table or view.
+// checkChange refuses a change that the user could not make through SQL. Base is nil for a new table or view.
 func (c *call) checkChange(base, next *catalog.Table, placedByUs bool) error {
 	if !placedByUs && (base == nil || base.Location() != next.Location()) {
 		if err := c.checkLocation(next); err != nil {

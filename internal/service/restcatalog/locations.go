@@ -35,7 +35,8 @@ func (c *call) permit(location, home string) error {
 	return nil
 }
 
-// checkLocation refuses a directory that is not the table's alone, since a purge or an orphan's removal would hit another.
+// checkLocation refuses a directory that overlaps another table's, whose files a purge or a removal of orphans would
+// delete.
 func (c *call) checkLocation(t *catalog.Table) error {
 	root, schemaDir := cleanup.Resolve(t.Location()), catalog.SchemaDirectory(c.Gate.Warehouse, t.Ident.Schema)
 	if err := c.permit(t.Location(), schemaDir); err != nil {
@@ -65,7 +66,8 @@ func (c *call) checkOverlap(t *catalog.Table) error {
 	return nil
 }
 
-// checkFiles refuses a version that adds a reference to a file out of bounds, at any depth.
+// checkFiles refuses a version that newly refers to a file outside the permitted locations, in its metadata or its
+// manifests.
 func (c *call) checkFiles(base, next *catalog.Table) error {
 	home, known := cleanup.Resolve(next.Location()), map[string]bool{}
 	for _, location := range namedFiles(base) {

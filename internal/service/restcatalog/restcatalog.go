@@ -47,7 +47,7 @@ type call struct {
 	claimed map[string]catalog.Ident
 }
 
-// committed, as a call's reply, stands for the table or view as it is after the commit.
+// committed is a placeholder reply. It is replaced by the table or view as it is after the commit.
 type committed catalog.Ident
 
 const (
@@ -142,7 +142,8 @@ func answer(w http.ResponseWriter, r *http.Request, kind string, handle func(*ca
 	return reply, err
 }
 
-// checkNesting goes before iceberg-go, which parses a nested type once more at each level.
+// checkNesting refuses JSON that nests too deeply. It must run before iceberg-go, which parses a nested type again at
+// each level.
 func checkNesting(body []byte) error {
 	const limit = 3*types.MaxDepth + 10 // A struct takes three levels, and a schema is itself a few deep.
 	depth, quoted := 0, false
@@ -190,7 +191,7 @@ func respond(w http.ResponseWriter, r *http.Request, reply any, err error) {
 	}
 }
 
-// refusal is an error for which the protocol has a type that no class implies.
+// refusal is an error with an explicit REST error type, for cases that no fault class maps to.
 type refusal restwire.Error
 
 func (r *refusal) Error() string { return r.Message }

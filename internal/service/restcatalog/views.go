@@ -62,7 +62,7 @@ func (c *call) commitView() (any, error) {
 
 func (c *call) reviseView(base *catalog.Table, request restwire.CommitView) (err error) {
 	defer func() {
-		if recover() != nil { // iceberg-go takes the content of an update for granted.
+		if recover() != nil { // iceberg-go panics on a malformed update.
 			err = fault.Invalid.Errorf("an update of the view lacks a field that it needs")
 		}
 	}()

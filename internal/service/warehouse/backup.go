@@ -19,7 +19,7 @@ import (
 	"github.com/flightlake/flightlake/scanplan"
 )
 
-// maxAttempts bounds the starts of a backup from which others keep taking files.
+// maxAttempts bounds how often a backup restarts because a file that it needs was deleted meanwhile.
 const maxAttempts = 10
 
 // Backup copies one state of the catalog, and every file that it needs, and checks each copy. The catalog
@@ -100,7 +100,7 @@ func (p Place) copyTables(ctx context.Context, catalogPath string, to *destinati
 		}
 	}
 	var mu sync.Mutex
-	// A copy that has begun ends although another fails, so that no upload arrives after the clean-up.
+	// Let a copy that has begun finish even if another fails, so that no upload arrives after the clean-up.
 	return len(entries), parallel.Within(ctx, copiesAtOnce, missing, func(_ context.Context, _ int, name string) error {
 		from := sources[name]
 		var sum checksum
@@ -146,8 +146,8 @@ func (p Place) sources(ctx context.Context, entries []*catalog.Table) (map[strin
 }
 
 func isSameFile(a, b string) bool {
-	a, errA := spelling(a)
-	b, errB := spelling(b)
+	a, errA := normalize(a)
+	b, errB := normalize(b)
 	return errA == nil && errB == nil && a == b
 }
 

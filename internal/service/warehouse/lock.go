@@ -30,7 +30,7 @@ func Protect(dir string) (release func()) {
 	return func() { _ = lock.Close() }
 }
 
-// asking keeps two askers from taking each other for a backup.
+// asking serializes IsProtected, so that one caller's test lock is not mistaken for a backup's.
 var asking sync.Mutex
 
 // IsProtected reports whether someone has called Protect, and not yet released it.

@@ -38,8 +38,8 @@ func join(dir string, names ...string) string {
 	return strings.TrimSuffix(dir, "/") + strings.TrimSuffix(path.Join("/", path.Join(names...)), "/")
 }
 
-// spelling returns the same name for each way to write a location. Unlike storage.Resolve, it follows no links.
-func spelling(location string) (string, error) {
+// normalize normalizes a location. Unlike storage.Resolve, it follows no links.
+func normalize(location string) (string, error) {
 	if storage.IsRemote(location) {
 		return storage.Resolve(location)
 	}
@@ -48,7 +48,7 @@ func spelling(location string) (string, error) {
 
 // nameInCopy returns the relative path, in a copy, of a file that the warehouse at home refers to.
 func nameInCopy(home, location string) (name string, outside bool, err error) {
-	if name, err = spelling(location); localio.Within(name, home) {
+	if name, err = normalize(location); localio.Within(name, home) {
 		return path.Clean("/" + strings.TrimPrefix(name, home))[1:], false, err
 	}
 	if storage.IsRemote(name) {

@@ -80,7 +80,7 @@ func (p Place) adopt(ctx context.Context, has func(name string) bool) (int, erro
 		return 0, err
 	}
 	for _, version := range versions {
-		path, _ := spelling(version)
+		path, _ := normalize(version)
 		delete(replaced, path)
 	}
 	_ = p.Store.RemoveAll(slices.DeleteFunc(slices.Collect(maps.Keys(replaced)), func(path string) bool { // At worst an orphan stays.

@@ -35,11 +35,12 @@ func (p Place) Restore(ctx context.Context, backup string) (tables int, err erro
 	if err != nil {
 		return 0, err
 	}
-	// That of a warehouse in an object store outlives it. Its sync groups would go on from later rows than the backup has.
+	// The local cluster directory can outlive a warehouse in an object store. Its sync groups would resume from later
+	// rows than the backup has.
 	if _, err := os.Stat(p.ClusterDir); err == nil {
 		return 0, fault.AlreadyExists.Errorf("%s is left from an earlier warehouse at %s; remove it, or restore to another place", p.ClusterDir, p.Dir)
 	}
-	// Under another name until its paths are ours, so that no server can start on half a warehouse.
+	// The catalog has a temporary name until its paths are rewritten, so that no server can start on half a warehouse.
 	partial := p
 	partial.Catalog += ".partial"
 	removeCatalog(partial.Catalog) // A restore that was killed may have left one.
@@ -79,7 +80,7 @@ func (r restoration) fill(ctx context.Context, p Place, to *destination) (int, e
 	if err != nil {
 		return 0, err
 	}
-	// A copy that has begun ends although another fails, so that no upload arrives after the clean-up.
+	// Let a copy that has begun finish even if another fails, so that no upload arrives after the clean-up.
 	if err := parallel.Within(ctx, copiesAtOnce, slices.Sorted(maps.Keys(sizes)), func(_ context.Context, _ int, name string) error {
 		return to.copy(ctx, join(r.backup, name), name, sizes[name], r.checker(ctx, name))
 	}); err != nil {

@@ -152,7 +152,7 @@ func (f Files) Bytes() (total int64) {
 	return total
 }
 
-// own returns those candidates that are in the area, and are no other spelling of a file to keep.
+// own returns the candidates that may be deleted: those in the area that are not another name for a file to keep.
 func (a *Area) own(candidates, keep Files) (Files, error) {
 	maps.DeleteFunc(candidates, func(location string, _ int64) bool { return keep.has(location) })
 	names, own := map[string]bool{}, Files{}

@@ -22,8 +22,8 @@ func Reach(ctx context.Context, planner *scanplan.Planner, t *catalog.Table, sna
 	return reach(ctx, planner, t, snapshots, nil)
 }
 
-// reach with files to keep, even none, looks for files to delete. It then does not follow the
-// manifests that are kept, nor mind those that are damaged or gone, so that a damaged snapshot can expire.
+// reach is Reach with a set of files to keep. If keep is not nil, the caller is looking for files to delete. Kept
+// manifests are then not read, and damaged or missing ones are ignored, so that a damaged snapshot can expire.
 func reach(ctx context.Context, planner *scanplan.Planner, t *catalog.Table, snapshots []table.Snapshot, keep Files) (Files, error) {
 	files, ids := Files{}, map[int64]bool{}
 	matters := func(err error) bool { return err != nil && (keep == nil || !errors.Is(err, fault.Damaged)) }
@@ -111,7 +111,8 @@ func (a *Area) Orphans(ctx context.Context, before time.Time) (old, recent Files
 	if err != nil {
 		return nil, nil, err
 	}
-	// Whoever wrote a listed file is still at work, or has ended and is in the state that is read next.
+	// The writer of a listed file is either still running, or has ended, in which case the state read next shows its
+	// commit.
 	lag := diskLag
 	if storage.IsRemote(a.root) || storage.IsRemote(catalog.DataPath(t)) || storage.IsRemote(catalog.MetadataPath(t)) {
 		lag = objectLag

@@ -51,8 +51,8 @@ func TrimMetadata(txn *commit.Txn, base, next *catalog.Table, warehouse string) 
 	return deleteSuperseded(txn, next, fallen)
 }
 
-// SeesSecondEntries reports whether a commit can tell, without loading every table, that the catalog has the same table
-// under another name, or the catalog cannot have that.
+// SeesSecondEntries reports whether it is cheap to rule out that the catalog has one table under two names. It is if a
+// commit can check that without loading every table, or if the catalog cannot have duplicates.
 func SeesSecondEntries(cat catalog.Catalog) bool {
 	return cat.Abilities().Atomic || cat.Abilities().ByDirectory
 }
@@ -135,8 +135,9 @@ func (a *Area) addMetadata(ctx context.Context, t *catalog.Table, files Files, l
 	return err
 }
 
-// deleteSuperseded takes earlier versions of a table. Claim loads every table, which is too slow for each commit. It is
-// enough that the files are in the table's own metadata directory, and that none is the current one of a second entry.
+// deleteSuperseded deletes old metadata files of a table. It skips Claim, which loads every table and is too slow for
+// each commit. It is enough that each file is in the table's own metadata directory, and is not current under another
+// name.
 func deleteSuperseded(txn *commit.Txn, t *catalog.Table, files Files) error {
 	maps.DeleteFunc(files, func(location string, _ int64) bool {
 		name := path.Base(location)

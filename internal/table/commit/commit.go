@@ -1,5 +1,30 @@
 package commit
 
+// Why a commit is correct
+//
+// Isolation. A transaction reads one state of the catalog, pinned at its start, plus its own steps. Files never change,
+// and the new ones are unreachable until the catalog points at them, so nobody sees part of a commit. The catalog's
+// compare-and-swap is the only commit point. Table locks merely save retries.
+//
+// Conflicts. The steps were computed from the pinned version, but are replayed on the latest one. validate allows
+// that only if what they relied on is the same in both:
+//
+//   - The table's identity, and as much of its definition as the steps depend on.
+//   - Each file that loses rows, with its deletes. Otherwise a delete could be lost, or a deleted row come back.
+//   - If serializable, the rows that the transaction's scans of the table could match. skew.go extends this to the
+//     tables that it only read.
+//
+// The swap succeeds only if the version that was validated is still the latest. If not, the loop in Commit validates
+// again. A compaction changes files but no rows, and compaction.go keeps it from failing a client's transaction.
+//
+// Unknown outcomes. If the catalog's reply is lost, landed looks for proof of the commit in the latest state. Finding
+// none does not prove failure, since the request may still arrive. So Commit does not retry, which could apply the steps
+// twice, and does not delete the new files, which the table may yet refer to. It returns fault.OutcomeUnknown.
+//
+// Deletion. A transaction deletes its own new files only when it is certain that they were not committed. Files that
+// a commit frees are deleted only after it is durable, and then wait for this process's readers: see Hold. A crash
+// in between leaves unused files, never missing ones, and the Journal lets a later process remove them.
+
 import (
 	"context"
 	"errors"
@@ -81,7 +106,8 @@ func (t *Txn) Commit(ctx context.Context) error {
 	return fault.Conflict.Errorf("other writers committed first %d times in a row: %s", maxAttempts, refusal.Error())
 }
 
-// mayHaveLanded also doubts a conflict that comes over a network, where a proxy may have sent the commit twice.
+// mayHaveLanded reports whether a commit may have happened despite an error. That includes a conflict from a remote
+// catalog, since a proxy may have sent the commit twice.
 func (t *Txn) mayHaveLanded(err error) bool {
 	return errors.Is(err, fault.OutcomeUnknown) || errors.Is(err, catalog.ErrStale) && !t.catalog.Abilities().Atomic
 }
@@ -198,10 +224,10 @@ func (t *Txn) rebaseSchemas(ctx context.Context, latest catalog.State, changes *
 	return nil
 }
 
-// finish does what had to wait for the commit. The client's leaving does not stop it.
+// finish runs the actions that wait for the commit. Cancelling the context does not stop it.
 func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 	ctx = context.WithoutCancel(ctx)
-	t.letGo() // What follows may wait for transactions that are queued for our locks.
+	t.releaseAll() // What follows may wait for transactions that are queued for our locks.
 	var errs []error
 	for _, ident := range t.Written() {
 		steps, kept := t.stepsOf(ident), 0

@@ -100,7 +100,7 @@ func (h *Hold) Release() {
 	h.relax()
 }
 
-// relax does what may have become possible now that the hold asks for less.
+// relax runs the deletions, and drops the journal's logs, that no longer have to wait for this hold.
 func (h *Hold) relax() {
 	c, delaying := h.committer, false
 	h.update(func() { delaying = h.delaying })

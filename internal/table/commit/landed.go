@@ -20,13 +20,13 @@ func (t *Txn) landed(ctx context.Context, changes catalog.Changes) bool {
 			return false
 		}
 		found, err := latest.Load(ctx, swap.Ident)
-		return err == nil && found != nil && shows(found, swap)
+		return err == nil && found != nil && provesSwap(found, swap)
 	})
 }
 
-// shows reports whether a version has what only a swap could have given it.
-func shows(found *catalog.Table, swap catalog.Swap) bool {
-	if swap.Origin != nil && swap.Origin.Reserved { // That the table exists proves nothing.
+// provesSwap reports whether a table's current version has something that only this swap could have given it.
+func provesSwap(found *catalog.Table, swap catalog.Swap) bool {
+	if swap.Origin != nil && swap.Origin.Reserved { // The table existed before the commit, so that proves nothing.
 		swap.Base = swap.Origin
 	}
 	switch {

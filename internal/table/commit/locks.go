@@ -63,7 +63,7 @@ func (t *Txn) lock(ctx context.Context, idents []catalog.Ident) error {
 	return nil
 }
 
-// awaitOtherServers waits for the commit's turn, if the catalog gives turns. That is held like a lock, under no table's name.
+// awaitOtherServers waits for the catalog's commit lock, if it has one. It is released together with the table locks.
 func (t *Txn) awaitOtherServers(ctx context.Context) {
 	if await := t.catalog.Abilities().AwaitTurn; await != nil {
 		t.held[catalog.Ident{}] = await(ctx, t.Written())

@@ -6,7 +6,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 )
 
-// log has a transaction's steps, indexed so that a statement costs no more for those before it.
+// log has a transaction's steps, indexed so that a statement's cost does not grow with the number of earlier ones.
 type log struct {
 	steps   []step
 	byIdent map[catalog.Ident][]step

@@ -55,7 +55,7 @@ type Change struct {
 	restoredFrom map[string]iceberg.ManifestFile
 }
 
-// on makes the change one for a new snapshot of a table's branch.
+// on gives the change a new snapshot id, and the store and branch of its target.
 func (c *Change) on(target *catalog.Table) *Change {
 	c.snapshotID, c.store, c.branch = newSnapshotID(), target.Store, target.Branch()
 	return c

@@ -43,8 +43,8 @@ func (t *Txn) loadLatest(ctx context.Context, ident catalog.Ident) (latest *cata
 	return latest, err == nil
 }
 
-// Explain returns "snapshot too old" in place of an error that names a file of a table which has, since the start,
-// been dropped or lost snapshots. Any other error, or nil, it returns as it is.
+// Explain turns an error into "snapshot too old" if it names a file of a table that has been dropped, or has lost
+// snapshots, since the transaction began. It returns any other error, or nil, unchanged.
 func (t *Txn) Explain(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, fault.Conflict) || errors.Is(err, fault.OutcomeUnknown) || ctx.Err() != nil {
 		return err

@@ -4,6 +4,7 @@
 // the pinned version. Committing replays them on the latest version instead, once validate has
 // shown that nothing they relied on differs between the two, and then swaps the catalog's pointers.
 // If another process swapped first, it starts over from the then latest version.
+// commit.go explains why that is correct.
 //
 // iceberg-go's own retry is not used: it accepts races that lose deletes and duplicate rows.
 package commit
@@ -71,7 +72,7 @@ type Txn struct {
 	reservations []reservation
 }
 
-// reservation was made when the log had a number of steps.
+// reservation is a table that the catalog created ahead of the commit, with the length of the log at that time.
 type reservation struct {
 	steps   int
 	release func()
@@ -99,7 +100,8 @@ type step struct {
 	moved, copied bool
 }
 
-// Edit derives updates from whichever version of a table it is replayed on, and so conflicts only if it says so.
+// Edit computes updates from whichever version of a table it is replayed on. It conflicts only if it returns a conflict
+// itself.
 type Edit func(*catalog.Table) ([]table.Update, error)
 
 // Begin starts a transaction for one statement. It first waits for its turn at the tables in exclusive, and keeps
@@ -227,7 +229,8 @@ func (t *Txn) load(ctx context.Context, state catalog.State, ident catalog.Ident
 // Pinned returns the catalog as of the start, without the transaction's steps.
 func (t *Txn) Pinned() catalog.State { return t.pinned }
 
-// Glance returns the catalog as the transaction sees it, for a look at tables whose files it will not read, and so need not hold.
+// Glance returns the catalog as the transaction sees it, for reading metadata only. Loading a table through it does not
+// protect the table's files from deletion.
 func (t *Txn) Glance() catalog.State { return glance{t} }
 
 type glance struct{ *Txn }
@@ -370,10 +373,10 @@ func (t *Txn) discardDraft(ident catalog.Ident) {
 // Rollback ends the transaction without a trace. After Commit it does nothing.
 func (t *Txn) Rollback() {
 	t.RollbackTo(0)
-	t.letGo()
+	t.releaseAll()
 }
 
-func (t *Txn) letGo() {
+func (t *Txn) releaseAll() {
 	for _, unlock := range t.held {
 		unlock()
 	}

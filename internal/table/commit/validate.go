@@ -78,15 +78,17 @@ func checkDefinition(pinned, latest *catalog.Table, steps []step) (problem strin
 		return "changed"
 	case has(func(s step) bool { return s.updates != nil }) && !sameIDs(pinned.Metadata, latest.Metadata),
 		latest.Metadata.Version() != pinned.Metadata.Version(),
-		latest.Schema.ID != pinned.Schema.ID && has(func(s step) bool { return s.updates != nil || s.change != nil && !s.change.outlives(pinned, latest) }):
+		latest.Schema.ID != pinned.Schema.ID && has(func(s step) bool {
+			return s.updates != nil || s.change != nil && !s.change.survivesAlter(pinned, latest)
+		}):
 		return "changed the definition of"
 	}
 	return ""
 }
 
-// outlives reports whether a change is an append that could as well have come before the change of
+// survivesAlter reports whether a change is an append that could as well have come before the change of
 // columns between two versions. That holds for ALTER TABLE, but not for a replacement of the table.
-func (c *Change) outlives(pinned, latest *catalog.Table) bool {
+func (c *Change) survivesAlter(pinned, latest *catalog.Table) bool {
 	before, after := pinned.On(c.branch).Head(), latest.On(c.branch).Head()
 	return !c.Fresh && len(c.Removed)+len(c.Marked) == 0 && before != nil && after != nil &&
 		table.IsAncestorOf(after.SnapshotID, before.SnapshotID, latest.Metadata.SnapshotByID)

@@ -44,7 +44,8 @@ func (t *Txn) Claimed(target *catalog.Table) map[string]bool {
 	return paths
 }
 
-// Yield has the commit fail with a conflict sooner than cause one for a transaction of this process that is still open.
+// Yield gives other open transactions of this process priority: if this commit would make one of them conflict, it
+// fails with a conflict itself.
 func (t *Txn) Yield() { t.yields = true }
 
 func (t *Txn) checkYielding(latest *catalog.Table, steps []step) error {

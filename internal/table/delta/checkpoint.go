@@ -104,7 +104,8 @@ func encodeCheckpoint(actions []action) (_ []byte, err error) {
 	return out.Bytes(), err
 }
 
-// wantsCheckpoint is false for a table that demands statistics in a form that is not written here.
+// wantsCheckpoint reports whether a checkpoint is due. It never is for a table that requires statistics in a form that
+// we do not write.
 func (s *Snapshot) wantsCheckpoint(version int64) bool {
 	m := s.Metadata
 	interval, err := strconv.ParseInt(m.Configuration["delta.checkpointInterval"], 10, 64)

@@ -18,10 +18,11 @@ import (
 )
 
 const (
-	// putAttempts can safely be more than one, as all attempts are at one name, and only one can make it.
+	// putAttempts bounds the tries to write a commit. Retrying is safe, since all tries create the same file and only
+	// one can succeed.
 	putAttempts = 3
-	// putPatience is how long a commit that has begun goes on after its statement was cancelled.
-	putPatience = time.Minute
+	// putTimeout is how long a commit that has begun goes on after its statement was cancelled.
+	putTimeout = time.Minute
 )
 
 // Change is a commit to be made.
@@ -108,10 +109,10 @@ func (c *Change) encode(id string) ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-// put stores a version unless there is one, and else returns that one's content. An answer can be lost,
-// and a retry can meet its own first attempt, so after any error the content tells whose the version is.
+// put creates a version's commit file. If another writer was first, it returns that writer's content. A reply can be
+// lost, and a retry can find its own first attempt, so after any error the content decides who wrote the version.
 func (t Table) put(ctx context.Context, version int64, ours []byte) (theirs []byte, err error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), putPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), putTimeout)
 	defer cancel()
 	location := t.inLog(commitName(version))
 	isLocal := !storage.IsRemote(location)
@@ -128,7 +129,7 @@ func (t Table) put(ctx context.Context, version int64, ours []byte) (theirs []by
 		case isLocal && !isOurs && (errors.Is(readErr, fs.ErrNotExist) || errors.Is(err, fs.ErrExist)):
 			return nil, err
 		}
-		if isLocal { // It is there, and may not outlast a loss of power.
+		if isLocal { // The file exists, but may not survive a power cut.
 			break
 		}
 	}

@@ -55,7 +55,8 @@ func (p Protocol) writerFeatures() []string {
 	return p.WriterFeatures
 }
 
-// with adds a feature of readers and writers, and spells out those that the old versions implied.
+// with returns the protocol plus a reader and writer feature. It also lists the features that the old protocol versions
+// implied.
 func (p Protocol) with(feature string) Protocol {
 	if slices.Contains(p.ReaderFeatures, feature) {
 		return p

@@ -151,7 +151,8 @@ func headID(t *catalog.Table) int64 {
 	return -1
 }
 
-// compareTotals is how a commit shows that was made on top of a manifest list that had been cut short.
+// compareTotals compares a snapshot's row count with its manifests'. A mismatch can reveal a commit that was made on
+// top of a truncated manifest list.
 func (c *checker) compareTotals(snapshot table.Snapshot, manifests []iceberg.ManifestFile) {
 	var rows int64
 	for _, manifest := range manifests {
