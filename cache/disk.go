@@ -228,7 +228,8 @@ func (f *File) fill(ctx context.Context, wanted []Range, write func(missing []Ra
 	size, err := write(missing)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.stats.Bytes -= Total(missing); err != nil {
+	d.stats.Bytes -= Total(missing)
+	if err != nil {
 		return err
 	}
 	if missing == nil {
@@ -273,7 +274,8 @@ func (f *File) Release() {
 	case d.copies[c.Key] != c || c.Ranges == nil:
 		d.drop(c)
 	default:
-		if d.idle.Add(c.Key, c); c.lastUsed.Sub(c.saved) > recordInterval {
+		d.idle.Add(c.Key, c)
+		if c.lastUsed.Sub(c.saved) > recordInterval {
 			d.unsaved[c] = true
 		}
 		d.trim(d.limits.MaxBytes)

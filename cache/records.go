@@ -44,7 +44,8 @@ func (d *Disk) restore() (err error) {
 			continue
 		}
 		c := &fileCopy{path: filepath.Join(d.dir, name), filling: make(chan struct{}, 1)}
-		if seen[name] = true; c.readRecord() && d.copies[c.Key] == nil {
+		seen[name] = true
+		if c.readRecord() && d.copies[c.Key] == nil {
 			found, d.copies[c.Key] = append(found, c), c
 			d.stats.Bytes += Total(c.Ranges)
 		} else {

@@ -208,7 +208,8 @@ func TestACopyThatFailsLeavesNothingInS3(t *testing.T) {
 					store.ServeHTTP(w, r)
 				}
 			})
-			if _, err = run(t.Context()); uploads.Load() < n {
+			_, err = run(t.Context())
+			if uploads.Load() < n {
 				require.NoError(t, err)
 				require.Greater(t, n, int64(8))
 				break

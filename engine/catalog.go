@@ -106,7 +106,8 @@ func (s *Session) Columns(ctx context.Context, table TableName) (columns []Colum
 		}
 		for i, field := range fields {
 			column := Column{schema.Field(i), types.Declared(field.Type), field.Doc, slices.Index(t.Schema.IdentifierFieldIDs, field.ID) + 1}
-			if column.Field.Nullable = !field.Required; t.View != nil {
+			column.Field.Nullable = !field.Required
+			if t.View != nil {
 				column.Type = declared[i].Type.Text
 			}
 			columns = append(columns, column)

@@ -46,7 +46,8 @@ func (e *Engine) startBackground() {
 		if c.catalogKind() == restCatalog { // Each renewal is a commit there.
 			config.Idle = pgsync.IsIdle
 		}
-		if e.lease = lease.Start(config); config.Idle != nil {
+		e.lease = lease.Start(config)
+		if config.Idle != nil {
 			recovering.Go(func() { e.watchForUpkeep(ctx) })
 		}
 		stopDuties = e.lease.Close

@@ -34,7 +34,8 @@ func (c *Config) key() (auth.Key, error) {
 			stored, err = os.ReadFile(path)
 		}
 	}
-	if key = strings.TrimSpace(string(stored)); err != nil {
+	key = strings.TrimSpace(string(stored))
+	if err != nil {
 		return "", fmt.Errorf("keep the server's key: %w; or set cluster_key", err)
 	} else if len(key) < auth.MinKeyBytes {
 		return "", fault.Invalid.Errorf("%s is too short to be a key; delete it for a new one, or set cluster_key", path)

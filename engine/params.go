@@ -92,7 +92,8 @@ func (c *call) bindAll(names []string, input array.RecordReader) (sets []duckdb.
 		for i := range batch.NumRows() {
 			row := batch.NewSlice(i, i+1)
 			values, err := c.conn.Values(c.ctx, row)
-			if row.Release(); err != nil {
+			row.Release()
+			if err != nil {
 				return nil, err
 			}
 			set := duckdb.Params{}

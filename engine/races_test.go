@@ -70,7 +70,8 @@ func TestRaces(t *testing.T) {
 			first.rows("DROP TABLE IF EXISTS t PURGE; CREATE TABLE t (id INT, v INT) WITH (" + race.properties + ") AS VALUES (1, 0), (2, 0)")
 			second.rows("BEGIN; " + race.second)
 			first.rows(race.first)
-			if err := second.Commit(t.Context()); race.accepted {
+			err := second.Commit(t.Context())
+			if race.accepted {
 				require.NoError(t, err)
 			} else {
 				require.ErrorIs(t, err, engine.ErrConflict)

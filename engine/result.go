@@ -47,7 +47,8 @@ type Rows struct {
 
 func newRows(reader array.RecordReader, running *call, result Result) *Rows {
 	rows := &Rows{reader: reader, call: running, result: result}
-	if rows.references.Store(1); running != nil {
+	rows.references.Store(1)
+	if running != nil {
 		rows.done = running.ctx.Done()
 		rows.resume = activity.AwaitClient(running.ctx)
 	}

@@ -177,7 +177,8 @@ func (c *call) savepoint(statement *syntax.Savepoint) error {
 		}
 		for i, made := range slices.Backward(t.savepoints) {
 			if strings.EqualFold(made.name, statement.Name) {
-				if t.savepoints = t.savepoints[:i]; statement.Action == syntax.Rollback {
+				t.savepoints = t.savepoints[:i]
+				if statement.Action == syntax.Rollback {
 					txn.RollbackTo(made.steps)
 					t.savepoints = append(t.savepoints, made)
 				}
@@ -193,7 +194,8 @@ func (s *Session) detach() *transaction {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := s.txn
-	if s.txn = nil; t != nil {
+	s.txn = nil
+	if t != nil {
 		t.ended = true
 	}
 	return t

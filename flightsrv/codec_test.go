@@ -27,7 +27,8 @@ func FuzzCodecAgreesWithProtobuf(f *testing.F) {
 		var want, got flight.FlightData
 		wantErr, err := proto.Unmarshal(data, &want), newCodec().Unmarshal(frames, &got)
 		require.Equal(t, wantErr == nil, err == nil)
-		if want.ProtoReflect().SetUnknown(nil); err == nil {
+		want.ProtoReflect().SetUnknown(nil)
+		if err == nil {
 			got.ProtoReflect().SetUnknown(nil)
 			require.True(t, proto.Equal(&want, &got))
 		}

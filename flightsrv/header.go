@@ -47,7 +47,8 @@ func checkSizes(message *flight.FlightData) (err error) {
 	h := &header{room: 2 * len(message.DataHeader)}
 	root := flatbuffers.Table{Bytes: message.DataHeader, Pos: flatbuffers.GetUOffsetT(message.DataHeader)}
 	h.metadata(root, messageMetadata)
-	switch content := child(root, messageHeader); ipc.MessageType(root.GetByteSlot(slot(messageKind), 0)) {
+	content := child(root, messageHeader)
+	switch ipc.MessageType(root.GetByteSlot(slot(messageKind), 0)) {
 	case ipc.MessageSchema:
 		h.metadata(content, schemaMetadata)
 		h.fields(content, schemaFields, 0)

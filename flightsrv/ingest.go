@@ -136,7 +136,8 @@ func headerOptions(ctx context.Context, ingest engine.Ingest) (map[string]string
 		}
 	}
 	target := options["target"]
-	if delete(options, "target"); len(options) == 0 {
+	delete(options, "target")
+	if len(options) == 0 {
 		return options, nil
 	}
 	current := sessionOf(ctx).CurrentSchema()

@@ -146,8 +146,9 @@ func (h *handler) DoGetTables(ctx context.Context, command flightsql.GetTables) 
 	if err != nil {
 		return nil, nil, err
 	}
+	current := sessionOf(ctx).CurrentSchema()
 	// Asked for a table by its name alone, ADBC takes the first. That should be the one SQL would find.
-	if current := sessionOf(ctx).CurrentSchema(); command.GetDBSchemaFilterPattern() == nil && command.GetTableNameFilterPattern() != nil {
+	if command.GetDBSchemaFilterPattern() == nil && command.GetTableNameFilterPattern() != nil {
 		rank := func(t engine.TableName) int {
 			return slices.Index([]bool{t.Temporary, t.Schema == current, true}, true)
 		}

@@ -45,8 +45,9 @@ func (h *handler) CreatePreparedStatement(ctx context.Context, request flightsql
 	}
 	handle := rand.Text()
 	session.prepared[handle] = p
+	result.Handle = []byte(handle)
 	// Told that a statement is an update, ADBC would not fetch its row of counts.
-	if result.Handle = []byte(handle); !calledBy(ctx, adbc) {
+	if !calledBy(ctx, adbc) {
 		result.IsUpdate = new(!s.last().IsQuery() && !s.last().IsCall())
 	}
 	return result, nil
@@ -63,7 +64,8 @@ func describeFor(ctx context.Context, s script) (columns, parameters *arrow.Sche
 	columns, err = s.last().Describe(ctx)
 	// It may yet bind, once its parameters have values or the script's earlier statements have run.
 	if errors.Is(err, engine.ErrInvalid) && len(s.last().Parameters()) > 0 || err != nil && len(s) > 1 {
-		if columns, err = nil, nil; calledBy(ctx, jdbc) { // It takes the real columns from the stream.
+		columns, err = nil, nil
+		if calledBy(ctx, jdbc) { // It takes the real columns from the stream.
 			columns = arrow.NewSchema([]arrow.Field{{Name: "unknown", Type: arrow.Null, Nullable: true}}, nil)
 		}
 	}

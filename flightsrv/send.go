@@ -86,7 +86,8 @@ func (h *handler) send(ctx context.Context, rows array.RecordReader, ended func(
 		// The query is freed first, because a client that has stalled may never take the error.
 		err := s.sendAll(more)
 		ended(err)
-		if rows.Release(); err != nil {
+		rows.Release()
+		if err != nil {
 			s.chunks <- flight.StreamChunk{Err: err}
 		}
 	}()
@@ -111,7 +112,8 @@ func (s *sender) sendAll(more bool) (err error) {
 			batch.Release()
 		}
 	}
-	if err = cmp.Or(err, s.rows.Err()); more { // Nobody takes the rest.
+	err = cmp.Or(err, s.rows.Err())
+	if more { // Nobody takes the rest.
 		s.rows.Next() // A cancelled query now tells why.
 		return cmp.Or(err, s.rows.Err(), context.Cause(s.ctx))
 	}
@@ -134,7 +136,8 @@ func (s *sender) send(part arrow.RecordBatch) error {
 	if sent {
 		return nil
 	}
-	if part.Release(); err == nil {
+	part.Release()
+	if err == nil {
 		s.rows.Next() // A cancelled query now tells why.
 		return cmp.Or(s.rows.Err(), context.Canceled)
 	}

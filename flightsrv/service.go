@@ -135,7 +135,8 @@ func (h *handler) GetSessionOptions(ctx context.Context, _ *flight.GetSessionOpt
 func (h *handler) SetSessionOptions(ctx context.Context, request *flight.SetSessionOptionsRequest) (*flight.SetSessionOptionsResult, error) {
 	for name, value := range request.GetSessionOptions() {
 		var err error
-		switch message := value.ProtoReflect(); {
+		message := value.ProtoReflect()
+		switch {
 		case name == "catalog":
 			err = checkCatalog(value.GetStringValue())
 		case value.GetOptionValue() == nil:

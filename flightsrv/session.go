@@ -95,12 +95,14 @@ func (s *sessions) enter(ctx context.Context, admit func(existing *session) erro
 	var key any
 	var login engine.Login
 	token, hasToken := tokenOf(ctx)
-	if key = token; !hasToken {
+	key = token
+	if !hasToken {
 		var err error
 		if login, err = s.authenticate(ctx, lastHeader(ctx, "authorization")); err != nil {
 			return nil, err
 		}
-		if key = (caller{connectionOf(ctx), login.Name, login.Role}); !tradesToken(ctx) {
+		key = (caller{connectionOf(ctx), login.Name, login.Role})
+		if !tradesToken(ctx) {
 			login.Expires = time.Time{} // Each call brings its own credentials, so the session can outlive the first of them.
 		}
 		if token, hasToken = cookieOf(ctx); hasToken {

@@ -148,7 +148,8 @@ func (f Flow) Run(ctx context.Context, session *engine.Session, options Options)
 	}
 	run := &load.Flow{Text: text, Parameters: options.Parameters, DryRun: options.DryRun, CheckOnly: options.CheckOnly, S3: options.S3}
 	rows, err := run.Run(ctx, client.Borrow(session))
-	if report.Notes = run.Notes; err != nil {
+	report.Notes = run.Notes
+	if err != nil {
 		return report, err
 	}
 	defer rows.Release()

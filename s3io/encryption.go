@@ -22,7 +22,8 @@ func newEncryption(properties map[string]string) (e encryption, err error) {
 	case "s3":
 		e.kind = "AES256"
 	case "kms", "dsse-kms":
-		if e.kind = map[string]string{"kms": "aws:kms", "dsse-kms": "aws:kms:dsse"}[kind]; key != "" {
+		e.kind = map[string]string{"kms": "aws:kms", "dsse-kms": "aws:kms:dsse"}[kind]
+		if key != "" {
 			e.kmsKey = &key
 		}
 	case "custom":

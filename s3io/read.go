@@ -127,7 +127,8 @@ func (d *download) request(ctx context.Context) (io.ReadCloser, error) {
 		return nil, errors.Join(ErrChanged, output.Body.Close())
 	}
 	first, last := int64(0), aws.ToInt64(output.ContentLength)-1
-	if d.size = last + 1; output.ContentRange != nil {
+	d.size = last + 1
+	if output.ContentRange != nil {
 		_, err = fmt.Sscanf(*output.ContentRange, "bytes %d-%d/%d", &first, &last, &d.size)
 	}
 	if d.end < 0 {

@@ -143,7 +143,8 @@ func (f *FS) With(properties map[string]string, renew func(context.Context) (map
 	maps.Copy(with.config.Properties, properties)
 	with.encryption, err = newEncryption(with.config.Properties)
 	with.client = s3.New(f.client.Options(), func(o *s3.Options) {
-		if o.Region = cmp.Or(lent.Get("region"), o.Region); properties["s3.endpoint"] != "" {
+		o.Region = cmp.Or(lent.Get("region"), o.Region)
+		if properties["s3.endpoint"] != "" {
 			o.BaseEndpoint = new(properties["s3.endpoint"])
 		}
 		keys := lent.Credentials()

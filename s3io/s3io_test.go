@@ -100,7 +100,8 @@ func TestAFailedOrCancelledUploadIsAborted(t *testing.T) {
 				store.ServeHTTP(w, r)
 				return
 			}
-			if _, _ = io.Copy(io.Discard, r.Body); cancels {
+			_, _ = io.Copy(io.Discard, r.Body)
+			if cancels {
 				cancel()
 			}
 			laketest.Refuse(w, http.StatusForbidden, "AccessDenied")

@@ -121,7 +121,8 @@ func (f *fixture) keeps(filter scanplan.Filter, want ...string) {
 	require.NoError(f.t, err)
 	var got []string
 	for _, file := range plan.Files {
-		for got = append(got, file.Path); len(file.Deletes) > 0; file.Deletes = file.Deletes[1:] {
+		got = append(got, file.Path)
+		for ; len(file.Deletes) > 0; file.Deletes = file.Deletes[1:] {
 			got[len(got)-1] = path.Join(got[len(got)-1], file.Deletes[0].Path)
 		}
 	}

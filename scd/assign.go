@@ -124,7 +124,8 @@ func (m *Merge) assignKeys() {
 	}
 	for _, name := range m.options.FilterColumns {
 		c := m.need("filter_columns", name)
-		if c.limits = true; c.role != key {
+		c.limits = true
+		if c.role != key {
 			m.failf("filter_columns: %q is not a key", c.Name)
 		}
 	}
@@ -158,7 +159,8 @@ func (m *Merge) assignTracking() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.MaxDelta)) {
 		c, delta := compared("max_delta", name), o.MaxDelta[name]
-		if c.MaxDelta = &delta; !mergerule.TakesDelta(types.Of(c.Type), delta) {
+		c.MaxDelta = &delta
+		if !mergerule.TakesDelta(types.Of(c.Type), delta) {
 			m.failf("max_delta: column %q must be a number, and its delta at least 0, not %v", c.Name, delta)
 		}
 	}

@@ -47,7 +47,8 @@ func (m *Merge) checkValues() (checks []string) {
 		check("effective_at", m.options.EffectiveAt, "TIMESTAMPTZ")
 	}
 	for _, c := range m.columns {
-		switch typeName := types.Of(c.Type).Text; {
+		typeName := types.Of(c.Type).Text
+		switch {
 		case c.NullReplacement != nil:
 			check("null_replacement", *c.NullReplacement, typeName)
 		case c.role == end && m.options.OpenEnd != "":

@@ -278,7 +278,8 @@ func TestMutatedArrowIsRefusedOrStoredReadably(t *testing.T) {
 			story += what
 		}
 		err := target.send(door, messages)
-		if outcomes[status.Code(err)]++; err != nil {
+		outcomes[status.Code(err)]++
+		if err != nil {
 			assert.Contains(t, arrowRefusals, status.Code(err), "%s%v", story, err)
 		} else if door == "ingest" {
 			assert.NoError(t, target.Err("SELECT COLUMNS(*)::VARCHAR FROM ingested"), story)

@@ -363,7 +363,8 @@ func (m *memoryCatalog) Swap(_ context.Context, entry engine.CatalogEntry) error
 	if tables == nil || tables[entry.Name].To != entry.From {
 		return engine.ErrConflict
 	}
-	if tables[entry.Name] = entry; entry.To == "" {
+	tables[entry.Name] = entry
+	if entry.To == "" {
 		delete(tables, entry.Name)
 	}
 	return nil

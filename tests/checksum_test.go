@@ -361,7 +361,8 @@ func TestBackupAndRestoreCheckWhatTheyCopy(t *testing.T) {
 				require.NoError(t, os.WriteFile(path, content, 0o666))
 			}
 			dir := t.TempDir()
-			if err := copyTo(dir); content == nil && filepath.Base(path) == "catalog.db" {
+			err := copyTo(dir)
+			if content == nil && filepath.Base(path) == "catalog.db" {
 				require.ErrorIs(t, err, engine.ErrNotFound)
 			} else {
 				requireDataLoss(t, err, path, "%d bytes of %s", len(content), path)

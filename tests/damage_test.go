@@ -123,10 +123,12 @@ func (l *damagedLake) run(statement, victim string, length int, warm bool) (o da
 		if warm {
 			l.rows(s, damageRead)
 		}
-		if require.NoError(l.t, os.Remove(victim)); length >= 0 {
+		require.NoError(l.t, os.Remove(victim))
+		if length >= 0 {
 			require.NoError(l.t, os.WriteFile(victim, whole[:min(length, len(whole))], 0o666))
 		}
-		if o.answer, o.err = laketest.Lines(s.Query(l.t.Context(), statement)); !strings.HasPrefix(statement, "SELECT") {
+		o.answer, o.err = laketest.Lines(s.Query(l.t.Context(), statement))
+		if !strings.HasPrefix(statement, "SELECT") {
 			o.answer = nil // It has the id of a new snapshot.
 		}
 		after := laketest.Files(l.t, l.dir, "")
@@ -146,7 +148,8 @@ func damageLengths(t *testing.T, path string) []int {
 	require.NoError(t, err)
 	data = bytes.TrimRight(data, "\n")
 	lengths := []int{-1, 0, 3, len(data) / 2, len(data) - 9, len(data) - 1}
-	if marker := data[len(data)-16:]; strings.HasSuffix(path, ".avro") {
+	marker := data[len(data)-16:]
+	if strings.HasSuffix(path, ".avro") {
 		for end := bytes.Index(data, marker) + 16; end < len(data); end += bytes.Index(data[end:], marker) + 16 {
 			lengths = append(lengths, end)
 		}
@@ -180,7 +183,8 @@ func TestADamagedFileIsNamedAndCostsNothingElse(t *testing.T) {
 						}
 						want, warm := expect(statement), !always && random.IntN(4) == 0
 						got, story := l.run(statement, victim, length, warm), fmt.Sprintf("%s, with the %s cut to %d, warm: %t", statement, kind, length, warm)
-						if runs++; got.err == nil {
+						runs++
+						if got.err == nil {
 							assert.Equal(t, want.answer, got.answer, story)
 							assert.Equal(t, want.table, got.table, story)
 							assert.Subset(t, want.gone, got.gone, story)

@@ -50,12 +50,14 @@ func TestDiskErrorLeavesTheOldLakeOrTheNew(t *testing.T) {
 						when := fmt.Sprintf("%s, failing %v (lasting: %t), said: %v", statement, first, lasting, err)
 						state = s.state()
 						require.Contains(t, allowedAfter(asEngineError(err), old, changed), state, when)
-						if runs++; calls < at {
+						runs++
+						if calls < at {
 							require.NoError(t, err)
 							cuts = append(cuts, s.cut(when, changed)[0])
 							break
 						}
-						if failed[first.Name]++; first.Name == "sync" && !lasting {
+						failed[first.Name]++
+						if first.Name == "sync" && !lasting {
 							cuts = append(cuts, s.cut(when, allowedAfter(asEngineError(err), old, changed)...)...)
 						}
 					}

@@ -72,7 +72,8 @@ func TestAFullDiskFailsTheStatementAndNothingElse(t *testing.T) {
 							_ = client.Err("ROLLBACK") // A COMMIT that fails has ended the transaction already.
 						}
 						during := client.Rows(exhaustionState)
-						if empty(); err == nil {
+						empty()
+						if err == nil {
 							require.Equal(t, during, client.Rows(exhaustionState), statement)
 							break
 						}

@@ -71,7 +71,8 @@ func (m memoryFiles) Read(_ context.Context, location string, offset, length int
 			return &fs.PathError{Op: "read", Path: location, Err: fs.ErrNotExist}
 		}
 		data := found.([]byte)
-		if size = int64(len(data)); length < 0 {
+		size = int64(len(data))
+		if length < 0 {
 			length = size
 		}
 		_, err := to.WriteAt(data[offset:offset+length], offset)
@@ -239,7 +240,8 @@ func (l *faultyLake) failEachCall(name string, retry bool, write func(*engine.Se
 				require.NoError(l.t, err, "%s, after %+v", name, plan)
 				require.Equal(l.t, changed, l.state(), "%s, after %+v", name, plan)
 			}
-			if l.runs++; calls < plan.at {
+			l.runs++
+			if calls < plan.at {
 				require.NoError(l.t, err)
 				break
 			}

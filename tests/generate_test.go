@@ -30,7 +30,8 @@ func init() {
 func below(t *rapid.T, label string, n int) int {
 	return rapid.Custom(func(t *rapid.T) (drawn int) {
 		for range bits.Len(uint(n)) + 3 {
-			if drawn *= 2; coin.Draw(t, "bit") {
+			drawn *= 2
+			if coin.Draw(t, "bit") {
 				drawn++
 			}
 		}
@@ -218,7 +219,8 @@ func (p pair) onBoth(t *rapid.T, statement string) {
 
 func (p pair) run(t *rapid.T, steps ...mirrored) {
 	for _, step := range steps {
-		if p.onLake(t, step.lake); step.oracle != "" {
+		p.onLake(t, step.lake)
+		if step.oracle != "" {
 			p.onOracle(t, step.oracle)
 		}
 	}

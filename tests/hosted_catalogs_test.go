@@ -153,7 +153,8 @@ func TestACatalogThatCannotStageATable(t *testing.T) {
 	for _, end := range []string{"ROLLBACK", "COMMIT"} {
 		c.rows(a, "BEGIN; CREATE TABLE shared AS SELECT 1 AS n")
 		c.rows(b, "INSERT INTO shared VALUES (2)")
-		if err := c.err(a, end); end == "COMMIT" {
+		err := c.err(a, end)
+		if end == "COMMIT" {
 			require.ErrorIs(t, err, engine.ErrConflict)
 		}
 		require.Equal(t, []string{"2"}, c.rows(a, "FROM shared"))

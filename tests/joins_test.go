@@ -76,9 +76,12 @@ func (m joinModel) expression(tables []string) (v modelValue) {
 	if len(tables) > 1 {
 		cut := 1 + m.IntN(len(tables)-1)
 		v = m.join(m.expression(tables[:cut]), m.expression(tables[cut:]))
-	} else if v = m.table(tables[0], tables[0]); m.IntN(5) == 0 {
-		more := m.table(tables[0]+"_more", tables[0])
-		v.text, v.op, v.rows = v.text+" & "+more.text, "&", append(v.rows, more.rows...)
+	} else {
+		v = m.table(tables[0], tables[0])
+		if m.IntN(5) == 0 {
+			more := m.table(tables[0]+"_more", tables[0])
+			v.text, v.op, v.rows = v.text+" & "+more.text, "&", append(v.rows, more.rows...)
+		}
 	}
 	for m.IntN(4) == 0 {
 		column, other := m.one(v.columns()...), m.one(v.columns()...)
@@ -143,8 +146,10 @@ func (m joinModel) join(left, right modelValue) modelValue {
 		found := false
 		for i, r := range right.rows {
 			both := maps.Clone(l)
-			if maps.Copy(both, r); matches(both) {
-				if found, used[i] = true, true; keepsRight {
+			maps.Copy(both, r)
+			if matches(both) {
+				found, used[i] = true, true
+				if keepsRight {
 					v.rows = append(v.rows, both)
 				}
 			}

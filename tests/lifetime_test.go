@@ -22,7 +22,8 @@ func (h *history) evolve(t *rapid.T) {
 func (r *randomTable) alter(t *rapid.T, fresh string) (steps []mirrored) {
 	columns := slices.Clone(r.columns)
 	i := below(t, "altered", len(columns))
-	switch c := &columns[i]; pick(t, "change", "add", "drop", "rename", "widen", "widen", "layout", "layout") {
+	c := &columns[i]
+	switch pick(t, "change", "add", "drop", "rename", "widen", "widen", "layout", "layout") {
 	case "add":
 		added, add := r.drawColumn(t, fresh), "ALTER TABLE t ADD COLUMN "+fresh+" "
 		columns, steps = append(columns, added), []mirrored{{add + added.lakeType(), add + added.typeName()}}

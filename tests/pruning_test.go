@@ -180,7 +180,8 @@ func (c *pruningCheck) checkConditions(t *testing.T, conditions []string) {
 			if i%3 == 2 {
 				assert.ElementsMatch(t, all, slices.Concat(got[i-2:i+1]...), "%s: the three outcomes do not add up: %s", disagreement, predicate)
 			}
-			if c.predicates++; len(want[i]) > 0 && len(want[i]) < len(all) {
+			c.predicates++
+			if len(want[i]) > 0 && len(want[i]) < len(all) {
 				c.selective++
 			}
 		}
@@ -222,8 +223,11 @@ func withParameters(query string) (_ string, args []any) {
 			args = append(args, n)
 		} else if x, err := strconv.ParseFloat(parts[1], 64); err == nil && parts[2] == "DOUBLE" {
 			args = append(args, x)
-		} else if args = append(args, parts[1]); parts[2] != "VARCHAR" {
-			name += "::" + parts[2]
+		} else {
+			args = append(args, parts[1])
+			if parts[2] != "VARCHAR" {
+				name += "::" + parts[2]
+			}
 		}
 		return name
 	})

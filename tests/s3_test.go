@@ -136,7 +136,8 @@ func TestColdQueriesFetchLittleAndAgreeWithWarmOnes(t *testing.T) {
 	b.config.FileCache = &cache.Limits{} // Every scan is larger than it.
 	b.restartCold()
 	for i, c := range cases {
-		if rows := b.Rows(c.sql); !strings.HasPrefix(c.sql, "EXPLAIN") {
+		rows := b.Rows(c.sql)
+		if !strings.HasPrefix(c.sql, "EXPLAIN") {
 			require.Equal(t, warm[i], rows, c.sql)
 		}
 		_, moved := b.store.Requests()

@@ -61,7 +61,8 @@ func TestSoakLeavesNothingBehind(t *testing.T) {
 	for start, logged := time.Now(), time.Now(); len(samples) < 2 || time.Since(start) < sized(0, 20*time.Minute); {
 		load.round()
 		now := load.usage(scratch)
-		if samples = append(samples, now); time.Since(logged) > time.Minute {
+		samples = append(samples, now)
+		if time.Since(logged) > time.Minute {
 			logged = time.Now()
 			t.Logf("round %d: %+v", len(samples), now)
 		}

@@ -268,7 +268,8 @@ func (r *transferRun) readAll(c *laketest.Client) ([]transfer, error) {
 		}
 		seen[bank].seen[account], totals[bank] = balance, totals[bank]+balance
 	}
-	if r.reads.Add(1); len(rows) != banks*len(balances{}) || totals != [banks]int64{} {
+	r.reads.Add(1)
+	if len(rows) != banks*len(balances{}) || totals != [banks]int64{} {
 		return nil, fmt.Errorf("a read found %d accounts, and the banks' totals %v", len(rows), totals)
 	}
 	return seen, nil

@@ -33,7 +33,8 @@ func icebergPlan(t *catalog.Table, rows Rows) (*plan, error) {
 		wanted = append(wanted, iceberg.RowID(), iceberg.LastUpdatedSequenceNumber())
 	}
 	for _, field := range wanted {
-		switch name := quote.Name(field.Name); {
+		name := quote.Name(field.Name)
+		switch {
 		case types.IsUnsupported(field) && field.Required:
 			return nil, fmt.Errorf("table %s: %w", t.Ident, types.Unsupported(field))
 		case types.IsUnsupported(field): // A file without the column reads as NULL, so nothing else may be in it.
@@ -91,7 +92,8 @@ func (p *plan) arrangeAs(t *catalog.Table) error {
 }
 
 func sortKey(field table.SortField, path types.Path) (key string, err error) {
-	if key = path.SQL(); !field.Transform.Equals(iceberg.IdentityTransform{}) {
+	key = path.SQL()
+	if !field.Transform.Equals(iceberg.IdentityTransform{}) {
 		key, err = transformSQL(field.Transform, path)
 	}
 	if field.Direction == table.SortDESC {

@@ -77,7 +77,8 @@ func TestSortedFilesAreCutAtTheTargetAndDoNotOverlap(t *testing.T) {
 	builder := array.NewInt64Builder(memory.DefaultAllocator)
 	var batches []arrow.RecordBatch
 	for i := range int64(rows) {
-		if builder.Append(i * 7919 % rows); builder.Len() == 50_000 {
+		builder.Append(i * 7919 % rows)
+		if builder.Len() == 50_000 {
 			batches = append(batches, array.NewRecordBatch(schema, []arrow.Array{builder.NewArray()}, 50_000))
 		}
 	}

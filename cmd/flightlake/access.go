@@ -72,7 +72,8 @@ func (a accessSettings) addGenerated(config *engine.Config) (announce func(io.Wr
 	if isNew {
 		hash, err = engine.HashPassword(password)
 	}
-	if config.Users = []engine.Account{a.admin(hash, "")}; config.ClusterKey != "" {
+	config.Users = []engine.Account{a.admin(hash, "")}
+	if config.ClusterKey != "" {
 		config.Users[0].Stamp = password
 	}
 	if !isNew {

@@ -53,7 +53,8 @@ func (c *configCommand) Run(std streams, command *kong.Context) error {
 		if err := node.Encode(value); err != nil {
 			return err
 		}
-		if node.LineComment = origin(command, flag); len(node.Content) > 0 {
+		node.LineComment = origin(command, flag)
+		if len(node.Content) > 0 {
 			key.LineComment, node.LineComment = node.LineComment, ""
 		}
 		document.Content = append(document.Content, key, node)

@@ -33,7 +33,8 @@ func loadDemo(ctx context.Context, lake *engine.Engine) error {
 				return err
 			}
 			_, err = session.Exec(ctx, fmt.Sprintf("CREATE TABLE tpch.%s %s AS FROM input()", table.Name, table.Layout), rows)
-			if rows.Release(); err != nil {
+			rows.Release()
+			if err != nil {
 				return err
 			}
 		}

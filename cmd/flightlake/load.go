@@ -123,7 +123,8 @@ func (c *loadCommand) summary(outcome load.Outcome, options map[string]string, t
 	}
 	dry, _ := strconv.ParseBool(options["dry_run"]) // The lake has checked it.
 	var text string
-	switch read := rows(outcome.RowsRead) + " from " + english.Plural(outcome.Files, "file", ""); {
+	read := rows(outcome.RowsRead) + " from " + english.Plural(outcome.Files, "file", "")
+	switch {
 	case options["idempotency_key"] != "" && outcome.RowsChanged == 0:
 		return "Nothing changed in " + table + ": the idempotency key was used before, or the files have nothing new."
 	case options["apply"] != "":
@@ -134,7 +135,8 @@ func (c *loadCommand) summary(outcome load.Outcome, options map[string]string, t
 	if dry {
 		verb = "A dry run, which wrote nothing: " + strings.ToLower(verb)
 	}
-	if text = verb + " " + text; outcome.Created {
+	text = verb + " " + text
+	if outcome.Created {
 		text += "\nColumns: " + render.Cut(strings.Join(outcome.Columns, ", "), 2000)
 	}
 	return text

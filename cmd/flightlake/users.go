@@ -80,7 +80,8 @@ func parseUser(node yaml.Node) (account engine.Account, err error) {
 func (u users) MarshalYAML() (any, error) {
 	entries := make([]userEntry, len(u.accounts))
 	for i, account := range u.accounts {
-		if entries[i] = (userEntry{Name: account.Name, Role: account.Role, Spark: account.Spark}); account.Hash != "" {
+		entries[i] = (userEntry{Name: account.Name, Role: account.Role, Spark: account.Spark})
+		if account.Hash != "" {
 			entries[i].Hash = hidden
 		}
 		if account.Schemas != nil {

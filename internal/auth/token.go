@@ -89,7 +89,8 @@ func (t *tokens) verify(ctx context.Context, text string) (login Login, err erro
 	if t.issuer.UserClaim == "email" && !allowsEmail(claims) {
 		return login, fault.Unidentified.Errorf("the token's email address is not verified")
 	}
-	if login.Expires = token.Expiry; t.issuer.RoleClaim != "" {
+	login.Expires = token.Expiry
+	if t.issuer.RoleClaim != "" {
 		login.Role = highestRole(claim(claims, t.issuer.RoleClaim))
 	}
 	return login, nil

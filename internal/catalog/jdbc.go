@@ -87,7 +87,8 @@ func (c *jdbc) SetSchemaProperties(ctx context.Context, schema string, set map[s
 		w.exec(`INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) VALUES ($1, $2, $3, $4)
 			ON CONFLICT (catalog_name, namespace, property_key) DO UPDATE SET property_value = $4`, schema, key, value)
 	}
-	if w.exec(insertSchema, schema); w.err != nil {
+	w.exec(insertSchema, schema)
+	if w.err != nil {
 		return w.err
 	}
 	return tx.Commit()

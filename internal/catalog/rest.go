@@ -82,7 +82,8 @@ func (r *rest) schemas(ctx context.Context) (names []string, err error) {
 				continue
 			}
 			path := "/namespaces?parent=" + r.Encode(namespace.Schema()) + "&"
-			if names = append(names, namespace.Schema()); nested && len(path) > len(paths[0]) {
+			names = append(names, namespace.Schema())
+			if nested && len(path) > len(paths[0]) {
 				paths = append(paths, path)
 			}
 		}

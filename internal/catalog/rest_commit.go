@@ -165,7 +165,8 @@ func withExactIDs(swap Swap) table.Updates {
 	builder, err := table.MetadataBuilderFromBase(swap.Origin.Metadata, "")
 	var last table.Updates // No other update depends on these, so the final values are enough.
 	for i := 0; i < len(updates) && err == nil; i++ {
-		switch err = updates[i].Apply(builder); updates[i].Action() {
+		err = updates[i].Apply(builder)
+		switch updates[i].Action() {
 		case table.UpdateSetCurrentSchema:
 			updates[i] = table.NewSetCurrentSchemaUpdate(builder.CurrentSchema().ID)
 		case table.UpdateSetDefaultSpec:

@@ -43,7 +43,8 @@ func (r *rest) place(ctx context.Context, ident Ident, draft table.Metadata) (Pl
 	staged, err := r.create(ctx, ident.Schema, request)
 	switch {
 	case refusedFor(err, aboutStaging) && len(draft.Snapshots()) == 0: // Only a commit that creates can bring snapshots along.
-		if request.Staged = false; draft.Location() != Unplaced {
+		request.Staged = false
+		if draft.Location() != Unplaced {
 			request.Location = draft.Location()
 		}
 		return r.reserve(ctx, ident, request)

@@ -67,7 +67,8 @@ func (r *rest) commitReserved(ctx context.Context, swap Swap) (err error) {
 	if held == nil || held.empty.UUID() != swap.Origin.UUID() {
 		return fault.Conflict.Errorf("the new table %s was renamed or changed before its commit, and this catalog cannot stage a table", swap.Ident)
 	}
-	if swap.Base = held.empty; len(swap.Updates) > 0 {
+	swap.Base = held.empty
+	if len(swap.Updates) > 0 {
 		err = r.change(ctx, http.MethodPost, r.path(swap.Ident, "table"), commitOf(swap))
 	}
 	if errors.Is(err, fault.OutcomeUnknown) {

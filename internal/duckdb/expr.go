@@ -89,7 +89,8 @@ func readExpr(c *calls, call C.call_h, handle C.expression_h) *Expr {
 		c.check(C.duckdb_v2_expression_function_get_name(handle, &name, c.slot()))
 		expr.Function = goString(name)
 	}
-	if c.check(C.duckdb_v2_expression_get_child_count(handle, &count, c.slot())); count > maxOperands {
+	c.check(C.duckdb_v2_expression_get_child_count(handle, &count, c.slot()))
+	if count > maxOperands {
 		return &Expr{Kind: unread, Type: expr.Type}
 	}
 	for i := range count {
@@ -103,7 +104,8 @@ func readExpr(c *calls, call C.call_h, handle C.expression_h) *Expr {
 
 func readValue(c *calls, value C.value_h, kind types.Kind) any {
 	var null, truth C.bool
-	if c.check(C.duckdb_v2_value_is_null(value, &null, c.slot())); null {
+	c.check(C.duckdb_v2_value_is_null(value, &null, c.slot()))
+	if null {
 		return nil
 	}
 	var text C.str

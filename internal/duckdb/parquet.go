@@ -28,7 +28,8 @@ func ReadParquet(paths []string) string {
 		for i, path := range paths {
 			quoted[i] = quote.Text(path)
 		}
-		if list = strings.Join(quoted, ", "); len(paths) != 1 {
+		list = strings.Join(quoted, ", ")
+		if len(paths) != 1 {
 			list = "[" + list + "]"
 		}
 	}

@@ -56,7 +56,8 @@ func flightlakeProbeBind(call, result C.call_h, context C.context_h, slot *C.err
 		}
 		for _, column := range probe.columns {
 			t, kept := probe.conn.db.types.parse(c, factory, column.Type)
-			if c.check(C.duckdb_v2_table_function_bind_add_result_column(result, c.str(column.Name), t, c.slot())); !kept {
+			c.check(C.duckdb_v2_table_function_bind_add_result_column(result, c.str(column.Name), t, c.slot()))
+			if !kept {
 				C.duckdb_v2_logical_type_destroy(&t)
 			}
 		}

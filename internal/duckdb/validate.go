@@ -99,7 +99,8 @@ func checkRanges(column arrow.Array) error {
 	perDay := func(unit arrow.TimeUnit) int64 { return int64(day / unit.Multiplier()) }
 	switch t := column.DataType().(type) {
 	case *arrow.TimestampType:
-		if limit := math.MaxInt64 / max(int64(t.Unit.Multiplier()/time.Microsecond), 1); t.Unit < arrow.Microsecond {
+		if t.Unit < arrow.Microsecond {
+			limit := math.MaxInt64 / max(int64(t.Unit.Multiplier()/time.Microsecond), 1)
 			return within[int64](column, -limit+1, limit-1)
 		}
 	case *arrow.Time32Type:
@@ -128,7 +129,8 @@ func checkRanges(column arrow.Array) error {
 	for _, data := range column.Data().Children() {
 		child := array.MakeFromData(data)
 		err := checkRanges(child)
-		if child.Release(); err != nil {
+		child.Release()
+		if err != nil {
 			return err
 		}
 	}

@@ -127,7 +127,8 @@ func (s *AddressServer) answer(r *http.Request, header http.Header) (int, object
 		return refusal(http.StatusBadRequest, "INVALID_ARGUMENT", key+" is not valid.", errorInfo("API_KEY_INVALID", object{}))
 	case s.failures > 0:
 		s.failures--
-		if header.Set("Retry-After", "0"); s.code == http.StatusTooManyRequests {
+		header.Set("Retry-After", "0")
+		if s.code == http.StatusTooManyRequests {
 			return overQuota("RequestsPerMinutePerProject")
 		}
 		return refusal(s.code, "UNAVAILABLE", "The service is unavailable.")

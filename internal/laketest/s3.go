@@ -54,7 +54,8 @@ func StartS3(t testing.TB, delay time.Duration) *S3 {
 		interfere := s.interfere
 		s.mu.Unlock()
 		time.Sleep(delay)
-		if w = (counting{w, s, request}); interfere != nil {
+		w = (counting{w, s, request})
+		if interfere != nil {
 			interfere(w, r, store)
 		} else {
 			store.ServeHTTP(w, r)

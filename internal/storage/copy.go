@@ -111,7 +111,8 @@ func (c *Copy) download(ctx context.Context, ranges []Range, to io.WriterAt) (in
 	var found atomic.Int64
 	err := parallel.Within(ctx, parallel.Requests, ranges, func(ctx context.Context, _ int, r Range) error {
 		size, err := c.read(ctx, r, to)
-		if found.Store(size); err == nil && c.size > 0 && size != c.size {
+		found.Store(size)
+		if err == nil && c.size > 0 && size != c.size {
 			err = fault.Damaged.Errorf("%s has %d bytes, but its manifest says %d", c.location, size, c.size)
 		}
 		return err

@@ -61,7 +61,8 @@ func (s *server) ask(queries ...string) (took time.Duration, a answer) {
 		for i, query := range queries {
 			rows, err := s.Query(s.b.Context(), query)
 			require.NoError(s.b, err)
-			for schemas[i] = rows.Schema(); rows.Next(); results[i] = append(results[i], rows.RecordBatch()) {
+			schemas[i] = rows.Schema()
+			for ; rows.Next(); results[i] = append(results[i], rows.RecordBatch()) {
 				rows.RecordBatch().Retain()
 			}
 			require.NoError(s.b, rows.Err())

@@ -37,7 +37,8 @@ func grow(b *testing.B, usual int, steps ...step) {
 		s := serve(b)
 		for _, step := range steps {
 			process, before := s.Process, s.CPU()
-			if step.run(s, n); s.Process != process {
+			step.run(s, n)
+			if s.Process != process {
 				before = 0
 			}
 			times[i], peaks[i] = append(times[i], s.CPU()-before), max(peaks[i], s.MiB("VmHWM"))

@@ -46,7 +46,8 @@ func (s *server) mix(clients int, duration time.Duration) float64 {
 				if err := client.Err(sql); err != nil {
 					return fmt.Errorf("%s: %w", sql, err)
 				}
-				if done.Add(1); appends {
+				done.Add(1)
+				if appends {
 					appended.Add(10)
 				}
 			}

@@ -86,7 +86,8 @@ func BenchmarkMillionFiles(b *testing.B) {
 					latest, err := txn.Load(b.Context(), t.Ident)
 					require.NoError(b, err)
 					change := commit.Change{Added: []iceberg.DataFile{describeFile(b, t.Metadata.PartitionSpec(), t.Metadata.Location(), next)}}
-					if next++; replaces {
+					next++
+					if replaces {
 						change.Removed = find(warm, latest, 1, 7)[:1]
 					}
 					txn.Apply(latest, change)

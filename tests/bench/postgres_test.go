@@ -45,7 +45,8 @@ func (pg *postgres) run(program string, arguments ...string) string {
 	path, err := filepath.EvalSymlinks(laketest.Tools("servers", "bin", program)) // The user nobody may not reach the link.
 	require.NoError(pg.b, err)
 	command := exec.Command(path, arguments...)
-	if command.Dir = pg.dir; os.Geteuid() == 0 { // PostgreSQL refuses to run as root.
+	command.Dir = pg.dir
+	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root.
 		const nobody = 65534
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}

@@ -36,7 +36,8 @@ func publish(b *testing.B, results []result) {
 	}
 	sameWork := func(row string) bool { return cellsOf(row)[0] == results[0].work }
 	at := slices.IndexFunc(rows, sameWork)
-	if rows = slices.DeleteFunc(rows, sameWork); at < 0 {
+	rows = slices.DeleteFunc(rows, sameWork)
+	if at < 0 {
 		at = len(rows)
 	}
 	rows = slices.Insert(rows, at, fresh...)

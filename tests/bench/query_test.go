@@ -57,7 +57,8 @@ func raceTPCH(b *testing.B, scale, rounds, slowRounds int, warm bool) {
 		s.reading(spark, tables...).asking(target{timesFaster: 5}, slowRounds, "query", always(queries)),
 	}
 	for i := range all {
-		if all[i].cold = !warm; !warm && all[i].name == spark {
+		all[i].cold = !warm
+		if !warm && all[i].name == spark {
 			all[i].name = firstInSpark
 		}
 	}

@@ -78,7 +78,8 @@ func race(b *testing.B, work string, rounds int, ours contender, others ...conte
 			theirTime, got := other.turn(round)
 			ourTurn()
 			want.require(b, got, "%s: %s", work, other.name)
-			if r := &results[i]; round > 0 {
+			r := &results[i]
+			if round > 0 {
 				*r = result{work, other.name, append(r.ours, ourTime.Seconds()), append(r.theirs, theirTime.Seconds()), other.target}
 			}
 		}

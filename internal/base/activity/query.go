@@ -111,7 +111,8 @@ func (q *Query) Enter(phase string) (back func()) {
 func (q *Query) Stats() (stats Stats) {
 	q.Update(func(s *Stats) {
 		q.account()
-		if stats = *s; q.gauge != nil {
+		stats = *s
+		if q.gauge != nil {
 			stats.Progress = q.gauge()
 		}
 	})
@@ -121,7 +122,8 @@ func (q *Query) Stats() (stats Stats) {
 func (q *Query) account() {
 	s, now := &q.stats, time.Now()
 	spent := now.Sub(q.since)
-	switch q.since = now; s.State {
+	q.since = now
+	switch s.State {
 	case Queued:
 		s.Queued += spent
 	case Planning:

@@ -24,7 +24,8 @@ type Registry struct {
 func (r *Registry) Start(stats Stats, cancel context.CancelCauseFunc) *Query {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lastID++; r.running == nil {
+	r.lastID++
+	if r.running == nil {
 		r.running = map[int64]*Query{}
 	}
 	stats.ID, stats.State, stats.Started = r.lastID, Queued, time.Now()
@@ -35,7 +36,8 @@ func (r *Registry) Start(stats Stats, cancel context.CancelCauseFunc) *Query {
 // End moves a statement into the history.
 func (r *Registry) End(q *Query, err error) Stats {
 	stats := q.Stats()
-	switch stats.Err = err; {
+	stats.Err = err
+	switch {
 	case err == nil:
 		stats.State = Finished
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):

@@ -62,7 +62,8 @@ func ShowProgress(ctx context.Context, on io.Writer, ask func(context.Context) (
 }
 
 func bar(fraction float64, frame int) string {
-	if spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"); fraction <= 0 {
+	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+	if fraction <= 0 {
 		return string(spinner[frame%len(spinner)])
 	}
 	filled := int(min(fraction, 1) * barWidth)

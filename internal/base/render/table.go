@@ -130,7 +130,8 @@ func Fit(to io.Writer, rows array.RecordReader, width, maxRows int) (caption str
 		return "", err
 	}
 	shown, lines := len(first)+len(last), heading(schema)
-	if caption = humanize.Comma(total) + " rows"; total == 1 {
+	caption = humanize.Comma(total) + " rows"
+	if total == 1 {
 		caption = "1 row"
 	}
 	if int64(shown) < total {

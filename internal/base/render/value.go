@@ -79,7 +79,8 @@ func clockText(d time.Duration) string {
 func intervalText(v arrow.MonthDayNanoInterval) string {
 	var parts []string
 	for i, count := range []int32{v.Months / 12, v.Months % 12, v.Days} {
-		if unit := []string{"year", "month", "day"}[i]; count == 1 || count == -1 {
+		unit := []string{"year", "month", "day"}[i]
+		if count == 1 || count == -1 {
 			parts = append(parts, fmt.Sprint(count, " ", unit))
 		} else if count != 0 {
 			parts = append(parts, fmt.Sprint(count, " ", unit, "s"))

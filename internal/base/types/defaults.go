@@ -128,7 +128,8 @@ func Default(value any, t iceberg.Type) (string, error) {
 	case map[string]any:
 		if fields := structFields(t); fields != nil {
 			return structDefault(v, fields, t)
-		} else if parts := Children(t); Of(t).Kind == Map {
+		} else if Of(t).Kind == Map {
+			parts := Children(t)
 			keys, keysErr := listDefault(v["keys"], parts[0].Type)
 			values, valuesErr := listDefault(v["values"], parts[1].Type)
 			return Cast("map("+keys+", "+values+")", Of(t)), cmp.Or(keysErr, valuesErr)

@@ -295,7 +295,8 @@ func fill(t *hms.Table, entry catalog.Entry) *hms.Table {
 	}
 	// The metastore moves or deletes the files of a table that is not external.
 	t.TableType, t.Parameters = external, parametersFor(entry, t.Parameters)
-	if t.Parameters["EXTERNAL"] = "TRUE"; entry.View != nil {
+	t.Parameters["EXTERNAL"] = "TRUE"
+	if entry.View != nil {
 		delete(t.Parameters, "EXTERNAL")
 		t.TableType, t.ViewOriginalText = "VIRTUAL_VIEW", entry.View.CurrentVersion().Representations[0].Sql
 		t.ViewExpandedText = t.ViewOriginalText

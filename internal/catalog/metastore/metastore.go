@@ -49,7 +49,8 @@ func locationOf(name, stored string, parameters map[string]string) (string, erro
 func parametersFor(entry catalog.Entry, earlier map[string]string) map[string]string {
 	parameters := map[string]string{}
 	maps.Copy(parameters, earlier)
-	if parameters[typeKey], parameters[locationKey] = tableType, entry.To; entry.View != nil {
+	parameters[typeKey], parameters[locationKey] = tableType, entry.To
+	if entry.View != nil {
 		parameters[typeKey] = viewType
 	}
 	if entry.From != "" {

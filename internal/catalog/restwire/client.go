@@ -157,7 +157,8 @@ func (c *Client) Send(ctx context.Context, method, path string, message, reply a
 	}
 	var failure Failure
 	_ = json.Unmarshal(data, &failure) // A proxy's has no such body.
-	switch failure.Error.Code = status; {
+	failure.Error.Code = status
+	switch {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden || status == statusExpired:
 		return fault.Denied.Errorf("%w; check the catalog's credentials", &failure.Error)
 	case status == http.StatusTooManyRequests:

@@ -149,7 +149,8 @@ func (j *Job) findTarget(ctx context.Context, lake client.Client) (to *target, e
 		if len(name) > 2 && strings.EqualFold(name[0], engine.CatalogName) {
 			name = name[1:]
 		}
-		if to.ingest.Table = name[len(name)-1]; len(name) > 2 {
+		to.ingest.Table = name[len(name)-1]
+		if len(name) > 2 {
 			return fault.Invalid.Errorf("%s is not a table's name, such as trips or sales.orders", j.Table)
 		} else if len(name) == 2 {
 			to.ingest.Schema = name[0]

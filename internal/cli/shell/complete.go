@@ -90,11 +90,13 @@ func (c *completer) complete(ctx context.Context, earlier, line string, at int) 
 		choices = c.tables(ctx, qualifier, word)
 	default:
 		after, _ := c.shell.Parser.Tokenize(tail) // The tokens up to an open quote will do.
-		if choices = c.spell(c.columns(ctx, append(before, after...)), word, ""); qualifier == "" && word != "" {
+		choices = c.spell(c.columns(ctx, append(before, after...)), word, "")
+		if qualifier == "" && word != "" {
 			choices = append(choices, c.words(word)...)
 		}
 	}
-	if slices.Sort(choices); word != "" && !slices.ContainsFunc(choices, func(choice string) bool { return !strings.EqualFold(choice, word) }) {
+	slices.Sort(choices)
+	if word != "" && !slices.ContainsFunc(choices, func(choice string) bool { return !strings.EqualFold(choice, word) }) {
 		return head, []string{" "}, tail // With nothing to add, the tab may be a pasted one.
 	}
 	return strings.TrimSuffix(head, word), slices.Compact(choices), tail

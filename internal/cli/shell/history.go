@@ -37,7 +37,8 @@ func (h history) add(line string) {
 	if strings.ContainsAny(line, "\r\n") { // Within a string, which one line cannot show.
 		return
 	}
-	if h.remember(line); h.file == "" || syntax.MayHoldSecret(line) && strings.Contains(line, "'") {
+	h.remember(line)
+	if h.file == "" || syntax.MayHoldSecret(line) && strings.Contains(line, "'") {
 		return
 	}
 	_ = os.MkdirAll(filepath.Dir(h.file), 0o700)

@@ -64,7 +64,8 @@ func (s *Shell) Converse(ctx context.Context, greeting, historyFile string) erro
 		case errors.Is(err, liner.ErrPromptAborted):
 			c.typed = ""
 		case errors.Is(err, io.EOF):
-			if fmt.Fprintln(s.Out); s.inTransaction {
+			fmt.Fprintln(s.Out)
+			if s.inTransaction {
 				fmt.Fprintln(s.Err, "The open transaction was rolled back.")
 			}
 			return nil
@@ -105,7 +106,8 @@ func (c *conversation) answer(ctx context.Context, line string) error {
 			c.typed = sql
 			return nil
 		}
-		if c.typed = ""; len(tokens) == 0 && slip == nil {
+		c.typed = ""
+		if len(tokens) == 0 && slip == nil {
 			return nil
 		}
 		c.history.add(oneLine(sql, tokens))
@@ -125,10 +127,12 @@ func (c *conversation) answer(ctx context.Context, line string) error {
 
 // refresh learns what a statement may have changed.
 func (c *conversation) refresh(ctx context.Context) {
-	if c.names.forget(); c.schemaKnown {
+	c.names.forget()
+	if c.schemaKnown {
 		return
 	}
-	if c.schema = ""; c.client != nil {
+	c.schema = ""
+	if c.client != nil {
 		if rows := c.ask(ctx, "SELECT current_schema()"); len(rows) == 1 {
 			c.schema, c.schemaKnown = rows[0][0], true
 		}

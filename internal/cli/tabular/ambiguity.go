@@ -53,7 +53,8 @@ func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
 	c.orderGiven, c.yearLast = p.options.DateOrder != "", yearLast
 	for i, t := range p.files {
 		e := found[i]
-		if c.styles[i].order = p.options.DateOrder; p.options.DateOrder != "" {
+		c.styles[i].order = p.options.DateOrder
+		if p.options.DateOrder != "" {
 			continue
 		}
 		if at := e.doubtfulYear; at.line > 0 {
@@ -69,7 +70,8 @@ func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
 		}
 		switch {
 		case way >= 0:
-			if c.styles[i].order = orders[way]; e.orders.shown() < 0 && doubt.line > 0 {
+			c.styles[i].order = orders[way]
+			if e.orders.shown() < 0 && doubt.line > 0 {
 				p.note("dates in column %s are read as %s, as their form or the other dates suggest; --date-order says otherwise", path, orders[way])
 			}
 		case doubt.line > 0:

@@ -146,7 +146,8 @@ func (f *Files) readArrow(ctx context.Context, consume func(*Rows) error) error 
 				return nil, err
 			}
 			current.close()
-			if current, rest = next, rest[1:]; !slices.EqualFunc(schema.Fields(), next.schema.Fields(), arrow.Field.Equal) {
+			current, rest = next, rest[1:]
+			if !slices.EqualFunc(schema.Fields(), next.schema.Fields(), arrow.Field.Equal) {
 				return nil, fault.Invalid.Errorf("%s has other columns or types than %s; load them apart", next.name, f.inputs[0].name)
 			}
 		}

@@ -153,7 +153,8 @@ func (c *converter) finish() (err error) {
 
 func (c *column) appender(b array.Builder, file int) appender {
 	appendNull := func() error {
-		if b.AppendNull(); c.notNull {
+		b.AppendNull()
+		if c.notNull {
 			return errors.New("it is NOT NULL, and the row has no value for it")
 		}
 		return nil
@@ -163,7 +164,8 @@ func (c *column) appender(b array.Builder, file int) appender {
 			if v.kind == null || c.onlyMarkers && v.kind == bareCell && onlyMeansMissing(v.text) {
 				return appendNull()
 			}
-			if text.Append(v.text); c.unseen && !meansMissing(trimSpace(v.text)) {
+			text.Append(v.text)
+			if c.unseen && !meansMissing(trimSpace(v.text)) {
 				return errors.New("it has a value after all")
 			}
 			return nil

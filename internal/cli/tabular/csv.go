@@ -89,7 +89,8 @@ func cellEnd(text string, at int, separator byte) int {
 			word := binary.LittleEndian.Uint64([]byte(text[at : at+8]))
 			same := word ^ ones*uint64(separator)
 			found := ((same-ones)&^same | (word-ones*('\r'+1))&^word) & highBits
-			if at += bits.TrailingZeros64(found) / 8; found != 0 {
+			at += bits.TrailingZeros64(found) / 8
+			if found != 0 {
 				break
 			}
 		}

@@ -198,7 +198,8 @@ func (r *jsonReader) under(key string, row func() error) error {
 		if err != nil {
 			return err
 		}
-		if keys = append(keys, fmt.Sprint(name)); name == key {
+		keys = append(keys, fmt.Sprint(name))
+		if name == key {
 			found = true
 			return r.within('[', row)
 		} else if rest, inside := strings.CutPrefix(key, fmt.Sprint(name, ".")); inside {

@@ -130,7 +130,8 @@ func parseMoment(text, order string) (m moment, ok bool) {
 	if day.number < 1 || day.number > 28 && date.Day() != day.number {
 		return m, false
 	}
-	if m.seconds = date.Unix(); c.rest == "" {
+	m.seconds = date.Unix()
+	if c.rest == "" {
 		return m, true
 	}
 	c.skip(",")
@@ -148,7 +149,8 @@ func (m *moment) readTime(c *cursor) bool {
 	if count == 2 && c.skip(":") != 0 {
 		if second, count = c.digits(); count == 2 && c.skip(".,") != 0 {
 			fraction, places := c.digits()
-			for m.nanoseconds = int64(fraction); places > 0 && places < 9; places++ {
+			m.nanoseconds = int64(fraction)
+			for ; places > 0 && places < 9; places++ {
 				m.nanoseconds *= 10
 			}
 			if places == 0 {
@@ -161,7 +163,8 @@ func (m *moment) readTime(c *cursor) bool {
 		if hour == 0 || hour > 12 {
 			return false
 		}
-		if hour, *c = hour%12, after; half == "PM" {
+		hour, *c = hour%12, after
+		if half == "PM" {
 			hour += 12
 		}
 	}
@@ -176,7 +179,8 @@ func (m *moment) readZone(c *cursor) bool {
 	}
 	c.skip(" ")
 	name := c.word()
-	if m.zoned = true; name != "" && name != "Z" && name != "UTC" && name != "GMT" {
+	m.zoned = true
+	if name != "" && name != "Z" && name != "UTC" && name != "GMT" {
 		return false
 	}
 	sign := c.skip("+-")

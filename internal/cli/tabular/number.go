@@ -116,7 +116,8 @@ func scanNumber(text string) (n number, ok bool) {
 	n.code = at+1 < len(text) && text[at] == '0' && text[at+1]-'0' <= 9
 	for ; at < len(text); at++ {
 		if digit := text[at] - '0'; digit <= 9 {
-			if seen++; n.digits > 0 || digit > 0 {
+			seen++
+			if n.digits > 0 || digit > 0 {
 				n.mantissa, n.digits = n.mantissa*10+uint64(digit), n.digits+1
 			}
 			if n.hasPoint {

@@ -57,7 +57,8 @@ type planner struct {
 func (p planner) plan() (*column, error) {
 	roots := make([]*evidence, len(p.files))
 	for i, t := range p.files {
-		if roots[i] = t.found; len(t.found.parts) > maxColumns {
+		roots[i] = t.found
+		if len(t.found.parts) > maxColumns {
 			return nil, fault.Invalid.Errorf("%s has more than %d different keys", t.name, maxColumns)
 		}
 	}
@@ -95,8 +96,10 @@ func (p planner) plan() (*column, error) {
 			root.parts = append(root.parts, c)
 		}
 		for i, key := range group.keys {
-			if names = append(names, make([][]string, max(i+1-len(names), 0))...); key != "" {
-				if root.keys[key] = index; index >= 0 {
+			names = append(names, make([][]string, max(i+1-len(names), 0))...)
+			if key != "" {
+				root.keys[key] = index
+				if index >= 0 {
 					names[i] = append(names[i], group.name)
 				}
 			}
@@ -240,7 +243,8 @@ func (p planner) planFields(c *column, path string, all *evidence, found []*evid
 	c.keys = map[string]int{}
 	for i, field := range fields {
 		key, declared := strings.ToLower(field.Name), &fields[i]
-		if c.keys[key] = i; c.guessed {
+		c.keys[key] = i
+		if c.guessed {
 			declared = nil
 		}
 		part, err := p.column(field.Name, path+"."+field.Name, declared, within(found, func(e *evidence) *evidence { return e.byName[key] }))

@@ -31,7 +31,8 @@ func (r *Rows) drop() {
 
 // Next moves to the next batch, and reports whether there is one.
 func (r *Rows) Next() bool {
-	if r.drop(); r.err.Load() != nil {
+	r.drop()
+	if r.err.Load() != nil {
 		return false
 	}
 	batch, err := r.next()

@@ -96,7 +96,8 @@ func (r *rowMarkup) start(element xml.StartElement) (err error) {
 		}
 		return ""
 	}
-	switch last := len(r.cells) - 1; element.Name.Local {
+	last := len(r.cells) - 1
+	switch element.Name.Local {
 	case "row":
 		before := r.number
 		if r.number, err = strconv.Atoi(cmp.Or(attribute("r"), strconv.Itoa(before+1))); err != nil || r.number <= before || r.number > excelize.TotalRows {

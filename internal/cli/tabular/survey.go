@@ -223,7 +223,8 @@ func (s surveyor) object(line int, object value) error {
 			s.found.addTwin(e.lastKey)
 			s.found.addTwin(key)
 		}
-		if e.lastRow = s.found.values; e.lastKey != key {
+		e.lastRow = s.found.values
+		if e.lastKey != key {
 			e.lastKey = strings.Clone(key)
 		}
 		s.add(e, member, line, 0)
@@ -233,7 +234,8 @@ func (s surveyor) object(line int, object value) error {
 
 func (s surveyor) add(e *evidence, v value, line, depth int) {
 	text := trimSpace(v.text)
-	if e.marked = e.marked || v.kind != null && text != ""; v.kind == null || meansMissing(text) {
+	e.marked = e.marked || v.kind != null && text != ""
+	if v.kind == null || meansMissing(text) {
 		return
 	}
 	if len(text) < len(v.text) && v.kind == bareCell {
@@ -295,7 +297,8 @@ func (s surveyor) addNumber(e *evidence, v value, line int) bool {
 		read[1], fits[1] = read[0], fits[0]
 	} else {
 		for i, name := range [2]string{"point", "comma"} {
-			if fits[i] = false; cmp.Or(s.options.Decimal, name) == name {
+			fits[i] = false
+			if cmp.Or(s.options.Decimal, name) == name {
 				read[i], fits[i] = parseNumber(v.text, marks[i])
 			}
 		}

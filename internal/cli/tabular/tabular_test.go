@@ -32,10 +32,12 @@ func read(t *testing.T, content string, options tabular.Options) (lines []string
 		for _, field := range rows.Schema().Fields() {
 			cells = append(cells, field.Name+" "+render.TypeName(field.Type))
 		}
-		for lines = []string{strings.Join(cells, "|")}; rows.Next(); {
+		lines = []string{strings.Join(cells, "|")}
+		for rows.Next() {
 			for row := range int(rows.RecordBatch().NumRows()) {
 				for i, column := range rows.RecordBatch().Columns() {
-					if cells[i] = "∅"; !render.IsNull(column, row) {
+					cells[i] = "∅"
+					if !render.IsNull(column, row) {
 						cells[i] = render.Text(column, row)
 					}
 				}

@@ -49,7 +49,8 @@ func (f *Files) renameTwins(files []*textFile, renamed map[string]string) (added
 		}
 	}
 	for _, c := range slices.Concat(f.options.Table, f.options.Likely) {
-		if taken[strings.ToLower(c.Name)] = true; twins[c.Name] {
+		taken[strings.ToLower(c.Name)] = true
+		if twins[c.Name] {
 			keepers[strings.ToLower(c.Name)] = c.Name
 		}
 	}

@@ -75,7 +75,8 @@ func (w *write) compact(ctx context.Context) error {
 		gone[path].Or(positions)
 	}
 	w.expected = deletes.LiveRows(w.Compact, gone)
-	if w.result.Deleted = live - w.expected; w.DryRun {
+	w.result.Deleted = live - w.expected
+	if w.DryRun {
 		return nil
 	}
 	if err := w.rewrite(ctx, w.Compact, gone); err != nil {
@@ -110,7 +111,8 @@ func (w *write) stage(ctx context.Context) (removals map[int]int64, err error) {
 		*counters[group[1].String] += number(group[2].String)
 		w.expected += number(group[3].String)
 	}
-	if w.large = w.expected > smallRows; w.expected > 0 {
+	w.large = w.expected > smallRows
+	if w.expected > 0 {
 		w.parts = append(w.parts, w.selectRows(types.RowIDColumn, "NULL")+" FROM "+w.staged+" WHERE "+types.AddColumn)
 	}
 	return removals, nil

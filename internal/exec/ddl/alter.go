@@ -97,7 +97,8 @@ func renameTable(ctx context.Context, planner *plan.Planner, t *catalog.Table, n
 		within = within.InSchema(t.Ident.Schema)
 	}
 	ident, existing, err := within.Locate(ctx, name, temporary)
-	switch ident.Name = name[len(name)-1]; {
+	ident.Name = name[len(name)-1]
+	switch {
 	case err != nil:
 		return err
 	case existing != nil && (existing.Ident != t.Ident || ident == t.Ident): // Only the letter case may be the table's own.

@@ -29,7 +29,8 @@ func addColumn(ctx context.Context, planner *plan.Planner, t *catalog.Table, add
 	if field.InitialDefault, err = evaluateDefault(ctx, planner, add.Default, field, t.Metadata.Version()); err != nil {
 		return nil, err
 	}
-	if field.WriteDefault = field.InitialDefault; field.Required && field.InitialDefault == nil {
+	field.WriteDefault = field.InitialDefault
+	if field.Required && field.InitialDefault == nil {
 		return nil, fault.Invalid.Errorf("column %q cannot be added as NOT NULL without a DEFAULT, for the rows already there would have no value", field.Name)
 	}
 	edited, err := editWithin(t.Schema.Fields(), nil, add.Parent, func(siblings fields, parent iceberg.Type) (fields, error) {

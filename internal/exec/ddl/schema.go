@@ -99,7 +99,8 @@ func DropTable(ctx context.Context, planner *plan.Planner, drop *syntax.DropTabl
 }
 
 func dropKeeping(planner *plan.Planner, table *catalog.Table) [][]any {
-	if planner.Txn.Drop(table.Ident); table.Version == "" || table.View != nil {
+	planner.Txn.Drop(table.Ident)
+	if table.Version == "" || table.View != nil {
 		return nil
 	}
 	return [][]any{{table.Ident.String(), table.Version}}

@@ -227,7 +227,8 @@ func (d *Definition) schema(ctx context.Context, planner *plan.Planner, builder 
 // require makes a field, and the structs around it, NOT NULL.
 func require(fields []iceberg.NestedField, path types.Path) {
 	field := &fields[slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.ID == path[0].ID })]
-	if field.Required = true; !path.IsColumn() {
+	field.Required = true
+	if !path.IsColumn() {
 		require(field.Type.(*iceberg.StructType).FieldList, path[1:])
 	}
 }

@@ -77,7 +77,8 @@ func defineView(ctx context.Context, planner *plan.Planner, d *Definition, creat
 // sameVersion finds one that a view has had before, which iceberg-go would add a second time under its old id.
 func sameVersion(metadata view.Metadata, version view.Version, schema *iceberg.Schema) *view.Version {
 	for _, earlier := range metadata.Versions() {
-		if version.SchemaID = earlier.SchemaID; earlier.Equals(&version) && metadata.SchemasByID()[earlier.SchemaID].Equals(schema) {
+		version.SchemaID = earlier.SchemaID
+		if earlier.Equals(&version) && metadata.SchemasByID()[earlier.SchemaID].Equals(schema) {
 			return earlier
 		}
 	}
@@ -102,7 +103,8 @@ func describeView(ctx context.Context, planner *plan.Planner, q *bind.Query, ide
 		if _, err := (&types.SchemaBuilder{Inferred: true}).Field(types.Column{Name: "c", Type: column.Type}); err != nil {
 			columns[i].Type = types.Of(iceberg.StringType{})
 		}
-		if columns[i].Name = q.Restore(column.Name); i < len(create.Columns) {
+		columns[i].Name = q.Restore(column.Name)
+		if i < len(create.Columns) {
 			columns[i].Name = create.Columns[i]
 		}
 	}

@@ -157,7 +157,8 @@ func (w *write) open(ctx context.Context) (err error) {
 	if err := c.Base.CheckWritable(effects[w.Mode]); err != nil {
 		return err
 	}
-	if c.Definition = c.Base.Definition; w.EvolveSchema {
+	c.Definition = c.Base.Definition
+	if w.EvolveSchema {
 		c.Definition, err = c.Base.Evolve(columns)
 		return err
 	}

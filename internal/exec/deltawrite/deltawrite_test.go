@@ -150,7 +150,8 @@ func TestWhatConflicts(t *testing.T) {
 		require.ErrorContains(t, err, "cannot be part of a transaction")
 		session := p.lake.NewSession()
 		require.NoError(t, session.Begin()) // As a driver does unasked. Outside a transaction the write would run again.
-		if _, err = session.Exec(t.Context(), strings.ReplaceAll(c.ours, "$T", p.table)); c.conflict {
+		_, err = session.Exec(t.Context(), strings.ReplaceAll(c.ours, "$T", p.table))
+		if c.conflict {
 			require.ErrorIs(t, err, engine.ErrConflict, "case %d", i)
 		} else {
 			require.NoError(t, err, "case %d", i)

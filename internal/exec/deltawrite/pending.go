@@ -47,7 +47,8 @@ func (p *Pending) Commit(ctx context.Context) error {
 	if err != nil && !errors.Is(err, fault.OutcomeUnknown) {
 		p.Abort()
 	}
-	if p.over = true; err != nil {
+	p.over = true
+	if err != nil {
 		return p.about(err)
 	}
 	p.Version = &version

@@ -110,7 +110,8 @@ func (m *merge) decide(match syntax.Match, actions []action, slots int) string {
 	branches := make([]string, len(actions))
 	for i, a := range actions {
 		values := slices.Repeat([]string{"NULL"}, slots)
-		if values[0] = fmt.Sprint(i); a.Verb == syntax.VerbError {
+		values[0] = fmt.Sprint(i)
+		if a.Verb == syntax.VerbError {
 			values[0] = fmt.Sprintf("CAST(error(concat('MERGE met its ERROR clause', ': ' || (%s))) AS INTEGER)", cmp.Or(a.Message, "NULL"))
 		}
 		for _, assigned := range a.assignments {

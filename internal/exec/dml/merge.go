@@ -84,7 +84,8 @@ func (r *Runner) changeSet(ctx context.Context, table *catalog.Table, statement 
 		}
 		classes = append(classes, rows)
 	}
-	switch set.Rows = strings.Join(classes, " UNION ALL "); {
+	set.Rows = strings.Join(classes, " UNION ALL ")
+	switch {
 	case m.Source == "":
 	case m.Verb == syntax.VerbDelete: // Deleting a row twice means nothing else than deleting it.
 		set.Rows = fmt.Sprintf("SELECT DISTINCT ON (%s, %s) * FROM (%s)", types.FileColumn, types.PositionColumn, set.Rows)

@@ -31,7 +31,8 @@ func (m *merge) prepareSource(ctx context.Context) error {
 	if m.sourceColumns, err = m.Conn.Columns(ctx, q.SQL, m.Params); err != nil {
 		return err
 	}
-	if m.sourceAlias = aliases[0]; q.Bare && m.Debug == nil {
+	m.sourceAlias = aliases[0]
+	if q.Bare && m.Debug == nil {
 		return nil
 	}
 	items := []string{"*"}

@@ -202,7 +202,8 @@ func withLiveRows(t *catalog.Table) (snapshots []*table.Snapshot) {
 		if wanted {
 			snapshots = append(snapshots, s)
 		}
-		if wanted = s.Summary != nil && s.Summary.Operation == table.OpReplace; s.ParentSnapshotID == nil {
+		wanted = s.Summary != nil && s.Summary.Operation == table.OpReplace
+		if s.ParentSnapshotID == nil {
 			break
 		}
 	}

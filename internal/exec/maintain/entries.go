@@ -57,7 +57,8 @@ func (a *adoption) describeFiles(ctx context.Context) (_ []iceberg.DataFile, err
 func (a *adoption) partitionOf(file *external, spec iceberg.PartitionSpec, fields []iceberg.NestedField, metrics footer.Metrics) (map[int]any, error) {
 	partition := map[int]any{}
 	for _, field := range spec.Fields() {
-		if partition[field.FieldID] = nil; field.Transform.Equals(iceberg.VoidTransform{}) {
+		partition[field.FieldID] = nil
+		if field.Transform.Equals(iceberg.VoidTransform{}) {
 			continue
 		}
 		source := types.PathTo(fields, field.SourceID()).Field()

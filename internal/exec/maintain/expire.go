@@ -51,7 +51,8 @@ func (k retention) expired(t *catalog.Table) (snapshots []int64, refs []string) 
 			refs = append(refs, name)
 			continue
 		}
-		if kept[ref.SnapshotID] = true; ref.SnapshotRefType != table.BranchRef {
+		kept[ref.SnapshotID] = true
+		if ref.SnapshotRefType != table.BranchRef {
 			continue
 		}
 		cutoff, keeping := k.cutoff, true

@@ -76,7 +76,8 @@ func Register(ctx context.Context, planner *plan.Planner, ident catalog.Ident, l
 	if err := checkOnlyEntry(ctx, planner, t); err != nil {
 		return nil, err
 	}
-	if planner.Txn.Create(t); t.View != nil {
+	planner.Txn.Create(t)
+	if t.View != nil {
 		return t, nil
 	}
 	// Better to learn now that the paths inside lead nowhere.

@@ -32,13 +32,15 @@ type chain struct {
 }
 
 func (c *chain) Next() bool {
-	for c.dropBatch(); c.current != nil && c.batch == nil; {
+	c.dropBatch()
+	for c.current != nil && c.batch == nil {
 		if !c.current.Next() {
 			c.err = c.advance()
 			continue
 		}
 		batch, unwanted := c.current.RecordBatch(), max(c.skip-c.seen, 0)
-		if c.seen += batch.NumRows(); unwanted == 0 {
+		c.seen += batch.NumRows()
+		if unwanted == 0 {
 			batch.Retain()
 			c.batch = batch
 		} else if unwanted < batch.NumRows() {
@@ -58,14 +60,16 @@ func (c *chain) dropBatch() {
 func (c *chain) advance() (err error) {
 	defer fault.Recover(&err)
 	err = c.current.Err()
-	if c.stop(); err != nil {
+	c.stop()
+	if err != nil {
 		return err
 	}
 	following, err := c.next(c.seen)
 	if err != nil || following == nil {
 		return err
 	}
-	if c.current = following; !following.Schema().Equal(c.schema) {
+	c.current = following
+	if !following.Schema().Equal(c.schema) {
 		c.stop()
 		return fault.Invalid.Errorf("the query's columns differ from one row of parameters to the next; cast the parameters")
 	}

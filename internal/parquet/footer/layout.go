@@ -62,7 +62,8 @@ func parts(group *schema.GroupNode) []Column {
 	columns := make([]Column, group.NumFields())
 	for i := range columns {
 		node := group.Field(i)
-		if columns[i] = newColumn(node); node.RepetitionType() == parquet.Repetitions.Repeated {
+		columns[i] = newColumn(node)
+		if node.RepetitionType() == parquet.Repetitions.Repeated {
 			columns[i] = Column{Name: node.Name(), ID: columns[i].ID, Kind: types.List, Parts: []Column{columns[i]}}
 		}
 	}

@@ -82,7 +82,8 @@ func compareCast(op duckdb.ExprKind, field iceberg.NestedField, constant *duckdb
 		if toUnit == nil {
 			return everything
 		}
-		if value.SetInt(number).Mul(value, toUnit); toUnit.Cmp(fromUnit) > 0 {
+		value.SetInt(number).Mul(value, toUnit)
+		if toUnit.Cmp(fromUnit) > 0 {
 			slack.Set(toUnit)
 		}
 		if from.Kind.IsZoned() != to.Kind.IsZoned() {

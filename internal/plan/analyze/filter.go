@@ -95,7 +95,8 @@ func (t *translator) conjunct(e *duckdb.Expr) scanplan.Filter {
 	ops := []duckdb.ExprKind{duckdb.GreaterEqual, duckdb.LessEqual}
 	for i, strict := range []duckdb.ExprKind{duckdb.Greater, duckdb.Less} {
 		if found, ok := t.edge(e.Children[0], e.Children[i+1]); ok {
-			if t.edges = append(t.edges, found); slices.ContainsFunc(t.excluded, found.equals) {
+			t.edges = append(t.edges, found)
+			if slices.ContainsFunc(t.excluded, found.equals) {
 				ops[i] = strict
 			}
 		}

@@ -78,7 +78,8 @@ func (b *binding) nestCalls(call syntax.Call) string {
 	arguments, nested := make([]string, len(call.Arguments)), false
 	for i, argument := range call.Arguments {
 		isRelation := argument.Name == "" && i < len(relations) || slices.Contains(relations, argument.Name)
-		if arguments[i] = argument.Value; isRelation && syntax.FormOf(b.Conn, argument.Value) == syntax.CallArgument {
+		arguments[i] = argument.Value
+		if isRelation && syntax.FormOf(b.Conn, argument.Value) == syntax.CallArgument {
 			arguments[i], nested = "(FROM "+argument.Value+")", true
 		}
 		if argument.Name != "" {

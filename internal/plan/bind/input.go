@@ -68,7 +68,8 @@ func (in *Input) named(ctx context.Context, onePass bool) (query string, err err
 	}
 	columns := make([]string, len(in.Columns))
 	for i, column := range in.Columns {
-		if columns[i] = quote.Name(types.Numbered(i)); column.Name != "" {
+		columns[i] = quote.Name(types.Numbered(i))
+		if column.Name != "" {
 			columns[i] += " AS " + quote.Name(column.Name)
 		}
 	}

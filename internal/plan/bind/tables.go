@@ -54,7 +54,8 @@ func (q *Query) bindTables(ctx context.Context, files *external.Rewriter) (edits
 			return nil, err
 		}
 		var relation *duckdb.Relation
-		switch name := ref.Name.String(); {
+		name := ref.Name.String()
+		switch {
 		case ref.Literal:
 			relation = b.Conn.NewRelation(strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)))
 			var query string

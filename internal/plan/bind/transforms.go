@@ -137,7 +137,8 @@ func (e *transformEnv) trace(r *transform.Relation, source syntax.Source, place 
 	if found.Table == nil || found.Table.View != nil {
 		return nil
 	}
-	if r.Stored = direct; direct {
+	r.Stored = direct
+	if direct {
 		r.Columns = types.Columns(found.Table.Schema.Fields())
 	}
 	options := scd.Options{As: scd.SCD2}

@@ -67,7 +67,8 @@ func (f *Files) tryBatch(ctx context.Context, files []storage.File) error {
 	defer holds.Release()
 	paths := make([]string, len(files))
 	if err := parallel.Within(ctx, parallel.Requests, files, func(ctx context.Context, i int, file storage.File) error {
-		if paths[i] = file.Location; !storage.IsRemote(file.Location) {
+		paths[i] = file.Location
+		if !storage.IsRemote(file.Location) {
 			return nil
 		}
 		held, err := holds.Add(f.Store, file.Location, file.Size)

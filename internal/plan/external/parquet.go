@@ -82,7 +82,8 @@ func (r *Rewriter) guardedColumns(ctx context.Context, tree *syntax.Tree, call s
 	}
 	list := make([]string, len(columns))
 	for i, column := range columns {
-		if list[i] = quote.Name(column.Name); unknown || misleading[strings.ToLower(column.Name)] {
+		list[i] = quote.Name(column.Name)
+		if unknown || misleading[strings.ToLower(column.Name)] {
 			list[i] = duckdb.WithoutStatistics(list[i]) + " AS " + list[i]
 		}
 	}

@@ -60,7 +60,8 @@ func (p partitioning) values(file iceberg.DataFile) []any {
 	stored, values := file.Partition(), map[string]any{}
 	for _, field := range p {
 		literal, _ := types.FromGo(stored[field.ID])
-		if values[field.Name] = nil; literal != nil {
+		values[field.Name] = nil
+		if literal != nil {
 			values[field.Name] = types.Text(types.PartitionValue(literal, field.Type), field.Type)
 		}
 	}
@@ -170,7 +171,8 @@ func (m metadata) partitions() *Table {
 			totals := cmp.Or(byKey[fmt.Sprintf("%#v", key)], &partitionTotals{key: key})
 			byKey[fmt.Sprintf("%#v", key)] = totals
 			totals.files[f.ContentType()]++
-			if totals.rows[f.ContentType()] += f.Count(); f.ContentType() == iceberg.EntryContentData {
+			totals.rows[f.ContentType()] += f.Count()
+			if f.ContentType() == iceberg.EntryContentData {
 				totals.bytes += f.FileSizeBytes()
 			}
 			if s := m.Metadata.SnapshotByID(entry.SnapshotID()); s != nil && (totals.last == nil || s.TimestampMs >= totals.last.TimestampMs) {

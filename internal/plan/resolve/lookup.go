@@ -31,7 +31,8 @@ func HasSuffix(name string) bool { return suffixed.MatchString(name) }
 // Lookup resolves any name that a query can read. A table that has the whole name goes before a suffix.
 func (r Resolver) Lookup(ctx context.Context, name syntax.Name) (entry Entry, err error) {
 	last := name[len(name)-1]
-	if schema, _ := schemaName(name[:max(len(name)-1, 1)]); len(name) > 1 {
+	schema, _ := schemaName(name[:max(len(name)-1, 1)])
+	if len(name) > 1 {
 		entry.Name = catalog.Ident{Schema: strings.ToLower(schema), Name: strings.ToLower(last)}
 		switch entry.Name.Schema {
 		case inspect.InformationSchema:

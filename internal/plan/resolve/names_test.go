@@ -28,7 +28,8 @@ func TestATableThatIsListedButNotThere(t *testing.T) {
 			require.NoError(t, run(mine, "BEGIN; SHOW TABLES FROM db"))
 			require.NoError(t, run(theirs, "DROP TABLE db.other PURGE"))
 
-			if _, err := laketest.Lines(mine.Query(t.Context(), test.sql)); test.wantErr == "" {
+			_, err := laketest.Lines(mine.Query(t.Context(), test.sql))
+			if test.wantErr == "" {
 				require.NoError(t, err)
 			} else {
 				require.EqualError(t, err, test.wantErr)

@@ -166,7 +166,8 @@ func weighted(text *syntax.CountingText, columns []countedColumn, weights map[st
 	for _, column := range columns {
 		sql += quote.Name(column.Name) + ", "
 	}
-	if sql += "CAST(1 AS BIGINT) AS " + weightColumn + " FROM " + text.From; text.Where != "" {
+	sql += "CAST(1 AS BIGINT) AS " + weightColumn + " FROM " + text.From
+	if text.Where != "" {
 		sql += " WHERE " + text.Where
 	}
 	var rows []string

@@ -151,7 +151,8 @@ func (r reading) gather(locals []local) (groups []*group) {
 			g = &group{table: r.table, selection: r.selection, layout: locals[i].layout}
 			byKind[k], groups = g, append(groups, g)
 		}
-		if g.files, g.paths = append(g.files, file), append(g.paths, locals[i].path); k.masked {
+		g.files, g.paths = append(g.files, file), append(g.paths, locals[i].path)
+		if k.masked {
 			g.masks = append(g.masks, r.gone[file.Path].KeepMaskBytes(file.Rows))
 		}
 	}

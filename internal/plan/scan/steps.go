@@ -153,7 +153,8 @@ func (s *Steps) cut(ctx context.Context, next *step) error {
 		bytes, s.row = bytes+chunks.Groups[s.group].Bytes, s.row+chunks.Groups[s.group].Rows
 	}
 	part.last, part.lastRow = s.group, s.row
-	if next.files, next.selection.slice = s.files[:1], part; s.group == len(chunks.Groups) {
+	next.files, next.selection.slice = s.files[:1], part
+	if s.group == len(chunks.Groups) {
 		s.files, s.group, s.row = s.files[1:], 0, 0
 	}
 	return nil

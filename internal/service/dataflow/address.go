@@ -46,7 +46,8 @@ func (p *pass) checkAddresses(n *node) (*rows, error) {
 	}
 	items := []string{"r.* EXCLUDE (" + quote.Names(parts) + ")"}
 	for _, column := range addressColumns {
-		if items = append(items, "a."+column.Name+" AS address_"+column.Name); input.has("address_" + column.Name) {
+		items = append(items, "a."+column.Name+" AS address_"+column.Name)
+		if input.has("address_" + column.Name) {
 			return nil, fault.Invalid.Errorf("%s already has the column %q; leave it out, or rename it", n.inputs[0], "address_"+column.Name)
 		}
 	}
@@ -114,7 +115,8 @@ func (p *pass) answers(input string, parts []string) (string, error) {
 	for i, row := range distinct {
 		addresses[i] = address.Address{Locality: row[0].String, AdministrativeArea: row[1].String, PostalCode: row[2].String, RegionCode: row[3].String}
 		for j, part := range row {
-			if listed[i] = append(listed[i], part.String); j >= 4 {
+			listed[i] = append(listed[i], part.String)
+			if j >= 4 {
 				addresses[i].Lines = append(addresses[i].Lines, part.String)
 			}
 		}

@@ -76,11 +76,13 @@ func (n *node) fused() (nodes []*node) {
 func (n *node) count() {
 	f, t := n.figures, n.tally
 	total := t.Count(unjudged) + t.Count(passed) + t.Count(warned) + t.Count(failed)
-	if n.counted = true; n.load != nil {
+	n.counted = true
+	if n.load != nil {
 		f.RowsIn, f.RowsOut = &total, new(*f.Inserted+*f.Updated+*f.Deleted)
 		return
 	}
-	if f.RowsOut = &total; n.out.has(transform.ValidationColumn) {
+	f.RowsOut = &total
+	if n.out.has(transform.ValidationColumn) {
 		f.Pass, f.Warn, f.Fail = new(t.Count(passed)), new(t.Count(warned)), new(t.Count(failed))
 	}
 	if n.dropFailed {

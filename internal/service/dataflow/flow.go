@@ -91,7 +91,8 @@ func (f *Flow) readShortForm(top mapping) error {
 		if err == nil {
 			err = f.addStep(scalar("source", source.Line), own)
 		}
-		if input = "source"; err != nil {
+		input = "source"
+		if err != nil {
 			return err
 		}
 	}

@@ -38,12 +38,14 @@ func NewHistory(store storage.Store, dir string, writable bool, log *slog.Logger
 // note takes a copy of a run as it now stands.
 func (h *History) note(r *record) {
 	own := *r
-	if own.Steps = slices.Clone(r.Steps); r.State == stateRunning {
+	own.Steps = slices.Clone(r.Steps)
+	if r.State == stateRunning {
 		own.Milliseconds = time.Since(r.Started).Milliseconds()
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.known[r.ID] = &own; len(h.known) > keptRuns {
+	h.known[r.ID] = &own
+	if len(h.known) > keptRuns {
 		delete(h.known, slices.Min(slices.Collect(maps.Keys(h.known))))
 	}
 }

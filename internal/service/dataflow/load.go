@@ -49,7 +49,8 @@ func (p *pass) runLoad(n *node) error {
 	n.tally = p.conn.NewTally()
 	source.countIn(n.tally)
 	var result change.Result
-	if n.figures.Target = l.table + l.delta; l.delta != "" {
+	n.figures.Target = l.table + l.delta
+	if l.delta != "" {
 		result, err = p.writeDelta(&l, source, n)
 	} else {
 		result, err = p.write(&l, source, n)
@@ -99,7 +100,8 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 	if l.mode == "overwrite" {
 		ingest.ReplaceWhere = cmp.Or(l.where, "true")
 	} else if options.Apply != "" {
-		if options.Where = l.where; options.Keys == nil && table != nil {
+		options.Where = l.where
+		if options.Keys == nil && table != nil {
 			if err := resolve.DefaultKeys(table, options); err != nil {
 				return result, err
 			}
@@ -121,7 +123,8 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 	if table, err = w.Writable(p.ctx, name); err != nil {
 		return result, err
 	}
-	if step.writes = append(step.writes, table.Ident); step.load != nil {
+	step.writes = append(step.writes, table.Ident)
+	if step.load != nil {
 		step.out = &rows{Named: bind.Named{Query: "FROM " + name.SQL(), Finish: asItIs, Keys: options.Keys, Stored: true}}
 		step.reads = []catalog.Ident{table.Ident}
 	}
@@ -149,7 +152,8 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 		return change.Result{}, err
 	}
 	again := slices.ContainsFunc(p.deltas, func(other pendingDelta) bool { return other.Location() == pending.Location() })
-	if p.deltas = append(p.deltas, pendingDelta{step.Step, pending}); again {
+	p.deltas = append(p.deltas, pendingDelta{step.Step, pending})
+	if again {
 		return change.Result{}, fault.Invalid.Errorf("delta: a flow can load a Delta table only once; put the sources together with UNION ALL BY NAME")
 	}
 	return pending.Result, w.Planner.Unstage(p.ctx)

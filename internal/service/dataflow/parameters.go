@@ -59,7 +59,8 @@ func (f *Flow) takeParameters(root, declared *yaml.Node, given map[string]string
 		case form != nil && !form.MatchString(text):
 			return errorAt(e.key, "parameter %s was given %q, which is not of the type of its default, %s", name, text, e.value.Value)
 		}
-		if texts[name], f.values[name] = text, quote.Text(text); form != nil {
+		texts[name], f.values[name] = text, quote.Text(text)
+		if form != nil {
 			f.values[name] = "(" + text + ")"
 		}
 	}

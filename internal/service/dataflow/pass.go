@@ -208,7 +208,8 @@ func (p *pass) run(n *node) error {
 			return err
 		})
 	}
-	if all := r.Finish; n.dropFailed {
+	all := r.Finish
+	if n.dropFailed {
 		r.Finish = func(sql string) string {
 			return "FROM (" + all(sql) + ") WHERE " + transform.ValidationColumn + " <> 'FAIL'"
 		}

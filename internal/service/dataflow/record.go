@@ -76,7 +76,8 @@ func (r *record) forgetCounts() {
 }
 
 func (r *record) end(state string, err error) {
-	if r.State, r.Milliseconds = state, time.Since(r.Started).Milliseconds(); err == nil {
+	r.State, r.Milliseconds = state, time.Since(r.Started).Milliseconds()
+	if err == nil {
 		return
 	}
 	if blamed, ok := errors.AsType[*stepError](err); ok {
@@ -95,7 +96,8 @@ func (r *record) report() (rows [][]any) {
 			row[len(row)-1] = nil
 		}
 		for _, figure := range []*int64{f.RowsIn, f.RowsOut, f.Inserted, f.Updated, f.Deleted, f.Pass, f.Warn, f.Fail} {
-			if row = append(row, nil); figure != nil {
+			row = append(row, nil)
+			if figure != nil {
 				row[len(row)-1] = *figure
 			}
 		}

@@ -70,7 +70,8 @@ func Start(ctx context.Context, config Config, planner *plan.Planner, call *synt
 		}
 	}
 	stem := strings.TrimSuffix(filepath.Base(cmp.Or(args["file_name"], "flow")), filepath.Ext(args["file_name"]))
-	if r.record = newRecord(cmp.Or(r.flow.name, stem), planner.User.Name, r.flow); !r.checkOnly {
+	r.record = newRecord(cmp.Or(r.flow.name, stem), planner.User.Name, r.flow)
+	if !r.checkOnly {
 		config.History.note(r.record)
 	}
 	return r, nil
@@ -102,7 +103,8 @@ func (r *Run) Compute(ctx context.Context, writer func() *dml.Runner) (commit bo
 	start, check := planner.Txn.Savepoint(), r.newPass(ctx, writer, planner)
 	r.check, check.checking = check, true
 	err = check.walk()
-	if r.record.forgetCounts(); err != nil {
+	r.record.forgetCounts()
+	if err != nil {
 		return false, err
 	}
 	planner.Txn.RollbackTo(start)

@@ -67,7 +67,8 @@ func readSafeguards(node *yaml.Node) (safeguards []safeguard, _ error) {
 	for _, e := range entries {
 		g := safeguard{name: e.key.Value}
 		digits, isPercent := strings.CutSuffix(e.value.Value, "%")
-		if g.limit, err = strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(digits), "_", ""), 64); isPercent {
+		g.limit, err = strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(digits), "_", ""), 64)
+		if isPercent {
 			g.limit /= 100
 		}
 		switch valid := err == nil && g.limit >= 0 && !math.IsInf(g.limit, 0); {

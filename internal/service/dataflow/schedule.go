@@ -36,7 +36,8 @@ func newSchedule(order []*node) schedule {
 			needed := len(n.safeguards) > 0 || !reader.takesWhatItGives() && reader.load == nil && slices.ContainsFunc(reader.safeguards, func(g safeguard) bool { return g.figure() == "rows_in" })
 			alone = needed && !exact[n] || slices.ContainsFunc(order[i+1:runsAt[reader]], n.readsTableOf)
 		}
-		if p.fused[n.Step], p.unread[n.Step] = !alone, len(readers) == 0; alone {
+		p.fused[n.Step], p.unread[n.Step] = !alone, len(readers) == 0
+		if alone {
 			runsAt[n], exact[n] = i, true
 		} else {
 			runsAt[n] = runsAt[readers[0]]

@@ -41,7 +41,8 @@ func (s *Step) read() (err error) {
 	switch s.Kind {
 	case kindQuery:
 	case kindPostgres:
-		if allowed = append(allowed, kindQuery); fields.get(kindQuery) == nil {
+		allowed = append(allowed, kindQuery)
+		if fields.get(kindQuery) == nil {
 			return errorAt(fields.get(kindPostgres), "step %s needs a query for the server to run", s.Name)
 		}
 	case kindFile:
@@ -88,7 +89,8 @@ func (s *Step) readCommon() (err error) {
 		return err
 	}
 	onFail, err := s.fields.choice("on_fail", "keep", "drop")
-	if s.dropFailed = onFail == "drop" || onFail == "" && s.rejects != ""; err != nil {
+	s.dropFailed = onFail == "drop" || onFail == "" && s.rejects != ""
+	if err != nil {
 		return err
 	}
 	s.safeguards, err = readSafeguards(s.fields.get("safeguards"))

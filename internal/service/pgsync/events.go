@@ -145,7 +145,8 @@ func (e *events) change(kind pglogrepl.MessageType, tuples []byte) error {
 	if kind == pglogrepl.MessageTypeDelete {
 		return e.emit(deletion, e.old)
 	}
-	if readTuple(tuples[1:], e.new); kind == pglogrepl.MessageTypeInsert {
+	readTuple(tuples[1:], e.new)
+	if kind == pglogrepl.MessageTypeInsert {
 		return e.emit(insertion, e.new)
 	}
 	moved := false
@@ -206,7 +207,8 @@ func readTuple(data []byte, into [][]byte) []byte {
 	count, data := int(binary.BigEndian.Uint16(data)), data[2:]
 	for i := range count {
 		kind := data[0]
-		switch data = data[1:]; kind {
+		data = data[1:]
+		switch kind {
 		case pglogrepl.TupleDataTypeToast:
 			into[i] = unchangedValue
 		case pglogrepl.TupleDataTypeText:

@@ -212,7 +212,8 @@ func (f *feed) take() ([]*changeFile, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.sealed == nil && f.open != nil {
-		if f.wanted = true; !f.writing {
+		f.wanted = true
+		if !f.writing {
 			f.seal()
 		}
 	}
@@ -242,7 +243,8 @@ func (f *feed) drop() {
 	for _, p := range f.sealed {
 		p.discard()
 	}
-	if f.sealed = nil; f.open != nil && !f.writing {
+	f.sealed = nil
+	if f.open != nil && !f.writing {
 		f.open.discard()
 		f.open = nil
 	}

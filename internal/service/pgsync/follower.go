@@ -46,7 +46,8 @@ func (r *run) newFollower(s source) *follower {
 func (f *follower) start() {
 	f.run.running.Go(func() {
 		again := f.work()
-		if close(f.done); again {
+		close(f.done)
+		if again {
 			f.run.refresh()
 		}
 	})
@@ -178,7 +179,8 @@ func (f *follower) follow() (err error) {
 				if err := r.flushes.take(f.ctx, func() error { return f.flush(changeFiles, true) }); err != nil {
 					return err
 				}
-				if f.feed.release(changeFiles); changeFiles[len(changeFiles)-1].bytes < fullBytes {
+				f.feed.release(changeFiles)
+				if changeFiles[len(changeFiles)-1].bytes < fullBytes {
 					flushed = time.Now()
 				}
 			}

@@ -207,7 +207,8 @@ func (g *group) attach(next *run) {
 	}
 	g.status.Lock()
 	defer g.status.Unlock()
-	if g.run = next; next != nil {
+	g.run = next
+	if next != nil {
 		g.retry.err = nil
 	}
 }

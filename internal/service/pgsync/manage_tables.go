@@ -231,7 +231,8 @@ func (s *Service) resyncTable(ctx context.Context, r request) ([]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.resume(next.Group); old.OID != next.OID {
+	s.resume(next.Group)
+	if old.OID != next.OID {
 		s.unpublish(ctx, pg, old)
 	}
 	s.noteWarning(next, t)
@@ -252,7 +253,8 @@ func (s *Service) removeTable(ctx context.Context, r request) ([]any, error) {
 			return err
 		}
 		s.resume(old.Group)
-		if s.forget(ctx, old); !drop {
+		s.forget(ctx, old)
+		if !drop {
 			return nil
 		}
 		return s.Lake.Transact(ctx, "", nil, func(_ context.Context, tx Tx) error { return tx.Exec("DROP TABLE IF EXISTS " + old.targetSQL()) })

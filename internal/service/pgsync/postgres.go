@@ -78,7 +78,8 @@ func (s *Service) connect(g groupState) (*server, error) {
 // dial opens a connection for much data, or for replication's commands.
 func (pg *server) dial(ctx context.Context, replication bool) (*pgx.Conn, error) {
 	config := pg.Config().ConnConfig
-	if config.BuildFrontend = bulkFrontend; replication {
+	config.BuildFrontend = bulkFrontend
+	if replication {
 		config.RuntimeParams["replication"] = "database"
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)

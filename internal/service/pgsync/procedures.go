@@ -73,7 +73,8 @@ func Handles(call *syntax.Procedure) bool { return strings.HasPrefix(call.Name, 
 
 func lookup(call *syntax.Procedure) (procedure, error) {
 	p, known := procedures[strings.TrimPrefix(call.Name, procedurePrefix)]
-	if names := Procedures(); !known {
+	names := Procedures()
+	if !known {
 		return p, fault.NotFound.Errorf("no procedure %s%s", call.Name, cmp.Or(fault.Suggest(call.Name, names), "; there are "+strings.Join(names, ", ")))
 	}
 	return p, nil

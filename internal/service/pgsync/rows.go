@@ -99,7 +99,8 @@ func (t *texts) keyOf(row [][]byte) string {
 }
 
 func (t *texts) add(i int, value []byte) (err error) {
-	if t.bytes += len(value) + 4; value == nil {
+	t.bytes += len(value) + 4
+	if value == nil {
 		t.cells[i].AppendNull()
 		return nil
 	}

@@ -58,7 +58,8 @@ func (s *Service) progressOf(source source) progress {
 
 func (s *Service) noteRecord(source source, r record, committed bool) {
 	p := s.progressOf(source)
-	if p.lsn, p.rows = r.LSN, r.Rows; committed {
+	p.lsn, p.rows = r.LSN, r.Rows
+	if committed {
 		p.committed = time.Now()
 	}
 	s.progress.Store(source.label(), p)
@@ -93,7 +94,8 @@ func (s *Service) Statuses() (all []Status) {
 
 func (s *Service) statusOf(source source) Status {
 	st := Status{Label: source.label(), Target: source.target().String(), State: snapshot, source: source, progress: s.progressOf(source)}
-	if st.Rows = st.progress.rows; source.Copied {
+	st.Rows = st.progress.rows
+	if source.Copied {
 		st.State = catchup
 	}
 	st.Lag = time.Since(s.stalledSince(source))
@@ -117,7 +119,8 @@ func (s *Service) statusOf(source source) Status {
 func (g *group) observe(st *Status) {
 	g.status.Lock()
 	defer g.status.Unlock()
-	if st.retry = g.retry; g.run == nil {
+	st.retry = g.retry
+	if g.run == nil {
 		return
 	}
 	f := g.run.followers[st.Label]

@@ -194,7 +194,8 @@ func (s *stream) commit(ctx context.Context, end pglogrepl.LSN) (err error) {
 	var fuller []*feed
 	for f := range s.underway.touched {
 		sealed, failure := f.commit(end)
-		if err = errors.Join(err, failure); sealed {
+		err = errors.Join(err, failure)
+		if sealed {
 			fuller = append(fuller, f)
 		}
 	}

@@ -93,7 +93,8 @@ func ensureTarget(ctx context.Context, tx Tx, s source, columns []column) error 
 				err = fault.Invalid.Errorf("column %s is %s in %s, and %s needs %s; rename or drop it there first", c.Name, types.Of(t.Schema.Field(i).Type).Text, t.Ident, s.name(), c.Type)
 			}
 		}
-		if place = "AFTER " + quote.Name(c.Name); err != nil {
+		place = "AFTER " + quote.Name(c.Name)
+		if err != nil {
 			return err
 		}
 	}

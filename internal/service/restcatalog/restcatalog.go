@@ -95,7 +95,8 @@ func New(defaults map[string]string) *Server {
 			reply, err := answer(w, r, kind, route.handle)
 			respond(w, r, reply, err)
 		})
-		if s.config.Endpoints = append(s.config.Endpoints, method+" /v1/{prefix}"+path); method == http.MethodGet && strings.HasSuffix(path, "}") {
+		s.config.Endpoints = append(s.config.Endpoints, method+" /v1/{prefix}"+path)
+		if method == http.MethodGet && strings.HasSuffix(path, "}") {
 			s.config.Endpoints = append(s.config.Endpoints, "HEAD /v1/{prefix}"+path)
 		}
 	}

@@ -84,7 +84,8 @@ func withoutRepeats(base view.Metadata, updates view.Updates) (rest view.Updates
 			Version   *view.Version   `json:"view-version"`
 			VersionID int64           `json:"view-version-id"`
 		}
-		switch fieldsOf(update, &fields); {
+		fieldsOf(update, &fields)
+		switch {
 		case fields.Schema != nil:
 			lastSchema = view.LastAddedID
 			if i := slices.IndexFunc(schemas, fields.Schema.Equals); i >= 0 {

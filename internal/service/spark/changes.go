@@ -113,7 +113,8 @@ func (m *merge) mergeSQL(ctx context.Context, d dialect, keys []string, removes 
 	for _, column := range types.FieldNames(m.target.Schema.Fields()) {
 		columns, renamed, values = append(columns, quote.Name(column)), append(renamed, quote.Name(column)+" AS "+given(column)), append(values, given(column))
 		assignments = append(assignments, alias+"."+quote.Name(column)+" = "+given(column))
-		if keysOnly = append(keysOnly, "NULL"); slices.Contains(keys, column) {
+		keysOnly = append(keysOnly, "NULL")
+		if slices.Contains(keys, column) {
 			keysOnly[len(keysOnly)-1] = quote.Name(column)
 		}
 	}

@@ -25,7 +25,8 @@ func typeName(t types.SQL) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if parts[i] = inner; t.Kind == types.Struct {
+		parts[i] = inner
+		if t.Kind == types.Struct {
 			parts[i] = name(field.Name) + ": " + inner
 		}
 	}
@@ -122,7 +123,8 @@ func Literal(ctx context.Context, conn *duckdb.Conn, value string, params duckdb
 	if err != nil || !rows[0][0].Valid {
 		return "NULL", err
 	}
-	switch value = text(rows[0][0].String); {
+	value = text(rows[0][0].String)
+	switch {
 	case t.Fields != nil:
 		return "", fault.Unsupported.Errorf("on Spark, a parameter cannot be a %s", t.Text)
 	case t.Kind == types.Blob:

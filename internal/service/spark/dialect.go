@@ -83,7 +83,8 @@ func (d dialect) translate(ctx context.Context, sql string) (string, error) {
 			token, err = d.castType(sql[tokens[i+1].Start:tokens[end].Start])
 			token, i = "AS "+token, end-1
 		}
-		if out = append(out, token); err != nil {
+		out = append(out, token)
+		if err != nil {
 			return "", err
 		}
 	}

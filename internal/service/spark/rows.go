@@ -27,7 +27,8 @@ func (s *Session) execute(ctx context.Context, relation object) (_ array.RecordR
 	ctx, cancel := context.WithCancel(ctx)
 	e := &execution{Session: s, ctx: ctx, operation: uuid.NewString()}
 	stop := sync.OnceFunc(func() {
-		if cancel(); e.stream != nil && !e.finished {
+		cancel()
+		if e.stream != nil && !e.finished {
 			s.tidy("Interrupt", object{"interrupt_type": "INTERRUPT_TYPE_OPERATION_ID", "operation_id": e.operation})
 		}
 	})

@@ -81,7 +81,8 @@ func (m *merge) stage(ctx context.Context, s source, target *catalog.Table, supp
 	}
 	ident := catalog.Ident{Schema: stagingSchema, Name: m.work}
 	create := &syntax.CreateTable{Table: syntax.Name{ident.Schema, ident.Name}, Properties: map[string]string{"flightlake.upkeep": "off"}}
-	if create.Query = rows; s.here == "" {
+	create.Query = rows
+	if s.here == "" {
 		create.Query = types.NoRows(columns)
 	}
 	if err := m.prepareStaging(ctx); err != nil {

@@ -247,7 +247,8 @@ func (m *move) snapshot(snapshot object) error {
 	inline, _ := snapshot["manifests"].([]any) // Format version 1 can do without a list.
 	for i, old := range inline {
 		manifest, err := m.avro(fmt.Sprint(old), m.entry)
-		if inline[i] = manifest.location; err != nil {
+		inline[i] = manifest.location
+		if err != nil {
 			return err
 		}
 	}

@@ -91,7 +91,8 @@ func (c compiler) compile(n *node) (r relation, err error) {
 	default:
 		r, err = c.join(r, right, n)
 	}
-	if r.link = link; err == nil && len(r.from) > maxSQLBytes {
+	r.link = link
+	if err == nil && len(r.from) > maxSQLBytes {
 		err = c.fail(fault.Exhausted, n.at, "the expression grows past the limit of %d MiB of SQL", maxSQLBytes>>20)
 	}
 	return r, err

@@ -28,7 +28,8 @@ func resolve(name []string) (joins.Table, error) {
 		if strings.Contains(spec, "'") {
 			column.Type = types.SQL{Kind: types.Varchar, Text: "VARCHAR"}
 		}
-		if table.Columns = append(table.Columns, column); strings.Contains(spec, "*") {
+		table.Columns = append(table.Columns, column)
+		if strings.Contains(spec, "*") {
 			table.Keys = append(table.Keys, column.Name)
 		}
 	}
@@ -46,7 +47,8 @@ func TestCompile(t *testing.T) {
 		for text := range strings.SplitSeq(d.Input, "\n") {
 			sql, err := joins.Compile(strings.ReplaceAll(text, "¶", "\n"), resolve)
 			require.Equal(t, d.Cmd == "error", err != nil, "%s: %v", text, err)
-			if sql = table.ReplaceAllString(strings.ReplaceAll(sql, `"`, ""), ""); err != nil {
+			sql = table.ReplaceAllString(strings.ReplaceAll(sql, `"`, ""), "")
+			if err != nil {
 				require.NotEmpty(t, fault.KindOf(err))
 				sql = err.Error()
 			} else if d.Cmd == "from" {

@@ -115,7 +115,8 @@ func (p *parser) operand() *node {
 		if p.depth++; p.depth > maxDepth {
 			p.stop(fault.Exhausted, n.at, "the expression nests deeper than the limit of %d", maxDepth)
 		}
-		if n = p.expression(1); !p.accept(")") {
+		n = p.expression(1)
+		if !p.accept(")") {
 			p.expected(`an operator or ")"`)
 		}
 		p.depth--
@@ -152,8 +153,11 @@ func (p *parser) method(receiver *node) *node {
 	}
 	if n.op != opAlias {
 		n.items = p.items(n.op)
-	} else if n.name = []string{p.name("an alias")}; !p.accept(")") {
-		p.expected(`")"`)
+	} else {
+		n.name = []string{p.name("an alias")}
+		if !p.accept(")") {
+			p.expected(`")"`)
+		}
 	}
 	return n
 }
@@ -194,7 +198,8 @@ func (p *parser) item(op string) (it item) {
 		if it.arrow = p.accept("->"); !it.arrow {
 			break
 		}
-		if it.to.at = p.at; strings.HasPrefix(p.rest(), "''") && !strings.HasPrefix(p.rest(), "'''") {
+		it.to.at = p.at
+		if strings.HasPrefix(p.rest(), "''") && !strings.HasPrefix(p.rest(), "'''") {
 			p.advance(2)
 		} else {
 			it.to.name = p.name("a prefix or a name")
@@ -205,7 +210,8 @@ func (p *parser) item(op string) (it item) {
 
 func (p *parser) ref(what string) ref {
 	r := ref{at: p.at, quoted: !word.MatchString(p.rest())}
-	if r.name = p.name(what); p.acceptQualifier() {
+	r.name = p.name(what)
+	if p.acceptQualifier() {
 		r.table, r.name = r.name, p.name("a column")
 	}
 	return r

@@ -164,7 +164,8 @@ func (s *scanner) sql() string {
 			s.dollarString()
 		default:
 			name := word.FindString(rest)
-			if s.at += max(len(name), 1); strings.EqualFold(name, "e") && strings.HasPrefix(s.rest(), "'") {
+			s.at += max(len(name), 1)
+			if strings.EqualFold(name, "e") && strings.HasPrefix(s.rest(), "'") {
 				s.quoted(true)
 			}
 		}

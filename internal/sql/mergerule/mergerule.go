@@ -117,7 +117,8 @@ func OpenEnd(text string, t types.SQL) string {
 // Message joins texts and SQL values, in turn, into the SQL of one string.
 func Message(parts ...string) string {
 	for i, part := range parts {
-		if parts[i] = quote.Text(part); i%2 == 1 {
+		parts[i] = quote.Text(part)
+		if i%2 == 1 {
 			parts[i] = "coalesce(left(CAST(" + part + " AS VARCHAR), 200), 'NULL')"
 		}
 	}

@@ -229,7 +229,8 @@ func (p *parser) duration() time.Duration {
 func (p *parser) comment() *Alter {
 	ofColumn := p.objectKind("COMMENT ON", "TABLE", "VIEW", "COLUMN") == "COLUMN"
 	name, text := p.name(), ""
-	if p.expect("IS"); !p.accept("NULL") {
+	p.expect("IS")
+	if !p.accept("NULL") {
 		text = p.word()
 	}
 	switch {

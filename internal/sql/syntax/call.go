@@ -59,12 +59,16 @@ func (p *parser) export() *Export {
 	export := &Export{}
 	if p.at("(") {
 		export.Query = p.parenthesized().query()
-	} else if export.Query = "FROM " + p.before("(", "TO", "FROM").text("a table"); p.at("(") {
-		export.Query += " SELECT " + p.parenthesized().text("columns")
+	} else {
+		export.Query = "FROM " + p.before("(", "TO", "FROM").text("a table")
+		if p.at("(") {
+			export.Query += " SELECT " + p.parenthesized().text("columns")
+		}
 	}
 	p.expect("TO")
 	export.Path = p.word()
-	if p.accept("WITH"); !p.at("(") {
+	p.accept("WITH")
+	if !p.at("(") {
 		return export
 	}
 	options := p.parenthesized()
@@ -100,7 +104,8 @@ func ParseName(conn *duckdb.Conn, text string) (Name, error) {
 		return nil, err
 	}
 	name := p.name()
-	if p.expectEnd(); p.err != nil {
+	p.expectEnd()
+	if p.err != nil {
 		return nil, fault.Invalid.Errorf(`%q is not a table's name, such as db.t or db."my table"`, text)
 	}
 	return name, nil
@@ -138,12 +143,14 @@ func FormOf(conn *duckdb.Conn, argument string) ArgumentForm {
 	}
 	form := QueryArgument
 	if !p.at("(") || !is(p.tokens[1], queryWords...) && !is(p.tokens[1], "(") {
-		if p.name(); p.err == nil && p.done() {
+		p.name()
+		if p.err == nil && p.done() {
 			return NameArgument
 		}
 		form = CallArgument
 	}
-	if p.parenthesized(); p.err != nil || !p.done() {
+	p.parenthesized()
+	if p.err != nil || !p.done() {
 		return OtherArgument
 	}
 	return form

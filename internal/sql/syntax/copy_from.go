@@ -42,20 +42,23 @@ func (p *parser) copy() Node {
 		return p.export()
 	}
 	ahead := p.trial()
-	if ahead.before("TO", "FROM"); !ahead.at("FROM") {
+	ahead.before("TO", "FROM")
+	if !ahead.at("FROM") {
 		return p.export()
 	}
 	insert := &Insert{Target: Target{Table: p.name()}, Copy: &CopyFrom{}}
 	if p.at("(") {
 		insert.Columns = p.parenthesized().identifiers()
 	}
-	if p.expect("FROM"); p.at("STDIN") {
+	p.expect("FROM")
+	if p.at("STDIN") {
 		p.unsupported("COPY … FROM STDIN is not supported; send a file from the client with flightlake load")
 	}
 	from := insert.Copy
 	from.Path = p.word()
 	from.Format = FormatOf(from.Path)
-	if p.accept("WITH"); !p.at("(") {
+	p.accept("WITH")
+	if !p.at("(") {
 		return insert
 	}
 	for _, option := range copyOptions(p.parenthesized()) {

@@ -57,7 +57,8 @@ func (w *walker) counting(query node) *Counting {
 	}
 	// COLUMNS repeats all of a condition for each column, so that it cannot be negated.
 	where := walker{tree: &Tree{}, text: w.text}
-	if where.walk(query["where_clause"], nil, 0); where.tree.Starred {
+	where.walk(query["where_clause"], nil, 0)
+	if where.tree.Starred {
 		return nil
 	}
 	for _, clause := range []string{"select_list", "group_expressions", "having", "modifiers"} {
@@ -144,9 +145,10 @@ func (c *Counting) Split(conn *duckdb.Conn, sql string) *CountingText {
 	}
 	clause := func(word string) (Edit, string) {
 		rest := *p
-		if rest.until(func(i int) bool {
+		rest.until(func(i int) bool {
 			return is(rest.tokens[i], word) && (i == 0 || !is(rest.tokens[i-1], "AS", "DISTINCT"))
-		}); rest.done() {
+		})
+		if rest.done() {
 			return Edit{}, ""
 		}
 		start, body := rest.take(1).tokens[0].Start, rest.before(clauseWords...)
@@ -156,7 +158,8 @@ func (c *Counting) Split(conn *duckdb.Conn, sql string) *CountingText {
 		return Edit{Start: start, End: body.tokens[len(body.tokens)-1].End()}, body.text("")
 	}
 	t.from, t.From = clause("FROM")
-	if t.where, t.Where = clause("WHERE"); t.From == "" || len(t.counts) != c.counts {
+	t.where, t.Where = clause("WHERE")
+	if t.From == "" || len(t.counts) != c.counts {
 		return nil
 	}
 	return t

@@ -215,7 +215,8 @@ func (p *parser) baseType() (t types.SQL) {
 	case "UNKNOWN":
 		t.Kind = types.Unknown
 	default:
-		if text := p.before("[").text("a type"); p.err == nil {
+		text := p.before("[").text("a type")
+		if p.err == nil {
 			t, p.err = p.conn.ParseType(text)
 		}
 	}

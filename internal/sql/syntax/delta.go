@@ -30,7 +30,8 @@ func (p *parser) deltaOptions() *DeltaOptions {
 		if slices.Contains(seen, name) {
 			item.fail(fault.Invalid.Errorf("the option %s of COPY is given twice", name))
 		}
-		switch seen = append(seen, name); name {
+		seen = append(seen, name)
+		switch name {
 		case "format":
 			item.word()
 		case "mode":

@@ -33,7 +33,8 @@ func checkDepth(tokens []duckdb.Token) error {
 	levels := []level{{}}
 	for i, token := range tokens {
 		top := &levels[len(levels)-1]
-		if top.chain++; token.Kind == duckdb.Keyword && is(token, "UNION", "EXCEPT", "INTERSECT", "JOIN") ||
+		top.chain++
+		if token.Kind == duckdb.Keyword && is(token, "UNION", "EXCEPT", "INTERSECT", "JOIN") ||
 			token.Text == "(" && i > 0 && is(tokens[i-1], "AS", "MATERIALIZED") {
 			top.parts++
 		}

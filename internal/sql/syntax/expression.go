@@ -163,7 +163,8 @@ func (p *parser) comparison() (operator string, operands []Expression) {
 	default:
 		operator, operands = strings.Replace(operator, "==", "=", 1), append(operands, next())
 	}
-	if p.expectEnd(); p.err != nil || operator == "" {
+	p.expectEnd()
+	if p.err != nil || operator == "" {
 		return "", nil
 	}
 	return operator, operands

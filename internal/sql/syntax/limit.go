@@ -8,7 +8,8 @@ func CutLimit(conn *duckdb.Conn, sql string) (body, limit, offset string, err er
 	if err != nil {
 		return "", "", "", err
 	}
-	if p.before("LIMIT", "OFFSET"); p.done() {
+	p.before("LIMIT", "OFFSET")
+	if p.done() {
 		return sql, "", "", nil
 	}
 	body = sql[:p.tokens[0].Start]

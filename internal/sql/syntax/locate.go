@@ -61,7 +61,8 @@ func Locate(ctx context.Context, conn *duckdb.Conn, sql, message string) (_ Span
 	case strings.HasSuffix(first, "found nothing more"), strings.Contains(first, "is not closed"), strings.HasSuffix(first, "at end of input"):
 		matches = tokens[max(len(tokens)-1, 0):]
 	case near != nil:
-		if where(func(t duckdb.Token) bool { return t.Text == near[1] || strconv.Quote(t.Text) == `"`+near[1]+`"` }); len(matches) > 1 {
+		where(func(t duckdb.Token) bool { return t.Text == near[1] || strconv.Quote(t.Text) == `"`+near[1]+`"` })
+		if len(matches) > 1 {
 			start := parserPosition(ctx, conn, sql, tokens, first)
 			where(func(t duckdb.Token) bool { return t.Start == start })
 		}

@@ -74,7 +74,8 @@ func (p *parser) assignments(clause *Clause) {
 		item.parenthesized().each(func(column *parser) { clause.Columns = append(clause.Columns, column.name()) })
 		item.expect("=")
 		item.accept("ROW")
-		if item.parenthesized().valueList(clause); len(clause.Values) != len(clause.Columns) {
+		item.parenthesized().valueList(clause)
+		if len(clause.Values) != len(clause.Columns) {
 			p.fail(fault.Invalid.Errorf("SET (a, b) = (x, y) needs as many values as columns"))
 		}
 	})
@@ -104,7 +105,8 @@ func (p *parser) conjunct() Conjunct {
 	trial := p.trial()
 	conjunct := Conjunct{SQL: p.expression("a condition")}
 	parsed := conjunct
-	if parsed.Left = trial.name(); trial.expect("=", "==", "IS NOT DISTINCT FROM", "IN") == "IN" {
+	parsed.Left = trial.name()
+	if trial.expect("=", "==", "IS NOT DISTINCT FROM", "IN") == "IN" {
 		inside := trial.parenthesized()
 		if parsed.Subquery = inside.query(); strings.HasPrefix(parsed.Subquery, "(") {
 			return conjunct
@@ -112,7 +114,8 @@ func (p *parser) conjunct() Conjunct {
 	} else {
 		parsed.Right = trial.name()
 	}
-	if trial.expectEnd(); trial.err != nil {
+	trial.expectEnd()
+	if trial.err != nil {
 		return conjunct
 	}
 	return parsed
@@ -132,18 +135,21 @@ func (p *parser) merge(with With) *Merge {
 	})
 	source := head.take(last)
 	merge.Source = source.fromClause()
-	if source.expectEnd(); head.expect("ON", "USING") == "ON" {
+	source.expectEnd()
+	if head.expect("ON", "USING") == "ON" {
 		merge.On = head.conjuncts()
 	} else {
 		merge.Using = head.parenthesized().identifiers()
 	}
 	head.expectEnd()
-	for p.expect("WHEN"); p.err == nil; {
+	p.expect("WHEN")
+	for p.err == nil {
 		clause := p.before("WHEN", "RETURNING").clause()
 		if slices.ContainsFunc(merge.Clauses, func(c Clause) bool { return c.Match == clause.Match && c.Condition == "" }) {
 			p.fail(fault.Invalid.Errorf("a WHEN clause follows one of its kind that has no condition, and so could never apply"))
 		}
-		if merge.Clauses = append(merge.Clauses, clause); !p.accept("WHEN") {
+		merge.Clauses = append(merge.Clauses, clause)
+		if !p.accept("WHEN") {
 			break
 		}
 	}
@@ -177,7 +183,8 @@ func (p *parser) clause() (clause Clause) {
 		p.parenthesized().valueList(&clause)
 	case clause.Verb == VerbUpdate || clause.Verb == VerbInsert:
 		clause.Star, clause.ByName = true, p.oneOf("BY NAME", "BY POSITION") == "BY NAME"
-		if p.accept("SET *", "*"); clause.Match == NotMatchedBySource {
+		p.accept("SET *", "*")
+		if clause.Match == NotMatchedBySource {
 			p.fail(fault.Invalid.Errorf("WHEN NOT MATCHED BY SOURCE has no source row to take values from; name the columns"))
 		}
 	case clause.Verb == VerbError && !p.done():

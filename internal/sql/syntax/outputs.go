@@ -36,7 +36,8 @@ func itemOutputs(items []any, from []Output) (outputs []Output) {
 	for _, item := range items {
 		n, _ := item.(node)
 		output := Output{Name: str(n["alias"])}
-		switch names := strs(n["column_names"]); n["class"] {
+		names := strs(n["column_names"])
+		switch n["class"] {
 		case "STAR":
 			outputs = append(outputs, from...)
 			continue

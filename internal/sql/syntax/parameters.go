@@ -79,7 +79,8 @@ func numberParams(p *parser) (*parser, error) {
 		if err != nil && name != "" {
 			named[name] = true
 		}
-		if last = max(last, number); token.Text == "?" && err == nil {
+		last = max(last, number)
+		if token.Text == "?" && err == nil {
 			edits = append(edits, Edit{token.Start, token.End(), " $"})
 		} else if token.Text == "?" {
 			last++

@@ -50,14 +50,16 @@ func FindOpenPivot(conn *duckdb.Conn, sql string) (*OpenPivot, error) {
 // openPivot reads what follows the word PIVOT.
 func (p *parser) openPivot() *OpenPivot {
 	if standard := *p; standard.accept("(") {
-		if standard.before("FOR", ")"); standard.at("FOR") {
+		standard.before("FOR", ")")
+		if standard.at("FOR") {
 			return nil
 		}
 	}
 	rest, all := p.before(")", "UNION", "EXCEPT", "INTERSECT"), 0
 	source := *rest
 	for scan := *rest; ; { // The last ON, since the source may have joins.
-		if scan.before("ON"); !scan.accept("ON") {
+		scan.before("ON")
+		if !scan.accept("ON") {
 			break
 		}
 		all = len(source.tokens) - len(scan.tokens)
@@ -76,7 +78,8 @@ func (p *parser) openPivot() *OpenPivot {
 		if listed && item.atSubquery() {
 			values, listed = item.parenthesized().query(), false
 		}
-		if item.take(len(item.tokens)); listed || first != nil || p.err != nil {
+		item.take(len(item.tokens))
+		if listed || first != nil || p.err != nil {
 			return
 		}
 		if slices.ContainsFunc(tokens, func(t duckdb.Token) bool { return t.Kind == duckdb.Operator && !is(t, ".") }) && !is(tokens[0], "(") {

@@ -33,7 +33,8 @@ func (p *parser) placeOf(at int) (place Place) {
 			if level += nesting(p.tokens[j]); level > 0 || !is(p.tokens[j], ")") || is(p.tokens[j+1], "AS", "USING") {
 				continue
 			}
-			if end = j + 1; !is(p.tokens[j+1], ",") {
+			end = j + 1
+			if !is(p.tokens[j+1], ",") {
 				break
 			}
 		}
@@ -56,13 +57,15 @@ func (place Place) Query(query string) string {
 func (place Place) CTE(name Name) (query string, within Place, found bool) {
 	for i, clause := range place.clauses {
 		rest := clause.trial()
-		for rest.accept("WITH RECURSIVE", "WITH"); len(name) == 1 && !rest.done(); rest.accept(",") {
+		rest.accept("WITH RECURSIVE", "WITH")
+		for ; len(name) == 1 && !rest.done(); rest.accept(",") {
 			earlier := len(clause.tokens) - len(rest.tokens) - 1
 			definition := rest.before(",")
 			if foldASCII(definition.identifier()) != foldASCII(name[0]) {
 				continue
 			}
-			if within.clauses = place.clauses[i+1:]; is(clause.tokens[earlier], ",") {
+			within.clauses = place.clauses[i+1:]
+			if is(clause.tokens[earlier], ",") {
 				within.clauses = append([]*parser{{clause.source, clause.tokens[:earlier]}}, within.clauses...)
 			}
 			definition.before("AS")
@@ -89,15 +92,19 @@ func (place Place) SoleSource(conn *duckdb.Conn, query string) (source Source, w
 	if rest := *p; len(rest.before("JOIN", "GROUP", "UNION", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER").tokens) < len(p.tokens) {
 		return source, within, false
 	}
-	if p.before("FROM"); !p.accept("FROM") || p.done() {
+	p.before("FROM")
+	if !p.accept("FROM") || p.done() {
 		return source, within, false
 	}
 	within.clauses = slices.Concat(all.placeOf(len(all.tokens)-len(p.tokens)).clauses, place.clauses)
 	from := p.before("SELECT", "WHERE", "WINDOW", "QUALIFY", "ORDER", "LIMIT", "EXCEPT", "INTERSECT")
 	if from.at("(") {
 		source.Query = from.parenthesized().text("")
-	} else if source.Name = from.name(); from.at("(") {
-		return source, within, false
+	} else {
+		source.Name = from.name()
+		if from.at("(") {
+			return source, within, false
+		}
 	}
 	from.before(",")
 	return source, within, p.err == nil && from.done()

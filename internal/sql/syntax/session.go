@@ -15,8 +15,11 @@ func (p *parser) set() *Set {
 	if p.accept("TIME ZONE") {
 		set.Name = "TimeZone"
 		p.accept("=", "TO")
-	} else if set.Name = p.identifier(); !set.Reset {
-		p.expect("=", "TO")
+	} else {
+		set.Name = p.identifier()
+		if !set.Reset {
+			p.expect("=", "TO")
+		}
 	}
 	if set.Reset = set.Reset || p.accept("DEFAULT"); !set.Reset {
 		set.Value = p.word()

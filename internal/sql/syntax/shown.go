@@ -39,7 +39,8 @@ func (p *parser) shown() string {
 			}
 		}
 		out.WriteString(p.sql[done:token.Start])
-		if out.WriteString(text); out.Len() > maxShownBytes {
+		out.WriteString(text)
+		if out.Len() > maxShownBytes {
 			return strings.ToValidUTF8(out.String()[:maxShownBytes], "") + "…"
 		}
 		done = token.End()

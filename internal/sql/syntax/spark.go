@@ -123,12 +123,15 @@ func (p *parser) sparkStatement() (statement Statement, err error) {
 	if rest := *p; rest.leadingWith().CTEs != nil && rest.at("APPLY") || p.at("APPLY") && passed.Marks != nil {
 		return statement, fault.Unsupported.Errorf("on Spark, APPLY takes no parameters, and a WITH clause only within its query")
 	}
-	if statement.Inputs = p.count("input ( )"); p.accept("APPLY") {
+	statement.Inputs = p.count("input ( )")
+	if p.accept("APPLY") {
 		apply := p.apply(With{})
-		if p.expectEnd(); statement.Inputs > 0 && !strings.EqualFold(apply.Query, "FROM input()") {
+		p.expectEnd()
+		if statement.Inputs > 0 && !strings.EqualFold(apply.Query, "FROM input()") {
 			p.unsupported("on Spark, a stream can only be applied as it is: write USING input()")
 		}
-		if statement.Node = apply; p.err != nil && strings.Contains(text, `"`) {
+		statement.Node = apply
+		if p.err != nil && strings.Contains(text, `"`) {
 			return statement, fmt.Errorf("%w; on Spark, double quotes make a string, and backticks a name", p.err)
 		}
 		return statement, p.err

@@ -144,7 +144,8 @@ func (w *walker) atClause(table *parser) *At {
 		return nil
 	}
 	rest := *table
-	if rest.until(func(i int) bool { return rest.from(i).at("AT (") }); rest.done() {
+	rest.until(func(i int) bool { return rest.from(i).at("AT (") })
+	if rest.done() {
 		rest.expected("AT")
 		return nil
 	}
@@ -207,7 +208,8 @@ func (w *walker) call(n node) {
 	}
 	if at := w.at(n); at != nil {
 		at = at.trial()
-		if at.accept("LATERAL"); len(at.tokens) > 2 && is(at.tokens[1], ":") { // FROM alias: f()
+		at.accept("LATERAL")
+		if len(at.tokens) > 2 && is(at.tokens[1], ":") { // FROM alias: f()
 			at.take(2)
 		}
 		tokens := at.tokens

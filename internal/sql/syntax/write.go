@@ -58,7 +58,8 @@ func (p *parser) startsQuery(i int) bool {
 	if i == 0 || rest.at("WITH TIME ZONE") || rest.at("FROM") && is(p.tokens[i-1], "DISTINCT") {
 		return false
 	}
-	if previous := p.tokens[i-1]; rest.at("(") {
+	previous := p.tokens[i-1]
+	if rest.at("(") {
 		afterOperator := previous.Kind == duckdb.Operator && nesting(previous) >= 0 ||
 			is(previous, "IN", "EXISTS", "AND", "OR", "NOT", "ANY", "ALL", "SOME", "BETWEEN", "LIKE", "ILIKE", "FROM", "ARRAY")
 		return !afterOperator && rest.atSubquery()
@@ -95,7 +96,8 @@ func (p *parser) values() (rows [][]string, parameters []string) {
 	if !rest.done() || rows == nil {
 		return nil, nil
 	}
-	if *p = rest; !simple || len(rows) > 1 {
+	*p = rest
+	if !simple || len(rows) > 1 {
 		return rows, nil
 	}
 	return rows, parameters

@@ -29,7 +29,8 @@ func (c *call) read(f function, arguments []syntax.Option) {
 		if given[parameters[i]] != "" {
 			c.failf("%s is given twice", parameters[i])
 		}
-		if given[parameters[i]] = argument.Value; i >= len(f.relations) {
+		given[parameters[i]] = argument.Value
+		if i >= len(f.relations) {
 			names, constants = append(names, parameters[i]), append(constants, argument.Value)
 		}
 	}
@@ -44,7 +45,8 @@ func (c *call) read(f function, arguments []syntax.Option) {
 		c.fail(err)
 		c.relations = append(c.relations, relation)
 	}
-	if c.options = map[string]json.RawMessage{}; c.err != nil || names == nil {
+	c.options = map[string]json.RawMessage{}
+	if c.err != nil || names == nil {
 		return
 	}
 	values, err := c.env.Constants(constants)
@@ -92,7 +94,8 @@ type pair struct {
 
 // pairs keeps the order in which they are written, which is that of the columns that they make.
 func (c *call) pairs(name string) (pairs []pair) {
-	if c.option(name, new(map[string]any), "names with values, such as {a: 'b'}"); c.err != nil || c.options[name] == nil {
+	c.option(name, new(map[string]any), "names with values, such as {a: 'b'}")
+	if c.err != nil || c.options[name] == nil {
 		return nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(c.options[name]))

@@ -29,7 +29,8 @@ func modelCompare(source, live []row, deletes, images bool, differs func(s, t ro
 		case i < 0:
 			lines = append(lines, line(s...)+"|I")
 		case differs(s, live[i]):
-			if lines = append(lines, line(s...)+"|U"); images {
+			lines = append(lines, line(s...)+"|U")
+			if images {
 				lines = append(lines, line(live[i][:4]...)+"|B")
 			}
 		}
@@ -151,8 +152,11 @@ func TestValidateAgreesWithAModel(t *testing.T) {
 				}{{r[0] != null, "FAIL"}, {r[2] != null && r[2] < 2, "FAIL"}, {r[3] > 0, "WARN"}} {
 					if rule.holds {
 						outcomes += "|PASS"
-					} else if outcomes += "|" + rule.broken; worst != "FAIL" {
-						worst = rule.broken
+					} else {
+						outcomes += "|" + rule.broken
+						if worst != "FAIL" {
+							worst = rule.broken
+						}
 					}
 				}
 				want = append(want, line(r...)+outcomes+"|"+worst)

@@ -207,7 +207,8 @@ func (m *comparison) tracked() (tracked []string) {
 		}
 	}
 	for _, name := range only {
-		if m.column("tracked_columns", name, m.source); lists(m.keys, name) || lists(ignored, name) {
+		m.column("tracked_columns", name, m.source)
+		if lists(m.keys, name) || lists(ignored, name) {
 			m.failf("tracked_columns: %q is a key, or is ignored", name)
 		}
 	}

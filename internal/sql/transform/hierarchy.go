@@ -39,13 +39,15 @@ WITH RECURSIVE {rows},
 func hierarchyLevels(c *call) Result {
 	source, p := c.relations[0], c.edges()
 	levels := -1
-	if c.option("levels", &levels, "a number"); c.options["levels"] != nil && (levels < 0 || levels > maxLevels) {
+	c.option("levels", &levels, "a number")
+	if c.options["levels"] != nil && (levels < 0 || levels > maxLevels) {
 		c.failf("levels must be from 0 to %d", maxLevels)
 	}
 	if levels < 0 && c.err == nil {
 		var err error
 		levels, err = c.env.Count(p.fill(levelsSQL + fmt.Sprintf(`SELECT coalesce(max(len(path)), 0) + 1 FROM (FROM "$$paths" WHERE len(path) <= %d)`, maxLevels)))
-		if c.fail(err); levels > maxLevels {
+		c.fail(err)
+		if levels > maxLevels {
 			c.failf("%s is more than %d levels deep; say with levels how many columns to make", source.Name, maxLevels)
 		}
 	}

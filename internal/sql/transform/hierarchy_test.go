@@ -10,7 +10,8 @@ import (
 // forest returns rows (child, parent): trees, of which some edges then go astray or are added.
 func (l lake) forest(size, faults int) (rows []row) {
 	for node := range size {
-		if rows = append(rows, row{node, null}); node > 1 {
+		rows = append(rows, row{node, null})
+		if node > 1 {
 			rows[node][1] = node - 1 - l.IntN(min(node, 6))
 		}
 	}

@@ -52,7 +52,8 @@ func (l lake) value(limit int) int {
 func spell(values ...int) []string {
 	texts := make([]string, len(values))
 	for i, value := range values {
-		if texts[i] = fmt.Sprint(value); value == null {
+		texts[i] = fmt.Sprint(value)
+		if value == null {
 			texts[i] = "NULL"
 		}
 	}

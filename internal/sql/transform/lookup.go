@@ -89,7 +89,8 @@ func (c *call) outputs() (outputs []pair) {
 	}
 	taken := source.names()
 	for i, output := range outputs {
-		if outputs[i].name = c.column("outputs", output.name, table).Name; lists(taken, output.value) || output.null || output.value == "" {
+		outputs[i].name = c.column("outputs", output.name, table).Name
+		if lists(taken, output.value) || output.null || output.value == "" {
 			c.failf("outputs: %s needs a name that the result does not have yet, as in {%[1]s: 'found_%[1]s'}", output.name)
 		}
 		taken = append(taken, output.value)
@@ -154,7 +155,8 @@ func (m *match) asOf(p parts, outputs []pair) string {
 		}))
 	}
 	// A table is named in each place: through a CTE that is read twice, no filter would prune it.
-	if p["window"], p["rows"] = orderBy(order), ""; !m.source.Stored {
+	p["window"], p["rows"] = orderBy(order), ""
+	if !m.source.Stored {
 		p["rows"], p["source"] = m.source.shared(`"$$rows"`, "FROM "+m.source.SQL)+",", `"$$rows"`
 	}
 	p["lookup"] = m.table.shared(`"$$lookup"`, "FROM "+m.table.SQL)

@@ -140,7 +140,8 @@ func (c *call) unify(l *link) bool {
 		return false
 	}
 	own, common := columns[0].Type, columns[1].Type
-	if l.of = common; own.Text == common.Text {
+	l.of = common
+	if own.Text == common.Text {
 		return true
 	}
 	l.table = types.Cast(l.table, common)
@@ -156,7 +157,8 @@ func (m *match) takeBounds(bounds []link, order []syntax.Ordering) bool {
 	if first < 0 || len(bounds) > 2 {
 		return false
 	}
-	if m.since, m.ties = &bounds[first], order[min(1, len(order)):]; len(bounds) == 2 {
+	m.since, m.ties = &bounds[first], order[min(1, len(order)):]
+	if len(bounds) == 2 {
 		m.until = &bounds[1-first]
 	}
 	return true

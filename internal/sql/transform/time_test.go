@@ -23,7 +23,8 @@ func (l lake) periods(empty bool) (rows []row) {
 		for i, at := 0, l.IntN(9); i < count && !empty; i++ {
 			start := at + l.IntN(2)*l.IntN(horizon/count)
 			end := start + l.IntN(horizon/count+1)
-			if at = end; overlapping {
+			at = end
+			if overlapping {
 				start = l.IntN(horizon)
 				end = start - 1 + l.IntN(6*horizon/count)
 			}

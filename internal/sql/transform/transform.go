@@ -95,7 +95,8 @@ func Parameters(name string) (relations, options []string) {
 func Expand(env Env, name string, arguments []syntax.Option) (result Result, err error) {
 	f := functions[name]
 	c := &call{env: env}
-	if c.read(f, arguments); c.err == nil {
+	c.read(f, arguments)
+	if c.err == nil {
 		result = f.generate(c)
 	}
 	return result, c.err

@@ -33,7 +33,8 @@ func reach(ctx context.Context, planner *scanplan.Planner, t *catalog.Table, sna
 		if matters(err) {
 			return nil, fmt.Errorf("snapshot %d is damaged, unless it has just expired: %w", snapshot.SnapshotID, err)
 		}
-		if ids[snapshot.SnapshotID] = true; snapshot.ManifestList != "" {
+		ids[snapshot.SnapshotID] = true
+		if snapshot.ManifestList != "" {
 			files[snapshot.ManifestList] = 0
 		}
 		for _, manifest := range manifests {

@@ -47,7 +47,8 @@ func openProcess(t *testing.T, dir string) *process {
 
 func (p *process) Commit(ctx context.Context, changes catalog.Changes) error {
 	interfere := p.interfere
-	if p.interfere = nil; interfere == nil {
+	p.interfere = nil
+	if interfere == nil {
 		return p.Catalog.Commit(ctx, changes)
 	}
 	return interfere(func() error { return p.Catalog.Commit(ctx, changes) })

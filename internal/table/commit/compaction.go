@@ -34,7 +34,8 @@ func (t *Txn) undoCompactions(ctx context.Context, pinned, latest *catalog.Table
 	outputs, parent := fileSet{}, pinned.Head()
 	for _, s := range line {
 		before, after := latest.At(parent, latest.Schema), latest.At(s, latest.Schema)
-		if parent = s; !KeepsRows(s) {
+		parent = s
+		if !KeepsRows(s) {
 			continue
 		}
 		read, written, err := t.compactedBetween(ctx, before, after, func(path string) bool { return wanted.has(path) || outputs.has(path) })
@@ -88,7 +89,8 @@ func (t *Txn) compactedBetween(ctx context.Context, before, after *catalog.Table
 			delete(written, path)
 			continue
 		}
-		if specs[file.SpecID] = true; isWanted(path) {
+		specs[file.SpecID] = true
+		if isWanted(path) {
 			partitions[partitionOf(file)] = true
 		}
 	}

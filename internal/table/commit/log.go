@@ -34,7 +34,8 @@ func (l *log) add(steps ...step) {
 }
 
 func (l *log) truncate(length int) {
-	if kept := l.steps[:length]; length < len(l.steps) {
+	kept := l.steps[:length]
+	if length < len(l.steps) {
 		*l = log{}
 		l.add(kept...)
 	}

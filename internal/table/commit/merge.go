@@ -25,7 +25,8 @@ func (p *producer) merge(manifests []iceberg.ManifestFile) (merged []iceberg.Man
 	}
 	groups, count := map[kind][]iceberg.ManifestFile{}, 0
 	for _, m := range slices.Backward(manifests) {
-		if k := kindOf(m); small(m) {
+		k := kindOf(m)
+		if small(m) {
 			groups[k], count = append(groups[k], m), count+1
 		}
 	}
@@ -36,7 +37,8 @@ func (p *producer) merge(manifests []iceberg.ManifestFile) (merged []iceberg.Man
 		return manifests, nil
 	}
 	for _, m := range manifests {
-		if k := kindOf(m); !small(m) {
+		k := kindOf(m)
+		if !small(m) {
 			merged = append(merged, m)
 		} else if m == groups[k][0] {
 			joined, err := p.join(k, groups[k])

@@ -186,7 +186,8 @@ func (t *Txn) Tables(ctx context.Context, schema string) ([]string, error) {
 		if err != nil || len(t.steps) == 0 {
 			return names, err
 		}
-		if known = (&listing{names: names}); t.listings == nil {
+		known = (&listing{names: names})
+		if t.listings == nil {
 			t.listings = map[string]*listing{}
 		}
 		t.listings[schema] = known

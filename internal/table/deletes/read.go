@@ -202,7 +202,8 @@ func (r *Reader) CacheStats() cache.Stats { return r.cache.Stats() }
 // LiveRows counts the rows of files, less the deleted positions by path.
 func LiveRows(files []scanplan.File, deleted map[string]*Positions) (rows int64) {
 	for _, file := range files {
-		if rows += file.Rows; deleted[file.Path] != nil {
+		rows += file.Rows
+		if deleted[file.Path] != nil {
 			rows -= deleted[file.Path].Cardinality()
 		}
 	}

@@ -64,7 +64,8 @@ func Write(ctx context.Context, table *catalog.Table, scratch string, marks []Ma
 func partitionOf(table *catalog.Table, data scanplan.File) (*iceberg.PartitionSpec, map[int]any) {
 	spec, values := table.Metadata.PartitionSpecByID(data.SpecID), map[int]any{}
 	for i, field := range spec.Fields() {
-		if values[field.FieldID] = nil; data.Partition[i] != nil {
+		values[field.FieldID] = nil
+		if data.Partition[i] != nil {
 			values[field.FieldID] = data.Partition[i].Any()
 		}
 	}

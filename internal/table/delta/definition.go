@@ -94,7 +94,8 @@ func (d *Definition) Evolve(columns []types.Column) (*Definition, error) {
 		return nil, err
 	}
 	protocol, metadata := d.Protocol, d.Metadata
-	if metadata.SchemaString = string(text); evolved.Find(ofType(timestampNTZ)) != "" {
+	metadata.SchemaString = string(text)
+	if evolved.Find(ofType(timestampNTZ)) != "" {
 		protocol = protocol.with("timestampNtz")
 	}
 	// Other readers take null for neither.

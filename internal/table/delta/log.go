@@ -47,7 +47,8 @@ func (l *listing) add(names []string) {
 			continue
 		}
 		version, err := strconv.ParseInt(match[1], 10, 64)
-		switch key := match[1] + match[3]; {
+		key := match[1] + match[3]
+		switch {
 		case err != nil:
 			continue
 		case match[2] != "":

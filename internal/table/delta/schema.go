@@ -62,7 +62,8 @@ func (t *Type) UnmarshalJSON(data []byte) error {
 	}
 	var n nestedJSON
 	err := json.Unmarshal(data, &n)
-	switch t.Name = n.Type; {
+	t.Name = n.Type
+	switch {
 	case n.Type == structType:
 		t.Fields = n.Fields
 	case n.Type == arrayType && n.ElementType != nil:

@@ -161,7 +161,8 @@ func writeBound(data []byte, t iceberg.Type, upper bool) any {
 		if upper { // Some readers take it as exact.
 			value += microsPerMilli - 1
 		}
-		if text = time.UnixMicro(int64(value)).UTC().Format("2006-01-02T15:04:05.000"); types.Of(t).Kind.IsZoned() {
+		text = time.UnixMicro(int64(value)).UTC().Format("2006-01-02T15:04:05.000")
+		if types.Of(t).Kind.IsZoned() {
 			text += "Z"
 		}
 	case iceberg.Float32Literal: // Its shortest text, read as a double, would be another number.

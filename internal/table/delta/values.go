@@ -80,7 +80,8 @@ func (d *Definition) partitionValues(values []iceberg.Literal) (map[string]*stri
 	texts := map[string]*string{}
 	for i, position := range d.Partitions {
 		column := d.Schema.Field(position)
-		if texts[column.Name] = nil; values[i] == nil {
+		texts[column.Name] = nil
+		if values[i] == nil {
 			continue
 		}
 		text := formatValue(values[i], column.Type)

@@ -81,7 +81,8 @@ func (s *Snapshot) Deleted(ctx context.Context, planned []scanplan.File) (map[st
 
 func (t Table) readVector(ctx context.Context, v *vector) (_ []byte, err error) {
 	var location string
-	switch text := v.PathOrInlineDv; v.StorageType {
+	text := v.PathOrInlineDv
+	switch v.StorageType {
 	case "i":
 		data := decodeZ85(text)
 		data = data[:min(max(int(v.SizeInBytes), 0), len(data))]
@@ -123,7 +124,8 @@ func decodeZ85(text string) (data []byte) {
 		if digit < 0 {
 			return nil
 		}
-		if word = word*85 + uint32(digit); i%5 == 4 {
+		word = word*85 + uint32(digit)
+		if i%5 == 4 {
 			data, word = binary.BigEndian.AppendUint32(data, word), 0
 		}
 	}

@@ -113,7 +113,8 @@ func (c *console) serve(handle func(call) (any, error)) http.HandlerFunc {
 			reply, err = handle(in)
 		}
 		w.Header().Set("Content-Type", "application/json")
-		if w.Header().Set("Cache-Control", "no-store"); err != nil {
+		w.Header().Set("Cache-Control", "no-store")
+		if err != nil {
 			w.WriteHeader(statusOf(err))
 			reply = map[string]string{"message": err.Error()}
 		}

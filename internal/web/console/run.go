@@ -144,7 +144,8 @@ func (o *outcome) run(ctx context.Context, statement *engine.Statement, last boo
 	defer rows.Release()
 	shown, err := readResult(rows)
 	if err == nil {
-		if o.Result = &shown; statement.IsQuery() {
+		o.Result = &shown
+		if statement.IsQuery() {
 			o.Query = statement.SQL()
 		}
 	}
