@@ -41,7 +41,7 @@ func (e *Engine) startBackground() {
 	var stopDuties func()
 	if c := e.config; c.Sync != nil {
 		config := lease.Config{
-			Board: catalog.BoardOf(e.catalog.Lake), Dir: c.Sync.Dir, Server: c.ServerName, KeyID: e.logins.Key.ID(), Timeout: c.LeaseTimeout, Work: e.startTerm, Logger: c.Logger,
+			LeaseStore: catalog.LeaseStoreOf(e.catalog.Lake), Dir: c.Sync.Dir, Server: c.ServerName, KeyID: e.logins.Key.ID(), Timeout: c.LeaseTimeout, Work: e.startTerm, Logger: c.Logger,
 		}
 		if c.catalogKind() == restCatalog { // Each renewal is a commit there.
 			config.Idle = pgsync.IsIdle

@@ -110,8 +110,8 @@ func (c *external) Commit(ctx context.Context, changes Changes) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitPatience)
 	defer cancel()
-	if board, ok := BoardOf(c).(restBoard); ok && changes.term != 0 {
-		if sent, err := board.commit(ctx, c.abilities, changes); sent || err != nil {
+	if store, ok := LeaseStoreOf(c).(restLease); ok && changes.term != 0 {
+		if sent, err := store.commit(ctx, c.abilities, changes); sent || err != nil {
 			return err
 		}
 	}

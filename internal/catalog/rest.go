@@ -78,7 +78,7 @@ func (r *rest) schemas(ctx context.Context) (names []string, err error) {
 			return nil, err
 		}
 		for _, namespace := range page.Namespaces {
-			if namespace.Schema() == boardTable.Schema {
+			if namespace.Schema() == leaseTable.Schema {
 				continue
 			}
 			path := "/namespaces?parent=" + r.Encode(namespace.Schema()) + "&"
@@ -127,7 +127,7 @@ func (r *rest) tables(ctx context.Context, schema string) (map[string]bool, erro
 }
 
 func (r *rest) load(ctx context.Context, ident Ident) (*Table, error) {
-	if ident == boardTable {
+	if ident == leaseTable {
 		return nil, nil
 	}
 	t, err := r.fetch(ctx, ident)

@@ -67,7 +67,7 @@ func (r *rest) drop(ctx context.Context, t *Table, purge bool) error {
 }
 
 func (r *rest) createSchema(ctx context.Context, name string) error {
-	if strings.EqualFold(name, boardTable.Schema) {
+	if strings.EqualFold(name, leaseTable.Schema) {
 		return errReserved
 	}
 	return r.change(ctx, http.MethodPost, "/namespaces", restwire.NamespaceInfo{Namespace: restwire.NamespaceOf(name), Properties: map[string]string{}})

@@ -40,8 +40,8 @@ type Copy struct {
 	version *Object
 }
 
-// IsAtHand reports whether all of a file can be read without a request.
-func (s Store) IsAtHand(location string) bool {
+// IsLocal reports whether all of a file can be read without a request.
+func (s Store) IsLocal(location string) bool {
 	if !IsRemote(location) || s.remote == nil {
 		return true
 	}

@@ -143,7 +143,7 @@ func (s *Scanner) withCopy(holds *storage.Holds, table source.Source, file scanp
 }
 
 func (s *Scanner) download(ctx context.Context, held *storage.Copy, table source.Source, file scanplan.File, sel selection) error {
-	if sel.isWhole(table) || table.Store().IsSmall(file.Bytes) || table.Store().IsAtHand(file.Path) {
+	if sel.isWhole(table) || table.Store().IsSmall(file.Bytes) || table.Store().IsLocal(file.Path) {
 		return held.Fetch(ctx, nil)
 	}
 	chunks, err := s.chunksOfCopy(ctx, held, table, file)

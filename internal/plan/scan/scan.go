@@ -152,7 +152,7 @@ func (s *Scanner) cacheFooters(ctx context.Context, scans []*scan) error {
 // isLocal reports whether the scan can run without a download.
 func (s *scan) isLocal() bool {
 	store := s.Source.Store()
-	return !slices.ContainsFunc(s.Files, func(file scanplan.File) bool { return !store.IsAtHand(file.Path) })
+	return !slices.ContainsFunc(s.Files, func(file scanplan.File) bool { return !store.IsLocal(file.Path) })
 }
 
 // narrow adds to a query for the scan's rows the conditions that DuckDB could not work out itself.

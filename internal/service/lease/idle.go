@@ -6,7 +6,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 )
 
-// A lease is idle while the state of sync has nothing to run. Its holder then only reads the board, and the others
+// A lease is idle while the state of sync has nothing to run. Its holder then only reads the lease store, and the others
 // cannot tell whether it is alive. One that has a reason to know marks the notice as asked. The holder answers with a
 // renewal, and without an answer the notice expires like any other.
 
@@ -21,7 +21,7 @@ func (k *Keeper) askIfWondering(ctx context.Context, term int64, holder notice) 
 		return nil
 	}
 	holder.Asked = true
-	err := k.config.Board.Write(ctx, term, catalog.HolderSlot, holder.String())
+	err := k.config.LeaseStore.Write(ctx, term, catalog.HolderSlot, holder.String())
 	if err != nil {
 		k.Ask()
 	}
@@ -33,7 +33,7 @@ func (k *Keeper) renew(term *Term) error {
 	if k.config.isIdle(*term.lastSync.Load()) {
 		ctx, cancel := context.WithTimeout(term.alive, k.config.Timeout)
 		defer cancel()
-		switch posted, err := k.config.Board.Read(ctx); {
+		switch posted, err := k.config.LeaseStore.Read(ctx); {
 		case err != nil:
 			return err
 		case posted.Term != term.Number:

@@ -1,6 +1,6 @@
 // Package lease chooses the one server of a lake that does its background work.
 //
-// The holder rewrites its notice on the catalog's board several times in each timeout. Another server starts the next
+// The holder rewrites its notice on the catalog's lease store several times in each timeout. Another server starts the next
 // term once it has seen the same notice for a whole timeout by its own clock, so clocks need not agree. Timing only
 // decides when that happens: safety comes from the term, which the catalog checks in each of the holder's writes.
 package lease
@@ -30,9 +30,9 @@ const (
 
 // Config is fixed when a Keeper starts.
 type Config struct {
-	// Board is the catalog's. If it is nil, the lease is a lock on Dir, and so for one machine.
-	Board catalog.Board
-	Dir   string
+	// LeaseStore is the catalog's. If it is nil, the lease is a lock on Dir, and so for one machine.
+	LeaseStore catalog.LeaseStore
+	Dir        string
 	// Server is this one's name, and KeyID tells its cluster key from others.
 	Server, KeyID string
 	Timeout       time.Duration
@@ -72,12 +72,12 @@ func parseNotice(text string) (n notice, err error) {
 // Keeper takes the lease whenever it can, and works while it has it.
 type Keeper struct {
 	config  Config
-	lock    *lockBoard // Nil if the catalog has a board.
+	lock    *lockStore // Nil if the catalog has a store.
 	end     context.CancelFunc
 	running sync.WaitGroup
 
 	own notice
-	// seen has been on the board since a time.
+	// seen has been on the lease store since a time.
 	seen  catalog.Posted
 	since time.Time
 	// wondering says that this server wants to know whether the holder is alive.
@@ -91,9 +91,9 @@ type Keeper struct {
 func Start(config Config) *Keeper {
 	k := &Keeper{config: config, own: notice{noticeVersion, config.Server, rand.Text(), config.KeyID, config.Timeout.Milliseconds(), 0, false}}
 	k.Ask() // The holder may be this server before a crash.
-	if config.Board == nil {
-		k.lock = &lockBoard{dir: config.Dir}
-		k.config.Board = k.lock
+	if config.LeaseStore == nil {
+		k.lock = &lockStore{dir: config.Dir}
+		k.config.LeaseStore = k.lock
 	}
 	ctx, end := context.WithCancel(context.Background())
 	k.end = end
@@ -122,7 +122,7 @@ func (k *Keeper) Close() {
 	}
 }
 
-// Status is the lease as the board has it.
+// Status is the lease as the lease store has it.
 type Status struct {
 	// Holder is empty if the lease is free.
 	Holder string
@@ -131,9 +131,9 @@ type Status struct {
 	Trouble error
 }
 
-// Status asks the board.
+// Status asks the lease store.
 func (k *Keeper) Status(ctx context.Context) (Status, error) {
-	posted, err := k.config.Board.Read(ctx)
+	posted, err := k.config.LeaseStore.Read(ctx)
 	if err != nil {
 		return Status{}, fault.Unavailable.Errorf("read the lease: %w", err)
 	}
@@ -162,10 +162,10 @@ func (k *Keeper) try(alive context.Context) *Term {
 }
 
 func (k *Keeper) claim(alive context.Context) (*Term, error) {
-	board := k.config.Board
+	store := k.config.LeaseStore
 	ctx, cancel := context.WithTimeout(alive, k.config.Timeout)
 	defer cancel()
-	posted, err := board.Read(ctx)
+	posted, err := store.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -188,11 +188,11 @@ func (k *Keeper) claim(alive context.Context) (*Term, error) {
 	// A claim that Close cut short could land, and would then have to expire.
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(alive), k.config.Timeout)
 	defer cancel()
-	if err := board.Advance(ctx, posted.Term, k.own.String()); err != nil {
+	if err := store.Advance(ctx, posted.Term, k.own.String()); err != nil {
 		return nil, err
 	}
-	term := &Term{Number: posted.Term + 1, Seized: seized, board: board, timeout: k.config.Timeout}
-	if posted, err = board.Read(ctx); err != nil { // Only now can the last holder write no more.
+	term := &Term{Number: posted.Term + 1, Seized: seized, store: store, timeout: k.config.Timeout}
+	if posted, err = store.Read(ctx); err != nil { // Only now can the last holder write no more.
 		k.free(term)
 		return nil, err
 	}
@@ -232,5 +232,5 @@ func (k *Keeper) hold(term *Term) {
 func (k *Keeper) free(term *Term) {
 	ctx, cancel := context.WithTimeout(context.Background(), k.config.Timeout/renewals)
 	defer cancel()
-	_ = k.config.Board.Write(ctx, term.Number, catalog.HolderSlot, "") // At worst it expires.
+	_ = k.config.LeaseStore.Write(ctx, term.Number, catalog.HolderSlot, "") // At worst it expires.
 }

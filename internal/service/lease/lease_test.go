@@ -16,19 +16,19 @@ import (
 	"github.com/flightlake/flightlake/internal/service/lease"
 )
 
-type memoryBoard struct {
+type memoryStore struct {
 	mu     sync.Mutex
 	posted catalog.Posted
 	writes int
 }
 
-func (b *memoryBoard) Read(context.Context) (catalog.Posted, error) {
+func (b *memoryStore) Read(context.Context) (catalog.Posted, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.posted, nil
 }
 
-func (b *memoryBoard) post(from, to int64, slot catalog.Slot, text string) error {
+func (b *memoryStore) post(from, to int64, slot catalog.Slot, text string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.posted.Term != from {
@@ -45,7 +45,7 @@ func (b *memoryBoard) post(from, to int64, slot catalog.Slot, text string) error
 }
 
 // writesIn counts those in the time to come.
-func (b *memoryBoard) writesIn(wait time.Duration) int {
+func (b *memoryStore) writesIn(wait time.Duration) int {
 	b.mu.Lock()
 	before := b.writes
 	b.mu.Unlock()
@@ -55,18 +55,18 @@ func (b *memoryBoard) writesIn(wait time.Duration) int {
 	return b.writes - before
 }
 
-func (b *memoryBoard) Advance(_ context.Context, from int64, holder string) error {
+func (b *memoryStore) Advance(_ context.Context, from int64, holder string) error {
 	return b.post(from, from+1, catalog.HolderSlot, holder)
 }
 
-func (b *memoryBoard) Write(_ context.Context, term int64, slot catalog.Slot, text string) error {
+func (b *memoryStore) Write(_ context.Context, term int64, slot catalog.Slot, text string) error {
 	return b.post(term, term, slot, text)
 }
 
 // waitBehind starts a server with a timeout of 10 s, and returns what tells its status after some more time.
 func waitBehind(t *testing.T, notice string) func(time.Duration) lease.Status {
 	keeper := lease.Start(lease.Config{
-		Board: &memoryBoard{posted: catalog.Posted{Term: 7, Holder: notice}}, Server: "new", Timeout: 10 * time.Second,
+		LeaseStore: &memoryStore{posted: catalog.Posted{Term: 7, Holder: notice}}, Server: "new", Timeout: 10 * time.Second,
 		Work: func(*lease.Term) func() { return func() {} }, Logger: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(keeper.Close)
@@ -97,7 +97,7 @@ func TestALaterVersionsLeaseIsNeverTaken(t *testing.T) {
 // server keeps a lease that is idle while the state of sync is empty.
 type server struct {
 	*lease.Keeper
-	catalog.Board
+	catalog.LeaseStore
 	dead atomic.Bool
 	term atomic.Pointer[lease.Term]
 }
@@ -106,20 +106,20 @@ func (s *server) Read(ctx context.Context) (catalog.Posted, error) {
 	if s.dead.Load() {
 		return catalog.Posted{}, net.ErrClosed
 	}
-	return s.Board.Read(ctx)
+	return s.LeaseStore.Read(ctx)
 }
 
 func (s *server) Write(ctx context.Context, term int64, slot catalog.Slot, text string) error {
 	if s.dead.Load() {
 		return net.ErrClosed
 	}
-	return s.Board.Write(ctx, term, slot, text)
+	return s.LeaseStore.Write(ctx, term, slot, text)
 }
 
-func startServer(t *testing.T, board catalog.Board) *server {
-	s := &server{Board: board}
+func startServer(t *testing.T, store catalog.LeaseStore) *server {
+	s := &server{LeaseStore: store}
 	s.Keeper = lease.Start(lease.Config{
-		Board: s, Timeout: 10 * time.Second, Idle: func(state string) bool { return state == "" }, Logger: slog.New(slog.DiscardHandler),
+		LeaseStore: s, Timeout: 10 * time.Second, Idle: func(state string) bool { return state == "" }, Logger: slog.New(slog.DiscardHandler),
 		Work: func(term *lease.Term) func() {
 			s.term.Store(term)
 			return func() { s.term.Store(nil) }
@@ -131,16 +131,16 @@ func startServer(t *testing.T, board catalog.Board) *server {
 
 func TestAnIdleLeaseIsRenewedOnlyOnRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		board := &memoryBoard{}
-		a, b := startServer(t, board), startServer(t, board)
+		store := &memoryStore{}
+		a, b := startServer(t, store), startServer(t, store)
 		time.Sleep(time.Minute)
-		require.Zero(t, board.writesIn(time.Hour))
+		require.Zero(t, store.writesIn(time.Hour))
 		b.Ask()
-		require.Equal(t, 2, board.writesIn(time.Hour), "the question and its answer")
+		require.Equal(t, 2, store.writesIn(time.Hour), "the question and its answer")
 		require.EqualValues(t, 1, a.term.Load().Number)
 
 		a.dead.Store(true)
-		require.Zero(t, board.writesIn(time.Hour))
+		require.Zero(t, store.writesIn(time.Hour))
 		b.Ask()
 		time.Sleep(9 * time.Second)
 		require.Nil(t, b.term.Load())
@@ -148,7 +148,7 @@ func TestAnIdleLeaseIsRenewedOnlyOnRequest(t *testing.T) {
 		require.True(t, b.term.Load().Seized)
 
 		b.dead.Store(true)
-		restarted := startServer(t, board)
+		restarted := startServer(t, store)
 		time.Sleep(12 * time.Second)
 		require.EqualValues(t, 3, restarted.term.Load().Number)
 	})
@@ -157,8 +157,8 @@ func TestAnIdleLeaseIsRenewedOnlyOnRequest(t *testing.T) {
 func TestALeaseWithWorkMovesUnasked(t *testing.T) {
 	for _, survives := range []time.Duration{0, time.Hour} { // The first dies before it has renewed once.
 		synctest.Test(t, func(t *testing.T) {
-			board := &memoryBoard{}
-			a, b := startServer(t, board), startServer(t, board)
+			store := &memoryStore{}
+			a, b := startServer(t, store), startServer(t, store)
 			time.Sleep(time.Hour)
 			require.NoError(t, a.term.Load().SaveSync("a group"))
 			time.Sleep(survives)

@@ -12,16 +12,16 @@ import (
 	"github.com/flightlake/flightlake/internal/storage/localio"
 )
 
-// lockBoard is a directory with a file for each slot, whose holder has it locked. The kernel ends a lock only with its
+// lockStore is a directory with a file for each slot, whose holder has it locked. The kernel ends a lock only with its
 // process, so there is nothing to renew, to wait for or to fence, and no term is counted.
-type lockBoard struct {
+type lockStore struct {
 	dir  string
 	lock *os.File
 }
 
-func (b *lockBoard) path(slot catalog.Slot) string { return filepath.Join(b.dir, string(slot)+".json") }
+func (b *lockStore) path(slot catalog.Slot) string { return filepath.Join(b.dir, string(slot)+".json") }
 
-func (b *lockBoard) Read(context.Context) (catalog.Posted, error) {
+func (b *lockStore) Read(context.Context) (catalog.Posted, error) {
 	holder, _ := os.ReadFile(b.path(catalog.HolderSlot)) // It only informs.
 	state, err := os.ReadFile(b.path(catalog.SyncSlot))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -30,7 +30,7 @@ func (b *lockBoard) Read(context.Context) (catalog.Posted, error) {
 	return catalog.Posted{Holder: string(holder), Sync: string(state)}, err
 }
 
-func (b *lockBoard) Advance(_ context.Context, _ int64, holder string) (err error) {
+func (b *lockStore) Advance(_ context.Context, _ int64, holder string) (err error) {
 	if err := MakeDir(b.dir); err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (b *lockBoard) Advance(_ context.Context, _ int64, holder string) (err erro
 	return err
 }
 
-func (b *lockBoard) Write(_ context.Context, _ int64, slot catalog.Slot, text string) error {
+func (b *lockStore) Write(_ context.Context, _ int64, slot catalog.Slot, text string) error {
 	if slot == catalog.HolderSlot { // With no renewals, that is to free it.
 		return errors.Join(os.Remove(b.path(slot)), b.lock.Close())
 	}

@@ -21,7 +21,7 @@ const (
 
 // Place tells the state of sync from a copy of it. It is stored within that state.
 type Place struct {
-	// Name is the board's directory, or its identity in the catalog.
+	// Name is the lease store's directory, or its identity in the catalog.
 	Name string `json:"name"`
 	// Device, Inode and Changed describe the placeFile of a directory.
 	Device  uint64 `json:"device,omitempty"`
@@ -31,11 +31,11 @@ type Place struct {
 
 // Place returns where the state of sync is kept.
 func (t *Term) Place() (Place, error) {
-	board, local := t.board.(*lockBoard)
+	store, local := t.store.(*lockStore)
 	if !local {
 		return Place{Name: t.identity}, nil
 	}
-	path := filepath.Join(board.dir, placeFile)
+	path := filepath.Join(store.dir, placeFile)
 	var info unix.Stat_t
 	err := unix.Stat(path, &info)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -43,16 +43,16 @@ func (t *Term) Place() (Place, error) {
 			err = unix.Stat(path, &info)
 		}
 	}
-	return Place{board.dir, uint64(info.Dev), info.Ino, info.Ctim.Nano()}, err //nolint:unconvert // Dev is narrower on macOS.
+	return Place{store.dir, uint64(info.Dev), info.Ino, info.Ctim.Nano()}, err //nolint:unconvert // Dev is narrower on macOS.
 }
 
 // Continues reports whether the state that is here is the very one that was stored at an earlier place, and no copy.
 // That place is zero in a state from before places were stored.
 func (t *Term) Continues(here, earlier Place) bool {
-	board, local := t.board.(*lockBoard)
+	store, local := t.store.(*lockStore)
 	switch {
 	case earlier == Place{}:
-		return !local || isMissing(filepath.Join(board.dir, relocatedFile))
+		return !local || isMissing(filepath.Join(store.dir, relocatedFile))
 	case here.Name == earlier.Name:
 		// Some file systems number their inodes anew at each mount, and chown changes the time. A copy changes both.
 		return here.Inode == earlier.Inode || here.Changed == earlier.Changed
@@ -61,10 +61,10 @@ func (t *Term) Continues(here, earlier Place) bool {
 	}
 }
 
-// NoteRelocation marks the directory of a board that came from another warehouse, if it has a state of sync. One that
+// NoteRelocation marks the directory of a lease store that came from another warehouse, if it has a state of sync. One that
 // names no place could not otherwise be told from its original.
 func NoteRelocation(dir string) error {
-	if isMissing((&lockBoard{dir: dir}).path(catalog.SyncSlot)) {
+	if isMissing((&lockStore{dir: dir}).path(catalog.SyncSlot)) {
 		return nil
 	}
 	return touch(filepath.Join(dir, relocatedFile))

@@ -10,7 +10,7 @@ import (
 
 func TestAStateWithoutAPlaceContinuesUnlessItWasRelocated(t *testing.T) {
 	dir := t.TempDir()
-	term := &Term{board: &lockBoard{dir: dir}}
+	term := &Term{store: &lockStore{dir: dir}}
 	here, err := term.Place()
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "sync.json"), []byte("{}"), 0o600))
@@ -20,11 +20,11 @@ func TestAStateWithoutAPlaceContinuesUnlessItWasRelocated(t *testing.T) {
 }
 
 func TestACopyOfHardLinksIsNoRename(t *testing.T) {
-	original, copied := &lockBoard{dir: t.TempDir()}, &lockBoard{dir: t.TempDir()}
-	earlier, err := (&Term{board: original}).Place()
+	original, copied := &lockStore{dir: t.TempDir()}, &lockStore{dir: t.TempDir()}
+	earlier, err := (&Term{store: original}).Place()
 	require.NoError(t, err)
 	require.NoError(t, os.Link(filepath.Join(original.dir, placeFile), filepath.Join(copied.dir, placeFile)))
-	term := &Term{board: copied}
+	term := &Term{store: copied}
 	here, err := term.Place()
 	require.NoError(t, err)
 	require.False(t, term.Continues(here, earlier))

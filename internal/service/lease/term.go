@@ -19,18 +19,18 @@ type Term struct {
 	// Sync is the state of sync as the last holder left it.
 	Sync string
 
-	board catalog.Board
-	// identity is the board's, as it was when the term began.
+	store catalog.LeaseStore
+	// identity is the lease store's, as it was when the term began.
 	identity string
 	timeout  time.Duration
 	alive    context.Context
 	end      context.CancelCauseFunc
 	stop     func()
-	// lastSync is the state of sync as the board has it.
+	// lastSync is the state of sync as the lease store has it.
 	lastSync atomic.Pointer[string]
 }
 
-// SaveSync replaces the state of sync. A failure on a catalog's board ends the term: the write might yet land on top
+// SaveSync replaces the state of sync. A failure on a catalog's lease store ends the term: the write might yet land on top
 // of a later one, and only a new term rules that out.
 func (t *Term) SaveSync(state string) error {
 	err := t.write(catalog.SyncSlot, state)
@@ -39,7 +39,7 @@ func (t *Term) SaveSync(state string) error {
 		return nil
 	}
 	err = fmt.Errorf("store the state of sync: %w", err)
-	if _, local := t.board.(*lockBoard); !local {
+	if _, local := t.store.(*lockStore); !local {
 		t.end(err)
 	}
 	return err
@@ -51,7 +51,7 @@ func (t *Term) write(slot catalog.Slot, text string) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.alive), t.timeout) // One that is cut short could land after the lease is freed.
 	defer cancel()
-	err := t.board.Write(ctx, t.Number, slot, text)
+	err := t.store.Write(ctx, t.Number, slot, text)
 	if errors.Is(err, catalog.ErrFenced) {
 		t.end(err)
 	}

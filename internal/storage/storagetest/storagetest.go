@@ -177,7 +177,7 @@ func readAtOffsets(f *fixture) {
 		held, err := holds.Add(f.store, location, size)
 		require.NoError(f, err)
 		require.NoError(f, held.Fetch(f.Context(), ranges))
-		require.False(f, f.store.IsAtHand(location))
+		require.False(f, f.store.IsLocal(location))
 		sparse, err := os.Open(held.Path())
 		require.NoError(f, err)
 		defer sparse.Close()

@@ -14,15 +14,15 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog/restwire"
 )
 
-// boardTable has no rows and no snapshots. The protocol cannot compare properties, but it can a table's last field id,
+// leaseTable has no rows and no snapshots. The protocol cannot compare properties, but it can a table's last field id,
 // which never falls. So that is the term, and each term replaces the only column.
-var boardTable = Ident{Schema: "flightlake_system", Name: "lease"}
+var leaseTable = Ident{Schema: "flightlake_system", Name: "lease"}
 
 const slotPrefix = "flightlake."
 
-var errReserved = fault.Invalid.Errorf("the schema %s is kept for the servers' lease; choose another name", boardTable.Schema)
+var errReserved = fault.Invalid.Errorf("the schema %s is kept for the servers' lease; choose another name", leaseTable.Schema)
 
-type restBoard struct{ *rest }
+type restLease struct{ *rest }
 
 func termSchema(term int64) *iceberg.Schema {
 	return iceberg.NewSchema(int(term-1), iceberg.NestedField{
@@ -30,9 +30,9 @@ func termSchema(term int64) *iceberg.Schema {
 	})
 }
 
-func (b restBoard) Read(ctx context.Context) (Posted, error) {
+func (b restLease) Read(ctx context.Context) (Posted, error) {
 	var loaded restwire.Loaded
-	if err := b.Get(ctx, b.path(boardTable, "table"), &loaded); restwire.Status(err) == http.StatusNotFound {
+	if err := b.Get(ctx, b.path(leaseTable, "table"), &loaded); restwire.Status(err) == http.StatusNotFound {
 		return Posted{}, nil
 	} else if err != nil {
 		return Posted{}, err
@@ -46,16 +46,16 @@ func (b restBoard) Read(ctx context.Context) (Posted, error) {
 	return Posted{m.Term, m.Properties[slotPrefix+HolderSlot], m.Properties[slotPrefix+SyncSlot], m.Location}, err
 }
 
-func (b restBoard) Advance(ctx context.Context, from int64, holder string) error {
+func (b restLease) Advance(ctx context.Context, from int64, holder string) error {
 	properties := iceberg.Properties{string(slotPrefix + HolderSlot): holder}
 	if from > 0 {
 		return b.post(ctx, from,
 			table.NewAddSchemaUpdate(termSchema(from+1)), table.NewSetCurrentSchemaUpdate(JustAdded), table.NewSetPropertiesUpdate(properties))
 	}
 	// Servers differ in how they refuse the second of two who create it at once.
-	schemaErr := b.change(ctx, http.MethodPost, "/namespaces", restwire.NamespaceInfo{Namespace: restwire.NamespaceOf(boardTable.Schema), Properties: map[string]string{}})
+	schemaErr := b.change(ctx, http.MethodPost, "/namespaces", restwire.NamespaceInfo{Namespace: restwire.NamespaceOf(leaseTable.Schema), Properties: map[string]string{}})
 	properties[table.MetadataDeleteAfterCommitEnabledKey], properties[table.MetadataPreviousVersionsMaxKey] = "true", "10"
-	_, err := b.create(ctx, boardTable.Schema, restwire.CreateTable{Name: boardTable.Name, Schema: termSchema(1), Properties: properties})
+	_, err := b.create(ctx, leaseTable.Schema, restwire.CreateTable{Name: leaseTable.Name, Schema: termSchema(1), Properties: properties})
 	if errors.Is(err, fault.Conflict) {
 		return ErrFenced
 	}
@@ -66,7 +66,7 @@ func (b restBoard) Advance(ctx context.Context, from int64, holder string) error
 }
 
 // Write tells a term that is over from a conflict with another write of the same term.
-func (b restBoard) Write(ctx context.Context, term int64, slot Slot, text string) error {
+func (b restLease) Write(ctx context.Context, term int64, slot Slot, text string) error {
 	for {
 		err := b.post(ctx, term, table.NewSetPropertiesUpdate(iceberg.Properties{string(slotPrefix + slot): text}))
 		if !errors.Is(err, ErrFenced) {
@@ -78,8 +78,8 @@ func (b restBoard) Write(ctx context.Context, term int64, slot Slot, text string
 	}
 }
 
-func (b restBoard) post(ctx context.Context, term int64, updates ...table.Update) error {
-	err := b.Send(ctx, http.MethodPost, b.path(boardTable, "table"), during(term, updates...), nil)
+func (b restLease) post(ctx context.Context, term int64, updates ...table.Update) error {
+	err := b.Send(ctx, http.MethodPost, b.path(leaseTable, "table"), during(term, updates...), nil)
 	switch restwire.Status(err) {
 	case http.StatusConflict:
 		return ErrFenced
@@ -91,11 +91,11 @@ func (b restBoard) post(ctx context.Context, term int64, updates ...table.Update
 
 func during(term int64, updates ...table.Update) restwire.CommitTable {
 	return restwire.CommitTable{
-		Identifier: new(identifier(boardTable)), Requirements: table.Requirements{table.AssertLastAssignedFieldID(int(term))}, Updates: append(table.Updates{}, updates...),
+		Identifier: new(identifier(leaseTable)), Requirements: table.Requirements{table.AssertLastAssignedFieldID(int(term))}, Updates: append(table.Updates{}, updates...),
 	}
 }
 
-func (b restBoard) checkTerm(ctx context.Context, term int64) error {
+func (b restLease) checkTerm(ctx context.Context, term int64) error {
 	posted, err := b.Read(ctx)
 	if err != nil {
 		return fault.Unavailable.Errorf("read the lease: %s", err.Error())
@@ -107,7 +107,7 @@ func (b restBoard) checkTerm(ctx context.Context, term int64) error {
 
 // commit has the server require the term together with the changes. Where the protocol cannot say that, it
 // looks at the term, and leaves the changes to its caller.
-func (b restBoard) commit(ctx context.Context, abilities Abilities, changes Changes) (sent bool, err error) {
+func (b restLease) commit(ctx context.Context, abilities Abilities, changes Changes) (sent bool, err error) {
 	if err := b.checkTerm(ctx, changes.term); err != nil || !abilities.SeveralTables || len(changes.Swaps) == 0 {
 		return false, err
 	}

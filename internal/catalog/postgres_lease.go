@@ -11,39 +11,39 @@ import (
 
 const (
 	// The term is part of a key, so that a commit's lock on the row holds up a new term, but no renewal.
-	createBoard = `CREATE TABLE IF NOT EXISTS flightlake_lease (
+	createLease = `CREATE TABLE IF NOT EXISTS flightlake_lease (
 		catalog_name VARCHAR(255) PRIMARY KEY, term BIGINT NOT NULL, holder TEXT NOT NULL, sync TEXT NOT NULL DEFAULT '',
 		UNIQUE (catalog_name, term))`
 	// A restored dump has another oid for the table, and a copy by TEMPLATE another for the database. A standby that takes over has neither.
-	readBoard = `SELECT term, holder, sync, concat_ws('/', (SELECT oid FROM pg_database WHERE datname = current_database()), tableoid, catalog_name)
+	readLease = `SELECT term, holder, sync, concat_ws('/', (SELECT oid FROM pg_database WHERE datname = current_database()), tableoid, catalog_name)
 		FROM flightlake_lease WHERE catalog_name = $1`
 	thatTerm       = " WHERE catalog_name = $1 AND term = $2"
 	undefinedTable = "42P01"
 )
 
-// postgresBoard is a row in a table of our own, which no other engine looks at.
-type postgresBoard struct{ *postgres }
+// postgresLease is a row in a table of our own, which no other engine looks at.
+type postgresLease struct{ *postgres }
 
-func (b postgresBoard) Read(ctx context.Context) (p Posted, err error) {
-	err = b.db.QueryRowContext(ctx, readBoard, b.name).Scan(&p.Term, &p.Holder, &p.Sync, &p.Identity)
+func (b postgresLease) Read(ctx context.Context) (p Posted, err error) {
+	err = b.db.QueryRowContext(ctx, readLease, b.name).Scan(&p.Term, &p.Holder, &p.Sync, &p.Identity)
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == undefinedTable || errors.Is(err, sql.ErrNoRows) {
 		return Posted{}, nil
 	}
 	return p, err
 }
 
-func (b postgresBoard) Advance(ctx context.Context, from int64, holder string) error {
+func (b postgresLease) Advance(ctx context.Context, from int64, holder string) error {
 	if from > 0 {
 		return inTerm(b.db.ExecContext(ctx, "UPDATE flightlake_lease SET term = term + 1, holder = $3"+thatTerm, b.name, from, holder))
 	}
 	// Two statements in one text are one transaction.
-	if _, err := b.db.ExecContext(ctx, lockNames+"; "+createBoard); err != nil {
+	if _, err := b.db.ExecContext(ctx, lockNames+"; "+createLease); err != nil {
 		return fmt.Errorf("create the table flightlake_lease: %w", err)
 	}
 	return inTerm(b.db.ExecContext(ctx, "INSERT INTO flightlake_lease (catalog_name, term, holder) VALUES ($1, 1, $2) ON CONFLICT DO NOTHING", b.name, holder))
 }
 
-func (b postgresBoard) Write(ctx context.Context, term int64, slot Slot, text string) error {
+func (b postgresLease) Write(ctx context.Context, term int64, slot Slot, text string) error {
 	return inTerm(b.db.ExecContext(ctx, "UPDATE flightlake_lease SET "+string(slot)+" = $3"+thatTerm, b.name, term, text))
 }
 

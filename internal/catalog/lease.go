@@ -9,7 +9,7 @@ import (
 // ErrFenced is from a write that did not happen because its term of the lease was over.
 var ErrFenced = fault.Unavailable.Errorf("this server has lost the lease to another, and nothing was changed; sys.lease names the holder")
 
-// Slot names one of the texts on a Board.
+// Slot names one of the texts on a LeaseStore.
 type Slot string
 
 // The slots.
@@ -18,7 +18,7 @@ const (
 	SyncSlot   Slot = "sync"
 )
 
-// Posted is what a Board had at one moment. The zero value is that of a new one.
+// Posted is what a LeaseStore had at one moment. The zero value is that of a new one.
 type Posted struct {
 	Term         int64
 	Holder, Sync string
@@ -26,29 +26,29 @@ type Posted struct {
 	Identity string
 }
 
-// Board is where the servers of a catalog keep their lease. Its term only ever rises, and every write names the term
+// LeaseStore is where the servers of a catalog keep their lease. Its term only ever rises, and every write names the term
 // that it is for. Any error but ErrFenced leaves open whether the write happened.
-type Board interface {
+type LeaseStore interface {
 	Read(ctx context.Context) (Posted, error)
 	// Advance starts the term after from, with a holder.
 	Advance(ctx context.Context, from int64, holder string) error
 	Write(ctx context.Context, term int64, slot Slot, text string) error
 }
 
-// BoardOf returns nil for a catalog that has none.
-func BoardOf(lake Lake) Board {
+// LeaseStoreOf returns nil for a catalog that has none.
+func LeaseStoreOf(lake Lake) LeaseStore {
 	switch c := lake.(type) {
 	case *postgres:
-		return postgresBoard{c}
+		return postgresLease{c}
 	case *external:
 		if r, ok := c.service.(*rest); ok {
-			return restBoard{r}
+			return restLease{r}
 		}
 	}
 	return nil
 }
 
-// Fenced returns a catalog whose commits fail with ErrFenced once its Board is past a term.
+// Fenced returns a catalog whose commits fail with ErrFenced once its LeaseStore is past a term.
 func Fenced(c Catalog, term int64) Catalog { return fenced{c, term} }
 
 type fenced struct {
