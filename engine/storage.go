@@ -11,7 +11,9 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/hadoop"
 	"github.com/flightlake/flightlake/internal/catalog/metastore"
+	"github.com/flightlake/flightlake/internal/catalog/rest"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/storage"
 )
@@ -74,13 +76,13 @@ func (e *Engine) openCatalog(ctx context.Context) (catalog.Lake, error) {
 	case postgresCatalog:
 		return catalog.OpenPostgres(ctx, c.Catalog, cmp.Or(c.CatalogProperties["name"], CatalogName), c.Warehouse, store)
 	case restCatalog:
-		return catalog.OpenREST(ctx, c.Catalog, c.Warehouse, c.CatalogProperties, store)
+		return rest.Open(ctx, c.Catalog, c.Warehouse, c.CatalogProperties, store)
 	case glueCatalog:
 		return metastore.OpenGlue(ctx, c.CatalogProperties, c.Warehouse, store)
 	case hiveCatalog:
 		return metastore.OpenHive(c.Catalog, c.CatalogProperties, c.Warehouse, store)
 	case hadoopCatalog:
-		return catalog.OpenHadoop(c.Warehouse, store), nil
+		return hadoop.Open(c.Warehouse, store), nil
 	}
 	_, missing := os.Stat(c.catalogFile())
 	if missing != nil && c.ReadOnly {

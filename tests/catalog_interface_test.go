@@ -7,7 +7,9 @@ import (
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/catalog/catalogtest"
+	"github.com/flightlake/flightlake/internal/catalog/hadoop"
 	"github.com/flightlake/flightlake/internal/catalog/metastore"
+	"github.com/flightlake/flightlake/internal/catalog/rest"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/storagetest"
 )
@@ -33,7 +35,7 @@ func checkInterfaces(t *testing.T, lake lakeUnderTest) {
 	case "http":
 		h.SchemaProperties = true
 		open = func(t *testing.T) (catalog.Lake, error) {
-			return catalog.OpenREST(t.Context(), uri, lake.Warehouse, properties, store)
+			return rest.Open(t.Context(), uri, lake.Warehouse, properties, store)
 		}
 	case "glue":
 		h.LowerCase = true
@@ -47,7 +49,7 @@ func checkInterfaces(t *testing.T, lake lakeUnderTest) {
 		}
 	case "hadoop":
 		h.RefusedNames = catalogtest.NotDirectoryNames
-		open = func(*testing.T) (catalog.Lake, error) { return catalog.OpenHadoop(lake.Warehouse, store), nil }
+		open = func(*testing.T) (catalog.Lake, error) { return hadoop.Open(lake.Warehouse, store), nil }
 		// This is the one catalog that is run on each real object store.
 		t.Run("store", func(t *testing.T) { storagetest.Run(t, store, lake.Warehouse+"-store", lake.AlteredByStore) })
 	default:

@@ -47,7 +47,7 @@ func (a Abilities) Check(c Changes) error {
 		return refuse("create or drop a schema in one commit with anything else", oneByOne)
 	case len(c.Swaps) > 1 && !a.SeveralTables:
 		return refuse("change two tables in one commit, or rename one and change it", oneByOne)
-	case len(c.Swaps) > 1 && slices.ContainsFunc(c.Swaps, func(s Swap) bool { return !s.keepsTable() || s.Next.View != nil }):
+	case len(c.Swaps) > 1 && slices.ContainsFunc(c.Swaps, func(s Swap) bool { return !s.KeepsTable() || s.Next.View != nil }):
 		return refuse("create, drop or rename a table or view in one commit with another change", oneByOne)
 	}
 	for _, s := range c.Swaps {
@@ -59,14 +59,15 @@ func (a Abilities) Check(c Changes) error {
 			return refuse("hold views", "a temporary one works")
 		case s.Next.Version != "" && a.ByDirectory:
 			return refuse("register a table", "it has those in its own directories")
-		case s.Base != nil && !s.keepsTable() && !a.Recreate:
+		case s.Base != nil && !s.KeepsTable() && !a.Recreate:
 			return refuse("drop a table and use its name again in one commit", "use CREATE OR REPLACE")
 		}
 	}
 	return nil
 }
 
-func (s Swap) keepsTable() bool {
+// KeepsTable reports whether the swap writes a new version of a table that exists.
+func (s Swap) KeepsTable() bool {
 	return s.Base != nil && s.Next != nil && s.Next.Version == "" && s.Base.UUID() == s.Next.UUID()
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
@@ -20,6 +21,9 @@ const (
 	DefaultSchema = "main"
 	TempName      = "temp"
 )
+
+// CommitPatience bounds a commit that has been sent, which its caller can no longer cancel.
+const CommitPatience = 2 * time.Minute
 
 // ErrStale is from a commit that did not happen because the catalog no longer held its bases.
 var ErrStale = errors.New("the catalog has changed")
@@ -133,8 +137,8 @@ type Changes struct {
 	// Check, unless nil, is shown the catalog as it is just before the commit, and can refuse that. No other commit
 	// with a Check comes in between: none at all if the catalog is atomic, and otherwise none of this process.
 	Check func(context.Context, State) error
-	// term, unless zero, is that of the lease which the commit needs.
-	term int64
+	// Term, unless zero, is that of the lease which the commit needs.
+	Term int64
 }
 
 // Swap replaces one version of a table by another. A nil Base creates the table; a nil Next drops it.
@@ -152,7 +156,8 @@ type Swap struct {
 // IsEmpty reports whether there is nothing to commit.
 func (c Changes) IsEmpty() bool { return len(c.CreateSchemas)+len(c.DropSchemas)+len(c.Swaps) == 0 }
 
-func (s Swap) baseVersion() string {
+// BaseVersion returns the location of the metadata that is replaced, or "" for a new table.
+func (s Swap) BaseVersion() string {
 	if s.Base == nil {
 		return ""
 	}

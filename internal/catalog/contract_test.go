@@ -12,6 +12,8 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/catalog/catalogtest"
+	"github.com/flightlake/flightlake/internal/catalog/hadoop"
+	"github.com/flightlake/flightlake/internal/catalog/rest"
 	"github.com/flightlake/flightlake/internal/laketest"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/storagetest"
@@ -60,7 +62,7 @@ func TestHadoopKeepsTheContract(t *testing.T) {
 	store := storagetest.OnS3(t, laketest.StartS3(t, 0).Properties())
 	for name, warehouse := range map[string]string{"disk": t.TempDir(), "s3": "s3://" + laketest.Bucket + "/w"} {
 		t.Run(name, func(t *testing.T) {
-			connect := catalogtest.Connector(func(*testing.T) (catalog.Lake, error) { return catalog.OpenHadoop(warehouse, store), nil })
+			connect := catalogtest.Connector(func(*testing.T) (catalog.Lake, error) { return hadoop.Open(warehouse, store), nil })
 			catalogtest.Run(t, catalogtest.Harness{Connect: connect, RefusedNames: catalogtest.NotDirectoryNames})
 		})
 	}
@@ -74,7 +76,7 @@ func TestRESTKeepsTheContract(t *testing.T) {
 	}))
 	t.Cleanup(server.Close)
 	connect := catalogtest.Connector(func(t *testing.T) (catalog.Lake, error) {
-		return catalog.OpenREST(t.Context(), server.URL, served.Warehouse(), nil, storage.Store{})
+		return rest.Open(t.Context(), server.URL, served.Warehouse(), nil, storage.Store{})
 	})
 	catalogtest.Run(t, catalogtest.Harness{Connect: connect, SchemaProperties: true})
 }

@@ -14,52 +14,62 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
-// service is a catalog that answers one question at a time, and makes one change at a time.
-type service interface {
-	schemas(ctx context.Context) ([]string, error)
-	// tables tells for each name whether it is a view's. A schema that does not exist has none.
-	tables(ctx context.Context, schema string) (map[string]bool, error)
-	load(ctx context.Context, ident Ident) (*Table, error)
-	place(ctx context.Context, ident Ident, draft table.Metadata) (Place, error)
+// Service is a catalog that answers one question at a time, and makes one change at a time.
+type Service interface {
+	Schemas(ctx context.Context) ([]string, error)
+	// Tables tells for each name whether it is a view's. A schema that does not exist has none.
+	Tables(ctx context.Context, schema string) (map[string]bool, error)
+	Load(ctx context.Context, ident Ident) (*Table, error)
+	Place(ctx context.Context, ident Ident, draft table.Metadata) (Place, error)
 
 	// These fail as Catalog.Commit does, and are given only what the abilities allow.
-	createSchema(ctx context.Context, name string) error
-	dropSchema(ctx context.Context, name string) error
-	swap(ctx context.Context, swaps []Swap) error
-	rename(ctx context.Context, from *Table, to Ident) error
+	CreateSchema(ctx context.Context, name string) error
+	DropSchema(ctx context.Context, name string) error
+	Swap(ctx context.Context, swaps []Swap) error
+	Rename(ctx context.Context, from *Table, to Ident) error
 
-	close() error
+	Close() error
 }
 
-// external makes a Lake of a service.
+// OverService makes a Lake of a service that reads its metadata through files.
+func OverService(service Service, abilities Abilities, files MetadataFiles) Lake {
+	return &external{service: service, abilities: abilities, files: files}
+}
+
+// fencing is a service that keeps a lease.
+type fencing interface {
+	// CommitInTerm fails with ErrFenced if the term of the changes is over. It may send them itself.
+	CommitInTerm(ctx context.Context, abilities Abilities, changes Changes) (sent bool, err error)
+}
+
 type external struct {
-	service   service
+	service   Service
 	abilities Abilities
-	files     metadataFiles
+	files     MetadataFiles
 	// checking is held by a commit that has a Check.
 	checking sync.Mutex
 }
 
 func (c *external) Abilities() Abilities    { return c.abilities }
 func (c *external) CacheStats() cache.Stats { return c.files.cache.Stats() }
-func (c *external) Close() error            { return c.service.close() }
+func (c *external) Close() error            { return c.service.Close() }
 
 // describedSchemas is a service whose schemas have properties.
 type describedSchemas interface {
-	schemaProperties(ctx context.Context, schema string) (map[string]string, error)
-	setSchemaProperties(ctx context.Context, schema string, set map[string]string, remove []string) error
+	SchemaProperties(ctx context.Context, schema string) (map[string]string, error)
+	SetSchemaProperties(ctx context.Context, schema string, set map[string]string, remove []string) error
 }
 
 func (c *external) SchemaProperties(ctx context.Context, schema string) (map[string]string, error) {
 	if service, ok := c.service.(describedSchemas); ok {
-		return service.schemaProperties(ctx, schema)
+		return service.SchemaProperties(ctx, schema)
 	}
 	return map[string]string{}, nil
 }
 
 func (c *external) SetSchemaProperties(ctx context.Context, schema string, set map[string]string, remove []string) error {
 	if service, ok := c.service.(describedSchemas); ok {
-		return service.setSchemaProperties(ctx, schema, set, remove)
+		return service.SetSchemaProperties(ctx, schema, set, remove)
 	}
 	return fault.Unsupported.Errorf("set the properties of a schema in the %s catalog itself", c.abilities.Name)
 }
@@ -68,7 +78,7 @@ func (c *external) Place(ctx context.Context, ident Ident, draft table.Metadata)
 	if err := c.prepareSchema(ctx, ident.Schema); err != nil {
 		return Place{}, err
 	}
-	return c.service.place(ctx, ident, draft)
+	return c.service.Place(ctx, ident, draft)
 }
 
 // prepareSchema creates the default schema, which is always listed, when its first table comes.
@@ -76,9 +86,9 @@ func (c *external) prepareSchema(ctx context.Context, schema string) error {
 	if schema != DefaultSchema {
 		return nil
 	}
-	names, err := c.service.schemas(ctx)
+	names, err := c.service.Schemas(ctx)
 	if err == nil && !slices.Contains(names, schema) {
-		if err = c.service.createSchema(ctx, schema); errors.Is(err, ErrStale) {
+		if err = c.service.CreateSchema(ctx, schema); errors.Is(err, ErrStale) {
 			return nil
 		} else if err != nil { // Whatever became of the schema, the caller's own commit has not begun.
 			return fmt.Errorf("create the schema %s: %s", schema, err.Error())
@@ -108,22 +118,22 @@ func (c *external) Commit(ctx context.Context, changes Changes) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), CommitPatience)
 	defer cancel()
-	if store, ok := LeaseStoreOf(c).(restLease); ok && changes.term != 0 {
-		if sent, err := store.commit(ctx, c.abilities, changes); sent || err != nil {
+	if service, ok := c.service.(fencing); ok && changes.Term != 0 {
+		if sent, err := service.CommitInTerm(ctx, c.abilities, changes); sent || err != nil {
 			return err
 		}
 	}
 	switch from, to, renames := changes.rename(); {
 	case renames:
-		return c.service.rename(ctx, from, to)
+		return c.service.Rename(ctx, from, to)
 	case len(changes.CreateSchemas) > 0:
-		return c.service.createSchema(ctx, changes.CreateSchemas[0])
+		return c.service.CreateSchema(ctx, changes.CreateSchemas[0])
 	case len(changes.DropSchemas) > 0:
-		return c.service.dropSchema(ctx, changes.DropSchemas[0])
+		return c.service.DropSchema(ctx, changes.DropSchemas[0])
 	}
-	return c.service.swap(ctx, changes.Swaps)
+	return c.service.Swap(ctx, changes.Swaps)
 }
 
 func (c *external) State(context.Context, Age) (State, error) {
@@ -132,7 +142,7 @@ func (c *external) State(context.Context, Age) (State, error) {
 
 // pinning remembers each answer of a service.
 type pinning struct {
-	service  service
+	service  Service
 	schemas  answers[struct{}, []string]
 	listings answers[string, map[string]bool]
 	loaded   answers[Ident, *Table]
@@ -159,12 +169,12 @@ func (a *answers[K, V]) get(key K, ask func() (V, error)) (V, error) {
 }
 
 func (p *pinning) Schemas(ctx context.Context) ([]string, error) {
-	names, err := p.schemas.get(struct{}{}, func() ([]string, error) { return p.service.schemas(ctx) })
+	names, err := p.schemas.get(struct{}{}, func() ([]string, error) { return p.service.Schemas(ctx) })
 	return slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(names), DefaultSchema)))), err
 }
 
 func (p *pinning) list(ctx context.Context, schema string) (map[string]bool, error) {
-	return p.listings.get(schema, func() (map[string]bool, error) { return p.service.tables(ctx, schema) })
+	return p.listings.get(schema, func() (map[string]bool, error) { return p.service.Tables(ctx, schema) })
 }
 
 func (p *pinning) Tables(ctx context.Context, schema string) ([]string, error) {
@@ -178,5 +188,5 @@ func (p *pinning) Views(ctx context.Context, schema string) ([]string, error) {
 }
 
 func (p *pinning) Load(ctx context.Context, ident Ident) (*Table, error) {
-	return p.loaded.get(ident, func() (*Table, error) { return p.service.load(ctx, ident) })
+	return p.loaded.get(ident, func() (*Table, error) { return p.service.Load(ctx, ident) })
 }

@@ -21,6 +21,9 @@ import (
 )
 
 const (
+	// HintFile is in the metadata directory of a Hadoop catalog's table, and has the number of a recent version.
+	HintFile = "version-hint.text"
+
 	metadataCacheBytes = 256 << 20
 	// metadataCacheIdle lets go of the versions that others have replaced.
 	metadataCacheIdle = 5 * time.Minute
@@ -28,22 +31,24 @@ const (
 	decodedPerByte = 3
 )
 
-// metadataFiles reads and writes metadata files, which never change and so are cached.
-type metadataFiles struct {
-	store storage.Store
+// MetadataFiles reads and writes metadata files, which never change and so are cached.
+type MetadataFiles struct {
+	Store storage.Store
 	cache *cache.LRU[*Table]
 }
 
-func newMetadataFiles(store storage.Store) metadataFiles {
-	return metadataFiles{store, cache.NewLRU[*Table](cache.Limits{MaxBytes: metadataCacheBytes, MaxIdle: metadataCacheIdle})}
+// NewMetadataFiles starts with an empty cache.
+func NewMetadataFiles(store storage.Store) MetadataFiles {
+	return MetadataFiles{store, cache.NewLRU[*Table](cache.Limits{MaxBytes: metadataCacheBytes, MaxIdle: metadataCacheIdle})}
 }
 
-func (m metadataFiles) read(ctx context.Context, ident Ident, location string) (*Table, error) {
-	return m.parse(ctx, ident, location, location, func() ([]byte, error) { return ReadFile(m.store, location) })
+// Read returns the table or view whose metadata file is at a location.
+func (m MetadataFiles) Read(ctx context.Context, ident Ident, location string) (*Table, error) {
+	return m.Parse(ctx, ident, location, location, func() ([]byte, error) { return ReadFile(m.Store, location) })
 }
 
-// parse calls content only if the cache has nothing under a key.
-func (m metadataFiles) parse(ctx context.Context, ident Ident, location, key string, content func() ([]byte, error)) (*Table, error) {
+// Parse calls content only if the cache has nothing under a key.
+func (m MetadataFiles) Parse(ctx context.Context, ident Ident, location, key string, content func() ([]byte, error)) (*Table, error) {
 	cached, err := m.cache.Load(ctx, key, func() (*Table, int64, error) {
 		data, err := content()
 		if err != nil {
@@ -60,45 +65,45 @@ func (m metadataFiles) parse(ctx context.Context, ident Ident, location, key str
 	if err != nil && ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
-		return nil, &Unreadable{&Table{Ident: ident, Version: location, Store: m.store}, err}
+		return nil, &Unreadable{&Table{Ident: ident, Version: location, Store: m.Store}, err}
 	}
-	return &Table{Ident: ident, Version: location, Metadata: cached.Metadata, View: cached.View, Schema: cached.Schema, Store: m.store}, nil
+	return &Table{Ident: ident, Version: location, Metadata: cached.Metadata, View: cached.View, Schema: cached.Schema, Store: m.Store}, nil
 }
 
 // Read reads a metadata file that no catalog need know.
 func Read(ctx context.Context, store storage.Store, ident Ident, location string) (*Table, error) {
-	return newMetadataFiles(store).read(ctx, ident, location)
+	return NewMetadataFiles(store).Read(ctx, ident, location)
 }
 
 // write stores the next version of a swap, and returns its location. After an error the file may be there.
-func (m metadataFiles) write(ctx context.Context, swap Swap) (location string, err error) {
+func (m MetadataFiles) write(ctx context.Context, swap Swap) (location string, err error) {
 	doc, err := encode(swap.Next)
 	if err != nil {
 		return "", err
 	}
-	name, content := NextFileName(cmp.Or(swap.Next.parent, swap.baseVersion())), doc.join
+	name, content := NextFileName(cmp.Or(swap.Next.parent, swap.BaseVersion())), doc.join
 	if wantsGzip(swap.Next, doc.size()) {
 		name, content = strings.Replace(name, ".metadata.json", ".gz.metadata.json", 1), doc.gzip // Iceberg's readers go by the name.
 	}
 	location = MetadataLocation(swap.Next, name)
-	if err := m.store.Until(ctx).WriteFile(location, content()); err != nil {
+	if err := m.Store.Until(ctx).WriteFile(location, content()); err != nil {
 		return location, err
 	}
 	m.cache.Add(location, swap.Next, decodedPerByte*int64(doc.size()))
 	return location, nil
 }
 
-// commit writes the new versions, and has point make them current, given a location for each swap
+// Commit writes the new versions, and has point make them current, given a location for each swap
 // ("" for a drop). The files are deleted if that surely did not happen.
-func (m metadataFiles) commit(ctx context.Context, swaps []Swap, point func(ctx context.Context, locations []string) error) (err error) {
+func (m MetadataFiles) Commit(ctx context.Context, swaps []Swap, point func(ctx context.Context, locations []string) error) (err error) {
 	locations := make([]string, len(swaps))
 	defer func() {
 		for i, location := range locations {
 			if err == nil {
-				m.cache.Remove(swaps[i].baseVersion())
+				m.cache.Remove(swaps[i].BaseVersion())
 			} else if location != "" && swaps[i].Next.Version == "" && !errors.Is(err, fault.OutcomeUnknown) {
 				m.cache.Remove(location)
-				_ = m.store.Remove(location) // At worst an orphan stays.
+				_ = m.Store.Remove(location) // At worst an orphan stays.
 			}
 		}
 	}()
@@ -143,9 +148,9 @@ func directoryName(name string) string {
 // SchemaDirectory returns where, under a root, the new tables of a schema go.
 func SchemaDirectory(root, schema string) string { return root + "/" + directoryName(schema) }
 
-// newPlace names a table's directory for people to recognise. The random part keeps a later table of
+// NewPlace names a table's directory for people to recognise. The random part keeps a later table of
 // the same name from ever sharing it.
-func newPlace(store storage.Store, root string, ident Ident) Place {
+func NewPlace(store storage.Store, root string, ident Ident) Place {
 	unique := strings.ReplaceAll(uuid.NewString(), "-", "")[16:]
 	return Place{Location: storage.Location(SchemaDirectory(root, ident.Schema) + "/" + directoryName(ident.Name) + "-" + unique), Store: store}
 }

@@ -40,12 +40,12 @@ const (
 type jdbc struct {
 	db              *sql.DB
 	name, warehouse string
-	files           metadataFiles
+	files           MetadataFiles
 }
 
 // Place implements Catalog.
 func (c *jdbc) Place(_ context.Context, ident Ident, _ table.Metadata) (Place, error) {
-	return newPlace(c.files.store, c.warehouse, ident), nil
+	return NewPlace(c.files.Store, c.warehouse, ident), nil
 }
 
 // Abilities implements Catalog.

@@ -37,15 +37,12 @@ type LeaseStore interface {
 
 // LeaseStoreOf returns nil for a catalog that has none.
 func LeaseStoreOf(lake Lake) LeaseStore {
-	switch c := lake.(type) {
-	case *postgres:
-		return postgresLease{c}
-	case *external:
-		if r, ok := c.service.(*rest); ok {
-			return restLease{r}
-		}
+	var kind any = lake
+	if c, ok := lake.(*external); ok {
+		kind = c.service
 	}
-	return nil
+	store, _ := kind.(LeaseStore)
+	return store
 }
 
 // Fenced returns a catalog whose commits fail with ErrFenced once its LeaseStore is past a term.
@@ -57,6 +54,6 @@ type fenced struct {
 }
 
 func (f fenced) Commit(ctx context.Context, changes Changes) error {
-	changes.term = f.term
+	changes.Term = f.term
 	return f.Catalog.Commit(ctx, changes)
 }

@@ -28,7 +28,7 @@ func (p pointers) with(changes Changes, locations []string) (pointers, error) {
 	copied := map[string]bool{}
 	for i, swap := range changes.Swaps {
 		schema, name := swap.Ident.Schema, swap.Ident.Name
-		if tables, exists := next[schema]; !exists || tables[name].location != swap.baseVersion() {
+		if tables, exists := next[schema]; !exists || tables[name].location != swap.BaseVersion() {
 			return nil, ErrStale
 		}
 		if !copied[schema] {
@@ -51,12 +51,12 @@ func (p pointers) with(changes Changes, locations []string) (pointers, error) {
 
 type pointerState struct {
 	pointers pointers
-	files    metadataFiles
+	files    MetadataFiles
 	// loaded spares a commit, which holds its table's lock, from parsing again a version that the cache has let go.
 	loaded *answers[Ident, *Table]
 }
 
-func (p pointers) asState(files metadataFiles) State {
+func (p pointers) asState(files MetadataFiles) State {
 	return pointerState{p, files, new(answers[Ident, *Table])}
 }
 
@@ -78,7 +78,7 @@ func (v pointerState) Load(ctx context.Context, ident Ident) (*Table, error) {
 	if !ok {
 		return nil, nil
 	}
-	return v.loaded.get(ident, func() (*Table, error) { return v.files.read(ctx, ident, entry.location) })
+	return v.loaded.get(ident, func() (*Table, error) { return v.files.Read(ctx, ident, entry.location) })
 }
 
 // pointersOf returns nil for a state that asks its catalog for a table only when that is first loaded.

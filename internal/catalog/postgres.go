@@ -22,9 +22,8 @@ const (
 	// lockNames makes our servers take turns at creating and dropping. The number is arbitrary.
 	lockNames = "SELECT pg_advisory_xact_lock(7380391754021)"
 	// limitIdling keeps a server that froze within a commit from holding its tables, and the lease, for good.
-	limitIdling    = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
-	deadlockFound  = "40P01"
-	commitPatience = 2 * time.Minute
+	limitIdling   = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
+	deadlockFound = "40P01"
 )
 
 // postgres is a catalog in PostgreSQL, which servers and other engines on any machine can share.
@@ -48,7 +47,7 @@ func OpenPostgres(ctx context.Context, uri, name, warehouse string, store storag
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = 30 * time.Second
 	}
-	c := &postgres{jdbc: jdbc{stdlib.OpenDB(*config), name, warehouse, newMetadataFiles(store)}, turns: stdlib.OpenDB(*config)}
+	c := &postgres{jdbc: jdbc{stdlib.OpenDB(*config), name, warehouse, NewMetadataFiles(store)}, turns: stdlib.OpenDB(*config)}
 	for _, pool := range []*sql.DB{c.db, c.turns} {
 		pool.SetMaxOpenConns(postgresConnections)
 		pool.SetMaxIdleConns(postgresConnections)
@@ -114,8 +113,8 @@ func (c *postgres) State(ctx context.Context, _ Age) (State, error) {
 }
 
 func (c *postgres) Commit(ctx context.Context, changes Changes) error {
-	return c.files.commit(ctx, changes.Swaps, func(ctx context.Context, locations []string) error {
-		ctx, cancel := context.WithTimeout(ctx, commitPatience)
+	return c.files.Commit(ctx, changes.Swaps, func(ctx context.Context, locations []string) error {
+		ctx, cancel := context.WithTimeout(ctx, CommitPatience)
 		defer cancel()
 		tx, err := c.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 		if err != nil {
@@ -123,7 +122,7 @@ func (c *postgres) Commit(ctx context.Context, changes Changes) error {
 		}
 		defer tx.Rollback()
 		if _, err = tx.ExecContext(ctx, limitIdling); err == nil {
-			err = c.holdTerm(ctx, tx, changes.term)
+			err = c.holdTerm(ctx, tx, changes.Term)
 		}
 		if err == nil {
 			err = c.check(ctx, tx, changes, locations)

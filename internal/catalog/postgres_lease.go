@@ -21,30 +21,28 @@ const (
 	undefinedTable = "42P01"
 )
 
-// postgresLease is a row in a table of our own, which no other engine looks at.
-type postgresLease struct{ *postgres }
-
-func (b postgresLease) Read(ctx context.Context) (p Posted, err error) {
-	err = b.db.QueryRowContext(ctx, readLease, b.name).Scan(&p.Term, &p.Holder, &p.Sync, &p.Identity)
+// Read implements LeaseStore. The lease is a row in a table of our own, which no other engine looks at.
+func (c *postgres) Read(ctx context.Context) (p Posted, err error) {
+	err = c.db.QueryRowContext(ctx, readLease, c.name).Scan(&p.Term, &p.Holder, &p.Sync, &p.Identity)
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == undefinedTable || errors.Is(err, sql.ErrNoRows) {
 		return Posted{}, nil
 	}
 	return p, err
 }
 
-func (b postgresLease) Advance(ctx context.Context, from int64, holder string) error {
+func (c *postgres) Advance(ctx context.Context, from int64, holder string) error {
 	if from > 0 {
-		return inTerm(b.db.ExecContext(ctx, "UPDATE flightlake_lease SET term = term + 1, holder = $3"+thatTerm, b.name, from, holder))
+		return inTerm(c.db.ExecContext(ctx, "UPDATE flightlake_lease SET term = term + 1, holder = $3"+thatTerm, c.name, from, holder))
 	}
 	// Two statements in one text are one transaction.
-	if _, err := b.db.ExecContext(ctx, lockNames+"; "+createLease); err != nil {
+	if _, err := c.db.ExecContext(ctx, lockNames+"; "+createLease); err != nil {
 		return fmt.Errorf("create the table flightlake_lease: %w", err)
 	}
-	return inTerm(b.db.ExecContext(ctx, "INSERT INTO flightlake_lease (catalog_name, term, holder) VALUES ($1, 1, $2) ON CONFLICT DO NOTHING", b.name, holder))
+	return inTerm(c.db.ExecContext(ctx, "INSERT INTO flightlake_lease (catalog_name, term, holder) VALUES ($1, 1, $2) ON CONFLICT DO NOTHING", c.name, holder))
 }
 
-func (b postgresLease) Write(ctx context.Context, term int64, slot Slot, text string) error {
-	return inTerm(b.db.ExecContext(ctx, "UPDATE flightlake_lease SET "+string(slot)+" = $3"+thatTerm, b.name, term, text))
+func (c *postgres) Write(ctx context.Context, term int64, slot Slot, text string) error {
+	return inTerm(c.db.ExecContext(ctx, "UPDATE flightlake_lease SET "+string(slot)+" = $3"+thatTerm, c.name, term, text))
 }
 
 // holdTerm keeps the next term from starting before a transaction has ended.

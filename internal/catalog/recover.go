@@ -292,7 +292,7 @@ func (r roster) checkInPlace(entry rosterEntry, t *Table) error {
 	return fault.Invalid.Errorf("it was written at %s, so the warehouse was moved or copied; recover it at its first place, and then move and relocate it", t.Location())
 }
 
-// tableDirectory matches the names that newPlace gives.
+// tableDirectory matches the names that NewPlace gives.
 var tableDirectory = regexp.MustCompile(`^(\w+)-[0-9a-f]{16}$`)
 
 // unlisted returns entries, without serial numbers, for the tables' directories in a warehouse that has no

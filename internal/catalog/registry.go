@@ -43,36 +43,30 @@ type Entry struct {
 
 // OverRegistry returns a catalog whose new tables go under a warehouse. Closing it calls done.
 func OverRegistry(r Registry, abilities Abilities, warehouse string, store storage.Store, done func()) Lake {
-	files := newMetadataFiles(store)
+	files := NewMetadataFiles(store)
 	abilities.Recreate = true
-	return &external{service: &registry{r, warehouse, files, done}, abilities: abilities, files: files}
+	return OverService(&registry{r, warehouse, files, done}, abilities, files)
 }
 
 type registry struct {
 	Registry
 	warehouse string
-	files     metadataFiles
+	files     MetadataFiles
 	done      func()
 }
 
-func (r *registry) close() error { r.done(); return nil }
+func (r *registry) Close() error { r.done(); return nil }
 
-func (r *registry) schemas(ctx context.Context) ([]string, error) { return r.Schemas(ctx) }
-
-func (r *registry) tables(ctx context.Context, schema string) (map[string]bool, error) {
-	return r.Tables(ctx, schema)
-}
-
-func (r *registry) load(ctx context.Context, ident Ident) (*Table, error) {
+func (r *registry) Load(ctx context.Context, ident Ident) (*Table, error) {
 	location, err := r.Lookup(ctx, ident.Schema, ident.Name)
 	if location == "" || err != nil {
 		return nil, err
 	}
-	return r.files.read(ctx, ident, location)
+	return r.files.Read(ctx, ident, location)
 }
 
-func (r *registry) place(_ context.Context, ident Ident, _ table.Metadata) (Place, error) {
-	return newPlace(r.files.store, r.warehouse, ident), nil
+func (r *registry) Place(_ context.Context, ident Ident, _ table.Metadata) (Place, error) {
+	return NewPlace(r.files.Store, r.warehouse, ident), nil
 }
 
 func outcome(err error) error {
@@ -85,26 +79,26 @@ func outcome(err error) error {
 	return err
 }
 
-func (r *registry) createSchema(ctx context.Context, name string) error {
-	return outcome(r.CreateSchema(ctx, name))
+func (r *registry) CreateSchema(ctx context.Context, name string) error {
+	return outcome(r.Registry.CreateSchema(ctx, name))
 }
 
-func (r *registry) dropSchema(ctx context.Context, name string) error {
-	return outcome(r.DropSchema(ctx, name))
+func (r *registry) DropSchema(ctx context.Context, name string) error {
+	return outcome(r.Registry.DropSchema(ctx, name))
 }
 
-func (r *registry) rename(ctx context.Context, from *Table, to Ident) error {
-	return outcome(r.Rename(ctx, Entry{Schema: from.Ident.Schema, Name: from.Ident.Name, From: from.Version}, to.Schema, to.Name))
+func (r *registry) Rename(ctx context.Context, from *Table, to Ident) error {
+	return outcome(r.Registry.Rename(ctx, Entry{Schema: from.Ident.Schema, Name: from.Ident.Name, From: from.Version}, to.Schema, to.Name))
 }
 
-func (r *registry) swap(ctx context.Context, swaps []Swap) error {
-	return r.files.commit(ctx, swaps, func(_ context.Context, locations []string) error {
+func (r *registry) Swap(ctx context.Context, swaps []Swap) error {
+	return r.files.Commit(ctx, swaps, func(_ context.Context, locations []string) error {
 		swap := swaps[0]
-		entry := Entry{Schema: swap.Ident.Schema, Name: swap.Ident.Name, From: swap.baseVersion(), To: locations[0]}
+		entry := Entry{Schema: swap.Ident.Schema, Name: swap.Ident.Name, From: swap.BaseVersion(), To: locations[0]}
 		if swap.Next != nil {
 			entry.Table, entry.View = swap.Next.Metadata, swap.Next.View
 		}
-		err := outcome(r.Swap(ctx, entry))
+		err := outcome(r.Registry.Swap(ctx, entry))
 		// Also a conflict may be that of a retry, somewhere on the way, with our own first attempt.
 		if errors.Is(err, fault.OutcomeUnknown) || errors.Is(err, ErrStale) && swap.Next != nil && swap.Next.Version == "" {
 			switch now, lookupErr := r.Lookup(ctx, entry.Schema, entry.Name); {

@@ -72,7 +72,7 @@ type roster struct {
 }
 
 func (c *SQLite) roster(ctx context.Context) roster {
-	return roster{c.files.store.Until(ctx), c.warehouse, c.path, c.id}
+	return roster{c.files.Store.Until(ctx), c.warehouse, c.path, c.id}
 }
 
 // of returns the part of the catalog with an ID.

@@ -55,7 +55,7 @@ func OpenSQLite(ctx context.Context, path, warehouse string, store storage.Store
 }
 
 func connectSQLite(ctx context.Context, path, warehouse string, store storage.Store) (_ *SQLite, err error) {
-	c := &SQLite{path: path, jdbc: jdbc{name: Name, warehouse: warehouse, files: newMetadataFiles(store)}}
+	c := &SQLite{path: path, jdbc: jdbc{name: Name, warehouse: warehouse, files: NewMetadataFiles(store)}}
 	if c.db, err = sql.Open("sqlite", dataSource(path)); err != nil {
 		return nil, err
 	}
@@ -116,8 +116,8 @@ func dataVersion(ctx context.Context, conn *sql.Conn) (version int64, err error)
 
 // Commit implements Catalog.
 func (c *SQLite) Commit(ctx context.Context, changes Changes) error {
-	return c.files.commit(ctx, changes.Swaps, func(ctx context.Context, locations []string) error {
-		r := roster{c.files.store, c.warehouse, c.path, c.id}
+	return c.files.Commit(ctx, changes.Swaps, func(ctx context.Context, locations []string) error {
+		r := roster{c.files.Store, c.warehouse, c.path, c.id}
 		change := r.changeOf(changes.Swaps, locations)
 		err := c.swap(ctx, changes, locations, &change)
 		if err == nil && !change.isEmpty() {

@@ -193,3 +193,6 @@ func orUnset[T int | int64](setting *T) T {
 	}
 	return *setting
 }
+
+// JustAdded is the id by which an update names what an earlier one added.
+const JustAdded = -1

@@ -36,7 +36,7 @@ func (c *Temporary) Place(ctx context.Context, ident Ident, draft table.Metadata
 	if ident.Schema != TempSchema {
 		return c.Catalog.Place(ctx, ident, draft)
 	}
-	return newPlace(storage.Store{Disk: localio.FS{Volatile: true}}, c.dir, ident), nil
+	return NewPlace(storage.Store{Disk: localio.FS{Volatile: true}}, c.dir, ident), nil
 }
 
 // State implements Catalog.

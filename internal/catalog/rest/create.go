@@ -1,4 +1,4 @@
-package catalog
+package rest
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/catalog/restwire"
 	"github.com/flightlake/flightlake/internal/storage"
 )
@@ -31,10 +32,10 @@ func refusedFor(err error, subject *regexp.Regexp) bool {
 	return ok && (answer.Code == http.StatusBadRequest || errors.Is(err, fault.Unsupported)) && subject.MatchString(answer.Message)
 }
 
-// place stages the table, since the server chooses its location and lends the credentials for that.
-func (r *rest) place(ctx context.Context, ident Ident, draft table.Metadata) (Place, error) {
+// Place stages the table, since the server chooses its location and lends the credentials for that.
+func (r *rest) Place(ctx context.Context, ident catalog.Ident, draft table.Metadata) (catalog.Place, error) {
 	if draft == nil { // A view gets its location when it is committed.
-		return Place{Location: Unplaced, Store: r.files.store}, nil
+		return catalog.Place{Location: catalog.Unplaced, Store: r.files.Store}, nil
 	}
 	request := restwire.CreateTable{
 		Name: ident.Name, Schema: draft.CurrentSchema(), Staged: true, Properties: r.newProperties(draft),
@@ -44,21 +45,21 @@ func (r *rest) place(ctx context.Context, ident Ident, draft table.Metadata) (Pl
 	switch {
 	case refusedFor(err, aboutStaging) && len(draft.Snapshots()) == 0: // Only a commit that creates can bring snapshots along.
 		request.Staged = false
-		if draft.Location() != Unplaced {
+		if draft.Location() != catalog.Unplaced {
 			request.Location = draft.Location()
 		}
 		return r.reserve(ctx, ident, request)
 	case errors.Is(err, fault.OutcomeUnknown): // Nothing is committed by staging.
-		return Place{}, fault.Unavailable.Errorf("%s", err.Error())
+		return catalog.Place{}, fault.Unavailable.Errorf("%s", err.Error())
 	case err != nil:
-		return Place{}, err
+		return catalog.Place{}, err
 	}
 	t, err := r.parse(ctx, ident, staged)
 	if err != nil {
-		return Place{}, err
+		return catalog.Place{}, err
 	}
 	request.Location = t.Location()
-	store := r.files.store.With(r.lent(staged, t.Location()), func(ctx context.Context) (map[string]string, error) {
+	store := r.files.Store.With(r.lent(staged, t.Location()), func(ctx context.Context) (map[string]string, error) {
 		again, err := r.create(ctx, ident.Schema, request)
 		if errors.Is(err, fault.Conflict) { // It has been committed since.
 			err = r.Get(ctx, r.path(ident, "table"), &again)
@@ -68,7 +69,7 @@ func (r *rest) place(ctx context.Context, ident Ident, draft table.Metadata) (Pl
 	properties := maps.Clone(request.Properties)
 	maps.Copy(properties, t.Properties())
 	delete(properties, table.PropertyFormatVersion)
-	return Place{Location: t.Location(), Store: store, UUID: t.UUID(), Properties: properties}, nil
+	return catalog.Place{Location: t.Location(), Store: store, UUID: t.UUID(), Properties: properties}, nil
 }
 
 // newProperties puts a draft's properties between those that the catalog's configuration suggests and enforces.
@@ -92,7 +93,7 @@ func (r *rest) newProperties(draft table.Metadata) map[string]string {
 func (r *rest) create(ctx context.Context, schema string, request restwire.CreateTable) (created restwire.Loaded, err error) {
 	err = r.Send(ctx, http.MethodPost, r.collection(schema, "table"), request, &created)
 	if request.Location == "" && refusedFor(err, aboutLocation) {
-		if request.Location, err = r.newLocation(ctx, Ident{schema, request.Name}, err); err == nil {
+		if request.Location, err = r.newLocation(ctx, catalog.Ident{Schema: schema, Name: request.Name}, err); err == nil {
 			err = r.Send(ctx, http.MethodPost, r.collection(schema, "table"), request, &created)
 		}
 	}
@@ -102,9 +103,9 @@ func (r *rest) create(ctx context.Context, schema string, request restwire.Creat
 	return created, err
 }
 
-func (r *rest) newLocation(ctx context.Context, ident Ident, refusal error) (string, error) {
-	properties, err := r.schemaProperties(ctx, ident.Schema)
-	inWarehouse := newPlace(r.files.store, r.warehouse, ident).Location
+func (r *rest) newLocation(ctx context.Context, ident catalog.Ident, refusal error) (string, error) {
+	properties, err := r.SchemaProperties(ctx, ident.Schema)
+	inWarehouse := catalog.NewPlace(r.files.Store, r.warehouse, ident).Location
 	switch {
 	case err != nil:
 		return "", err

@@ -1,4 +1,4 @@
-package catalog
+package rest
 
 import (
 	"bytes"
@@ -16,17 +16,15 @@ import (
 	"github.com/apache/iceberg-go/view"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/catalog/restwire"
 )
-
-// JustAdded is the id by which an update names what an earlier one added.
-const JustAdded = -1
 
 // change sends one, and takes it for stale if the catalog reports a conflict, or is too busy.
 func (r *rest) change(ctx context.Context, method, path string, message any) error {
 	err := r.Send(ctx, method, path, message, nil)
 	if status := restwire.Status(err); status == http.StatusConflict || status == http.StatusTooManyRequests {
-		return errors.Join(ErrStale, err)
+		return errors.Join(catalog.ErrStale, err)
 	} else if status == http.StatusNotFound {
 		return fmt.Errorf("%s %s: %w", method, path, err)
 	}
@@ -35,22 +33,22 @@ func (r *rest) change(ctx context.Context, method, path string, message any) err
 
 // staleIfGone takes a 404 for stale only if the catalog has lost something that the swaps need. Catalogs and their
 // gateways also answer so for a call that they lack or do not permit, which no further attempt would change.
-func (r *rest) staleIfGone(ctx context.Context, err error, swaps ...Swap) error {
-	if restwire.Status(err) == http.StatusNotFound && slices.ContainsFunc(swaps, func(s Swap) bool {
+func (r *rest) staleIfGone(ctx context.Context, err error, swaps ...catalog.Swap) error {
+	if restwire.Status(err) == http.StatusNotFound && slices.ContainsFunc(swaps, func(s catalog.Swap) bool {
 		if s.Base == nil {
 			return restwire.Status(r.Get(ctx, "/namespaces/"+r.Encode(s.Ident.Schema), nil)) == http.StatusNotFound
 		}
-		now, err := EvenIfUnreadable(r.fetch(ctx, s.Ident))
+		now, err := catalog.EvenIfUnreadable(r.fetch(ctx, s.Ident))
 		return err == nil && (now == nil || now.UUID() != s.Base.UUID())
 	}) {
-		return errors.Join(ErrStale, err)
+		return errors.Join(catalog.ErrStale, err)
 	}
 	return err
 }
 
 // drop always says whether to purge, since Lakekeeper does unless told not to. Even for a purge it first says no:
 // the caller deletes the files itself, once their readers are done, and spares those that the table does not own.
-func (r *rest) drop(ctx context.Context, t *Table, purge bool) error {
+func (r *rest) drop(ctx context.Context, t *catalog.Table, purge bool) error {
 	path := r.path(t.Ident, t.Kind())
 	if t.View != nil {
 		return r.change(ctx, http.MethodDelete, path, nil)
@@ -66,34 +64,34 @@ func (r *rest) drop(ctx context.Context, t *Table, purge bool) error {
 	return r.change(ctx, http.MethodDelete, path+"?purgeRequested=true", nil)
 }
 
-func (r *rest) createSchema(ctx context.Context, name string) error {
+func (r *rest) CreateSchema(ctx context.Context, name string) error {
 	if strings.EqualFold(name, leaseTable.Schema) {
 		return errReserved
 	}
 	return r.change(ctx, http.MethodPost, "/namespaces", restwire.NamespaceInfo{Namespace: restwire.NamespaceOf(name), Properties: map[string]string{}})
 }
 
-func (r *rest) dropSchema(ctx context.Context, name string) error {
+func (r *rest) DropSchema(ctx context.Context, name string) error {
 	return r.Send(ctx, http.MethodDelete, "/namespaces/"+r.Encode(name), nil, nil)
 }
 
-func identifier(ident Ident) restwire.Identifier {
+func identifier(ident catalog.Ident) restwire.Identifier {
 	return restwire.Identifier{Namespace: restwire.NamespaceOf(ident.Schema), Name: ident.Name}
 }
 
-func (r *rest) rename(ctx context.Context, from *Table, to Ident) error {
+func (r *rest) Rename(ctx context.Context, from *catalog.Table, to catalog.Ident) error {
 	err := r.change(ctx, http.MethodPost, "/"+from.Kind()+"s/rename", restwire.Rename{Source: identifier(from.Ident), Destination: identifier(to)})
-	return r.staleIfGone(ctx, err, Swap{Ident: from.Ident, Base: from}, Swap{Ident: to})
+	return r.staleIfGone(ctx, err, catalog.Swap{Ident: from.Ident, Base: from}, catalog.Swap{Ident: to})
 }
 
-func (r *rest) swap(ctx context.Context, swaps []Swap) error {
+func (r *rest) Swap(ctx context.Context, swaps []catalog.Swap) error {
 	if s := swaps[0]; s.Origin != nil && s.Origin.Reserved {
 		return r.commitReserved(ctx, s)
 	}
 	return r.staleIfGone(ctx, r.send(ctx, swaps), swaps...)
 }
 
-func (r *rest) send(ctx context.Context, swaps []Swap) error {
+func (r *rest) send(ctx context.Context, swaps []catalog.Swap) error {
 	if len(swaps) > 1 {
 		var all restwire.CommitTables
 		for _, swap := range swaps {
@@ -119,7 +117,7 @@ func (r *rest) send(ctx context.Context, swaps []Swap) error {
 	}
 }
 
-func commitOf(swap Swap) restwire.CommitTable {
+func commitOf(swap catalog.Swap) restwire.CommitTable {
 	commit := restwire.CommitTable{Identifier: new(identifier(swap.Ident)), Requirements: table.Requirements{table.AssertCreate()}}
 	if swap.Base == nil {
 		commit.Updates = creation(swap.Origin.Metadata)
@@ -155,7 +153,7 @@ func removingOneByOne(updates table.Updates) table.Updates {
 }
 
 // withExactIDs replaces JustAdded, which Java's servers refuse if the table had that schema, spec or order before.
-func withExactIDs(swap Swap) table.Updates {
+func withExactIDs(swap catalog.Swap) table.Updates {
 	updates, next := slices.Clone(swap.Updates), swap.Next.Metadata
 	if !slices.ContainsFunc(updates, func(u table.Update) bool {
 		return strings.HasPrefix(u.Action(), "set-default-") || u.Action() == table.UpdateSetCurrentSchema
@@ -207,31 +205,31 @@ func unchanged(base, next table.Metadata) table.Requirements {
 func creation(m table.Metadata) table.Updates {
 	updates := table.Updates{
 		table.NewAssignUUIDUpdate(m.TableUUID()), table.NewUpgradeFormatVersionUpdate(m.Version()),
-		table.NewAddSchemaUpdate(m.CurrentSchema()), table.NewSetCurrentSchemaUpdate(JustAdded),
-		table.NewAddPartitionSpecUpdate(new(m.PartitionSpec()), true), table.NewSetDefaultSpecUpdate(JustAdded),
-		table.NewAddSortOrderUpdate(new(m.SortOrder())), table.NewSetDefaultSortOrderUpdate(JustAdded),
+		table.NewAddSchemaUpdate(m.CurrentSchema()), table.NewSetCurrentSchemaUpdate(catalog.JustAdded),
+		table.NewAddPartitionSpecUpdate(new(m.PartitionSpec()), true), table.NewSetDefaultSpecUpdate(catalog.JustAdded),
+		table.NewAddSortOrderUpdate(new(m.SortOrder())), table.NewSetDefaultSortOrderUpdate(catalog.JustAdded),
 		table.NewSetLocationUpdate(m.Location()), table.NewSetPropertiesUpdate(m.Properties()),
 	}
 	for _, snapshot := range slices.SortedFunc(slices.Values(m.Snapshots()), func(a, b table.Snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) }) {
 		updates = append(updates, table.NewAddSnapshotUpdate(&snapshot))
 	}
 	for name, ref := range m.Refs() {
-		updates = append(updates, SetRef(name, ref))
+		updates = append(updates, catalog.SetRef(name, ref))
 	}
 	return updates
 }
 
-func viewCommitOf(base, next *Table) restwire.CommitView {
+func viewCommitOf(base, next *catalog.Table) restwire.CommitView {
 	version := *next.View.CurrentVersion()
 	commit := restwire.CommitView{
 		Requirements: view.Requirements{view.AssertViewUUID(base.UUID())},
 		Updates:      view.Updates{view.NewSetPropertiesUpdate(next.Properties())},
 	}
 	if base.View.SchemasByID()[version.SchemaID] == nil {
-		commit.Updates, version.SchemaID = append(commit.Updates, view.NewAddSchemaUpdate(next.Schema)), JustAdded
+		commit.Updates, version.SchemaID = append(commit.Updates, view.NewAddSchemaUpdate(next.Schema)), catalog.JustAdded
 	}
 	if !slices.ContainsFunc(base.View.Versions(), func(old *view.Version) bool { return old.VersionID == version.VersionID }) {
-		commit.Updates = append(commit.Updates, view.NewAddViewVersionUpdate(&version), view.NewSetCurrentVersionUpdate(JustAdded))
+		commit.Updates = append(commit.Updates, view.NewAddViewVersionUpdate(&version), view.NewSetCurrentVersionUpdate(catalog.JustAdded))
 	} else if base.View.CurrentVersionID() != version.VersionID {
 		commit.Updates = append(commit.Updates, view.NewSetCurrentVersionUpdate(version.VersionID))
 	}

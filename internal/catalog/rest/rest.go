@@ -1,4 +1,5 @@
-package catalog
+// Package rest is the client of an Iceberg REST catalog.
+package rest
 
 import (
 	"context"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/catalog/restwire"
 	"github.com/flightlake/flightlake/internal/storage"
 )
@@ -18,7 +20,7 @@ import (
 // iceberg-go's client is not used: it keeps lent credentials to itself, and rounds large defaults.
 type rest struct {
 	*restwire.Client
-	files metadataFiles
+	files catalog.MetadataFiles
 	views bool
 	// storage has what the server's configuration says about files, and the client's does not.
 	storage map[string]string
@@ -28,28 +30,28 @@ type rest struct {
 	reserved sync.Map
 }
 
-// OpenREST connects to a REST catalog.
-func OpenREST(ctx context.Context, uri, warehouse string, properties map[string]string, store storage.Store) (Lake, error) {
+// Open connects to a REST catalog.
+func Open(ctx context.Context, uri, warehouse string, properties map[string]string, store storage.Store) (catalog.Lake, error) {
 	client, err := restwire.Dial(ctx, uri, properties)
 	if err != nil {
 		return nil, fmt.Errorf("open the REST catalog: %w", err)
 	}
 	r := &rest{
-		Client: client, files: newMetadataFiles(store), warehouse: warehouse,
+		Client: client, files: catalog.NewMetadataFiles(store), warehouse: warehouse,
 		views: client.Offers("GET /namespaces/{namespace}/views/{view}"), storage: maps.Clone(client.Properties),
 	}
 	maps.DeleteFunc(r.storage, func(key, value string) bool { return properties[key] == value })
-	abilities := Abilities{Name: "REST", Views: r.views, SeveralTables: client.Offers("POST /transactions/commit"), WritesMetadata: true}
-	return &external{service: r, abilities: abilities, files: r.files}, nil
+	abilities := catalog.Abilities{Name: "REST", Views: r.views, SeveralTables: client.Offers("POST /transactions/commit"), WritesMetadata: true}
+	return catalog.OverService(r, abilities, r.files), nil
 }
 
-func (r *rest) close() error { r.Close(); return nil }
+func (r *rest) Close() error { r.Client.Close(); return nil }
 
 func (r *rest) collection(schema, kind string) string {
 	return "/namespaces/" + r.Encode(schema) + "/" + kind + "s"
 }
 
-func (r *rest) path(ident Ident, kind string) string {
+func (r *rest) path(ident catalog.Ident, kind string) string {
 	return r.collection(ident.Schema, kind) + "/" + restwire.Escape(ident.Name)
 }
 
@@ -70,7 +72,7 @@ func (r *rest) list(ctx context.Context, path string) (all restwire.Page, err er
 	}
 }
 
-func (r *rest) schemas(ctx context.Context) (names []string, err error) {
+func (r *rest) Schemas(ctx context.Context) (names []string, err error) {
 	nested := strings.EqualFold(r.Properties["nested-namespaces"], "true") // That costs a request for each.
 	for paths := []string{"/namespaces?"}; len(paths) > 0; paths = paths[1:] {
 		page, err := r.list(ctx, paths[0])
@@ -91,7 +93,7 @@ func (r *rest) schemas(ctx context.Context) (names []string, err error) {
 	return names, nil
 }
 
-func (r *rest) schemaProperties(ctx context.Context, schema string) (map[string]string, error) {
+func (r *rest) SchemaProperties(ctx context.Context, schema string) (map[string]string, error) {
 	info := restwire.NamespaceInfo{Properties: map[string]string{}}
 	if err := r.Get(ctx, "/namespaces/"+r.Encode(schema), &info); err != nil && restwire.Status(err) != http.StatusNotFound {
 		return nil, err
@@ -99,7 +101,7 @@ func (r *rest) schemaProperties(ctx context.Context, schema string) (map[string]
 	return info.Properties, nil
 }
 
-func (r *rest) setSchemaProperties(ctx context.Context, schema string, set map[string]string, remove []string) error {
+func (r *rest) SetSchemaProperties(ctx context.Context, schema string, set map[string]string, remove []string) error {
 	return r.Send(ctx, http.MethodPost, "/namespaces/"+r.Encode(schema)+"/properties", restwire.UpdateNamespace{Updates: set, Removals: remove}, nil)
 }
 
@@ -110,7 +112,7 @@ func (r *rest) kinds() []string {
 	return []string{"table"}
 }
 
-func (r *rest) tables(ctx context.Context, schema string) (map[string]bool, error) {
+func (r *rest) Tables(ctx context.Context, schema string) (map[string]bool, error) {
 	isView := map[string]bool{}
 	for _, kind := range r.kinds() {
 		page, err := r.list(ctx, r.collection(schema, kind)+"?")
@@ -118,7 +120,7 @@ func (r *rest) tables(ctx context.Context, schema string) (map[string]bool, erro
 			return nil, err
 		}
 		for _, identifier := range page.Identifiers {
-			if r.reservationOf(Ident{schema, identifier.Name}) == nil {
+			if r.reservationOf(catalog.Ident{Schema: schema, Name: identifier.Name}) == nil {
 				isView[identifier.Name] = kind == "view"
 			}
 		}
@@ -126,7 +128,7 @@ func (r *rest) tables(ctx context.Context, schema string) (map[string]bool, erro
 	return isView, nil
 }
 
-func (r *rest) load(ctx context.Context, ident Ident) (*Table, error) {
+func (r *rest) Load(ctx context.Context, ident catalog.Ident) (*catalog.Table, error) {
 	if ident == leaseTable {
 		return nil, nil
 	}
@@ -137,8 +139,8 @@ func (r *rest) load(ctx context.Context, ident Ident) (*Table, error) {
 	return t, nil
 }
 
-// fetch is load, but hides nothing.
-func (r *rest) fetch(ctx context.Context, ident Ident) (*Table, error) {
+// fetch is Load, but hides nothing.
+func (r *rest) fetch(ctx context.Context, ident catalog.Ident) (*catalog.Table, error) {
 	for _, kind := range r.kinds() {
 		var loaded restwire.Loaded
 		if err := r.Get(ctx, r.path(ident, kind), &loaded); restwire.Status(err) == http.StatusNotFound {
@@ -152,10 +154,10 @@ func (r *rest) fetch(ctx context.Context, ident Ident) (*Table, error) {
 }
 
 // open parses a table or view that exists, and gives it the credentials that the catalog lends.
-func (r *rest) open(ctx context.Context, ident Ident, kind string, loaded restwire.Loaded) (*Table, error) {
+func (r *rest) open(ctx context.Context, ident catalog.Ident, kind string, loaded restwire.Loaded) (*catalog.Table, error) {
 	t, err := r.parse(ctx, ident, loaded)
 	if err == nil {
-		t.Store = r.files.store.With(r.lent(loaded, t.Location()), func(ctx context.Context) (map[string]string, error) {
+		t.Store = r.files.Store.With(r.lent(loaded, t.Location()), func(ctx context.Context) (map[string]string, error) {
 			var again restwire.Loaded
 			err := r.Get(ctx, r.path(ident, kind), &again)
 			return r.lent(again, t.Location()), err
@@ -164,9 +166,9 @@ func (r *rest) open(ctx context.Context, ident Ident, kind string, loaded restwi
 	return t, err
 }
 
-func (r *rest) parse(ctx context.Context, ident Ident, loaded restwire.Loaded) (*Table, error) {
+func (r *rest) parse(ctx context.Context, ident catalog.Ident, loaded restwire.Loaded) (*catalog.Table, error) {
 	digest := sha256.Sum256(loaded.Metadata) // The server's catalog may use a location twice.
-	return r.files.parse(ctx, ident, loaded.Location, string(digest[:]), func() ([]byte, error) { return loaded.Metadata, nil })
+	return r.files.Parse(ctx, ident, loaded.Location, string(digest[:]), func() ([]byte, error) { return loaded.Metadata, nil })
 }
 
 // lent returns the server's properties for the files at a location, with the credentials of the longest prefix.

@@ -1,4 +1,5 @@
-package catalog
+// Package hadoop is the catalog that needs nothing but the directories of a warehouse.
+package hadoop
 
 import (
 	"bytes"
@@ -16,31 +17,28 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
-const (
-	// HintFile is in a table's metadata directory, and has the number of a recent version.
-	HintFile = "version-hint.text"
-	// schemaMark keeps an empty schema in being where there are no directories.
-	schemaMark = ".schema"
-)
+// schemaMark keeps an empty schema in being where there are no directories.
+const schemaMark = ".schema"
 
 // hadoop is a catalog of directories: schema/table/metadata/vN.metadata.json, where the highest N is
 // current. A commit is the creation of the next file, which only one writer can win.
 type hadoop struct {
 	root  string
 	store storage.Store
-	files metadataFiles
+	files catalog.MetadataFiles
 }
 
-// OpenHadoop returns the catalog whose schemas are the directories of a warehouse.
-func OpenHadoop(warehouse string, store storage.Store) Lake {
-	files := newMetadataFiles(store)
-	return &external{service: &hadoop{warehouse, store, files}, abilities: Abilities{Name: "Hadoop", ByDirectory: true}, files: files}
+// Open returns the catalog whose schemas are the directories of a warehouse.
+func Open(warehouse string, store storage.Store) catalog.Lake {
+	files := catalog.NewMetadataFiles(store)
+	return catalog.OverService(&hadoop{warehouse, store, files}, catalog.Abilities{Name: "Hadoop", ByDirectory: true}, files)
 }
 
-func (h *hadoop) close() error { return nil }
+func (h *hadoop) Close() error { return nil }
 
 func isDirectoryName(name string) bool {
 	return name != "" && name[0] != '.' && !strings.ContainsAny(name, "/\x00")
@@ -53,12 +51,12 @@ func (h *hadoop) directory(names ...string) (string, error) {
 	return storage.Location(h.root + "/" + strings.Join(names, "/")), nil
 }
 
-func (h *hadoop) schemas(context.Context) ([]string, error) {
+func (h *hadoop) Schemas(context.Context) ([]string, error) {
 	_, dirs, err := h.store.Children(h.root)
 	return slices.DeleteFunc(dirs, func(name string) bool { return !isDirectoryName(name) }), err
 }
 
-func (h *hadoop) tables(ctx context.Context, schema string) (map[string]bool, error) {
+func (h *hadoop) Tables(ctx context.Context, schema string) (map[string]bool, error) {
 	dir, err := h.directory(schema)
 	if err != nil {
 		return nil, err
@@ -86,17 +84,17 @@ func (h *hadoop) tables(ctx context.Context, schema string) (map[string]bool, er
 func (h *hadoop) versions(dir string) (locations []string, err error) {
 	names, _, err := h.store.Children(dir + "/metadata")
 	for _, name := range names {
-		if name[0] == 'v' && FileNumber(name) >= 0 {
+		if name[0] == 'v' && catalog.FileNumber(name) >= 0 {
 			locations = append(locations, dir+"/metadata/"+name)
 		}
 	}
-	slices.SortFunc(locations, func(a, b string) int { return cmp.Compare(FileNumber(a), FileNumber(b)) })
+	slices.SortFunc(locations, func(a, b string) int { return cmp.Compare(catalog.FileNumber(a), catalog.FileNumber(b)) })
 	return locations, err
 }
 
 // current returns the location of a table's current version, or "", and its content.
 func (h *hadoop) current(dir string) (location string, data []byte, err error) {
-	hint, _ := ReadFile(h.store, dir+"/metadata/"+HintFile) // Without one the directory is listed.
+	hint, _ := catalog.ReadFile(h.store, dir+"/metadata/"+catalog.HintFile) // Without one the directory is listed.
 	number, hintErr := strconv.Atoi(strings.TrimSpace(string(hint)))
 	for ; hintErr == nil; number++ {
 		next, content, err := h.read(dir, number)
@@ -111,24 +109,24 @@ func (h *hadoop) current(dir string) (location string, data []byte, err error) {
 	if err != nil || len(all) == 0 {
 		return "", nil, err
 	}
-	return h.read(dir, FileNumber(all[len(all)-1]))
+	return h.read(dir, catalog.FileNumber(all[len(all)-1]))
 }
 
 func (h *hadoop) read(dir string, number int) (location string, data []byte, err error) {
 	for _, suffix := range []string{".metadata.json", ".gz.metadata.json"} {
 		location = fmt.Sprint(dir, "/metadata/v", number, suffix)
-		if data, err = ReadFile(h.store, location); !errors.Is(err, fs.ErrNotExist) {
+		if data, err = catalog.ReadFile(h.store, location); !errors.Is(err, fs.ErrNotExist) {
 			return location, data, err
 		}
 	}
 	return "", nil, nil
 }
 
-func (h *hadoop) load(ctx context.Context, ident Ident) (*Table, error) {
-	return parallel.UnlessCancelled(ctx, func() (*Table, error) { return h.find(ctx, ident) })
+func (h *hadoop) Load(ctx context.Context, ident catalog.Ident) (*catalog.Table, error) {
+	return parallel.UnlessCancelled(ctx, func() (*catalog.Table, error) { return h.find(ctx, ident) })
 }
 
-func (h *hadoop) find(ctx context.Context, ident Ident) (*Table, error) {
+func (h *hadoop) find(ctx context.Context, ident catalog.Ident) (*catalog.Table, error) {
 	if !isDirectoryName(ident.Schema) || !isDirectoryName(ident.Name) {
 		return nil, nil
 	}
@@ -138,26 +136,26 @@ func (h *hadoop) find(ctx context.Context, ident Ident) (*Table, error) {
 		return nil, err
 	}
 	digest := sha256.Sum256(data) // A later table of this name has the same locations.
-	return h.files.parse(ctx, ident, location, string(digest[:]), func() ([]byte, error) { return data, nil })
+	return h.files.Parse(ctx, ident, location, string(digest[:]), func() ([]byte, error) { return data, nil })
 }
 
-func (h *hadoop) place(_ context.Context, ident Ident, _ table.Metadata) (Place, error) {
+func (h *hadoop) Place(_ context.Context, ident catalog.Ident, _ table.Metadata) (catalog.Place, error) {
 	dir, err := h.directory(ident.Schema, ident.Name)
-	return Place{Location: dir, Store: h.store}, err
+	return catalog.Place{Location: dir, Store: h.store}, err
 }
 
-func (h *hadoop) createSchema(_ context.Context, name string) error {
+func (h *hadoop) CreateSchema(_ context.Context, name string) error {
 	dir, err := h.directory(name)
 	if err != nil {
 		return err
 	}
 	if err = h.store.Create(dir+"/"+schemaMark, nil); errors.Is(err, fs.ErrExist) {
-		return ErrStale
+		return catalog.ErrStale
 	}
 	return err
 }
 
-func (h *hadoop) dropSchema(_ context.Context, name string) error {
+func (h *hadoop) DropSchema(_ context.Context, name string) error {
 	dir, err := h.directory(name)
 	if err != nil {
 		return err
@@ -188,20 +186,22 @@ func (h *hadoop) removeEmpty(dir string) error {
 	return cmp.Or(err, h.store.Remove(dir+"/"))
 }
 
-func (h *hadoop) rename(context.Context, *Table, Ident) error { return errors.ErrUnsupported }
+func (h *hadoop) Rename(context.Context, *catalog.Table, catalog.Ident) error {
+	return errors.ErrUnsupported
+}
 
-func (h *hadoop) swap(ctx context.Context, swaps []Swap) error {
+func (h *hadoop) Swap(ctx context.Context, swaps []catalog.Swap) error {
 	swap := swaps[0]
 	dir, err := h.directory(swap.Ident.Schema, swap.Ident.Name)
 	if err != nil {
 		return err
 	}
 	// The next number may be free although the table has been dropped, or has moved far ahead.
-	now, err := EvenIfUnreadable(h.load(ctx, swap.Ident))
+	now, err := catalog.EvenIfUnreadable(h.Load(ctx, swap.Ident))
 	if err != nil {
 		return err
-	} else if !SameVersion(now, swap.Base) {
-		return ErrStale
+	} else if !catalog.SameVersion(now, swap.Base) {
+		return catalog.ErrStale
 	}
 	if swap.Next == nil {
 		return h.drop(dir)
@@ -210,21 +210,21 @@ func (h *hadoop) swap(ctx context.Context, swaps []Swap) error {
 	if located, err := storage.Resolve(swap.Next.Location()); errors.Join(wantedErr, err) != nil || located != wanted {
 		return fault.Invalid.Errorf("in a Hadoop catalog the location of table %s must be %s", swap.Ident, dir)
 	}
-	data, err := Encode(swap.Next)
+	data, err := catalog.Encode(swap.Next)
 	if err != nil {
 		return err
 	}
-	number := max(FileNumber(swap.baseVersion()), 0) + 1
+	number := max(catalog.FileNumber(swap.BaseVersion()), 0) + 1
 	location := fmt.Sprint(dir, "/metadata/v", number, ".metadata.json")
 	if err := h.store.Create(location, data); err != nil {
-		switch found, readErr := ReadFile(h.store, location); {
+		switch found, readErr := catalog.ReadFile(h.store, location); {
 		case readErr != nil || bytes.Equal(found, data) && !storage.IsRemote(location): // A local file may not be synced.
 			return fault.OutcomeUnknown.Errorf("commit to the catalog: %w", err)
 		case !bytes.Equal(found, data):
-			return ErrStale
+			return catalog.ErrStale
 		}
 	}
-	_ = h.store.Replace(dir+"/metadata/"+HintFile, []byte(strconv.Itoa(number))) // Readers look past an old one.
+	_ = h.store.Replace(dir+"/metadata/"+catalog.HintFile, []byte(strconv.Itoa(number))) // Readers look past an old one.
 	return nil
 }
 
@@ -232,10 +232,10 @@ func (h *hadoop) swap(ctx context.Context, swaps []Swap) error {
 func (h *hadoop) drop(dir string) error {
 	all, err := h.versions(dir)
 	if err != nil || len(all) == 0 {
-		return cmp.Or(err, ErrStale)
+		return cmp.Or(err, catalog.ErrStale)
 	}
 	current := all[len(all)-1]
-	all[len(all)-1] = dir + "/metadata/" + HintFile
+	all[len(all)-1] = dir + "/metadata/" + catalog.HintFile
 	if err := h.store.RemoveAll(all); err != nil {
 		return err
 	}
