@@ -9,14 +9,15 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
 // Recovery is what RecoverCatalog did, and what it left undone.
-type Recovery = catalog.Recovery
+type Recovery = sqlite.Recovery
 
 // RecoveredTable is a table or view that RecoverCatalog has put back.
-type RecoveredTable = catalog.Recovered
+type RecoveredTable = sqlite.Recovered
 
 // RecoverCatalog rebuilds an embedded catalog that has lost tables, from the files in its warehouse. It
 // changes nothing in one that has lost none. No engine may have the warehouse open.
@@ -32,7 +33,7 @@ func RecoverCatalog(ctx context.Context, config Config) (done Recovery, err erro
 	}
 	err = config.withStore(func(store storage.Store, _ string) (err error) {
 		if err = store.Disk.MakeDir(filepath.Dir(config.catalogFile())); err == nil {
-			done, err = catalog.Recover(ctx, config.catalogFile(), config.Warehouse, store)
+			done, err = sqlite.Recover(ctx, config.catalogFile(), config.Warehouse, store)
 		}
 		return err
 	})
@@ -44,7 +45,7 @@ const lastRosterTimeout = 5 * time.Second
 
 // updateRoster records in the warehouse what other engines have created, renamed and dropped in an embedded catalog.
 func (e *Engine) updateRoster(ctx context.Context, lake catalog.Lake) {
-	embedded, ok := lake.(*catalog.SQLite)
+	embedded, ok := lake.(*sqlite.Catalog)
 	if !ok {
 		return
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
 	"github.com/flightlake/flightlake/s3io"
@@ -111,7 +111,7 @@ func (c *Config) flowsDir() string { return c.Warehouse + "/.flows" }
 
 // privatePaths hold what no query and no table may touch directly.
 func (c *Config) privatePaths() []string {
-	paths := []string{c.DataDir, c.FileCacheDir, c.DebugUploadPath, c.flowsDir(), c.deletionsDir(), c.Warehouse + "/" + catalog.RosterDir}
+	paths := []string{c.DataDir, c.FileCacheDir, c.DebugUploadPath, c.flowsDir(), c.deletionsDir(), c.Warehouse + "/" + sqlite.RosterDir}
 	if c.Sync != nil {
 		paths = append(paths, c.Sync.Dir)
 	}

@@ -13,7 +13,9 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/catalog/hadoop"
 	"github.com/flightlake/flightlake/internal/catalog/metastore"
+	"github.com/flightlake/flightlake/internal/catalog/postgres"
 	"github.com/flightlake/flightlake/internal/catalog/rest"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/storage"
 )
@@ -74,7 +76,7 @@ func (e *Engine) openCatalog(ctx context.Context) (catalog.Lake, error) {
 	}
 	switch c.catalogKind() {
 	case postgresCatalog:
-		return catalog.OpenPostgres(ctx, c.Catalog, cmp.Or(c.CatalogProperties["name"], CatalogName), c.Warehouse, store)
+		return postgres.Open(ctx, c.Catalog, cmp.Or(c.CatalogProperties["name"], CatalogName), c.Warehouse, store)
 	case restCatalog:
 		return rest.Open(ctx, c.Catalog, c.Warehouse, c.CatalogProperties, store)
 	case glueCatalog:
@@ -94,7 +96,7 @@ func (e *Engine) openCatalog(ctx context.Context) (catalog.Lake, error) {
 	if err := store.Disk.MakeDir(filepath.Dir(c.catalogFile())); err != nil {
 		return nil, err
 	}
-	lake, err := catalog.OpenSQLite(ctx, c.catalogFile(), c.Warehouse, store)
+	lake, err := sqlite.Open(ctx, c.catalogFile(), c.Warehouse, store)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog/catalogtest"
 	"github.com/flightlake/flightlake/internal/catalog/hadoop"
 	"github.com/flightlake/flightlake/internal/catalog/metastore"
+	"github.com/flightlake/flightlake/internal/catalog/postgres"
 	"github.com/flightlake/flightlake/internal/catalog/rest"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/storagetest"
@@ -30,7 +31,7 @@ func checkInterfaces(t *testing.T, lake lakeUnderTest) {
 	case "postgres":
 		h.SchemaProperties = true
 		open = func(t *testing.T) (catalog.Lake, error) {
-			return catalog.OpenPostgres(t.Context(), uri, catalog.Name, lake.Warehouse, store)
+			return postgres.Open(t.Context(), uri, catalog.Name, lake.Warehouse, store)
 		}
 	case "http":
 		h.SchemaProperties = true

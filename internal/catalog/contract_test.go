@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog/catalogtest"
 	"github.com/flightlake/flightlake/internal/catalog/hadoop"
 	"github.com/flightlake/flightlake/internal/catalog/rest"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/laketest"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/storagetest"
@@ -23,7 +24,7 @@ import (
 
 func sqliteIn(dir string) func(*testing.T) catalog.Catalog {
 	return catalogtest.Connector(func(t *testing.T) (catalog.Lake, error) {
-		return catalog.OpenSQLite(t.Context(), filepath.Join(dir, "catalog.db"), dir, storage.Store{})
+		return sqlite.Open(t.Context(), filepath.Join(dir, "catalog.db"), dir, storage.Store{})
 	})
 }
 

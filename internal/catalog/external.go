@@ -51,7 +51,7 @@ type external struct {
 }
 
 func (c *external) Abilities() Abilities    { return c.abilities }
-func (c *external) CacheStats() cache.Stats { return c.files.cache.Stats() }
+func (c *external) CacheStats() cache.Stats { return c.files.Stats() }
 func (c *external) Close() error            { return c.service.Close() }
 
 // describedSchemas is a service whose schemas have properties.

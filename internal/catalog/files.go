@@ -42,6 +42,9 @@ func NewMetadataFiles(store storage.Store) MetadataFiles {
 	return MetadataFiles{store, cache.NewLRU[*Table](cache.Limits{MaxBytes: metadataCacheBytes, MaxIdle: metadataCacheIdle})}
 }
 
+// Stats describes the cache.
+func (m MetadataFiles) Stats() cache.Stats { return m.cache.Stats() }
+
 // Read returns the table or view whose metadata file is at a location.
 func (m MetadataFiles) Read(ctx context.Context, ident Ident, location string) (*Table, error) {
 	return m.Parse(ctx, ident, location, location, func() ([]byte, error) { return ReadFile(m.Store, location) })

@@ -77,10 +77,10 @@ func (t *Table) Contains(dir string) bool {
 
 // IsDirectlyIn reports whether a file is in a directory, and not in one below it.
 func IsDirectlyIn(location, dir string) bool {
-	if directoryOf(location) == dir {
+	if DirectoryOf(location) == dir {
 		return true
 	}
-	parent, parentErr := storage.Resolve(directoryOf(location))
+	parent, parentErr := storage.Resolve(DirectoryOf(location))
 	wanted, err := storage.Resolve(dir)
 	return parentErr == nil && err == nil && parent == wanted
 }
@@ -126,3 +126,6 @@ func CheckWritable(t *Table) error {
 	}
 	return nil
 }
+
+// DirectoryOf is path.Dir for a location, whose scheme has two slashes.
+func DirectoryOf(location string) string { return location[:max(strings.LastIndex(location, "/"), 0)] }

@@ -7,28 +7,29 @@ import (
 	"strings"
 )
 
-// pointers holds the location of each table's metadata, by schema and name. It is never changed
+// Pointers holds the location of each table's metadata, by schema and name. It is never changed
 // in place, so a transaction can keep one for as long as it likes without holding up the database.
-type pointers map[string]map[string]pointer
+type Pointers map[string]map[string]Pointer
 
-type pointer struct {
-	location string
-	isView   bool
+// Pointer is the entry of one table or view.
+type Pointer struct {
+	Location string
+	IsView   bool
 }
 
-// with returns the state after a commit, given the new location for each swap ("" for a drop).
-func (p pointers) with(changes Changes, locations []string) (pointers, error) {
+// With returns the state after a commit, given the new location for each swap ("" for a drop).
+func (p Pointers) With(changes Changes, locations []string) (Pointers, error) {
 	next := maps.Clone(p)
 	for _, schema := range changes.CreateSchemas {
 		if _, exists := next[schema]; exists {
 			return nil, ErrStale
 		}
-		next[schema] = map[string]pointer{}
+		next[schema] = map[string]Pointer{}
 	}
 	copied := map[string]bool{}
 	for i, swap := range changes.Swaps {
 		schema, name := swap.Ident.Schema, swap.Ident.Name
-		if tables, exists := next[schema]; !exists || tables[name].location != swap.BaseVersion() {
+		if tables, exists := next[schema]; !exists || tables[name].Location != swap.BaseVersion() {
 			return nil, ErrStale
 		}
 		if !copied[schema] {
@@ -37,7 +38,7 @@ func (p pointers) with(changes Changes, locations []string) (pointers, error) {
 		if locations[i] == "" {
 			delete(next[schema], name)
 		} else {
-			next[schema][name] = pointer{locations[i], swap.Next.View != nil}
+			next[schema][name] = Pointer{locations[i], swap.Next.View != nil}
 		}
 	}
 	for _, schema := range changes.DropSchemas {
@@ -50,13 +51,14 @@ func (p pointers) with(changes Changes, locations []string) (pointers, error) {
 }
 
 type pointerState struct {
-	pointers pointers
+	pointers Pointers
 	files    MetadataFiles
 	// loaded spares a commit, which holds its table's lock, from parsing again a version that the cache has let go.
 	loaded *answers[Ident, *Table]
 }
 
-func (p pointers) asState(files MetadataFiles) State {
+// AsState returns the state that loads tables through files.
+func (p Pointers) AsState(files MetadataFiles) State {
 	return pointerState{p, files, new(answers[Ident, *Table])}
 }
 
@@ -70,7 +72,7 @@ func (v pointerState) Tables(_ context.Context, schema string) ([]string, error)
 
 func (v pointerState) Views(ctx context.Context, schema string) ([]string, error) {
 	names, err := v.Tables(ctx, schema)
-	return slices.DeleteFunc(names, func(name string) bool { return !v.pointers[schema][name].isView }), err
+	return slices.DeleteFunc(names, func(name string) bool { return !v.pointers[schema][name].IsView }), err
 }
 
 func (v pointerState) Load(ctx context.Context, ident Ident) (*Table, error) {
@@ -78,11 +80,11 @@ func (v pointerState) Load(ctx context.Context, ident Ident) (*Table, error) {
 	if !ok {
 		return nil, nil
 	}
-	return v.loaded.get(ident, func() (*Table, error) { return v.files.Read(ctx, ident, entry.location) })
+	return v.loaded.get(ident, func() (*Table, error) { return v.files.Read(ctx, ident, entry.Location) })
 }
 
 // pointersOf returns nil for a state that asks its catalog for a table only when that is first loaded.
-func pointersOf(state State) pointers {
+func pointersOf(state State) Pointers {
 	switch state := state.(type) {
 	case temporaryState:
 		return pointersOf(state.State)
@@ -95,14 +97,14 @@ func pointersOf(state State) pointers {
 // PinnedVersion returns the location of the metadata file that loading a table from a state will read, or "" if the
 // state has no such table or is not yet bound to one version of it.
 func PinnedVersion(state State, ident Ident) string {
-	return pointersOf(state)[ident.Schema][ident.Name].location
+	return pointersOf(state)[ident.Schema][ident.Name].Location
 }
 
 // IsCurrent reports whether a state is known to have, under any name, a table whose metadata file has a base name.
 func IsCurrent(state State, fileName string) bool {
 	for _, tables := range pointersOf(state) {
 		for _, entry := range tables {
-			if strings.HasSuffix(entry.location, fileName) {
+			if strings.HasSuffix(entry.Location, fileName) {
 				return true
 			}
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scanplan"
@@ -120,7 +121,7 @@ func plannerWith(cacheBytes int64) *scanplan.Planner {
 func tableOfManyFiles(b *testing.B, planner *scanplan.Planner, count int64) (*catalog.Table, catalog.Catalog) {
 	b.Helper()
 	dir, ident := b.TempDir(), catalog.Ident{Schema: catalog.DefaultSchema, Name: "t"}
-	lake, err := catalog.OpenSQLite(b.Context(), filepath.Join(dir, "catalog.db"), dir, storage.Store{})
+	lake, err := sqlite.Open(b.Context(), filepath.Join(dir, "catalog.db"), dir, storage.Store{})
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, lake.Close()) })
 	var fields []iceberg.NestedField

@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/auth"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/env"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
@@ -71,7 +72,7 @@ func (tx withoutSQL) Planner() *plan.Planner { return tx.planner }
 // withTarget returns a transaction in which the target has one property.
 func withTarget(ctx context.Context, t *testing.T, property string) Tx {
 	dir := t.TempDir()
-	lake, err := catalog.OpenSQLite(ctx, filepath.Join(dir, "catalog.db"), dir, storage.Store{})
+	lake, err := sqlite.Open(ctx, filepath.Join(dir, "catalog.db"), dir, storage.Store{})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, lake.Close()) })
 	txn, err := commit.NewCommitter(scanplan.NewPlanner(cache.Limits{})).Begin(ctx, lake)

@@ -13,6 +13,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/cleanup"
 	"github.com/flightlake/flightlake/internal/table/verify"
@@ -25,10 +26,10 @@ const maxAttempts = 10
 // Backup copies one state of the catalog, and every file that it needs, and checks each copy. The catalog
 // comes into place last, so a backup that has one is whole. After an error the directory is empty again.
 func (p Place) Backup(ctx context.Context, dir string) (tables int, err error) {
-	if err := catalog.CheckTables(ctx, p.Catalog, p.Dir, p.Store); err != nil {
+	if err := sqlite.CheckTables(ctx, p.Catalog, p.Dir, p.Store); err != nil {
 		return 0, err
 	}
-	home, _, err := catalog.Contents(ctx, p.Catalog)
+	home, _, err := sqlite.Contents(ctx, p.Catalog)
 	if err == nil && home != p.Dir {
 		err = fault.Invalid.Errorf("the warehouse was made at %s and is now at %s; relocate it first", home, p.Dir)
 	}
@@ -49,7 +50,7 @@ func (p Place) Backup(ctx context.Context, dir string) (tables int, err error) {
 func (p Place) fillBackup(ctx context.Context, to *destination) (tables int, err error) {
 	partial, copied := filepath.Join(to.staging, catalogFile+".partial"), map[string]checksum{}
 	for attempt := 1; ; attempt++ {
-		if err := errors.Join(os.RemoveAll(partial), catalog.CopyFile(ctx, p.Catalog, partial)); err != nil {
+		if err := errors.Join(os.RemoveAll(partial), sqlite.CopyFile(ctx, p.Catalog, partial)); err != nil {
 			return 0, err
 		}
 		// An erasure or another engine may have deleted a file since. A later state does not need that one.
@@ -79,7 +80,7 @@ type source struct {
 // copyTables copies the files that a catalog needs and that are not yet there, and removes those that
 // only an earlier attempt needed. Copied has those that are there, by their paths within the backup.
 func (p Place) copyTables(ctx context.Context, catalogPath string, to *destination, copied map[string]checksum) (int, error) {
-	_, entries, err := catalog.Contents(ctx, catalogPath)
+	_, entries, err := sqlite.Contents(ctx, catalogPath)
 	if err != nil {
 		return 0, err
 	}

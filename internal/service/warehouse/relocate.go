@@ -20,6 +20,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/service/lease"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
@@ -28,10 +29,10 @@ import (
 
 // Relocate adopts a warehouse that was moved or copied here, on the local disk.
 func (p Place) Relocate(ctx context.Context) (int, error) {
-	if err := catalog.CheckTables(ctx, p.Catalog, p.Dir, p.Store); err != nil {
+	if err := sqlite.CheckTables(ctx, p.Catalog, p.Dir, p.Store); err != nil {
 		return 0, err
 	}
-	home, _, err := catalog.Contents(ctx, p.Catalog)
+	home, _, err := sqlite.Contents(ctx, p.Catalog)
 	if err != nil || home == p.Dir {
 		return 0, err
 	}
@@ -47,7 +48,7 @@ func (p Place) Relocate(ctx context.Context) (int, error) {
 // adopt writes new metadata beside the old, and then switches the catalog to it in one step. After a
 // failure it can simply run again. Has reports whether the directory has a file, by its relative path.
 func (p Place) adopt(ctx context.Context, has func(name string) bool) (int, error) {
-	home, entries, err := catalog.Contents(ctx, p.Catalog)
+	home, entries, err := sqlite.Contents(ctx, p.Catalog)
 	if err != nil {
 		return 0, err
 	}
@@ -76,7 +77,7 @@ func (p Place) adopt(ctx context.Context, has func(name string) bool) (int, erro
 	if err := os.RemoveAll(p.DeletionsDir); err != nil {
 		return 0, err
 	}
-	if err := catalog.Rehome(ctx, p.Catalog, p.Dir, versions); err != nil {
+	if err := sqlite.Rehome(ctx, p.Catalog, p.Dir, versions); err != nil {
 		return 0, err
 	}
 	for _, version := range versions {
@@ -87,7 +88,7 @@ func (p Place) adopt(ctx context.Context, has func(name string) bool) (int, erro
 		name, _, err := storage.Identify(path)
 		return err != nil || !localio.Within(name, p.Dir)
 	}))
-	lake, err := catalog.OpenSQLite(ctx, p.Catalog, p.Dir, p.Store)
+	lake, err := sqlite.Open(ctx, p.Catalog, p.Dir, p.Store)
 	if err != nil {
 		return 0, err
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
-	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/verify"
 )
@@ -73,7 +73,7 @@ func (r restoration) fill(ctx context.Context, p Place, to *destination) (int, e
 		return 0, err
 	}
 	// A backup has the version of its catalog. The copy is asked, since opening a catalog may write to it.
-	if _, _, err := catalog.Contents(ctx, p.Catalog); err != nil {
+	if _, _, err := sqlite.Contents(ctx, p.Catalog); err != nil {
 		return 0, fmt.Errorf("the backup %s: %w", r.backup, err)
 	}
 	sizes, err := r.files()
@@ -106,7 +106,7 @@ func (r restoration) files() (sizes map[string]int64, err error) {
 	}
 	maps.DeleteFunc(sizes, func(name string, _ int64) bool {
 		top, _, _ := strings.Cut(name, "/")
-		return name == catalogFile || top == deletionsDir || top == catalog.RosterDir
+		return name == catalogFile || top == deletionsDir || top == sqlite.RosterDir
 	})
 	return sizes, err
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/laketest"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/cleanup"
@@ -39,7 +40,7 @@ type process struct {
 
 func openProcess(t *testing.T, dir string) *process {
 	t.Helper()
-	lake, err := catalog.OpenSQLite(t.Context(), filepath.Join(dir, "catalog.db"), dir, storage.Store{})
+	lake, err := sqlite.Open(t.Context(), filepath.Join(dir, "catalog.db"), dir, storage.Store{})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, lake.Close()) })
 	return &process{Catalog: lake, t: t, dir: dir, committer: commit.NewCommitter(scanplan.NewPlanner(cache.Limits{MaxBytes: 1 << 20}))}

@@ -1,4 +1,4 @@
-package catalog
+package postgres
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/flightlake/flightlake/internal/catalog"
 )
 
 const (
@@ -22,27 +24,27 @@ const (
 )
 
 // Read implements LeaseStore. The lease is a row in a table of our own, which no other engine looks at.
-func (c *postgres) Read(ctx context.Context) (p Posted, err error) {
-	err = c.db.QueryRowContext(ctx, readLease, c.name).Scan(&p.Term, &p.Holder, &p.Sync, &p.Identity)
+func (c *postgres) Read(ctx context.Context) (p catalog.Posted, err error) {
+	err = c.DB.QueryRowContext(ctx, readLease, c.Name).Scan(&p.Term, &p.Holder, &p.Sync, &p.Identity)
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == undefinedTable || errors.Is(err, sql.ErrNoRows) {
-		return Posted{}, nil
+		return catalog.Posted{}, nil
 	}
 	return p, err
 }
 
 func (c *postgres) Advance(ctx context.Context, from int64, holder string) error {
 	if from > 0 {
-		return inTerm(c.db.ExecContext(ctx, "UPDATE flightlake_lease SET term = term + 1, holder = $3"+thatTerm, c.name, from, holder))
+		return inTerm(c.DB.ExecContext(ctx, "UPDATE flightlake_lease SET term = term + 1, holder = $3"+thatTerm, c.Name, from, holder))
 	}
 	// Two statements in one text are one transaction.
-	if _, err := c.db.ExecContext(ctx, lockNames+"; "+createLease); err != nil {
+	if _, err := c.DB.ExecContext(ctx, lockNames+"; "+createLease); err != nil {
 		return fmt.Errorf("create the table flightlake_lease: %w", err)
 	}
-	return inTerm(c.db.ExecContext(ctx, "INSERT INTO flightlake_lease (catalog_name, term, holder) VALUES ($1, 1, $2) ON CONFLICT DO NOTHING", c.name, holder))
+	return inTerm(c.DB.ExecContext(ctx, "INSERT INTO flightlake_lease (catalog_name, term, holder) VALUES ($1, 1, $2) ON CONFLICT DO NOTHING", c.Name, holder))
 }
 
-func (c *postgres) Write(ctx context.Context, term int64, slot Slot, text string) error {
-	return inTerm(c.db.ExecContext(ctx, "UPDATE flightlake_lease SET "+string(slot)+" = $3"+thatTerm, c.name, term, text))
+func (c *postgres) Write(ctx context.Context, term int64, slot catalog.Slot, text string) error {
+	return inTerm(c.DB.ExecContext(ctx, "UPDATE flightlake_lease SET "+string(slot)+" = $3"+thatTerm, c.Name, term, text))
 }
 
 // holdTerm keeps the next term from starting before a transaction has ended.
@@ -50,7 +52,7 @@ func (c *postgres) holdTerm(ctx context.Context, tx *sql.Tx, term int64) error {
 	if term == 0 {
 		return nil
 	}
-	return inTerm(tx.ExecContext(ctx, "SELECT FROM flightlake_lease"+thatTerm+" FOR KEY SHARE", c.name, term))
+	return inTerm(tx.ExecContext(ctx, "SELECT FROM flightlake_lease"+thatTerm+" FOR KEY SHARE", c.Name, term))
 }
 
 func inTerm(result sql.Result, err error) error {
@@ -59,7 +61,7 @@ func inTerm(result sql.Result, err error) error {
 		rows, err = result.RowsAffected()
 	}
 	if err == nil && rows == 0 {
-		return ErrFenced
+		return catalog.ErrFenced
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package catalog
+package sqlite
 
 import (
 	"cmp"
@@ -18,6 +18,8 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/jdbc"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
@@ -56,7 +58,7 @@ func explainCorruption(err error, warehouse string) error {
 // Recover rebuilds the catalog file at a path, if it has lost tables, from the warehouse's roster and the
 // tables' own files. Each table gets the newest metadata in its directory. No server may be using the catalog.
 func Recover(ctx context.Context, path, warehouse string, store storage.Store) (done Recovery, err error) {
-	c, err := connectSQLite(ctx, path, warehouse, store)
+	c, err := connect(ctx, path, warehouse, store)
 	if err != nil {
 		return done, err
 	}
@@ -84,7 +86,7 @@ func Recover(ctx context.Context, path, warehouse string, store storage.Store) (
 }
 
 // rebuild puts the lost tables back, and brings those that the catalog still has up to date.
-func (c *SQLite) rebuild(ctx context.Context, lost []rosterEntry) (Recovery, error) {
+func (c *Catalog) rebuild(ctx context.Context, lost []rosterEntry) (Recovery, error) {
 	r := c.roster(ctx)
 	files, err := r.list()
 	if err != nil {
@@ -137,11 +139,11 @@ func (c *SQLite) rebuild(ctx context.Context, lost []rosterEntry) (Recovery, err
 
 // merge decides about the rows that the catalog has, and returns those to delete: the rows whose directory is being
 // recovered, and those whose files are gone. Any other row keeps its name, and a recovered table then gets another.
-func (r roster) merge(done *Recovery, rows []rosterEntry) (obsolete []Ident, err error) {
-	recovered, kept, taken := map[string]bool{}, map[Ident]bool{}, map[Ident]bool{}
+func (r roster) merge(done *Recovery, rows []rosterEntry) (obsolete []catalog.Ident, err error) {
+	recovered, kept, taken := map[string]bool{}, map[catalog.Ident]bool{}, map[catalog.Ident]bool{}
 	for _, t := range done.Tables {
-		recovered[directoryOf(t.Metadata)] = true
-		taken[Ident{t.Schema, t.Name}] = true
+		recovered[catalog.DirectoryOf(t.Metadata)] = true
+		taken[catalog.Ident{t.Schema, t.Name}] = true
 	}
 	for _, row := range rows {
 		if recovered[row.directory()] {
@@ -166,14 +168,14 @@ func (r roster) merge(done *Recovery, rows []rosterEntry) (obsolete []Ident, err
 	}
 	for i := range done.Tables {
 		t := &done.Tables[i]
-		if !kept[Ident{t.Schema, t.Name}] {
+		if !kept[catalog.Ident{t.Schema, t.Name}] {
 			continue
 		}
 		t.Note = strings.TrimSuffix("the catalog has another table named "+t.Name+"; "+t.Note, "; ")
-		for taken[Ident{t.Schema, t.Name}] {
+		for taken[catalog.Ident{t.Schema, t.Name}] {
 			t.Name += "_recovered"
 		}
-		taken[Ident{t.Schema, t.Name}] = true
+		taken[catalog.Ident{t.Schema, t.Name}] = true
 	}
 	slices.Sort(done.Removed)
 	slices.Sort(done.Kept)
@@ -183,34 +185,34 @@ func (r roster) merge(done *Recovery, rows []rosterEntry) (obsolete []Ident, err
 // latestEntries returns them newest first, without those whose name or directory a later one has. A crash can leave such.
 func latestEntries(entries []rosterEntry) []rosterEntry {
 	slices.SortStableFunc(entries, func(a, b rosterEntry) int { return cmp.Compare(b.Serial, a.Serial) })
-	names, directories := map[Ident]bool{}, map[string]int64{}
+	names, directories := map[catalog.Ident]bool{}, map[string]int64{}
 	return slices.DeleteFunc(entries, func(e rosterEntry) bool {
-		if names[e.ident()] || directories[directoryOf(e.Metadata)] > e.Serial {
+		if names[e.ident()] || directories[catalog.DirectoryOf(e.Metadata)] > e.Serial {
 			return true
 		}
-		names[e.ident()], directories[directoryOf(e.Metadata)] = true, e.Serial
+		names[e.ident()], directories[catalog.DirectoryOf(e.Metadata)] = true, e.Serial
 		return false
 	})
 }
 
 // putBack commits the tables, in the place of the obsolete ones.
-func (c *SQLite) putBack(ctx context.Context, tables []Recovered, obsolete []Ident, serial int64) error {
+func (c *Catalog) putBack(ctx context.Context, tables []Recovered, obsolete []catalog.Ident, serial int64) error {
 	tx, err := c.writer.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback()
-	w := rowWriter{ctx: ctx, tx: tx, name: c.name}
+	w := c.NewRowWriter(ctx, tx)
 	for _, ident := range obsolete {
-		w.exec("DELETE FROM iceberg_tables"+thatTable, ident.Schema, ident.Name)
+		w.Exec("DELETE FROM iceberg_tables"+jdbc.ThatTable, ident.Schema, ident.Name)
 	}
 	for _, t := range tables {
-		w.exec(insertSchema, t.Schema)
-		w.exec(`INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location, iceberg_type)
+		w.Exec(jdbc.InsertSchema, t.Schema)
+		w.Exec(`INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location, iceberg_type)
 			VALUES ($1, $2, $3, $4, $5)`, t.Schema, t.Name, t.Metadata, strings.ToUpper(t.kind))
 	}
-	if w.err != nil {
-		return w.err
+	if w.Err != nil {
+		return w.Err
 	}
 	if err := tx.QueryRowContext(ctx, raiseSerial, serial).Scan(&serial); err != nil {
 		return err
@@ -220,19 +222,19 @@ func (c *SQLite) putBack(ctx context.Context, tables []Recovered, obsolete []Ide
 
 // metadataFiles returns those in the directory of an entry's table, the newest first.
 func (r roster) metadataFiles(entry rosterEntry) (files []storage.File, err error) {
-	dir := directoryOf(entry.Metadata)
+	dir := catalog.DirectoryOf(entry.Metadata)
 	if own := storage.Location(entry.Warehouse) + "/"; entry.Warehouse != r.warehouse && strings.HasPrefix(dir, own) { // The warehouse has moved.
 		dir = storage.Location(r.warehouse) + "/" + strings.TrimPrefix(dir, own)
 	}
 	err = r.store.Walk(dir, func(file storage.File) {
 		// Other tables may lie below a write.metadata.path.
-		if IsDirectlyIn(file.Location, dir) && (FileNumber(file.Location) >= 0 || file.Name() == path.Base(entry.Metadata)) {
+		if catalog.IsDirectlyIn(file.Location, dir) && (catalog.FileNumber(file.Location) >= 0 || file.Name() == path.Base(entry.Metadata)) {
 			files = append(files, file)
 		}
 	})
 	// Two have one number if a commit was killed, and another then took its place.
 	slices.SortFunc(files, func(a, b storage.File) int {
-		return cmp.Or(cmp.Compare(FileNumber(b.Location), FileNumber(a.Location)), b.Modified.Compare(a.Modified))
+		return cmp.Or(cmp.Compare(catalog.FileNumber(b.Location), catalog.FileNumber(a.Location)), b.Modified.Compare(a.Modified))
 	})
 	return files, err
 }
@@ -248,15 +250,15 @@ func (r roster) recover(ctx context.Context, entry rosterEntry) (Recovered, erro
 		notes = append(notes, "named after its directory, and may have been dropped or renamed")
 	}
 	for i, file := range files {
-		t, err := Read(ctx, r.store, entry.ident(), file.Location)
+		t, err := catalog.Read(ctx, r.store, entry.ident(), file.Location)
 		if errors.Is(err, fault.Damaged) {
 			notes = append(notes, file.Name()+" is newer, but damaged or never finished")
 			continue
 		} else if err != nil {
 			return Recovered{}, err
 		}
-		if !t.Contains(directoryOf(file.Location)) { // Another engine may have given several tables this directory.
-			if listed, err := Read(ctx, r.store, entry.ident(), entry.Metadata); err == nil && listed.UUID() != t.UUID() {
+		if !t.Contains(catalog.DirectoryOf(file.Location)) { // Another engine may have given several tables this directory.
+			if listed, err := catalog.Read(ctx, r.store, entry.ident(), entry.Metadata); err == nil && listed.UUID() != t.UUID() {
 				continue
 			} else if err != nil {
 				notes = append(notes, "the newest in a directory outside its location, which other tables may share")
@@ -265,12 +267,12 @@ func (r roster) recover(ctx context.Context, entry rosterEntry) (Recovered, erro
 		if err := r.checkInPlace(entry, t); err != nil {
 			return Recovered{}, err
 		}
-		if i+1 < len(files) && FileNumber(files[i+1].Location) == FileNumber(file.Location) {
+		if i+1 < len(files) && catalog.FileNumber(files[i+1].Location) == catalog.FileNumber(file.Location) {
 			notes = append(notes, files[i+1].Name()+" has the same number, but is older")
 		}
 		// Other engines use a directory again, and count from zero, when a table is dropped and made anew.
 		if last := slices.MaxFunc(files[i:], func(a, b storage.File) int { return a.Modified.Compare(b.Modified) }); last.Location != file.Location {
-			other, err := Read(ctx, r.store, entry.ident(), last.Location)
+			other, err := catalog.Read(ctx, r.store, entry.ident(), last.Location)
 			if err == nil && other.View == nil && t.View == nil && other.Metadata.TableUUID() != t.Metadata.TableUUID() {
 				notes = append(notes, last.Name()+" was written later, and is of another table")
 			}
@@ -285,8 +287,8 @@ func (r roster) recover(ctx context.Context, entry rosterEntry) (Recovered, erro
 }
 
 // checkInPlace refuses a table of a warehouse that was moved or copied, since it would use the original's files.
-func (r roster) checkInPlace(entry rosterEntry, t *Table) error {
-	if entry.Warehouse == r.warehouse && (entry.Serial > 0 || strings.HasSuffix(t.Location(), strings.TrimPrefix(directoryOf(directoryOf(t.Version)), "file://"))) {
+func (r roster) checkInPlace(entry rosterEntry, t *catalog.Table) error {
+	if entry.Warehouse == r.warehouse && (entry.Serial > 0 || strings.HasSuffix(t.Location(), strings.TrimPrefix(catalog.DirectoryOf(catalog.DirectoryOf(t.Version)), "file://"))) {
 		return nil
 	}
 	return fault.Invalid.Errorf("it was written at %s, so the warehouse was moved or copied; recover it at its first place, and then move and relocate it", t.Location())
@@ -305,7 +307,7 @@ func (r roster) unlisted(ctx context.Context) ([]rosterEntry, error) {
 	var mu sync.Mutex
 	newest := map[rosterEntry]storage.File{}
 	for _, schema := range schemas {
-		if schema != directoryName(schema) {
+		if catalog.SchemaDirectory("", schema) != "/"+schema {
 			continue
 		}
 		_, directories, err := r.store.Children(r.warehouse + "/" + schema)
@@ -330,10 +332,10 @@ func (r roster) unlisted(ctx context.Context) ([]rosterEntry, error) {
 		}
 	}
 	entries := slices.SortedFunc(maps.Keys(newest), func(a, b rosterEntry) int { return newest[b].Modified.Compare(newest[a].Modified) })
-	taken := map[Ident]bool{}
+	taken := map[catalog.Ident]bool{}
 	for i, entry := range entries {
 		entries[i].Metadata = newest[entry].Location
-		if plain := (Ident{entry.Schema, tableDirectory.FindStringSubmatch(entry.Name)[1]}); !taken[plain] {
+		if plain := (catalog.Ident{entry.Schema, tableDirectory.FindStringSubmatch(entry.Name)[1]}); !taken[plain] {
 			entries[i].Name, taken[plain] = plain.Name, true
 		}
 	}

@@ -1,4 +1,4 @@
-package catalog
+package sqlite
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/flightlake/flightlake/internal/base/parallel"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
@@ -15,7 +16,7 @@ import (
 const maxSearchDepth = 8
 
 // unrecovered returns the last metadata file in each directory of the warehouse that neither a state nor another catalog has.
-func (r roster) unrecovered(ctx context.Context, state pointers) ([]string, error) {
+func (r roster) unrecovered(ctx context.Context, state catalog.Pointers) ([]string, error) {
 	files, err := r.list()
 	if err != nil {
 		return nil, err
@@ -24,7 +25,7 @@ func (r roster) unrecovered(ctx context.Context, state pointers) ([]string, erro
 	if err != nil {
 		return nil, err
 	}
-	known := state.directories()
+	known := directoriesOf(state)
 	for _, entry := range others {
 		known[entry.directory()] = true
 	}
@@ -54,7 +55,7 @@ func (r roster) search(dir string) (last string, below []string, err error) {
 		return "", nil, nil
 	}
 	for _, name := range files {
-		if FileNumber(name) > FileNumber(last) {
+		if catalog.FileNumber(name) > catalog.FileNumber(last) {
 			last = dir + "/" + name
 		}
 	}

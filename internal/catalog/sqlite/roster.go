@@ -1,4 +1,4 @@
-package catalog
+package sqlite
 
 import (
 	"cmp"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
@@ -49,17 +50,14 @@ type rosterEntry struct {
 	Serial    int64  `json:"serial"`
 }
 
-func (e rosterEntry) ident() Ident { return Ident{e.Schema, e.Name} }
+func (e rosterEntry) ident() catalog.Ident { return catalog.Ident{e.Schema, e.Name} }
 
 // directory is spelled as in pointers.directories.
-func (e rosterEntry) directory() string { return directoryOf(storage.Location(e.Metadata)) }
-
-// directoryOf is path.Dir for a location, whose scheme has two slashes.
-func directoryOf(location string) string { return location[:max(strings.LastIndex(location, "/"), 0)] }
+func (e rosterEntry) directory() string { return catalog.DirectoryOf(storage.Location(e.Metadata)) }
 
 // entryName stays the same from one version of a table to the next.
-func (r roster) entryName(ident Ident, metadata string) string {
-	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", ident.Schema, ident.Name, directoryOf(metadata)))
+func (r roster) entryName(ident catalog.Ident, metadata string) string {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", ident.Schema, ident.Name, catalog.DirectoryOf(metadata)))
 	return fmt.Sprintf("%s-%x%s", r.id, digest[:16], entrySuffix)
 }
 
@@ -71,8 +69,8 @@ type roster struct {
 	path, id string
 }
 
-func (c *SQLite) roster(ctx context.Context) roster {
-	return roster{c.files.Store.Until(ctx), c.warehouse, c.path, c.id}
+func (c *Catalog) roster(ctx context.Context) roster {
+	return roster{c.Files.Store.Until(ctx), c.Warehouse, c.path, c.id}
 }
 
 // of returns the part of the catalog with an ID.
@@ -99,7 +97,7 @@ func (r roster) own(files []string) []string {
 func (r roster) read(ctx context.Context, names []string) ([]rosterEntry, error) {
 	entries := make([]rosterEntry, len(names))
 	err := parallel.Within(ctx, parallel.Requests, names, func(_ context.Context, i int, name string) error {
-		data, err := ReadFile(r.store.Uncached(), r.location(name))
+		data, err := catalog.ReadFile(r.store.Uncached(), r.location(name))
 		var entry rosterEntry
 		if err == nil && json.Unmarshal(data, &entry) == nil && r.of(ownerOf(name)).entryName(entry.ident(), entry.Metadata) == name {
 			entries[i] = entry
@@ -122,11 +120,11 @@ type rosterChange struct {
 func (c rosterChange) isEmpty() bool { return len(c.added)+len(c.removed) == 0 }
 
 // number raises the serial number, in the transaction that makes the change and leads to a state.
-func (c *rosterChange) number(ctx context.Context, tx *sql.Tx, next pointers) error {
+func (c *rosterChange) number(ctx context.Context, tx *sql.Tx, next catalog.Pointers) error {
 	if c.isEmpty() {
 		return nil
 	}
-	if err := tx.QueryRowContext(ctx, raiseSerial, 0).Scan(&c.serial); err != nil || next.hasTables() {
+	if err := tx.QueryRowContext(ctx, raiseSerial, 0).Scan(&c.serial); err != nil || hasTables(next) {
 		return err
 	}
 	_, err := tx.ExecContext(ctx, "INSERT OR REPLACE INTO flightlake_state VALUES ('emptied_at', ?)", c.serial)
@@ -134,10 +132,10 @@ func (c *rosterChange) number(ctx context.Context, tx *sql.Tx, next pointers) er
 }
 
 // changeOf returns what a commit changes in the roster, given the new location for each swap.
-func (r roster) changeOf(swaps []Swap, locations []string) rosterChange {
+func (r roster) changeOf(swaps []catalog.Swap, locations []string) rosterChange {
 	change := rosterChange{added: map[string]rosterEntry{}}
 	for i, swap := range swaps {
-		if swap.Base != nil && swap.Next != nil && directoryOf(swap.Base.Version) == directoryOf(locations[i]) {
+		if swap.Base != nil && swap.Next != nil && catalog.DirectoryOf(swap.Base.Version) == catalog.DirectoryOf(locations[i]) {
 			continue
 		}
 		if swap.Base != nil {
@@ -151,11 +149,11 @@ func (r roster) changeOf(swaps []Swap, locations []string) rosterChange {
 }
 
 // changeTo returns what makes a roster with some names agree with a state of the catalog.
-func (r roster) changeTo(state pointers, names []string) rosterChange {
+func (r roster) changeTo(state catalog.Pointers, names []string) rosterChange {
 	change := rosterChange{added: map[string]rosterEntry{}}
 	for schema, tables := range state {
 		for name, table := range tables {
-			change.added[r.entryName(Ident{schema, name}, table.location)] = rosterEntry{Schema: schema, Name: name, Metadata: table.location}
+			change.added[r.entryName(catalog.Ident{Schema: schema, Name: name}, table.Location)] = rosterEntry{Schema: schema, Name: name, Metadata: table.Location}
 		}
 	}
 	for _, name := range names {
@@ -189,7 +187,7 @@ func (r roster) apply(ctx context.Context, change rosterChange) error {
 
 // UpdateRoster makes the warehouse's roster agree with the catalog, which other engines and earlier releases change
 // without it. If the catalog has lost tables since it was opened, their entries stay, and the error says so.
-func (c *SQLite) UpdateRoster(ctx context.Context) error {
+func (c *Catalog) UpdateRoster(ctx context.Context) error {
 	r := c.roster(ctx)
 	files, err := r.list() // Before the catalog, so that the entry of a table that is being created is not removed.
 	if err != nil {
@@ -228,7 +226,7 @@ func (c *SQLite) UpdateRoster(ctx context.Context) error {
 
 // catalogContents is what a catalog file holds before it has been initialized.
 type catalogContents struct {
-	state pointers
+	state catalog.Pointers
 	// id is empty in a new file, and in one of an earlier release.
 	id     string
 	serial int64
@@ -238,7 +236,7 @@ type catalogContents struct {
 	used bool
 }
 
-func (p pointers) hasTables() bool {
+func hasTables(p catalog.Pointers) bool {
 	for _, tables := range p {
 		if len(tables) > 0 {
 			return true
@@ -247,12 +245,12 @@ func (p pointers) hasTables() bool {
 	return false
 }
 
-// directories returns those that hold the metadata of the tables.
-func (p pointers) directories() map[string]bool {
+// directoriesOf returns those that hold the metadata of the tables.
+func directoriesOf(p catalog.Pointers) map[string]bool {
 	directories := map[string]bool{}
 	for _, tables := range p {
 		for _, table := range tables {
-			directories[directoryOf(storage.Location(table.location))] = true
+			directories[catalog.DirectoryOf(storage.Location(table.Location))] = true
 		}
 	}
 	return directories
@@ -261,7 +259,7 @@ func (p pointers) directories() map[string]bool {
 // contentsReader reads a catalog file as it is now.
 type contentsReader func(context.Context) (catalogContents, error)
 
-func (c *SQLite) contents(ctx context.Context) (catalogContents, error) {
+func (c *Catalog) contents(ctx context.Context) (catalogContents, error) {
 	c.readMu.Lock()
 	defer c.readMu.Unlock()
 	return readContents(context.WithoutCancel(ctx), c.reader) // Cancelling would close the shared connection.
@@ -282,21 +280,21 @@ func readContents(ctx context.Context, db *sql.Conn) (c catalogContents, err err
 		return c, nil
 	}
 	// Not readPointers, which needs a column that another engine's catalog may lack until it is initialized.
-	rows, err := db.QueryContext(ctx, "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name = ? AND metadata_location IS NOT NULL", Name)
+	rows, err := db.QueryContext(ctx, "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name = ? AND metadata_location IS NOT NULL", catalog.Name)
 	if err != nil {
 		return c, err
 	}
 	defer rows.Close()
-	c.state = pointers{}
+	c.state = catalog.Pointers{}
 	for rows.Next() {
 		var schema, name, location string
 		if err := rows.Scan(&schema, &name, &location); err != nil {
 			return c, err
 		}
 		if c.state[schema] == nil {
-			c.state[schema] = map[string]pointer{}
+			c.state[schema] = map[string]catalog.Pointer{}
 		}
-		c.state[schema][name] = pointer{location: location}
+		c.state[schema][name] = catalog.Pointer{Location: location}
 	}
 	return c, rows.Err()
 }
@@ -312,7 +310,7 @@ func (r roster) losses(ctx context.Context, read contentsReader) (map[string][]r
 		return nil, err
 	}
 	losses := map[string][]rosterEntry{}
-	if !slices.Contains(files, completeFile) && !contents.used && !contents.state.hasTables() {
+	if !slices.Contains(files, completeFile) && !contents.used && !hasTables(contents.state) {
 		lost, err := r.unlisted(ctx)
 		if len(lost) > 0 { // The ID is not random, so that a recovery that is run again writes the same entries.
 			digest := sha256.Sum256([]byte(r.path))
@@ -364,7 +362,7 @@ func (r roster) lost(ctx context.Context, files []string, read contentsReader) (
 		}
 	}
 	// Another engine drops a table without a word, but if several have gone and none is left, the rows were more likely deleted.
-	if len(held) > 1 && !contents.state.hasTables() && contents.emptiedAt != contents.serial {
+	if len(held) > 1 && !hasTables(contents.state) && contents.emptiedAt != contents.serial {
 		return held, nil
 	}
 	return lost, nil

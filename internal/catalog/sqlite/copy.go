@@ -1,4 +1,4 @@
-package catalog
+package sqlite
 
 import (
 	"cmp"
@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/jdbc"
 )
 
 // withFile opens a catalog file that must exist, whichever warehouse it is for.
@@ -37,17 +39,17 @@ func CopyFile(ctx context.Context, path, to string) error {
 }
 
 // Contents returns the warehouse that a catalog file was made for, and its entries, without metadata.
-func Contents(ctx context.Context, path string) (home string, entries []*Table, err error) {
+func Contents(ctx context.Context, path string) (home string, entries []*catalog.Table, err error) {
 	err = withFile(path, func(db *sql.DB) error {
 		var version int
 		if err := db.QueryRowContext(ctx, `SELECT w.value, v.value FROM flightlake_state w, flightlake_state v
 			WHERE w.key = 'warehouse' AND v.key = 'layout_version'`).Scan(&home, &version); err != nil {
 			return err
 		}
-		state, err := readPointers(ctx, db, Name)
+		state, err := jdbc.ReadPointers(ctx, db, catalog.Name)
 		for _, schema := range slices.Sorted(maps.Keys(state)) {
 			for _, name := range slices.Sorted(maps.Keys(state[schema])) {
-				entries = append(entries, &Table{Ident: Ident{schema, name}, Version: state[schema][name].location})
+				entries = append(entries, &catalog.Table{Ident: catalog.Ident{Schema: schema, Name: name}, Version: state[schema][name].Location})
 			}
 		}
 		return cmp.Or(checkLayout(version), err)
@@ -56,7 +58,7 @@ func Contents(ctx context.Context, path string) (home string, entries []*Table, 
 }
 
 // Rehome gives a catalog file, all at once, another warehouse and other versions of its entries.
-func Rehome(ctx context.Context, path, home string, versions map[Ident]string) error {
+func Rehome(ctx context.Context, path, home string, versions map[catalog.Ident]string) error {
 	return withFile(path, func(db *sql.DB) error {
 		tx, err := db.BeginTx(ctx, nil)
 		if err != nil {
@@ -64,8 +66,8 @@ func Rehome(ctx context.Context, path, home string, versions map[Ident]string) e
 		}
 		defer tx.Rollback()
 		for ident, version := range versions {
-			if _, err := tx.ExecContext(ctx, "UPDATE iceberg_tables SET previous_metadata_location = NULL, metadata_location = $4"+thatTable,
-				Name, ident.Schema, ident.Name, version); err != nil {
+			if _, err := tx.ExecContext(ctx, "UPDATE iceberg_tables SET previous_metadata_location = NULL, metadata_location = $4"+jdbc.ThatTable,
+				catalog.Name, ident.Schema, ident.Name, version); err != nil {
 				return err
 			}
 		}

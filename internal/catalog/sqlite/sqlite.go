@@ -1,4 +1,5 @@
-package catalog
+// Package sqlite is the embedded catalog, with the roster in the warehouse from which a lost one is rebuilt.
+package sqlite
 
 import (
 	"context"
@@ -12,13 +13,15 @@ import (
 	_ "modernc.org/sqlite" // The driver.
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/catalog/jdbc"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
-// SQLite is the embedded catalog: one file in the layout of Iceberg's JDBC catalog, which other
+// Catalog is the embedded catalog: one file in the layout of Iceberg's JDBC catalog, which other
 // engines and other flightlake servers on the machine can use at the same time.
-type SQLite struct {
-	jdbc
+type Catalog struct {
+	jdbc.Database
 	path string
 	// id tells the catalog's entries in the roster from those of other catalogs.
 	id string
@@ -28,20 +31,20 @@ type SQLite struct {
 	// Reads have a connection of their own, so that they do not wait for a commit's sync.
 	readMu  sync.Mutex
 	reader  *sql.Conn
-	state   pointers
+	state   catalog.Pointers
 	version int64 // The reader's data_version at which state was current.
 
 	writeMu sync.Mutex
 	writer  *sql.Conn
 }
 
-// OpenSQLite opens or creates the catalog at path, for tables under the directory warehouse. It refuses
+// Open opens or creates the catalog at path, for tables under the directory warehouse. It refuses
 // one that has lost tables which the warehouse holds.
-func OpenSQLite(ctx context.Context, path, warehouse string, store storage.Store) (*SQLite, error) {
+func Open(ctx context.Context, path, warehouse string, store storage.Store) (*Catalog, error) {
 	if err := CheckTables(ctx, path, warehouse, store); err != nil {
 		return nil, err
 	}
-	c, err := connectSQLite(ctx, path, warehouse, store)
+	c, err := connect(ctx, path, warehouse, store)
 	if err != nil {
 		return nil, err
 	}
@@ -54,13 +57,13 @@ func OpenSQLite(ctx context.Context, path, warehouse string, store storage.Store
 	return c, nil
 }
 
-func connectSQLite(ctx context.Context, path, warehouse string, store storage.Store) (_ *SQLite, err error) {
-	c := &SQLite{path: path, jdbc: jdbc{name: Name, warehouse: warehouse, files: NewMetadataFiles(store)}}
-	if c.db, err = sql.Open("sqlite", dataSource(path)); err != nil {
+func connect(ctx context.Context, path, warehouse string, store storage.Store) (_ *Catalog, err error) {
+	c := &Catalog{path: path, Database: jdbc.Database{Name: catalog.Name, Warehouse: warehouse, Files: catalog.NewMetadataFiles(store)}}
+	if c.DB, err = sql.Open("sqlite", dataSource(path)); err != nil {
 		return nil, err
 	}
-	if c.writer, err = c.db.Conn(ctx); err == nil {
-		c.reader, err = c.db.Conn(ctx)
+	if c.writer, err = c.DB.Conn(ctx); err == nil {
+		c.reader, err = c.DB.Conn(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the catalog %s: %w", path, explainCorruption(err, warehouse)), c.Close())
@@ -77,30 +80,30 @@ func dataSource(path string) string {
 }
 
 // Close closes the database.
-func (c *SQLite) Close() error {
+func (c *Catalog) Close() error {
 	var errs []error
 	for _, conn := range []*sql.Conn{c.reader, c.writer} {
 		if conn != nil {
 			errs = append(errs, conn.Close())
 		}
 	}
-	return errors.Join(append(errs, c.db.Close())...)
+	return errors.Join(append(errs, c.DB.Close())...)
 }
 
 // State implements Catalog.
-func (c *SQLite) State(ctx context.Context, _ Age) (State, error) {
+func (c *Catalog) State(ctx context.Context, _ catalog.Age) (catalog.State, error) {
 	state, err := c.current(ctx)
-	return state.asState(c.files), err
+	return state.AsState(c.Files), err
 }
 
 // current returns the state, reading it again only if some other connection has committed.
-func (c *SQLite) current(ctx context.Context) (pointers, error) {
+func (c *Catalog) current(ctx context.Context) (catalog.Pointers, error) {
 	ctx = context.WithoutCancel(ctx) // Cancelling would close the shared connection.
 	c.readMu.Lock()
 	defer c.readMu.Unlock()
 	version, err := dataVersion(ctx, c.reader)
 	if err == nil && (c.state == nil || version != c.version) {
-		c.state, err = readPointers(ctx, c.reader, c.name)
+		c.state, err = jdbc.ReadPointers(ctx, c.reader, c.Name)
 		c.version = version
 	}
 	if err != nil {
@@ -115,9 +118,9 @@ func dataVersion(ctx context.Context, conn *sql.Conn) (version int64, err error)
 }
 
 // Commit implements Catalog.
-func (c *SQLite) Commit(ctx context.Context, changes Changes) error {
-	return c.files.Commit(ctx, changes.Swaps, func(ctx context.Context, locations []string) error {
-		r := roster{c.files.Store, c.warehouse, c.path, c.id}
+func (c *Catalog) Commit(ctx context.Context, changes catalog.Changes) error {
+	return c.Files.Commit(ctx, changes.Swaps, func(ctx context.Context, locations []string) error {
+		r := roster{c.Files.Store, c.Warehouse, c.path, c.id}
 		change := r.changeOf(changes.Swaps, locations)
 		err := c.swap(ctx, changes, locations, &change)
 		if err == nil && !change.isEmpty() {
@@ -128,7 +131,7 @@ func (c *SQLite) Commit(ctx context.Context, changes Changes) error {
 }
 
 // swap also gives a serial number to the commit's change of the roster, unless that is empty.
-func (c *SQLite) swap(ctx context.Context, changes Changes, locations []string, change *rosterChange) error {
+func (c *Catalog) swap(ctx context.Context, changes catalog.Changes, locations []string, change *rosterChange) error {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
 	tx, err := c.writer.BeginTx(ctx, nil)
@@ -141,15 +144,15 @@ func (c *SQLite) swap(ctx context.Context, changes Changes, locations []string, 
 	if err != nil {
 		return err
 	}
-	next, err := state.with(changes, locations)
+	next, err := state.With(changes, locations)
 	if err == nil && changes.Check != nil {
-		err = changes.Check(ctx, state.asState(c.files))
+		err = changes.Check(ctx, state.AsState(c.Files))
 	}
 	if err != nil {
 		return err
 	}
 	before, err := dataVersion(ctx, c.writer)
-	if err = errors.Join(err, c.writeChanges(ctx, tx, changes, locations)); err != nil {
+	if err = errors.Join(err, c.WriteChanges(ctx, tx, changes, locations)); err != nil {
 		return err
 	}
 	if err := change.number(ctx, tx, next); err != nil {
@@ -164,7 +167,7 @@ func (c *SQLite) swap(ctx context.Context, changes Changes, locations []string, 
 
 // adopt spares the next reader from reading every pointer again, if ours was the only commit. A
 // connection's data_version changes with the commits of all connections but itself.
-func (c *SQLite) adopt(ctx context.Context, next pointers, writerVersion int64) {
+func (c *Catalog) adopt(ctx context.Context, next catalog.Pointers, writerVersion int64) {
 	c.readMu.Lock()
 	defer c.readMu.Unlock()
 	version, readErr := dataVersion(ctx, c.reader)

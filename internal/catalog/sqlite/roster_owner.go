@@ -1,4 +1,4 @@
-package catalog
+package sqlite
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/flightlake/flightlake/internal/catalog"
 )
 
 // Several catalogs can share a warehouse. Each has a random ID, which starts the names of its entries in the roster,
@@ -28,7 +30,7 @@ func ownerOf(name string) string {
 
 // home returns where the catalog was last opened. It is empty if that is not known.
 func (r roster) home() (home catalogHome, err error) {
-	data, err := ReadFile(r.store.Uncached(), r.location(r.id+homeSuffix))
+	data, err := catalog.ReadFile(r.store.Uncached(), r.location(r.id+homeSuffix))
 	if errors.Is(err, fs.ErrNotExist) {
 		return home, nil
 	}
@@ -104,7 +106,7 @@ func (r roster) owners(ctx context.Context, files []string, contents catalogCont
 	switch {
 	case contents.id != "":
 		return candidates, nil
-	case contents.state.hasTables():
+	case hasTables(contents.state):
 		return r.sharingTables(ctx, candidates, files, contents.state)
 	case contents.used || len(found[here]) > 0:
 		return found[here], nil
@@ -113,8 +115,8 @@ func (r roster) owners(ctx context.Context, files []string, contents catalogCont
 }
 
 // sharingTables returns those of the IDs that have an entry for a directory of a state.
-func (r roster) sharingTables(ctx context.Context, ids, files []string, state pointers) (sharing []string, err error) {
-	directories := state.directories()
+func (r roster) sharingTables(ctx context.Context, ids, files []string, state catalog.Pointers) (sharing []string, err error) {
+	directories := directoriesOf(state)
 	for _, id := range ids {
 		entries, err := r.read(ctx, r.of(id).own(files))
 		if err != nil {
@@ -128,7 +130,7 @@ func (r roster) sharingTables(ctx context.Context, ids, files []string, state po
 }
 
 // separateFromOriginal gives a new ID to a copy of a catalog file that is used beside its original.
-func (c *SQLite) separateFromOriginal(ctx context.Context) error {
+func (c *Catalog) separateFromOriginal(ctx context.Context) error {
 	if place, err := c.roster(ctx).findCatalog(); err != nil || place != elsewhere {
 		return err
 	}

@@ -1,4 +1,4 @@
-package catalog
+package postgres
 
 import (
 	"context"
@@ -6,21 +6,25 @@ import (
 	"hash/fnv"
 	"slices"
 	"time"
+
+	"github.com/flightlake/flightlake/internal/catalog"
 )
 
 // turnPatience is how long a commit waits for its turn. After that it races, in case the server ahead has frozen.
 const turnPatience = 2 * time.Second
 
-func (c *postgres) Abilities() Abilities { return Abilities{Atomic: true, AwaitTurn: c.awaitTurn} }
+func (c *postgres) Abilities() catalog.Abilities {
+	return catalog.Abilities{Atomic: true, AwaitTurn: c.awaitTurn}
+}
 
 // awaitTurn takes an advisory lock for each table, which PostgreSQL grants in order of arrival.
 // A commit is correct without its turn, so any failure here only means that it goes ahead at once.
-func (c *postgres) awaitTurn(ctx context.Context, tables []Ident) (release func()) {
+func (c *postgres) awaitTurn(ctx context.Context, tables []catalog.Ident) (release func()) {
 	var keys []int64
 	for _, table := range tables {
-		if table.Schema != TempSchema {
+		if table.Schema != catalog.TempSchema {
 			hash := fnv.New64a()
-			fmt.Fprintf(hash, "%q %q %q", c.name, table.Schema, table.Name)
+			fmt.Fprintf(hash, "%q %q %q", c.Name, table.Schema, table.Name)
 			keys = append(keys, int64(hash.Sum64()>>1))
 		}
 	}
