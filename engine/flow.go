@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
@@ -34,14 +33,10 @@ func (w *write) runFlow(call *syntax.Procedure) (result outcome, err error) {
 	}
 	w.params = nil
 	var contested []catalog.Ident
-	for attempt := 1; ; attempt++ {
-		if contested, err = w.commitFlow(run, contested); !errors.Is(err, fault.Conflict) {
-			break
-		} else if attempt == maxFlowRuns {
-			err = fmt.Errorf("nothing was written, and the flow can be run again: %w", err)
-			break
-		}
-	}
+	err = commit.Rerun("the flow can be run again", func(runs int) bool { return runs < maxFlowRuns }, func() (err error) {
+		contested, err = w.commitFlow(run, contested)
+		return err
+	})
 	result.listed, err = run.End(w.ctx, err)
 	result.RowsInserted, result.RowsUpdated, result.RowsDeleted = run.Changed()
 	return result, err

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
@@ -109,21 +108,18 @@ func (w *write) commit() (result outcome, err error) {
 		return result, err
 	}
 	var contested []catalog.Ident
-	for run := 1; ; run++ {
-		result, contested, err = w.autocommit(contested)
-		if _, repeated := errors.AsType[*commit.Repeated](err); repeated || !errors.Is(err, fault.Conflict) {
-			return result, err
-		}
-		if run == maxRuns || !w.input.Repeatable() {
-			return result, fmt.Errorf("nothing was written, and the statement can be sent again: %w", err)
-		}
-		// A new DuckDB transaction keeps the staged input, and moves now() on.
-		for _, sql := range []string{"COMMIT", "BEGIN"} {
+	var between []string
+	err = commit.Rerun("the statement can be sent again", func(runs int) bool { return runs < maxRuns && w.input.Repeatable() }, func() (err error) {
+		for _, sql := range between {
 			if _, err := w.conn.Exec(w.ctx, sql, nil); err != nil {
-				return result, err
+				return err
 			}
 		}
-	}
+		between = []string{"COMMIT", "BEGIN"} // A new DuckDB transaction keeps the staged input, and moves now() on.
+		result, contested, err = w.autocommit(contested)
+		return err
+	})
+	return result, err
 }
 
 func (w *write) autocommit(exclusive []catalog.Ident) (result outcome, written []catalog.Ident, err error) {

@@ -29,16 +29,16 @@ func withJavasLeniency(data []byte) []byte {
 	}
 	// Version 1 repeats the current schema and spec under these names, for older readers.
 	for single, list := range map[string]string{"schema": "schemas", "partition-spec": "partition-specs"} {
-		if len(objectsIn(metadata[list])) > 0 {
+		if len(ObjectsIn(metadata[list])) > 0 {
 			delete(metadata, single)
 		}
 	}
 	mendType(metadata["schema"])
-	for _, schema := range objectsIn(metadata["schemas"]) {
+	for _, schema := range ObjectsIn(metadata["schemas"]) {
 		mendType(schema)
 	}
-	for _, specOrOrder := range append(objectsIn(metadata["partition-specs"]), objectsIn(metadata["sort-orders"])...) {
-		for _, field := range objectsIn(specOrOrder["fields"]) {
+	for _, specOrOrder := range append(ObjectsIn(metadata["partition-specs"]), ObjectsIn(metadata["sort-orders"])...) {
+		for _, field := range ObjectsIn(specOrOrder["fields"]) {
 			lowerCase(field, "direction", "null-order")
 			if field["source-id"] != nil {
 				delete(field, "source-ids")
@@ -51,7 +51,7 @@ func withJavasLeniency(data []byte) []byte {
 			lowerCase(ref, "type")
 		}
 	}
-	for _, snapshot := range objectsIn(metadata["snapshots"]) {
+	for _, snapshot := range ObjectsIn(metadata["snapshots"]) {
 		if summary, _ := snapshot["summary"].(map[string]any); summary["operation"] == "" {
 			delete(summary, "operation")
 		}
@@ -79,7 +79,7 @@ func mendType(node any) {
 			parent[key] = types.ProtectForeign(name)
 		}
 	}
-	for _, field := range objectsIn(parent["fields"]) {
+	for _, field := range ObjectsIn(parent["fields"]) {
 		mendType(field)
 	}
 }
@@ -98,8 +98,8 @@ func lowerCase(object map[string]any, keys ...string) {
 	}
 }
 
-// objectsIn returns the objects in a JSON array, and nothing for any other value.
-func objectsIn(value any) (objects []map[string]any) {
+// ObjectsIn returns the objects in a JSON array, and nothing for any other value.
+func ObjectsIn(value any) (objects []map[string]any) {
 	items, _ := value.([]any)
 	for _, item := range items {
 		if object, ok := item.(map[string]any); ok {

@@ -196,3 +196,11 @@ func orUnset[T int | int64](setting *T) T {
 
 // JustAdded is the id by which an update names what an earlier one added.
 const JustAdded = -1
+
+// HeadID returns the id of Head, or 0 if there is none.
+func (t *Table) HeadID() int64 {
+	if head := t.Head(); head != nil {
+		return head.SnapshotID
+	}
+	return 0
+}

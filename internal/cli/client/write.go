@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/parallel"
 )
 
 // outcomeTimeout is how long to wait for the outcome of a cancelled write.
@@ -31,10 +32,7 @@ func Write(ctx context.Context, c Client, call func(context.Context) error) erro
 		defer time.AfterFunc(outcomeTimeout, hangUp).Stop()
 		for attached.Err() == nil { // The statement may not have begun yet.
 			_ = c.Interrupt(attached) // The call's own end is what counts.
-			select {
-			case <-attached.Done():
-			case <-time.After(50 * time.Millisecond):
-			}
+			parallel.Sleep(attached, 50*time.Millisecond)
 		}
 	})
 	err := call(attached)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/flightlake/flightlake/internal/base/parallel"
 )
 
 // pace spaces requests evenly, in order of arrival. It books no times ahead, so a caller that is
@@ -30,8 +32,8 @@ func (p *pace) wait(ctx context.Context) error {
 		return ctx.Err()
 	}
 	for left := p.left(); left > 0; left = p.left() {
-		if err := sleep(ctx, left); err != nil {
-			return err
+		if !parallel.Sleep(ctx, left) {
+			return ctx.Err()
 		}
 	}
 	p.hold(p.interval)
@@ -50,14 +52,5 @@ func (p *pace) hold(d time.Duration) {
 	defer p.mu.Unlock()
 	if until := time.Now().Add(d); until.After(p.next) {
 		p.next = until
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -143,8 +143,8 @@ func (s *Service) validate(ctx context.Context, a Address) (Result, error) {
 		}
 		if asked || failed.kind == fault.Exhausted { // That goes for every request, not just this one.
 			s.pace.hold(pause)
-		} else if err := sleep(ctx, pause); err != nil {
-			return Result{}, err
+		} else if !parallel.Sleep(ctx, pause) {
+			return Result{}, ctx.Err()
 		}
 	}
 }

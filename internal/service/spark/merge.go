@@ -82,14 +82,8 @@ func (m *merge) run(ctx context.Context) (result change.Result, err error) {
 		}
 		return purge(ctx, r, catalog.Ident{Schema: stagingSchema, Name: m.work})
 	})
-	for attempt := 1; ; attempt++ {
-		err := m.attempt(ctx)
-		if _, repeated := errors.AsType[*commit.Repeated](err); repeated || !errors.Is(err, fault.Conflict) {
-			return m.result, err
-		} else if attempt == maxAttempts {
-			return result, fmt.Errorf("nothing was written, and the statement can be sent again: %w", err)
-		}
-	}
+	err = commit.Rerun("the statement can be sent again", func(runs int) bool { return runs < maxAttempts }, func() error { return m.attempt(ctx) })
+	return m.result, err
 }
 
 // tidy runs even for a statement that was cancelled. What it cannot remove, a later merge does.
@@ -175,15 +169,8 @@ func (m *merge) prepare(ctx context.Context, r *dml.Runner) error {
 		m.useKey(r)
 		return nil
 	}
-	m.base, m.created, m.branched = headOf(m.target), stored == nil, true
+	m.base, m.created, m.branched = m.target.HeadID(), stored == nil, true
 	return m.branch(ctx, r)
-}
-
-func headOf(t *catalog.Table) int64 {
-	if head := t.Head(); head != nil {
-		return head.SnapshotID
-	}
-	return 0
 }
 
 func (m *merge) alter(ctx context.Context, r *dml.Runner, action any) error {
@@ -221,7 +208,7 @@ func (m *merge) publish(ctx context.Context, r *dml.Runner) error {
 	}
 	m.result.SnapshotID = made.SnapshotID
 	r.Txn.Edit(ident, func(latest *catalog.Table) ([]table.Update, error) {
-		if headOf(latest.On(branch)) != m.base || latest.Schema.ID != m.target.Schema.ID {
+		if latest.On(branch).HeadID() != m.base || latest.Schema.ID != m.target.Schema.ID {
 			return nil, fault.Conflict.Errorf("another writer has changed table %s while Spark wrote to it", ident)
 		}
 		return []table.Update{commit.MoveBranch(latest.Metadata, branch, made.SnapshotID), table.NewRemoveSnapshotRefUpdate(m.work)}, nil

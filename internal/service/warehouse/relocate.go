@@ -184,16 +184,6 @@ func (m *move) rewrite(old, subdir string, convert func([]byte, *rewritten) ([]b
 
 type object = map[string]any
 
-func objects(list any) (all []object) {
-	items, _ := list.([]any)
-	for _, item := range items {
-		if o, ok := item.(object); ok {
-			all = append(all, o)
-		}
-	}
-	return all
-}
-
 func parseJSON(data []byte) (root object, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
@@ -229,10 +219,10 @@ func (m *move) metadata(ctx context.Context, version string) (string, error) {
 			return strings.HasPrefix(key, "write.") && strings.HasSuffix(key, ".path")
 		})
 	}
-	for _, statistics := range slices.Concat(objects(root["statistics"]), objects(root["partition-statistics"])) {
+	for _, statistics := range slices.Concat(catalog.ObjectsIn(root["statistics"]), catalog.ObjectsIn(root["partition-statistics"])) {
 		statistics["statistics-path"] = m.location(fmt.Sprint(statistics["statistics-path"]))
 	}
-	for _, snapshot := range objects(root["snapshots"]) {
+	for _, snapshot := range catalog.ObjectsIn(root["snapshots"]) {
 		if err := cmp.Or(ctx.Err(), m.snapshot(snapshot)); err != nil {
 			return "", err
 		}

@@ -43,11 +43,7 @@ type tableRead struct {
 }
 
 func readOf(t *catalog.Table) tableRead {
-	read := tableRead{tag: tableTag(t.Ident)}
-	if head := t.Head(); head != nil {
-		read.snapshotID = head.SnapshotID
-	}
-	return read
+	return tableRead{tag: tableTag(t.Ident), snapshotID: t.HeadID()}
 }
 
 func recordedReads(s *table.Snapshot) (reads []tableRead) {
