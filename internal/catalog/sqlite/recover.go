@@ -143,7 +143,7 @@ func (r roster) merge(done *Recovery, rows []rosterEntry) (obsolete []catalog.Id
 	recovered, kept, taken := map[string]bool{}, map[catalog.Ident]bool{}, map[catalog.Ident]bool{}
 	for _, t := range done.Tables {
 		recovered[catalog.DirectoryOf(t.Metadata)] = true
-		taken[catalog.Ident{t.Schema, t.Name}] = true
+		taken[catalog.Ident{Schema: t.Schema, Name: t.Name}] = true
 	}
 	for _, row := range rows {
 		if recovered[row.directory()] {
@@ -168,14 +168,14 @@ func (r roster) merge(done *Recovery, rows []rosterEntry) (obsolete []catalog.Id
 	}
 	for i := range done.Tables {
 		t := &done.Tables[i]
-		if !kept[catalog.Ident{t.Schema, t.Name}] {
+		if !kept[catalog.Ident{Schema: t.Schema, Name: t.Name}] {
 			continue
 		}
 		t.Note = strings.TrimSuffix("the catalog has another table named "+t.Name+"; "+t.Note, "; ")
-		for taken[catalog.Ident{t.Schema, t.Name}] {
+		for taken[catalog.Ident{Schema: t.Schema, Name: t.Name}] {
 			t.Name += "_recovered"
 		}
-		taken[catalog.Ident{t.Schema, t.Name}] = true
+		taken[catalog.Ident{Schema: t.Schema, Name: t.Name}] = true
 	}
 	slices.Sort(done.Removed)
 	slices.Sort(done.Kept)
@@ -335,7 +335,7 @@ func (r roster) unlisted(ctx context.Context) ([]rosterEntry, error) {
 	taken := map[catalog.Ident]bool{}
 	for i, entry := range entries {
 		entries[i].Metadata = newest[entry].Location
-		if plain := (catalog.Ident{entry.Schema, tableDirectory.FindStringSubmatch(entry.Name)[1]}); !taken[plain] {
+		if plain := (catalog.Ident{Schema: entry.Schema, Name: tableDirectory.FindStringSubmatch(entry.Name)[1]}); !taken[plain] {
 			entries[i].Name, taken[plain] = plain.Name, true
 		}
 	}

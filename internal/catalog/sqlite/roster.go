@@ -50,7 +50,7 @@ type rosterEntry struct {
 	Serial    int64  `json:"serial"`
 }
 
-func (e rosterEntry) ident() catalog.Ident { return catalog.Ident{e.Schema, e.Name} }
+func (e rosterEntry) ident() catalog.Ident { return catalog.Ident{Schema: e.Schema, Name: e.Name} }
 
 // directory is spelled as in pointers.directories.
 func (e rosterEntry) directory() string { return catalog.DirectoryOf(storage.Location(e.Metadata)) }

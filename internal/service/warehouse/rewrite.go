@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/avro/ocf"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
@@ -83,7 +84,7 @@ func (m *move) entry(record object) error {
 	})
 	file["file_path"], file["file_size_in_bytes"], file["split_offsets"] = moved.location, moved.size, nil
 	for bounds, path := range map[string]string{"lower_bounds": moved.first, "upper_bounds": moved.last} {
-		for _, bound := range objects(file[bounds]) {
+		for _, bound := range catalog.ObjectsIn(file[bounds]) {
 			if bound["key"] == int32(deletes.PathField) {
 				bound["value"] = []byte(cmp.Or(path, fmt.Sprint(file["referenced_data_file"])))
 			}
@@ -118,7 +119,7 @@ func (m *move) vectors(data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, blob := range objects(footer["blobs"]) {
+	for _, blob := range catalog.ObjectsIn(footer["blobs"]) {
 		if properties, _ := blob["properties"].(object); properties["referenced-data-file"] != nil {
 			properties["referenced-data-file"] = m.location(fmt.Sprint(properties["referenced-data-file"]))
 		}
