@@ -162,7 +162,7 @@ func in[N any](node N, learn func(*params.Inference, context.Context, N)) func(c
 	return func(ctx context.Context, inference *params.Inference) { learn(inference, ctx, node) }
 }
 
-func inQuery(sql string) func(context.Context, *params.Inference) {
+func inQuery(sql syntax.UserSQL) func(context.Context, *params.Inference) {
 	return in(sql, (*params.Inference).Query)
 }
 

@@ -34,6 +34,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/plan/scan"
 	"github.com/flightlake/flightlake/internal/plan/source"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -106,7 +107,7 @@ type Plan struct {
 }
 
 // Prepare binds a query and plans it ForStatement.
-func (p *Planner) Prepare(ctx context.Context, sql string, options bind.Options) (*Plan, error) {
+func (p *Planner) Prepare(ctx context.Context, sql syntax.UserSQL, options bind.Options) (*Plan, error) {
 	q, err := p.Bind(ctx, sql, options)
 	if err != nil {
 		return nil, err
@@ -156,7 +157,7 @@ func (p *Planner) Plan(ctx context.Context, q *bind.Query, purpose Purpose) (*Pl
 
 // TargetFilter returns the filter that a query puts on its first scan of bind.TargetName, which it must have.
 // No file is opened.
-func (p *Planner) TargetFilter(ctx context.Context, sql string, target *source.Target) (scanplan.Filter, error) {
+func (p *Planner) TargetFilter(ctx context.Context, sql syntax.UserSQL, target *source.Target) (scanplan.Filter, error) {
 	q, err := p.Bind(ctx, sql, bind.Options{Target: target})
 	if err != nil {
 		return scanplan.Filter{}, err
@@ -228,7 +229,7 @@ func (plan *Plan) AllowRewrites(ctx context.Context) error {
 }
 
 func (p *Planner) where(ctx context.Context, rows, condition string) (string, error) {
-	q, err := p.Bind(ctx, "FROM "+p.Define(rows)+" WHERE "+condition, bind.Options{})
+	q, err := p.Bind(ctx, syntax.Sprintf("FROM %s WHERE %s", p.Define(rows), condition), bind.Options{})
 	if err != nil {
 		return "", err
 	}

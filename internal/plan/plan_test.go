@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan/prune"
 	"github.com/flightlake/flightlake/internal/plan/scan"
 	"github.com/flightlake/flightlake/internal/plan/source"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // TestPhases runs a script for each phase of a query. Each script's first comment says what it prints.
@@ -25,7 +26,7 @@ func TestPhases(t *testing.T) {
 	} {
 		t.Run(phase, func(t *testing.T) {
 			fixture.Run(t, "testdata/"+phase+".txt", map[string]func(*fixture.Case) error{phase: func(c *fixture.Case) error {
-				q, err := c.Planner.Bind(c.T.Context(), c.Input, bind.Options{})
+				q, err := c.Planner.Bind(c.T.Context(), syntax.UserSQL(c.Input), bind.Options{})
 				if err != nil {
 					return err
 				}

@@ -114,7 +114,7 @@ func FuzzNamesAndConditions(f *testing.F) {
 			require.Equal(t, name, again)
 		}
 		if condition, err := syntax.ParseCondition(conn, text); !refused(t, err) {
-			tokens, err := conn.Tokenize("(" + condition + ")")
+			tokens, err := conn.Tokenize("(" + string(condition) + ")")
 			require.NoError(t, err)
 			depth := 0
 			for i, token := range tokens {

@@ -53,7 +53,7 @@ func parseSet(c *fixture.Case, table *catalog.Table, files []scanplan.File) chan
 	set := change.Set{Table: table, Target: targetOf(c, table), Kind: change.Kind(kind), Options: change.Options{DryRun: c.HasArg("dry-run")}}
 	columns := quote.Names(types.FieldNames(table.Schema.Fields()))
 	plan := func(sql string) string {
-		q, err := c.Planner.Prepare(c.T.Context(), sql, bind.Options{Target: set.Target})
+		q, err := c.Planner.Prepare(c.T.Context(), syntax.UserSQL(sql), bind.Options{Target: set.Target})
 		require.NoError(c.T, err, c.Pos)
 		return q.SQL
 	}

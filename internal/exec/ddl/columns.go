@@ -51,16 +51,17 @@ func addColumn(ctx context.Context, planner *plan.Planner, t *catalog.Table, add
 }
 
 // evaluateDefault turns the SQL of a constant, which may be "", into a field's default.
-func evaluateDefault(ctx context.Context, planner *plan.Planner, sql string, field iceberg.NestedField, version int) (any, error) {
+func evaluateDefault(ctx context.Context, planner *plan.Planner, sql syntax.UserSQL, field iceberg.NestedField, version int) (any, error) {
 	switch {
-	case sql == "" || strings.EqualFold(sql, "NULL"):
+	case sql == "" || strings.EqualFold(string(sql), "NULL"):
 		return nil, nil
 	case version < 3:
 		return nil, fault.Unsupported.Errorf("column %q: Iceberg has defaults from format version 3; create the table WITH, or ALTER it to SET, ('format-version' = '3')", field.Name)
 	case types.Children(field.Type) != nil || slices.Contains([]types.Kind{types.Geometry, types.Null}, types.Of(field.Type).Kind):
 		return nil, fault.Unsupported.Errorf("column %q: the type %s can have no default", field.Name, types.Declared(field.Type))
 	}
-	values, err := planner.Values(ctx, types.Portable(types.Stored(types.Check(types.CastValue("("+sql+")", field), field), field.Type), field.Type))
+	value := types.Check(types.CastValue(fmt.Sprintf("(%s)", sql), field), field)
+	values, err := planner.Values(ctx, syntax.UserSQL(types.Portable(types.Stored(value, field.Type), field.Type)))
 	if err == nil && !values[0].Valid {
 		return nil, nil
 	}

@@ -94,7 +94,7 @@ func describeView(ctx context.Context, planner *plan.Planner, q *bind.Query, ide
 	if len(create.Columns) > len(columns) {
 		return "", nil, fault.Invalid.Errorf("it names %d columns, but its query has %d", len(create.Columns), len(columns))
 	}
-	sql, names := create.Query, types.Names(columns)
+	sql, names := string(create.Query), types.Names(columns)
 	if columns, err = q.StoredColumns(columns); err != nil {
 		return "", nil, err
 	}

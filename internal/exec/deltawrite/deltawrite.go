@@ -17,6 +17,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/dml"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/source"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/delta"
 	"github.com/flightlake/flightlake/scanplan"
 	"github.com/flightlake/flightlake/scd"
@@ -87,7 +88,7 @@ type write struct {
 // Prepare runs a query and stores the table's new data files. The query passes the gate like any
 // other, and may read what names stand for. The caller must Commit or Abort the result, for which
 // the runner's connection is no longer needed. After an error nothing is left.
-func Prepare(ctx context.Context, r *dml.Runner, target Target, query string, names bind.Names) (_ *Pending, err error) {
+func Prepare(ctx context.Context, r *dml.Runner, target Target, query syntax.UserSQL, names bind.Names) (_ *Pending, err error) {
 	planner := r.Planner
 	location, err := planner.Gate.CheckDeltaWrite(planner.User, target.Path)
 	if err != nil {

@@ -40,7 +40,7 @@ func (r *Runner) Apply(ctx context.Context, apply *syntax.Apply) (change.Set, er
 		return change.Set{}, err
 	}
 	var s *rowSource
-	if r.Planner.Input() != nil && strings.EqualFold(apply.Query, "FROM input()") {
+	if r.Planner.Input() != nil && apply.ReadsInput() {
 		s, err = r.inputSource(ctx, true)
 	} else {
 		s, err = r.querySource(ctx, apply.With, apply.Query, bind.Options{})
@@ -66,11 +66,11 @@ func (r *Runner) ResolveApply(ctx context.Context, apply *syntax.Apply) (options
 
 // applyOptions has DuckDB evaluate the options' constants, and reads them as it would a header.
 func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Options, error) {
-	options := scd.Options{Apply: scd.Mode(apply.Mode), As: scd.Type(apply.As), Where: apply.Where}
-	var items []string
+	options := scd.Options{Apply: scd.Mode(apply.Mode), As: scd.Type(apply.As), Where: string(apply.Where)} // What scd makes of it passes the gate.
+	var items []syntax.UserSQL
 	for i, option := range apply.Options {
 		if slices.Contains([]string{"apply", "as", "where"}, option.Name) ||
-			slices.ContainsFunc(apply.Options[:i], func(other syntax.Option) bool { return other.Name == option.Name }) {
+			slices.ContainsFunc(apply.Options[:i], func(other syntax.Argument) bool { return other.Name == option.Name }) {
 			return options, fault.Invalid.Errorf("option %s is given twice", option.Name)
 		}
 		items = append(items, "to_json(("+option.Value+")) ->> '$'")
@@ -78,7 +78,7 @@ func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Opt
 	if items == nil {
 		return options, nil
 	}
-	values, err := r.fetch(ctx, prefixed(apply.With, "SELECT "+strings.Join(items, ", ")))
+	values, err := r.fetch(ctx, prefixed(apply.With, "SELECT "+syntax.Join(items, ", ")))
 	if err != nil {
 		return options, fmt.Errorf("an option's value must be a constant, such as ['id'] or 'text': %w", err)
 	}
@@ -115,7 +115,7 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 	}
 	set.Rows = changes
 	set.Guard = func(_ string, counts change.Result) error {
-		return r.limitDeletes(ctx, prefixed(with, merge.LiveRows(relations)), counts.Deleted, options.MaxDeleteFraction)
+		return r.limitDeletes(ctx, prefixed(with, syntax.UserSQL(merge.LiveRows(relations))), counts.Deleted, options.MaxDeleteFraction)
 	}
 	return set, err
 }
@@ -130,7 +130,7 @@ func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.
 	for i, pair := range pairs {
 		pairs[i].loose = !slices.Contains(merge.Bounding(), pair.field.Name)
 	}
-	keys, err := r.boundKeys(ctx, with, relations.Events, pairs)
+	keys, err := r.boundKeys(ctx, with, syntax.UserSQL(relations.Events), pairs)
 	if err != nil {
 		return "", relations, err
 	}
@@ -145,7 +145,7 @@ func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.
 	if relations, err = r.check(ctx, with, merge, relations, keys.rows); err != nil {
 		return "", relations, err
 	}
-	changes, err := r.prepare(ctx, prefixed(with, merge.Changes(relations)))
+	changes, err := r.prepare(ctx, prefixed(with, syntax.UserSQL(merge.Changes(relations))))
 	if err != nil {
 		return "", relations, err
 	}
@@ -156,7 +156,7 @@ func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.
 func (r *Runner) check(ctx context.Context, with syntax.With, merge *scd.Merge, relations scd.Relations, events int64) (_ scd.Relations, err error) {
 	narrow, matches := relations, merge.Matches(relations)
 	if matches != "" && events <= maxListedKeys {
-		if narrow.Target, err = r.stage(ctx, prefixed(with, matches)); err != nil {
+		if narrow.Target, err = r.stage(ctx, prefixed(with, syntax.UserSQL(matches))); err != nil {
 			return relations, err
 		}
 		unsettled, err := r.Conn.Strings(ctx, "SELECT 1 FROM "+narrow.Target+` WHERE "$$settled" IS NOT TRUE LIMIT 1`, nil)
@@ -168,7 +168,7 @@ func (r *Runner) check(ctx context.Context, with syntax.With, merge *scd.Merge, 
 		}
 	}
 	for _, check := range merge.Checks(narrow) {
-		if err := r.refuseIf(ctx, prefixed(with, check)); err != nil {
+		if err := r.refuseIf(ctx, prefixed(with, syntax.UserSQL(check))); err != nil {
 			return relations, err
 		}
 	}
@@ -188,7 +188,7 @@ func (r *Runner) MayReplace(sourceRows int64) (proceed bool, err error) {
 }
 
 // refuseIf runs a check, and turns the text of the row that it finds into an error.
-func (r *Runner) refuseIf(ctx context.Context, check string) error {
+func (r *Runner) refuseIf(ctx context.Context, check syntax.UserSQL) error {
 	found, err := r.fetch(ctx, check)
 	if len(found) > 0 {
 		return fault.Invalid.Errorf("table %s: %s", r.target.Name(), found[0][0].String)
@@ -196,7 +196,7 @@ func (r *Runner) refuseIf(ctx context.Context, check string) error {
 	return err
 }
 
-func (r *Runner) limitDeletes(ctx context.Context, countLive string, deleted int64, limit *float64) error {
+func (r *Runner) limitDeletes(ctx context.Context, countLive syntax.UserSQL, deleted int64, limit *float64) error {
 	if limit == nil || deleted == 0 {
 		return nil
 	}
@@ -238,7 +238,7 @@ func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.M
 	if s.staged && options.SequenceColumn == "" && options.Where == "" {
 		return "(" + events + ")", nil // Cheaper to derive again than to copy.
 	}
-	return r.stage(ctx, prefixed(with, events))
+	return r.stage(ctx, prefixed(with, syntax.UserSQL(events)))
 }
 
 // PrepareTarget creates or evolves the table as the options say, and fills in their default keys.

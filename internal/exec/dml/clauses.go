@@ -22,7 +22,7 @@ const outcome = `"$$outcome"`
 // assignment gives a value to a field. Its slot is the field of the outcome that holds the value.
 type assignment struct {
 	path  types.Path
-	value string
+	value syntax.UserSQL
 	slot  int
 }
 
@@ -65,7 +65,7 @@ func (m *merge) assignments(clause syntax.Clause) (assignments []assignment, err
 	columns, values, implied := clause.Columns, clause.Values, types.FieldNames(fields)
 	if clause.Star {
 		for _, name := range m.sourceNames() {
-			values = append(values, quote.Name(m.sourceAlias)+"."+quote.Name(name))
+			values = append(values, syntax.UserSQL(syntax.Name{m.sourceAlias, name}.SQL()))
 		}
 		if clause.ByName || m.Planner.Input() != nil && hasAll(m.table, m.sourceColumns) {
 			implied = m.sourceNames()
@@ -85,7 +85,7 @@ func (m *merge) assignments(clause syntax.Clause) (assignments []assignment, err
 		}
 		a := assignment{value: values[i]}
 		if a.path, err = types.FindPath(fields, name); err == nil && a.value == "" {
-			a.value, err = types.Default(a.path.Field().WriteDefault, a.path.Field().Type)
+			a.value, err = defaultOf(a.path.Field())
 		}
 		if err != nil {
 			return nil, err
@@ -105,28 +105,28 @@ func (a assignment) within(field iceberg.NestedField) bool {
 
 // decide returns the query that has all the user's text: for each row, its outcome and, if it is a
 // stored row, its address and values.
-func (m *merge) decide(match syntax.Match, actions []action, slots int) string {
+func (m *merge) decide(match syntax.Match, actions []action, slots int) syntax.UserSQL {
 	from, where := m.rows(match)
-	branches := make([]string, len(actions))
+	branches := make([]syntax.UserSQL, len(actions))
 	for i, a := range actions {
-		values := slices.Repeat([]string{"NULL"}, slots)
-		values[0] = fmt.Sprint(i)
+		values := slices.Repeat([]syntax.UserSQL{"NULL"}, slots)
+		values[0] = syntax.Sprintf("%d", i)
 		if a.Verb == syntax.VerbError {
-			values[0] = fmt.Sprintf("CAST(error(concat('MERGE met its ERROR clause', ': ' || (%s))) AS INTEGER)", cmp.Or(a.Message, "NULL"))
+			values[0] = syntax.Sprintf("CAST(error(concat('MERGE met its ERROR clause', ': ' || (%s))) AS INTEGER)", cmp.Or(a.Message, "NULL"))
 		}
 		for _, assigned := range a.assignments {
 			values[assigned.slot] = "(" + assigned.value + ")"
 		}
 		for slot := range values {
-			values[slot] = fmt.Sprintf("v%d: %s", slot, values[slot])
+			values[slot] = syntax.Sprintf("v%d: %s", slot, values[slot])
 		}
 		condition := "(" + cmp.Or(a.Condition, "true") + ")"
 		if len(actions) == 1 { // In WHERE it can prune.
 			where, condition = where+" AND "+condition, "true"
 		}
-		branches[i] = fmt.Sprintf("WHEN %s THEN {%s}", condition, strings.Join(values, ", "))
+		branches[i] = syntax.Sprintf("WHEN %s THEN {%s}", condition, syntax.Join(values, ", "))
 	}
-	items := []string{"CASE " + strings.Join(branches, " ") + " END AS " + outcome}
+	items := []string{outcome}
 	if match != syntax.NotMatched {
 		items = append(items, address...)
 		updates := slices.ContainsFunc(actions, func(a action) bool { return a.Verb == syntax.VerbUpdate })
@@ -136,7 +136,7 @@ func (m *merge) decide(match syntax.Match, actions []action, slots int) string {
 			}
 		}
 	}
-	return fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(items, ", "), from, where)
+	return syntax.Sprintf("SELECT CASE %s END AS %s FROM %s WHERE %s", syntax.Join(branches, " "), strings.Join(items, ", "), from, where)
 }
 
 // carryOut turns decided rows into a change set, now that the types of the slots are known.

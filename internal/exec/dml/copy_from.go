@@ -30,7 +30,7 @@ func (r *Runner) copyFrom(ctx context.Context, insert *syntax.Insert, table *cat
 	case "json":
 		query, err = r.jsonQuery(ctx, from, fields)
 		if insert.Columns != nil {
-			query = "SELECT " + quote.Names(names) + " FROM (" + query + ")"
+			query = syntax.Sprintf("SELECT %s FROM (%s)", quote.Names(names), query)
 		}
 		insert = new(*insert)
 		insert.ByName = true
@@ -43,7 +43,7 @@ func (r *Runner) copyFrom(ctx context.Context, insert *syntax.Insert, table *cat
 
 // jsonQuery reads single values as text, for the table's types to convert. A guessed type would respell a text that
 // looks like a time or a UUID. Only nested values have their types guessed.
-func (r *Runner) jsonQuery(ctx context.Context, from *syntax.CopyFrom, fields []iceberg.NestedField) (string, error) {
+func (r *Runner) jsonQuery(ctx context.Context, from *syntax.CopyFrom, fields []iceberg.NestedField) (syntax.UserSQL, error) {
 	stated := statedOptions(from)
 	var keysOnly []string
 	if !slices.ContainsFunc(fields, func(field iceberg.NestedField) bool { return types.Children(field.Type) != nil }) {
@@ -66,7 +66,7 @@ func (r *Runner) jsonQuery(ctx context.Context, from *syntax.CopyFrom, fields []
 		}
 		columns, values = append(columns, quote.Text(name)+": "+quote.Text(readAs)), append(values, value)
 	}
-	return "SELECT " + strings.Join(values, ", ") + " FROM " + readerCall(from, "columns => {"+strings.Join(columns, ", ")+"}"), err
+	return syntax.Sprintf("SELECT %s FROM %s", strings.Join(values, ", "), readerCall(from, "columns => {"+strings.Join(columns, ", ")+"}")), err
 }
 
 // statedOptions returns the value of each option by its name. No value is empty.
@@ -79,16 +79,16 @@ func statedOptions(from *syntax.CopyFrom) map[string]string {
 }
 
 // readerCall takes no columns from hive partitions, which would shift or replace those that the file has.
-func readerCall(from *syntax.CopyFrom, more ...string) string {
-	arguments := append([]string{quote.Text(from.Path), "hive_partitioning => false"}, more...)
-	for _, option := range from.Options {
-		arguments = append(arguments, quote.Name(option.Name)+" => "+option.Value)
+func readerCall(from *syntax.CopyFrom, more ...string) syntax.UserSQL {
+	options := []syntax.Option{{Name: "hive_partitioning", Value: "false"}}
+	for _, argument := range more {
+		options = append(options, syntax.Option{Value: argument})
 	}
-	return "read_" + from.Format + "(" + strings.Join(arguments, ", ") + ")"
+	return syntax.UserSQL(syntax.ReaderCall("read_"+from.Format, []string{quote.Text(from.Path)}, append(options, from.Options...)))
 }
 
 // csvQuery reads cells as text, for the table's types to convert.
-func (r *Runner) csvQuery(ctx context.Context, from *syntax.CopyFrom, fields []iceberg.NestedField) (string, error) {
+func (r *Runner) csvQuery(ctx context.Context, from *syntax.CopyFrom, fields []iceberg.NestedField) (syntax.UserSQL, error) {
 	stated := statedOptions(from)
 	var more []string
 	if stated["skip"] == "" {
@@ -109,7 +109,7 @@ func (r *Runner) csvQuery(ctx context.Context, from *syntax.CopyFrom, fields []i
 		header, err = r.startsWithHeader(ctx, from.Path, first, fields)
 		more = append(more, fmt.Sprint("header => ", header))
 	default:
-		rows, failed := r.fetch(ctx, "SELECT 1 WHERE ("+stated["header"]+")::BOOLEAN")
+		rows, failed := r.fetch(ctx, syntax.Sprintf("SELECT 1 WHERE (%s)::BOOLEAN", stated["header"]))
 		header, err = len(rows) > 0, failed
 	}
 	if err != nil {
@@ -140,12 +140,12 @@ func (r *Runner) csvQuery(ctx context.Context, from *syntax.CopyFrom, fields []i
 	} else {
 		more = append(more, "columns => {"+strings.Join(columns, ", ")+"}")
 	}
-	return "SELECT " + strings.Join(values, ", ") + " FROM " + readerCall(from, more...), err
+	return syntax.Sprintf("SELECT %s FROM %s", strings.Join(values, ", "), readerCall(from, more...)), err
 }
 
 // checkNoMoreColumns refuses a column that only later files have, which the reader would leave out.
 func (r *Runner) checkNoMoreColumns(ctx context.Context, from *syntax.CopyFrom, more []string) error {
-	names := func(more ...string) string {
+	names := func(more ...string) syntax.UserSQL {
 		return "SELECT column_name FROM (DESCRIBE FROM " + readerCall(from, more...) + ")"
 	}
 	extra, err := r.fetch(ctx, names(append(slices.Clip(more), "union_by_name => true")...)+" EXCEPT "+names(more...)+" ORDER BY 1")
@@ -196,7 +196,7 @@ func (r *Runner) startsWithHeader(ctx context.Context, path string, cells []stri
 			typed = append(typed, fmt.Sprintf("TRY_CAST(%s AS %s) IS NOT NULL", quote.Text(cells[i]), column.Type.Text))
 		}
 	}
-	rows, err := r.fetch(ctx, "SELECT 1 WHERE "+strings.Join(typed, " OR "))
+	rows, err := r.fetch(ctx, syntax.Sprintf("SELECT 1 WHERE %s", strings.Join(typed, " OR ")))
 	if err == nil && len(rows) == 0 {
 		err = fault.Invalid.Errorf("the first row of %s, %.80q, may be a header or data; add (HEADER true) or (HEADER false). The columns are filled by position: %s",
 			path, strings.Join(cells, ", "), strings.Join(types.FieldNames(fields), ", "))

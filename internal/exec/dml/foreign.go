@@ -18,7 +18,7 @@ type Foreign struct {
 }
 
 // Foreign plans a user's query, which may read what names stand for.
-func (r *Runner) Foreign(ctx context.Context, query string, names bind.Names, rounding types.Rounding) (*Foreign, error) {
+func (r *Runner) Foreign(ctx context.Context, query syntax.UserSQL, names bind.Names, rounding types.Rounding) (*Foreign, error) {
 	s, err := r.querySource(ctx, syntax.With{}, query, bind.Options{Names: names})
 	if err != nil {
 		return nil, err

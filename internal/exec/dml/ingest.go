@@ -24,10 +24,10 @@ type Ingest struct {
 	Create, Append, Replace bool
 	Options                 scd.Options
 	// Query takes the place of the stream, and may read what Names stand for.
-	Query string
+	Query syntax.UserSQL
 	Names bind.Names
 	// ReplaceWhere has an append remove the rows that meet it.
-	ReplaceWhere string
+	ReplaceWhere syntax.UserSQL
 }
 
 // Ingest returns the change set of a bulk load, or of a merge if the options say so.

@@ -46,14 +46,14 @@ func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Set,
 		return change.Set{}, err
 	}
 	if len(rows) == 1 {
-		return r.insertQuery(ctx, insert, table, names, "SELECT "+strings.Join(rows[0], ", ")+insert.From)
+		return r.insertQuery(ctx, insert, table, names, "SELECT "+syntax.Join(rows[0], ", ")+insert.From)
 	}
 	set, err := r.insertQuery(ctx, insert, table, names, valuesSQL(fields, rows))
 	set.Explain = func(err error) error { return r.blameColumn(ctx, insert.With, fields, rows, err) }
 	return set, set.Explain(err)
 }
 
-func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query string) (change.Set, error) {
+func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query syntax.UserSQL) (change.Set, error) {
 	replaces := insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil
 	if insert.ReplaceWhere != "" {
 		with, err := r.stageWith(ctx, insert.With)
@@ -93,18 +93,18 @@ func (r *Runner) append(table *catalog.Table, s *rowSource, names []string, fres
 }
 
 // fillValues checks the length of each row, and puts in the defaults.
-func fillValues(table *catalog.Table, fields []iceberg.NestedField, values [][]string) (rows [][]string, err error) {
+func fillValues(table *catalog.Table, fields []iceberg.NestedField, values [][]syntax.UserSQL) (rows [][]syntax.UserSQL, err error) {
 	for n, given := range values {
 		if given != nil && len(given) != len(fields) {
 			return nil, fault.Invalid.Errorf("table %s: expected %d values a row, for %s, but row %d has %d",
 				table.Ident, len(fields), strings.Join(types.FieldNames(fields), ", "), n+1, len(given))
 		}
-		row := make([]string, len(fields))
+		row := make([]syntax.UserSQL, len(fields))
 		copy(row, given)
 		for i, field := range fields {
 			if row[i] != "" {
 				row[i] = "(" + row[i] + ")"
-			} else if row[i], err = types.Default(field.WriteDefault, field.Type); err != nil {
+			} else if row[i], err = defaultOf(field); err != nil {
 				return nil, err
 			}
 		}
@@ -113,22 +113,28 @@ func fillValues(table *catalog.Table, fields []iceberg.NestedField, values [][]s
 	return rows, nil
 }
 
+// defaultOf returns what DEFAULT stands for in a field.
+func defaultOf(field iceberg.NestedField) (syntax.UserSQL, error) {
+	value, err := types.Default(field.WriteDefault, field.Type)
+	return syntax.UserSQL(value), err
+}
+
 // valuesSQL casts each value on its own. Left to itself, VALUES would first find a common type for
 // a column's values, and so refuse 'nan' beside 1.5, or round a BIGINT beside a DOUBLE.
-func valuesSQL(fields []iceberg.NestedField, rows [][]string) string {
+func valuesSQL(fields []iceberg.NestedField, rows [][]syntax.UserSQL) syntax.UserSQL {
 	targets := types.Columns(fields)
-	texts := make([]string, len(rows))
+	texts := make([]syntax.UserSQL, len(rows))
 	for n, row := range rows {
 		row = slices.Clone(row)
 		for i, target := range targets {
 			// A cast to a struct would drop the fields that it does not know.
 			if !types.Contains(fields[i].Type, isStruct) && target.Type.Kind != types.Null {
-				row[i] = types.CastValue(row[i], fields[i])
+				row[i] = syntax.UserSQL(types.CastValue(string(row[i]), fields[i]))
 			}
 		}
-		texts[n] = "(" + strings.Join(row, ", ") + ")"
+		texts[n] = "(" + syntax.Join(row, ", ") + ")"
 	}
-	return "VALUES " + strings.Join(texts, ", ")
+	return "VALUES " + syntax.Join(texts, ", ")
 }
 
 func isStruct(t iceberg.Type) bool {
@@ -137,7 +143,7 @@ func isStruct(t iceberg.Type) bool {
 }
 
 // blameColumn finds the column whose cast failed, since DuckDB's error does not say.
-func (r *Runner) blameColumn(ctx context.Context, with syntax.With, fields []iceberg.NestedField, rows [][]string, cause error) error {
+func (r *Runner) blameColumn(ctx context.Context, with syntax.With, fields []iceberg.NestedField, rows [][]syntax.UserSQL, cause error) error {
 	if !errors.Is(cause, fault.Invalid) || !strings.HasPrefix(cause.Error(), "Conversion Error") {
 		return cause
 	}
@@ -145,7 +151,7 @@ func (r *Runner) blameColumn(ctx context.Context, with syntax.With, fields []ice
 		return cause
 	}
 	for i, field := range fields {
-		column := make([][]string, len(rows))
+		column := make([][]syntax.UserSQL, len(rows))
 		for n, row := range rows {
 			column[n] = row[i : i+1]
 		}
@@ -165,16 +171,16 @@ func Batch(statement syntax.Node, parameters []string) *syntax.Insert {
 		return nil
 	}
 	batch := *insert
-	batch.Values = [][]string{slices.Clone(insert.Values[0])}
+	batch.Values = [][]syntax.UserSQL{slices.Clone(insert.Values[0])}
 	for i, name := range insert.Parameters {
 		if name != "" {
-			batch.Values[0][i] = quote.Name(types.Hidden + name)
+			batch.Values[0][i] = syntax.UserSQL(quote.Name(types.Hidden + name))
 		}
 	}
 	columns := make([]string, len(parameters))
 	for i, name := range parameters {
 		columns[i] = types.Hidden + name
 	}
-	batch.From = " FROM input() AS parameters(" + quote.Names(columns) + ")"
+	batch.From = syntax.Sprintf(" FROM input() AS parameters(%s)", quote.Names(columns))
 	return &batch
 }

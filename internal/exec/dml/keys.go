@@ -2,7 +2,6 @@ package dml
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -65,7 +64,7 @@ func (r *Runner) keyFor(table *catalog.Table, name, expr string, t types.SQL) []
 }
 
 // boundKeys counts a source's rows, and derives a filter on the target from their keys.
-func (r *Runner) boundKeys(ctx context.Context, with syntax.With, relation string, keys []key) (bounds keyBounds, err error) {
+func (r *Runner) boundKeys(ctx context.Context, with syntax.With, relation syntax.UserSQL, keys []key) (bounds keyBounds, err error) {
 	usable := func(k key) bool { return !k.loose && k.prunes() }
 	items := []string{"count(*)"}
 	for _, k := range keys {
@@ -74,7 +73,7 @@ func (r *Runner) boundKeys(ctx context.Context, with syntax.With, relation strin
 			copy(items[len(items)-2:], []string{k.portable("min(" + k.expr + ")"), k.portable("max(" + k.expr + ")")})
 		}
 	}
-	rows, err := r.fetch(ctx, prefixed(with, "SELECT "+strings.Join(items, ", ")+" FROM "+relation))
+	rows, err := r.fetch(ctx, prefixed(with, syntax.Sprintf("SELECT %s FROM %s", strings.Join(items, ", "), relation)))
 	if err != nil {
 		return bounds, err
 	}
@@ -94,7 +93,7 @@ func (r *Runner) boundKeys(ctx context.Context, with syntax.With, relation strin
 		if least.Valid {
 			texts, listed := []string{least.String, greatest.String}, least == greatest || bounds.rows <= 2
 			if !listed && bounds.rows <= maxListedKeys {
-				query := fmt.Sprintf("SELECT DISTINCT %s FROM %s WHERE %s IS NOT NULL", k.portable(k.expr), relation, k.expr)
+				query := syntax.Sprintf("SELECT DISTINCT %s FROM %s WHERE %s IS NOT NULL", k.portable(k.expr), relation, k.expr)
 				if rows, err = r.fetch(ctx, prefixed(with, query)); err != nil {
 					return bounds, err
 				}

@@ -36,8 +36,9 @@ type merge struct {
 	statement
 	table *catalog.Table
 	// source is the source as it stands in the generated SQL, with its alias and columns if known.
-	source, sourceAlias string
-	sourceColumns       []types.Column
+	source        syntax.UserSQL
+	sourceAlias   string
+	sourceColumns []types.Column
 }
 
 // Merge returns the change set of an UPDATE, DELETE, TRUNCATE or MERGE.
@@ -95,34 +96,34 @@ func (r *Runner) changeSet(ctx context.Context, table *catalog.Table, statement 
 	return set, nil
 }
 
-func (m *merge) condition() string {
-	conditions := []string{"true"}
+func (m *merge) condition() syntax.UserSQL {
+	conditions := []syntax.UserSQL{"true"}
 	for _, conjunct := range m.On {
 		conditions = append(conditions, "("+conjunct.SQL+")")
 	}
-	return strings.Join(conditions[min(len(m.On), 1):], " AND ")
+	return syntax.Join(conditions[min(len(m.On), 1):], " AND ")
 }
 
 // targetSQL returns the target under its alias. If an expression may take its whole row, the hidden
 // columns stand apart, at the price of some pruning.
-func (m *merge) targetSQL() string {
+func (m *merge) targetSQL() syntax.UserSQL {
 	if !m.WholeRow {
-		return bind.TargetName + " AS " + quote.Name(m.Alias)
+		return syntax.Sprintf("%s AS %s", bind.TargetName, quote.Name(m.Alias))
 	}
 	var hidden, shown []string
 	for i, field := range m.table.Schema.Fields() {
 		stand := quote.Name(fmt.Sprint(types.Hidden, i))
 		hidden, shown = append(hidden, stand), append(shown, stand+" AS "+quote.Name(field.Name))
 	}
-	return fmt.Sprintf(`(%s AS "$$stored"(%s) CROSS JOIN LATERAL (SELECT %s) AS %s)`,
+	return syntax.Sprintf(`(%s AS "$$stored"(%s) CROSS JOIN LATERAL (SELECT %s) AS %s)`,
 		bind.TargetName, strings.Join(hidden, ", "), strings.Join(shown, ", "), quote.Name(m.Alias))
 }
 
 // rows returns the FROM clause for a class of rows, and the condition that goes with it.
-func (m *merge) rows(match syntax.Match) (from, where string) {
+func (m *merge) rows(match syntax.Match) (from, where syntax.UserSQL) {
 	target, on := m.targetSQL(), " ON "+m.condition()
 	if m.Using != nil {
-		on = " USING (" + quote.Names(m.Using) + ")"
+		on = syntax.Sprintf(" USING (%s)", quote.Names(m.Using))
 	}
 	switch {
 	case m.source == "":
@@ -139,13 +140,13 @@ func (m *merge) rows(match syntax.Match) (from, where string) {
 
 // escapes wants the rows that a DELETE without a source could spare. A file with none goes whole.
 func (m *merge) escapes(ctx context.Context) (scanplan.Filter, error) {
-	if m.On == nil || strings.EqualFold(m.condition(), "(true)") {
+	if m.On == nil || strings.EqualFold(string(m.condition()), "(true)") {
 		return scanplan.Or(), nil
 	}
 	if m.NoPruning {
 		return scanplan.Filter{}, nil
 	}
-	return m.Planner.TargetFilter(ctx, prefixed(m.With, fmt.Sprintf("SELECT 1 FROM %s WHERE (%s) IS NOT TRUE", m.targetSQL(), m.condition())), m.target)
+	return m.Planner.TargetFilter(ctx, prefixed(m.With, syntax.Sprintf("SELECT 1 FROM %s WHERE (%s) IS NOT TRUE", m.targetSQL(), m.condition())), m.target)
 }
 
 // skipAllBut returns the files that hold no row which a filter wants, and has the target skip them.
@@ -175,7 +176,7 @@ func (m *merge) refuseRepeats(ctx context.Context, staged string) error {
 	if len(found) == 0 {
 		return err
 	}
-	row, err := m.fetch(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s = %s AND %s = %s",
+	row, err := m.fetch(ctx, syntax.Sprintf("SELECT %s FROM %s WHERE %s = %s AND %s = %s",
 		rowText(m.table), bind.TargetName, types.FileColumn, found[0][0].String, types.PositionColumn, found[0][1].String))
 	if err != nil {
 		return err

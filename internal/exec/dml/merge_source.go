@@ -18,7 +18,7 @@ func (m *merge) prepareSource(ctx context.Context) error {
 	if m.Source == "" {
 		return nil
 	}
-	q, err := m.bind(ctx, m.With.String()+" FROM "+m.Source)
+	q, err := m.bind(ctx, m.With.SQL()+" FROM "+m.Source)
 	if err != nil {
 		return err
 	}
@@ -43,11 +43,11 @@ func (m *merge) prepareSource(ctx context.Context) error {
 		}
 		items = append(items, "*")
 	}
-	staged, err := m.stage(ctx, m.With.String()+" SELECT "+strings.Join(items, ", ")+" FROM "+m.Source)
+	staged, err := m.stage(ctx, syntax.Sprintf("%s SELECT %s FROM %s", m.With.SQL(), strings.Join(items, ", "), m.Source))
 	if err != nil {
 		return err
 	}
-	m.source = staged + " AS " + quote.Name(m.sourceAlias)
+	m.source = syntax.Sprintf("%s AS %s", staged, quote.Name(m.sourceAlias))
 	return m.Debug.Keep(ctx, m.Planner, m.table, "source", new("FROM "+staged))
 }
 
@@ -77,7 +77,7 @@ func (m *merge) boundTarget(ctx context.Context) error {
 	return m.narrow(ctx, m.source, keys)
 }
 
-func (m *merge) narrow(ctx context.Context, relation string, keys []key) error {
+func (m *merge) narrow(ctx context.Context, relation syntax.UserSQL, keys []key) error {
 	if len(keys) == 0 {
 		return nil
 	}
@@ -108,8 +108,8 @@ func (m *merge) boundBySubquery(ctx context.Context, conjunct *syntax.Conjunct) 
 	if err != nil {
 		return err
 	}
-	conjunct.SQL = fmt.Sprintf("%s.%s IN (FROM %s)", quote.Name(m.Alias), quote.Name(name), staged)
-	return m.narrow(ctx, staged, keys)
+	conjunct.SQL = syntax.Sprintf("%s.%s IN (FROM %s)", quote.Name(m.Alias), quote.Name(name), staged)
+	return m.narrow(ctx, syntax.UserSQL(staged), keys)
 }
 
 func (m *merge) sourceNames() []string { return types.Names(m.sourceColumns) }

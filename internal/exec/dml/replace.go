@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scanplan"
@@ -48,32 +48,34 @@ func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *cata
 		return change.Set{}, err
 	}
 	set.Kind, set.Append, set.Small = change.Insert, rows, s.small
-	set.Sample = onlyPartition(table, insert.ReplaceWhere)
+	set.Sample = onlyPartition(r.Conn, table, insert.ReplaceWhere)
 	if insert.ReplaceUsing == nil { // The source is read only once, so only the write can tell that it is empty.
 		set.Accept = func(counts change.Result) (bool, error) { return r.MayReplace(counts.Inserted) }
 	}
 	return set, nil
 }
 
-var equalsText = regexp.MustCompile(`^(\w+) *= *('(?:[^']|'')*')$`)
-
 // onlyPartition returns a query for a row that meets a condition, if that leaves one value to the text by which a table is partitioned.
-func onlyPartition(table *catalog.Table, condition string) string {
-	spec, parts := table.Metadata.PartitionSpec(), equalsText.FindStringSubmatch(condition)
-	if parts == nil || spec.NumFields() != 1 {
+func onlyPartition(conn *duckdb.Conn, table *catalog.Table, condition syntax.UserSQL) string {
+	spec := table.Metadata.PartitionSpec()
+	if spec.NumFields() != 1 {
 		return ""
 	}
-	fields, err := findFields(table, parts[1:2])
+	column, value, found := syntax.EqualsText(conn, condition)
+	if !found {
+		return ""
+	}
+	fields, err := findFields(table, []string{column})
 	if err != nil || fields[0].ID != spec.Field(0).SourceID() || types.Of(fields[0].Type).Kind != types.Varchar {
 		return ""
 	}
-	return "SELECT " + parts[2] + " AS " + quote.Name(fields[0].Name)
+	return "SELECT " + quote.Text(value) + " AS " + quote.Name(fields[0].Name)
 }
 
 // requireWithin guards rows by the condition of REPLACE WHERE. Without that, running the statement
 // a second time would not replace all that the first had added.
 func (r *Runner) requireWithin(ctx context.Context, table *catalog.Table, rows string, deletion syntax.Merge) (string, error) {
-	q, err := r.prepare(ctx, prefixed(deletion.With, fmt.Sprintf(
+	q, err := r.prepare(ctx, prefixed(deletion.With, syntax.Sprintf(
 		"FROM %s AS %s WHERE CASE WHEN (%s) THEN true ELSE error('the source row ' || %s || ' is outside the condition of REPLACE WHERE') END",
 		r.Planner.Define(rows), quote.Name(deletion.Alias), deletion.On[0].SQL, rowText(table))))
 	if err != nil {
@@ -93,10 +95,10 @@ func (r *Runner) replaceUsing(ctx context.Context, table *catalog.Table, rows st
 		return "", escapes, err
 	}
 	const source = types.Hidden + "source"
-	deletion.Source = fmt.Sprintf("(SELECT DISTINCT %s FROM %s) AS %s", quote.Names(types.FieldNames(fields)), staged, quote.Name(source))
+	deletion.Source = syntax.Sprintf("(SELECT DISTINCT %s FROM %s) AS %s", quote.Names(types.FieldNames(fields)), staged, quote.Name(source))
 	for _, field := range fields {
 		deletion.On = append(deletion.On, syntax.Conjunct{
-			SQL:  fmt.Sprintf("%s.%s IS NOT DISTINCT FROM %s.%[2]s", quote.Name(deletion.Alias), quote.Name(field.Name), quote.Name(source)),
+			SQL:  syntax.Sprintf("%s.%s IS NOT DISTINCT FROM %s.%[2]s", quote.Name(deletion.Alias), quote.Name(field.Name), quote.Name(source)),
 			Left: syntax.Name{deletion.Alias, field.Name}, Right: syntax.Name{source, field.Name},
 		})
 	}

@@ -50,7 +50,7 @@ type rowSource struct {
 }
 
 // querySource plans a user's query, with the statement's leading WITH clause if it has one.
-func (r *Runner) querySource(ctx context.Context, with syntax.With, query string, options bind.Options) (*rowSource, error) {
+func (r *Runner) querySource(ctx context.Context, with syntax.With, query syntax.UserSQL, options bind.Options) (*rowSource, error) {
 	options.Stream = options.Stream || r.Streaming
 	q, err := r.Planner.Prepare(ctx, prefixed(with, query), options)
 	if err != nil {
@@ -68,20 +68,20 @@ func (r *Runner) querySource(ctx context.Context, with syntax.With, query string
 	if err != nil {
 		return nil, err
 	}
-	query = fmt.Sprintf("FROM (%s) AS source(%s)", q.SQL, quote.Names(names))
+	rows := fmt.Sprintf("FROM (%s) AS source(%s)", q.SQL, quote.Names(names))
 	for i, column := range columns {
 		if r.Planner.Seen().Collated && column.Type.Kind == types.Varchar { // A stored value has no collation, so a key must not compare by one.
-			query = fmt.Sprintf("SELECT * REPLACE (decode(encode(%s)) AS %[1]s) FROM (%s)", quote.Name(names[i]), query)
+			rows = fmt.Sprintf("SELECT * REPLACE (decode(encode(%s)) AS %[1]s) FROM (%s)", quote.Name(names[i]), rows)
 		}
 	}
-	return &rowSource{query: query, columns: columns, stored: stored, rounding: r.Planner.Input() == nil, small: q.Small(), given: q.Small() && q.YieldsOnlyGivenRows()}, nil
+	return &rowSource{query: rows, columns: columns, stored: stored, rounding: r.Planner.Input() == nil, small: q.Small(), given: q.Small() && q.YieldsOnlyGivenRows()}, nil
 }
 
-func prefixed(with syntax.With, query string) string {
+func prefixed(with syntax.With, query syntax.UserSQL) syntax.UserSQL {
 	if with.CTEs == nil {
 		return query
 	}
-	return with.String() + " FROM (" + query + ")"
+	return with.SQL() + " FROM (" + query + ")"
 }
 
 // stageWith evaluates a WITH clause once, for a statement that becomes several queries.
@@ -91,11 +91,11 @@ func (r *Runner) stageWith(ctx context.Context, with syntax.With) (syntax.With, 
 		if !cte.Shared {
 			continue
 		}
-		staged, err := r.stage(ctx, prefixed(syntax.With{Head: with.Head, CTEs: with.CTEs[:i+1]}, "FROM "+quote.Name(cte.Name)))
+		staged, err := r.stage(ctx, prefixed(syntax.With{Head: with.Head, CTEs: with.CTEs[:i+1]}, syntax.Sprintf("FROM %s", quote.Name(cte.Name))))
 		if err != nil {
 			return with, err
 		}
-		with.CTEs[i].SQL = quote.Name(cte.Name) + " AS NOT MATERIALIZED (FROM " + staged + ")"
+		with.CTEs[i].SQL = syntax.Sprintf("%s AS NOT MATERIALIZED (FROM %s)", quote.Name(cte.Name), staged)
 	}
 	return with, nil
 }
@@ -141,16 +141,16 @@ func (r *Runner) aimAt(table *catalog.Table, kind change.Kind) change.Set {
 	return change.Set{Table: table, Target: r.target, Kind: kind, Options: r.Defaults}
 }
 
-func (r *Runner) bind(ctx context.Context, query string) (*bind.Query, error) {
+func (r *Runner) bind(ctx context.Context, query syntax.UserSQL) (*bind.Query, error) {
 	return r.Planner.Bind(ctx, query, bind.Options{Target: r.target})
 }
 
-func (r *Runner) prepare(ctx context.Context, query string) (*plan.Plan, error) {
+func (r *Runner) prepare(ctx context.Context, query syntax.UserSQL) (*plan.Plan, error) {
 	return r.Planner.Prepare(ctx, query, bind.Options{Target: r.target})
 }
 
 // fetch runs generated SQL that holds a user's text or names a table, and returns its few rows.
-func (r *Runner) fetch(ctx context.Context, query string) ([][]sql.NullString, error) {
+func (r *Runner) fetch(ctx context.Context, query syntax.UserSQL) ([][]sql.NullString, error) {
 	q, err := r.prepare(ctx, query)
 	if err != nil {
 		return nil, err
@@ -159,7 +159,7 @@ func (r *Runner) fetch(ctx context.Context, query string) ([][]sql.NullString, e
 }
 
 // stage is fetch for many rows: it keeps them in a table, and returns that table's name.
-func (r *Runner) stage(ctx context.Context, query string) (string, error) {
+func (r *Runner) stage(ctx context.Context, query syntax.UserSQL) (string, error) {
 	q, err := r.prepare(ctx, query)
 	if err != nil {
 		return "", err

@@ -44,7 +44,7 @@ func (e *erasure) findRows(ctx context.Context, predicate string) error {
 	if err != nil {
 		return err
 	}
-	older, err := e.filesOf(ctx, scanplan.Filter{}, func(s *table.Snapshot) bool { return lacksNamed(t.SchemaAt(s), t.Schema.Fields(), condition) })
+	older, err := e.filesOf(ctx, scanplan.Filter{}, func(s *table.Snapshot) bool { return lacksNamed(t.SchemaAt(s), t.Schema.Fields(), string(condition)) })
 	if err != nil {
 		return err
 	}
@@ -89,19 +89,19 @@ func (e *erasure) filesOf(ctx context.Context, filter scanplan.Filter, wanted fu
 }
 
 // storedRows returns a FROM clause for the rows of all snapshots, deleted or not.
-func (e *erasure) storedRows(ctx context.Context, filter scanplan.Filter) (string, *source.Target, error) {
+func (e *erasure) storedRows(ctx context.Context, filter scanplan.Filter) (syntax.UserSQL, *source.Target, error) {
 	files, err := e.filesOf(ctx, filter, func(*table.Snapshot) bool { return true })
 	if err != nil {
 		return "", nil, err
 	}
 	target := &source.Target{Source: source.Iceberg{Env: e.Statement, Table: e.table}}
 	rows, err := e.Planner.Scanner.ReadWithout(ctx, target, files, map[string]*deletes.Positions{})
-	return "FROM " + e.Planner.Define(rows) + " AS " + quote.Name(e.table.Ident.Name), target, err
+	return syntax.Sprintf("FROM %s AS %s", e.Planner.Define(rows), quote.Name(e.table.Ident.Name)), target, err
 }
 
 // positions returns, by path, where the rows of a FROM clause over a target are.
-func (e *erasure) positions(ctx context.Context, from string, target *source.Target) (map[string]*deletes.Positions, error) {
-	q, err := e.Planner.Prepare(ctx, fmt.Sprintf("SELECT %s, %s %s", types.FileColumn, types.PositionColumn, from), bind.Options{})
+func (e *erasure) positions(ctx context.Context, from syntax.UserSQL, target *source.Target) (map[string]*deletes.Positions, error) {
+	q, err := e.Planner.Prepare(ctx, syntax.Sprintf("SELECT %s, %s %s", types.FileColumn, types.PositionColumn, from), bind.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (e *erasure) positions(ctx context.Context, from string, target *source.Tar
 }
 
 // withSameKeys returns the files that have the key of a matching row, if the table has a key.
-func (e *erasure) withSameKeys(ctx context.Context, matching string) (map[string]*deletes.Positions, error) {
+func (e *erasure) withSameKeys(ctx context.Context, matching syntax.UserSQL) (map[string]*deletes.Positions, error) {
 	var options scd.Options
 	if err := resolve.DefaultKeys(e.table, &options); err != nil || options.Keys == nil || len(e.matches) == 0 {
 		return map[string]*deletes.Positions{}, err
@@ -136,7 +136,7 @@ func (e *erasure) withSameKeys(ctx context.Context, matching string) (map[string
 	if err != nil {
 		return nil, err
 	}
-	return e.positions(ctx, fmt.Sprintf("%s WHERE {%s} IN (SELECT {%[2]s} %s)", all, strings.Join(parts, ", "), matching), target)
+	return e.positions(ctx, syntax.Sprintf("%s WHERE {%s} IN (SELECT {%[2]s} %s)", all, strings.Join(parts, ", "), matching), target)
 }
 
 // lacksNamed reports whether a schema lacks one of the fields, at any depth, that a predicate may name.

@@ -156,7 +156,7 @@ func (a arguments) instant(name string, fallback time.Time) time.Time {
 	return time.UnixMicro(a.number(name, fallback.UnixMicro()))
 }
 
-func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Option) (args arguments, err error) {
+func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Argument) (args arguments, err error) {
 	if args.values, err = r.Planner.Arguments(ctx, slices.Concat(texts("table"), p.parameters), 1+p.required, given); err != nil {
 		return args, err
 	}
@@ -165,12 +165,12 @@ func (r *Runner) evaluate(ctx context.Context, p procedure, given []syntax.Optio
 }
 
 // filter returns what a condition, which may be "", lets the planner rule out.
-func (r *Runner) filter(ctx context.Context, t *catalog.Table, condition string) (scanplan.Filter, error) {
-	condition, err := syntax.ParseCondition(r.Conn, cmp.Or(condition, "true"))
+func (r *Runner) filter(ctx context.Context, t *catalog.Table, predicate string) (scanplan.Filter, error) {
+	condition, err := syntax.ParseCondition(r.Conn, cmp.Or(predicate, "true"))
 	if err != nil {
 		return scanplan.Filter{}, err
 	}
-	sql := fmt.Sprintf("SELECT 1 FROM %s AS %s WHERE (%s)", bind.TargetName, quote.Name(t.Ident.Name), condition)
+	sql := syntax.Sprintf("SELECT 1 FROM %s AS %s WHERE (%s)", bind.TargetName, quote.Name(t.Ident.Name), condition)
 	return r.Planner.TargetFilter(ctx, sql, &source.Target{Source: source.Iceberg{Env: r.Statement, Table: t}})
 }
 

@@ -47,9 +47,11 @@ func (in *Inference) note(name string, t types.SQL) {
 	}
 }
 
+func mayHaveParameters(sql syntax.UserSQL) bool { return strings.Contains(string(sql), "$") }
+
 // Query learns what a query's use of its parameters tells.
-func (in *Inference) Query(ctx context.Context, sql string) {
-	if !strings.Contains(sql, "$") || in.trials > maxTrials {
+func (in *Inference) Query(ctx context.Context, sql syntax.UserSQL) {
+	if !mayHaveParameters(sql) || in.trials > maxTrials {
 		return
 	}
 	q, err := in.planner.Bind(ctx, sql, bind.Options{})

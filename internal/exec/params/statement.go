@@ -3,9 +3,7 @@ package params
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"regexp"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 
@@ -43,20 +41,20 @@ func (in *Inference) Apply(ctx context.Context, apply *syntax.Apply) {
 	}
 }
 
-func (in *Inference) constant(ctx context.Context, sql, typeName string) {
-	in.Query(ctx, fmt.Sprintf("SELECT CAST((%s) AS %s)", sql, cmp.Or(typeName, "VARCHAR")))
+func (in *Inference) constant(ctx context.Context, sql syntax.UserSQL, typeName string) {
+	in.Query(ctx, syntax.Sprintf("SELECT CAST((%s) AS %s)", sql, cmp.Or(typeName, "VARCHAR")))
 }
 
 // target is the table of a write.
 type target struct {
 	*Inference
 	fields     []iceberg.NestedField
-	with, from string
+	with, from syntax.UserSQL
 }
 
 func (in *Inference) target(ctx context.Context, named syntax.Target) *target {
-	t := &target{Inference: in, with: named.With.String() + " "}
-	t.from = named.Table.SQL() + " AS " + quote.Name(cmp.Or(named.Alias, named.Table[len(named.Table)-1]))
+	t := &target{Inference: in, with: named.With.SQL() + " "}
+	t.from = syntax.Sprintf("%s AS %s", named.Table.SQL(), quote.Name(cmp.Or(named.Alias, named.Table[len(named.Table)-1])))
 	if source, err := in.planner.Lookup(ctx, named.Table); err == nil && source.Table != nil {
 		t.fields = source.Table.Schema.Fields()
 	}
@@ -72,19 +70,19 @@ func (t *target) typeOf(column syntax.Name) (sql types.SQL) {
 	return sql
 }
 
-func (t *target) condition(ctx context.Context, sql string) {
-	if strings.Contains(sql, "$") {
+func (t *target) condition(ctx context.Context, sql syntax.UserSQL) {
+	if mayHaveParameters(sql) {
 		t.Query(ctx, t.with+"SELECT 1 FROM "+t.from+" WHERE ("+sql+")")
 	}
 }
 
 // values fill columns, which are all in order if nil.
-func (t *target) values(ctx context.Context, columns []syntax.Name, values []string) {
+func (t *target) values(ctx context.Context, columns []syntax.Name, values []syntax.UserSQL) {
 	for i, value := range values {
 		column := t.typeOf(t.column(columns, i))
-		if name := bare.FindStringSubmatch(value); name != nil {
+		if name := bare.FindStringSubmatch(string(value)); name != nil {
 			t.note(name[1], column)
-		} else if strings.Contains(value, "$") {
+		} else if mayHaveParameters(value) {
 			t.Query(ctx, t.with+"SELECT ("+value+") FROM "+t.from)
 		}
 	}
@@ -101,8 +99,8 @@ func (t *target) column(columns []syntax.Name, i int) syntax.Name {
 }
 
 // source is a query whose columns go to the table's by name, or else as position says.
-func (t *target) source(ctx context.Context, sql string, position func(int) syntax.Name) {
-	outputs, _ := syntax.Outputs(ctx, t.planner.Conn, sql) // Then there are none.
+func (t *target) source(ctx context.Context, sql syntax.UserSQL, position func(int) syntax.Name) {
+	outputs, _ := syntax.Outputs(ctx, t.planner.Conn, string(sql)) // Then there are none.
 	for i, output := range outputs {
 		column := syntax.Name{output.Name}
 		if position != nil {

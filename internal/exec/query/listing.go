@@ -134,7 +134,7 @@ func DescribeTable(ctx context.Context, planner *plan.Planner, describe *syntax.
 
 // ColumnsOf returns the columns that a query on a name has now. Those of a view follow its tables.
 func ColumnsOf(ctx context.Context, planner *plan.Planner, name syntax.Name) ([]types.Column, error) {
-	q, err := planner.Bind(ctx, "FROM "+name.SQL(), bind.Options{})
+	q, err := planner.Bind(ctx, name.Rows(), bind.Options{})
 	if err != nil {
 		return nil, err
 	}

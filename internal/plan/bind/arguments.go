@@ -15,11 +15,11 @@ import (
 
 // Arguments evaluates those of a call, whose first few parameters are required. It returns the
 // values by name, as text. An instant is in microseconds.
-func (b *Binder) Arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Option) (map[string]string, error) {
+func (b *Binder) Arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Argument) (map[string]string, error) {
 	return b.top(Options{}).arguments(ctx, parameters, required, given)
 }
 
-func (b *binding) arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Option) (map[string]string, error) {
+func (b *binding) arguments(ctx context.Context, parameters []types.Column, required int, given []syntax.Argument) (map[string]string, error) {
 	names, args := types.Names(parameters), map[string]string{}
 	for i, argument := range given {
 		if argument.Name != "" {
@@ -31,7 +31,7 @@ func (b *binding) arguments(ctx context.Context, parameters []types.Column, requ
 		if _, repeated := args[names[i]]; repeated {
 			return nil, fault.Invalid.Errorf("%s is given twice", names[i])
 		}
-		expr := types.Cast("("+argument.Value+")", parameters[i].Type)
+		expr := syntax.Sprintf("CAST((%s) AS %s)", argument.Value, parameters[i].Type.Text)
 		if parameters[i].Type.Text == "TIMESTAMPTZ" {
 			expr = "epoch_us(" + expr + ")"
 		}
@@ -53,12 +53,12 @@ func (b *binding) arguments(ctx context.Context, parameters []types.Column, requ
 }
 
 // Values evaluates expressions that hold a user's text, and returns each as text.
-func (b *Binder) Values(ctx context.Context, expressions ...string) ([]sql.NullString, error) {
+func (b *Binder) Values(ctx context.Context, expressions ...syntax.UserSQL) ([]sql.NullString, error) {
 	return b.top(Options{}).values(ctx, expressions...)
 }
 
-func (b *binding) values(ctx context.Context, expressions ...string) ([]sql.NullString, error) {
-	q, err := b.bindPart(ctx, "SELECT "+strings.Join(expressions, ", "))
+func (b *binding) values(ctx context.Context, expressions ...syntax.UserSQL) ([]sql.NullString, error) {
+	q, err := b.bindPart(ctx, "SELECT "+syntax.Join(expressions, ", "))
 	if err == nil && len(q.Tree.Tables)+len(q.Tree.Calls) > 0 {
 		err = mayRead(ctx)
 	}

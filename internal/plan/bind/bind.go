@@ -82,7 +82,7 @@ type binding struct {
 }
 
 // Bind gates a query and resolves its names.
-func (b *Binder) Bind(ctx context.Context, sql string, options Options) (*Query, error) {
+func (b *Binder) Bind(ctx context.Context, sql syntax.UserSQL, options Options) (*Query, error) {
 	return b.top(options).bind(ctx, sql)
 }
 
@@ -94,15 +94,15 @@ func (b *Binder) top(options Options) *binding {
 }
 
 // bindPart binds a query that binding itself has to run or describe. It leaves input() readable for the query proper.
-func (b *binding) bindPart(ctx context.Context, sql string) (*Query, error) {
+func (b *binding) bindPart(ctx context.Context, sql syntax.UserSQL) (*Query, error) {
 	b.Stream = false
 	return b.bind(ctx, sql)
 }
 
-func (b *binding) bind(ctx context.Context, sql string) (_ *Query, err error) {
+func (b *binding) bind(ctx context.Context, text syntax.UserSQL) (_ *Query, err error) {
 	defer func() { err = b.Conn.RestoreError(err) }()
 	defer b.Activity.Enter(activity.Planning)()
-	expanded, tree, err := b.expand(ctx, sql)
+	expanded, tree, err := b.expand(ctx, string(text))
 	if err == nil {
 		err = b.Gate.Check(ctx, b.Conn, b.User, tree)
 	}
@@ -117,7 +117,8 @@ func (b *binding) bind(ctx context.Context, sql string) (_ *Query, err error) {
 	}
 	b.seen.add(constructsOf(tree))
 	files := &external.Rewriter{Files: b.files, TakesMax: b.seen.TakesMax}
-	if sql, tree, err = files.LinkObjects(ctx, expanded, tree); err != nil {
+	sql, tree, err := files.LinkObjects(ctx, expanded, tree)
+	if err != nil {
 		return nil, err
 	}
 	q := &Query{Expanded: expanded, Tree: tree, Facts: factsOf(tree), binding: b}

@@ -66,8 +66,12 @@ func (b *binding) openDelta(ctx context.Context, call syntax.Call) (*delta.Snaps
 	return snapshot, nil
 }
 
-func (b *binding) deltaVersion(ctx context.Context, given []syntax.Option) (int64, error) {
-	if len(given) == 0 || b.describing && slices.ContainsFunc(given, func(o syntax.Option) bool { return syntax.HasParameters(b.Conn, o.Value) }) {
+func (b *binding) deltaVersion(ctx context.Context, options []syntax.Option) (int64, error) {
+	var given []syntax.Argument
+	for _, option := range options {
+		given = append(given, syntax.Argument{Name: option.Name, Value: syntax.UserSQL(option.Value)})
+	}
+	if len(given) == 0 || b.describing && slices.ContainsFunc(given, func(o syntax.Argument) bool { return syntax.HasParameters(b.Conn, o.Value) }) {
 		return delta.Latest, nil
 	}
 	arguments, err := b.arguments(ctx, deltaParameters, 1, given)

@@ -13,7 +13,7 @@ type Names func(name string) (*Named, error)
 // Named is rows that are no table's or view's, such as those of a flow's step.
 type Named struct {
 	// Query passes the gate and is bound with Names, as part of the query that reads it. It may be "".
-	Query string
+	Query syntax.UserSQL
 	Names Names
 	// Finish makes the rows' SQL from that of the bound Query.
 	Finish func(sql string) string

@@ -24,7 +24,7 @@ func (b *binding) listPivot(ctx context.Context, sql string) (string, error) {
 		return "", err
 	}
 	b.readRows = true
-	q, err := b.bindPart(ctx, pivot.Values)
+	q, err := b.bindPart(ctx, syntax.UserSQL(pivot.Values))
 	if err == nil {
 		err = b.planner.Open(ctx, q)
 	}

@@ -27,7 +27,7 @@ func (e *transformEnv) Relation(argument string) (*transform.Relation, error) {
 	case syntax.QueryArgument:
 		return e.describe(&transform.Relation{Name: "the query", SQL: argument}, syntax.Source{Query: argument[1 : len(argument)-1]})
 	case syntax.OtherArgument:
-		values, err := e.binding.values(e.ctx, "CAST(("+argument+") AS VARCHAR)")
+		values, err := e.binding.values(e.ctx, syntax.Sprintf("CAST((%s) AS VARCHAR)", argument))
 		if err != nil {
 			return nil, err
 		}
@@ -57,9 +57,9 @@ func (e *transformEnv) describe(r *transform.Relation, source syntax.Source) (*t
 }
 
 func (e *transformEnv) Constants(arguments []string) ([]json.RawMessage, error) {
-	items := make([]string, len(arguments))
+	items := make([]syntax.UserSQL, len(arguments))
 	for i, argument := range arguments {
-		items[i] = "coalesce(CAST(to_json((" + argument + ")) AS VARCHAR), 'null')"
+		items[i] = syntax.Sprintf("coalesce(CAST(to_json((%s)) AS VARCHAR), 'null')", argument)
 	}
 	texts, err := e.binding.values(e.ctx, items...)
 	if err != nil {
@@ -86,7 +86,7 @@ func (e *transformEnv) Columns(query string) ([]types.Column, error) {
 }
 
 func (e *transformEnv) bind(query string) (*Query, []types.Column, error) {
-	q, err := e.binding.bindPart(e.ctx, e.place.Query(query))
+	q, err := e.binding.bindPart(e.ctx, syntax.UserSQL(e.place.Query(query)))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -99,7 +99,7 @@ func (e *transformEnv) bind(query string) (*Query, []types.Column, error) {
 
 func (e *transformEnv) Count(query string) (int, error) {
 	e.binding.readRows = true
-	values, err := e.binding.values(e.ctx, "("+e.place.Query(query)+")")
+	values, err := e.binding.values(e.ctx, syntax.Sprintf("(%s)", e.place.Query(query)))
 	if err != nil {
 		return 0, err
 	}

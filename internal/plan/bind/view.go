@@ -15,6 +15,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // maxViewDepth and maxViewScans keep views built on views from growing without end.
@@ -24,11 +25,11 @@ const (
 )
 
 // BindView binds the query of a new view, which is to have a name and to look for tables in a schema.
-func (b *Binder) BindView(ctx context.Context, name catalog.Ident, schema, sql string) (*Query, error) {
+func (b *Binder) BindView(ctx context.Context, name catalog.Ident, schema string, sql syntax.UserSQL) (*Query, error) {
 	return b.top(Options{}).bindView(ctx, name, schema, sql, &viewBinding{sources: map[string]*iceberg.Schema{}})
 }
 
-func (b *binding) bindView(ctx context.Context, name catalog.Ident, schema, sql string, view *viewBinding) (*Query, error) {
+func (b *binding) bindView(ctx context.Context, name catalog.Ident, schema string, sql syntax.UserSQL, view *viewBinding) (*Query, error) {
 	switch {
 	case slices.Contains(b.views, name):
 		return nil, fault.Invalid.Errorf("view %s refers to itself", name)
@@ -82,7 +83,7 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 	if err != nil {
 		return fmt.Errorf("view %s: %w", view.Ident, err)
 	}
-	inner, err := q.binding.bindView(ctx, view.Ident, schema, sql, stored)
+	inner, err := q.binding.bindView(ctx, view.Ident, schema, syntax.UserSQL(sql), stored)
 	if err != nil {
 		return fmt.Errorf("view %s: %w", view.Ident, err)
 	}

@@ -76,7 +76,7 @@ func (q *Query) asViewSawIt(ctx context.Context, entry resolve.Entry, at *syntax
 	binding.holdsFields = binding.holdsFields || q.Tree.Positional && q.Tree.Unpacks
 	key := entry.Name.String()
 	if at != nil {
-		key += " AT " + at.Value
+		key += " AT " + string(at.Value)
 	}
 	then := binding.sources[key]
 	if then == nil {

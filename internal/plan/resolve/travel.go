@@ -103,7 +103,9 @@ func AtVersion(t *catalog.Table, version string) (*catalog.Table, error) {
 }
 
 // Micros returns the SQL that turns an expression for a time into the value that AtTime takes.
-func Micros(expr string) string { return "epoch_us(CAST((" + expr + ") AS TIMESTAMPTZ))" }
+func Micros[SQL ~string](expr SQL) SQL {
+	return "epoch_us(CAST((" + expr + ") AS TIMESTAMPTZ))"
+}
 
 func (r Resolver) atTimeText(ctx context.Context, t *catalog.Table, text string) (*catalog.Table, error) {
 	rows, err := r.Conn.Strings(ctx, "SELECT "+Micros(quote.Text(text)), nil)

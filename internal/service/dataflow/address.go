@@ -73,12 +73,12 @@ func (p *pass) checkAddresses(n *node) (*rows, error) {
 }
 
 // addressQuery adds the parts of the address to the input, as texts that are never NULL. The lines come last.
-func (p *pass) addressQuery(n *node) (query string, parts []string, err error) {
+func (p *pass) addressQuery(n *node) (query syntax.UserSQL, parts []string, err error) {
 	name, err := syntax.ParseName(p.conn, n.inputs[0])
 	if err != nil {
 		return "", nil, err
 	}
-	items := []string{"*"}
+	items := []syntax.UserSQL{"*"}
 	for _, part := range append(slices.Clone(addressParts[1:]), addressParts[0]) {
 		expressions, err := n.fields.texts(part)
 		switch {
@@ -91,18 +91,16 @@ func (p *pass) addressQuery(n *node) (query string, parts []string, err error) {
 		case expressions == nil:
 			expressions = []string{"NULL"}
 		}
-		for _, expression := range expressions {
-			if expression, err = p.flow.withValues(p.conn, expression); err == nil {
-				expression, err = syntax.ParseCondition(p.conn, expression)
-			}
+		for _, text := range expressions {
+			expression, err := p.expression(text)
 			if err != nil {
 				return "", nil, fmt.Errorf("%s: %w", part, err)
 			}
 			parts = append(parts, fmt.Sprint(types.Hidden, "part", len(parts)))
-			items = append(items, "coalesce(CAST(("+expression+") AS VARCHAR), '') AS "+quote.Name(parts[len(parts)-1]))
+			items = append(items, syntax.Sprintf("coalesce(CAST((%s) AS VARCHAR), '') AS %s", expression, quote.Name(parts[len(parts)-1])))
 		}
 	}
-	return "SELECT " + strings.Join(items, ", ") + " FROM " + name.SQL(), parts, nil
+	return "SELECT " + syntax.Join(items, ", ") + " " + name.Rows(), parts, nil
 }
 
 // answers returns the query for the parts of each distinct address, with what the service says of it.

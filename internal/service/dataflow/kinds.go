@@ -15,7 +15,7 @@ import (
 
 // rowsOf returns those of any step but a load.
 func (p *pass) rowsOf(n *node) (*rows, error) {
-	var sql string
+	var sql syntax.UserSQL
 	var err error
 	switch n.Kind {
 	case kindPostgres:
@@ -35,7 +35,7 @@ func (p *pass) rowsOf(n *node) (*rows, error) {
 	return p.describe(n, sql)
 }
 
-func (p *pass) query(n *node) (string, error) {
+func (p *pass) query(n *node) (syntax.UserSQL, error) {
 	sql, err := p.flow.withValues(p.conn, n.fields.get(kindQuery).Value)
 	if err != nil {
 		return "", err
@@ -52,7 +52,16 @@ func (p *pass) query(n *node) (string, error) {
 	return "", fault.Invalid.Errorf("query: it must be one query, whose parameters are written $name; to change a table, add a load")
 }
 
-func (p *pass) sentFile(n *node) (string, error) {
+// expression fills the flow's parameters into a field's SQL, and checks that it can stand in parentheses.
+func (p *pass) expression(text string) (syntax.UserSQL, error) {
+	text, err := p.flow.withValues(p.conn, text)
+	if err != nil {
+		return "", err
+	}
+	return syntax.ParseCondition(p.conn, text)
+}
+
+func (p *pass) sentFile(n *node) (syntax.UserSQL, error) {
 	if p.inputs[n.Name] == "" {
 		return "", fault.Invalid.Errorf("file: it is read by the client, so use flightlake run, or name a table that has its rows in inputs; " +
 			"for a file on the server, write a query with read_csv")
@@ -61,11 +70,11 @@ func (p *pass) sentFile(n *node) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return "FROM " + name.SQL(), nil
+	return name.Rows(), nil
 }
 
 // call spells a transform as SQL.
-func (p *pass) call(n *node) (string, error) {
+func (p *pass) call(n *node) (syntax.UserSQL, error) {
 	var arguments []string
 	for _, input := range n.inputs {
 		arguments = append(arguments, quote.Text(input))
@@ -85,7 +94,7 @@ func (p *pass) call(n *node) (string, error) {
 		}
 		arguments = append(arguments, quote.Name(name)+" => "+value)
 	}
-	return "FROM " + n.Kind + "(" + strings.Join(arguments, ", ") + ")", nil
+	return syntax.Sprintf("FROM %s(%s)", n.Kind, strings.Join(arguments, ", ")), nil
 }
 
 // readPostgres keeps the rows in a table, since a stream can be read only once and in one place.

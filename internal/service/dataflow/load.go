@@ -29,7 +29,7 @@ func (p *pass) runLoad(n *node) error {
 	if err != nil {
 		return err
 	}
-	source, err := p.describe(n, "FROM "+name.SQL())
+	source, err := p.describe(n, name.Rows())
 	if err != nil {
 		return err
 	}
@@ -40,11 +40,10 @@ func (p *pass) runLoad(n *node) error {
 	case l.whole && !isChanges && l.options.EffectiveColumn == "" && (l.mode == "scd2" || l.mode == "history"):
 		l.options.Apply = scd.Snapshot
 	}
-	if l.where, err = p.flow.withValues(p.conn, l.where); err == nil && l.where != "" {
-		l.where, err = syntax.ParseCondition(p.conn, l.where)
-	}
-	if err != nil {
-		return err
+	if l.where != "" {
+		if l.condition, err = p.expression(l.where); err != nil {
+			return err
+		}
 	}
 	n.tally = p.conn.NewTally()
 	source.countIn(n.tally)
@@ -98,9 +97,9 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 	options := &ingest.Options
 	options.OnEmptySource, options.Create, options.Where = "", false, ""
 	if l.mode == "overwrite" {
-		ingest.ReplaceWhere = cmp.Or(l.where, "true")
+		ingest.ReplaceWhere = cmp.Or(l.condition, "true")
 	} else if options.Apply != "" {
-		options.Where = l.where
+		options.Where = string(l.condition) // What scd makes of it passes the gate.
 		if options.Keys == nil && table != nil {
 			if err := resolve.DefaultKeys(table, options); err != nil {
 				return result, err
@@ -125,7 +124,7 @@ func (p *pass) write(l *load, source *rows, step *node) (result change.Result, e
 	}
 	step.writes = append(step.writes, table.Ident)
 	if step.load != nil {
-		step.out = &rows{Named: bind.Named{Query: "FROM " + name.SQL(), Finish: asItIs, Keys: options.Keys, Stored: true}}
+		step.out = &rows{Named: bind.Named{Query: name.Rows(), Finish: asItIs, Keys: options.Keys, Stored: true}}
 		step.reads = []catalog.Ident{table.Ident}
 	}
 	return result, cmp.Or(w.Planner.Unstage(p.ctx), w.Txn.CheckCommittable(p.ctx))

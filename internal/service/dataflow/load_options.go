@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scd"
 )
 
@@ -16,9 +17,11 @@ type load struct {
 	mode         string
 	create       bool
 	// whole says that the source is all there is, unless its rows are marked as changes.
-	whole   bool
-	where   string
-	options scd.Options
+	whole bool
+	where string
+	// condition is where, once the run has filled in its parameters.
+	condition syntax.UserSQL
+	options   scd.Options
 }
 
 var mergeTypes = map[string]scd.Type{"upsert": scd.SCD1, "cdc": scd.SCD1, "scd2": scd.SCD2, "history": scd.History}

@@ -17,6 +17,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/exec/dml"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/sql/transform"
 )
 
@@ -117,13 +118,13 @@ func (p *pass) namesFor(reader *node) bind.Names {
 }
 
 // describe binds a step's query, and so visits the steps that it reads.
-func (p *pass) describe(n *node, sql string) (*rows, error) {
+func (p *pass) describe(n *node, sql syntax.UserSQL) (*rows, error) {
 	names := p.namesFor(n)
 	q, err := p.writer().Planner.Bind(p.ctx, sql, bind.Options{Names: names})
 	if err != nil {
 		return nil, p.suggestStep(err)
 	}
-	r := &rows{Named: bind.Named{Query: q.Expanded, Names: names, Finish: asItIs}}
+	r := &rows{Named: bind.Named{Query: syntax.UserSQL(q.Expanded), Names: names, Finish: asItIs}}
 	if r.columns, err = p.conn.Columns(p.ctx, q.SQL, nil); err != nil {
 		return nil, q.RestoreError(err)
 	}
@@ -143,7 +144,7 @@ func (p *pass) describe(n *node, sql string) (*rows, error) {
 	for _, scan := range q.Scans {
 		n.reads = append(n.reads, scan.Source.Name())
 	}
-	n.peeks, n.rereads = q.DependsOnRows, q.DependsOnRows || rereading.MatchString(sql)
+	n.peeks, n.rereads = q.DependsOnRows, q.DependsOnRows || rereading.MatchString(string(sql))
 	if r.Keys = n.keys; r.Keys == nil || n.load != nil {
 		if r.Keys, err = q.Keys(p.ctx); !r.has(r.Keys...) {
 			r.Keys = nil

@@ -8,6 +8,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/sql/transform"
 )
 
@@ -48,9 +49,9 @@ func (r *rows) countIn(tally *duckdb.Tally) {
 const sourceName = types.Hidden + "source"
 
 // offer returns a query for the rows, less the marks of validate that are not kept, with the names that it reads.
-func (r *rows) offer(keeps func(mark string) bool) (string, bind.Names) {
+func (r *rows) offer(keeps func(mark string) bool) (syntax.UserSQL, bind.Names) {
 	columns := slices.DeleteFunc(types.Names(r.columns), func(name string) bool { return transform.IsMark(name) && !keeps(name) })
 	named := r.Named
 	named.Finish = func(sql string) string { return "SELECT " + quote.Names(columns) + " FROM (" + r.Finish(sql) + ")" }
-	return "FROM " + quote.Name(sourceName), func(name string) (*bind.Named, error) { return map[string]*bind.Named{sourceName: &named}[name], nil }
+	return syntax.Name{sourceName}.Rows(), func(name string) (*bind.Named, error) { return map[string]*bind.Named{sourceName: &named}[name], nil }
 }

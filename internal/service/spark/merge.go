@@ -67,7 +67,7 @@ type merge struct {
 
 // Apply carries out APPLY.
 func Apply(ctx context.Context, host Host, apply *syntax.Apply) (change.Result, error) {
-	return (&merge{Host: host, apply: apply, query: apply.Query, work: newWorkName()}).run(ctx)
+	return (&merge{Host: host, apply: apply, query: string(apply.Query), work: newWorkName()}).run(ctx)
 }
 
 // Ingest carries out an ingest that merges.

@@ -81,9 +81,9 @@ func (m *merge) stage(ctx context.Context, s source, target *catalog.Table, supp
 	}
 	ident := catalog.Ident{Schema: stagingSchema, Name: m.work}
 	create := &syntax.CreateTable{Table: syntax.Name{ident.Schema, ident.Name}, Properties: map[string]string{"flightlake.upkeep": "off"}}
-	create.Query = rows
+	create.Query = syntax.UserSQL(rows)
 	if s.here == "" {
-		create.Query = types.NoRows(columns)
+		create.Query = syntax.UserSQL(types.NoRows(columns))
 	}
 	if err := m.prepareStaging(ctx); err != nil {
 		return "", err

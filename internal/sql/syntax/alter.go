@@ -25,7 +25,7 @@ type AddColumn struct {
 	Column      types.Column
 	IfNotExists bool
 	// Default is SQL, or "".
-	Default string
+	Default UserSQL
 	Position
 }
 
@@ -48,7 +48,7 @@ type AlterColumn struct {
 	Type        *types.SQL
 	DropNotNull bool
 	// Default is SQL, which is NULL to drop the default.
-	Default string
+	Default UserSQL
 	Comment *string
 	Position
 }

@@ -8,18 +8,19 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
-// Procedure is CALL. An argument given by position has no name.
+// Procedure is CALL.
 type Procedure struct {
 	Name      string
-	Arguments []Option
+	Arguments []Argument
 }
 
 // KillQuery is CALL kill_query(id).
-type KillQuery struct{ ID string }
+type KillQuery struct{ ID UserSQL }
 
 // Export is COPY … TO.
 type Export struct {
-	Query, Path string
+	Query UserSQL
+	Path  string
 	// Options have only constants and names in their values.
 	Options []Option
 	// Delta is set for FORMAT delta.
@@ -44,12 +45,12 @@ func (p *parser) procedure() *Procedure {
 		return call
 	}
 	p.parenthesized().each(func(item *parser) {
-		var argument Option
+		var argument Argument
 		if len(item.tokens) > 1 && isWord(item.tokens[0]) && is(item.tokens[1], "=>", ":=", "=") {
 			argument.Name = strings.ToLower(item.identifier())
 			item.take(min(1, len(item.tokens)))
 		}
-		argument.Value = item.text("an argument")
+		argument.Value = item.userSQL("an argument")
 		call.Arguments = append(call.Arguments, argument)
 	})
 	return call
@@ -60,9 +61,9 @@ func (p *parser) export() *Export {
 	if p.at("(") {
 		export.Query = p.parenthesized().query()
 	} else {
-		export.Query = "FROM " + p.before("(", "TO", "FROM").text("a table")
+		export.Query = "FROM " + p.before("(", "TO", "FROM").userSQL("a table")
 		if p.at("(") {
-			export.Query += " SELECT " + p.parenthesized().text("columns")
+			export.Query += " SELECT " + p.parenthesized().userSQL("columns")
 		}
 	}
 	p.expect("TO")
@@ -112,7 +113,7 @@ func ParseName(conn *duckdb.Conn, text string) (Name, error) {
 }
 
 // ParseCondition checks that a condition given as a string can stand in parentheses within other SQL.
-func ParseCondition(conn *duckdb.Conn, text string) (string, error) {
+func ParseCondition(conn *duckdb.Conn, text string) (UserSQL, error) {
 	p, err := newFragmentParser(conn, text)
 	if err != nil {
 		return "", err

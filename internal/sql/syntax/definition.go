@@ -110,7 +110,7 @@ func (p *parser) properties() map[string]string {
 }
 
 // defaultValue reads a column's DEFAULT, if it has one, and the NOT NULL that may follow.
-func (p *parser) defaultValue(column *types.Column) (sql string) {
+func (p *parser) defaultValue(column *types.Column) (sql UserSQL) {
 	if p.accept("DEFAULT") {
 		sql = p.before("NOT", "PRIMARY").constant()
 		column.NotNull = p.accept("NOT NULL") || column.NotNull
@@ -119,14 +119,14 @@ func (p *parser) defaultValue(column *types.Column) (sql string) {
 }
 
 // constant takes the SQL of a value, and refuses one that could differ from row to row.
-func (p *parser) constant() string {
+func (p *parser) constant() UserSQL {
 	for i, token := range p.tokens {
 		isCall := isWord(token) && i+1 < len(p.tokens) && is(p.tokens[i+1], "(") && !is(token, "CAST", "DECIMAL", "NUMERIC")
 		if isCall || is(token, "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "SELECT", "FROM") {
 			p.unsupported("a default must be a constant, since Iceberg stores only its value; %s is not", token.Text)
 		}
 	}
-	return p.text("a constant")
+	return p.userSQL("a constant")
 }
 
 func (p *parser) tableElement(create *CreateTable) {

@@ -169,3 +169,12 @@ func (p *parser) comparison() (operator string, operands []Expression) {
 	}
 	return operator, operands
 }
+
+// EqualsText returns the parts of a condition of the form column = 'text'.
+func EqualsText(conn *duckdb.Conn, condition UserSQL) (column, text string, found bool) {
+	p, err := newParser(conn, string(condition))
+	if err != nil || len(p.tokens) != 3 || !isWord(p.tokens[0]) || !is(p.tokens[1], "=") || p.tokens[2].Text[0] != '\'' {
+		return "", "", false
+	}
+	return unquote(p.tokens[0]), unquote(p.tokens[2]), true
+}

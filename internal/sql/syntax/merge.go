@@ -24,11 +24,11 @@ func (p *parser) target(with With, verb Verb) *Merge {
 }
 
 // expression is text for SQL that will stand beside hidden columns, which COLUMNS would pick up too.
-func (p *parser) expression(what string) string {
+func (p *parser) expression(what string) UserSQL {
 	if p.callOf("COLUMNS") != "" {
 		p.unsupported("COLUMNS can be used in a write only within a subquery")
 	}
-	return p.text(what)
+	return p.userSQL(what)
 }
 
 func (p *parser) update(with With) *Merge {
@@ -59,8 +59,8 @@ func (p *parser) sourceAndFilter(merge *Merge, word string) *Merge {
 
 // fromClause takes the tables before one of the words. A clause of a query after them would change
 // the meaning of the query that they are put into.
-func (p *parser) fromClause(words ...string) string {
-	return p.before(append(words, "WHERE", "GROUP", "HAVING", "QUALIFY", "WINDOW", "ORDER", "LIMIT", "OFFSET", "UNION", "EXCEPT", "INTERSECT", "SELECT")...).text("a table")
+func (p *parser) fromClause(words ...string) UserSQL {
+	return p.before(append(words, "WHERE", "GROUP", "HAVING", "QUALIFY", "WINDOW", "ORDER", "LIMIT", "OFFSET", "UNION", "EXCEPT", "INTERSECT", "SELECT")...).userSQL("a table")
 }
 
 func (p *parser) assignments(clause *Clause) {
@@ -86,7 +86,7 @@ func (p *parser) valueList(clause *Clause) {
 }
 
 // value returns "" for DEFAULT.
-func (p *parser) value() string {
+func (p *parser) value() UserSQL {
 	if len(p.tokens) == 1 && p.accept("DEFAULT") {
 		return ""
 	}
@@ -108,9 +108,10 @@ func (p *parser) conjunct() Conjunct {
 	parsed.Left = trial.name()
 	if trial.expect("=", "==", "IS NOT DISTINCT FROM", "IN") == "IN" {
 		inside := trial.parenthesized()
-		if parsed.Subquery = inside.query(); strings.HasPrefix(parsed.Subquery, "(") {
+		if inside.at("(") {
 			return conjunct
 		}
+		parsed.Subquery = inside.query()
 	} else {
 		parsed.Right = trial.name()
 	}

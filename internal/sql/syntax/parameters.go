@@ -47,8 +47,8 @@ func (p *parser) operand(i, step int) string {
 }
 
 // HasParameters reports whether a part of a parsed statement has any.
-func HasParameters(conn *duckdb.Conn, sql string) (has bool) {
-	_, _ = ReplaceParameters(conn, sql, func(ParameterUse) string { // The statement's tokens have been read before.
+func HasParameters(conn *duckdb.Conn, sql UserSQL) (has bool) {
+	_, _ = ReplaceParameters(conn, string(sql), func(ParameterUse) string { // The statement's tokens have been read before.
 		has = true
 		return ""
 	})

@@ -179,7 +179,7 @@ func (p *parser) statement() Node {
 		return &Query{SQL: p.query(), Explain: "EXPLAIN"}
 	case p.accept("DESCRIBE", "DESC"):
 		if len(p.tokens) > 1 && !is(p.tokens[1], ".") && p.atQuery() || len(p.tokens) > 0 && p.tokens[0].Kind == duckdb.String {
-			return &Query{SQL: "DESCRIBE " + p.text("a query")}
+			return &Query{SQL: "DESCRIBE " + p.userSQL("a query")}
 		}
 		return &DescribeTable{p.name()}
 	case p.atQuery():
@@ -217,9 +217,9 @@ func (p *parser) callOf(functions ...string) string {
 	return ""
 }
 
-func (p *parser) query() string {
+func (p *parser) query() UserSQL {
 	if !p.atQuery() {
 		p.expected("a query")
 	}
-	return p.text("a query")
+	return p.userSQL("a query")
 }

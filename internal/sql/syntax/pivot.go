@@ -76,7 +76,7 @@ func (p *parser) openPivot() *OpenPivot {
 		values := fmt.Sprintf("SELECT (%s) FROM %s", column, from)
 		listed := item.accept("IN")
 		if listed && item.atSubquery() {
-			values, listed = item.parenthesized().query(), false
+			values, listed = string(item.parenthesized().query()), false
 		}
 		item.take(len(item.tokens))
 		if listed || first != nil || p.err != nil {

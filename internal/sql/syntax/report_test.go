@@ -71,7 +71,9 @@ func show(value any) string {
 	case syntax.Name:
 		return strings.Join(value, "/") // A dot may be part of a name.
 	case syntax.With:
-		return value.String()
+		return string(value.SQL())
+	case syntax.Argument:
+		return show(syntax.Option{Name: value.Name, Value: string(value.Value)})
 	case syntax.Option:
 		return strings.TrimPrefix(value.Name+"="+value.Value, "=")
 	case types.Column:

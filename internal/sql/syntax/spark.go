@@ -127,7 +127,7 @@ func (p *parser) sparkStatement() (statement Statement, err error) {
 	if p.accept("APPLY") {
 		apply := p.apply(With{})
 		p.expectEnd()
-		if statement.Inputs > 0 && !strings.EqualFold(apply.Query, "FROM input()") {
+		if statement.Inputs > 0 && !apply.ReadsInput() {
 			p.unsupported("on Spark, a stream can only be applied as it is: write USING input()")
 		}
 		statement.Node = apply

@@ -2,7 +2,7 @@
 //
 // Its grammar covers only the outer shell of the statements that DuckDB cannot run for us. Every
 // expression and query inside is kept as text, cut at DuckDB's own tokens, with its brackets
-// balanced. That text is untrusted until the query that holds it has passed the gate.
+// balanced. That text is a UserSQL until the query that holds it has passed the gate.
 package syntax
 
 import (
@@ -44,18 +44,21 @@ func (n Name) SQL() string {
 	return strings.Join(parts, ".")
 }
 
+// Rows returns the query for all rows of what has the name.
+func (n Name) Rows() UserSQL { return UserSQL("FROM " + n.SQL()) }
+
 // Query is any statement that DuckDB can run as it is, once its names are bound.
 type Query struct {
-	SQL string
+	SQL UserSQL
 	// Explain is "", or the words before the query, such as "EXPLAIN ANALYZE".
 	Explain string
 }
 
 // ExplainScan shows which files a query would read.
-type ExplainScan struct{ SQL string }
+type ExplainScan struct{ SQL UserSQL }
 
 // ExplainSQL shows a query with its transforms written out.
-type ExplainSQL struct{ SQL string }
+type ExplainSQL struct{ SQL UserSQL }
 
 // ShowSchemas lists the schemas.
 type ShowSchemas struct{}
@@ -118,19 +121,19 @@ type CreateTable struct {
 	Replace, Temporary, IfNotExists bool
 	Columns                         []types.Column
 	// Defaults has the SQL of each column's default, or "".
-	Defaults      []string
+	Defaults      []UserSQL
 	PrimaryKey    []Name
 	PartitionedBy []Term
 	SortedBy      []SortTerm
 	Properties    map[string]string
-	Query         string
+	Query         UserSQL
 }
 
 // CreateView is CREATE VIEW. Its Head has the name and the words before it.
 type CreateView struct {
 	Head    *CreateTable
 	Columns []string
-	Query   string
+	Query   UserSQL
 }
 
 // Term is a column, or a transform of one.
@@ -167,19 +170,19 @@ type Insert struct {
 	ByName  bool
 	// At most one of these says which rows the new ones replace.
 	Overwrite    bool
-	ReplaceWhere string
+	ReplaceWhere UserSQL
 	ReplaceUsing []string
 	// Query is the source. If that is a bare VALUES list, Values has its rows instead, with "" for
 	// DEFAULT; and DEFAULT VALUES is one row without items.
-	Query  string
-	Values [][]string
+	Query  UserSQL
+	Values [][]UserSQL
 	// Parameters is set if Values is one row in which each item is either a bare parameter, or has
 	// no parameter and no subquery. It has the parameter's name for each item, or "".
 	Parameters []string
 	// Copy is the source instead, for COPY … FROM.
 	Copy *CopyFrom
 	// From is a FROM clause for one row of Values. The parser leaves it empty.
-	From string
+	From UserSQL
 }
 
 // Merge is MERGE. It is also UPDATE, DELETE and TRUNCATE, which have just one clause, for matched rows.
@@ -187,7 +190,7 @@ type Merge struct {
 	Target
 	Verb Verb
 	// Source is the text of a FROM clause, or "".
-	Source string
+	Source UserSQL
 	// On are the conditions, all of which hold for a match. Using names equal columns instead.
 	On      []Conjunct
 	Using   []string
@@ -211,9 +214,9 @@ const (
 
 // Conjunct is a condition. If it has the form "a = b" or "a IN (query)", its parts are given too.
 type Conjunct struct {
-	SQL         string
+	SQL         UserSQL
 	Left, Right Name
-	Subquery    string
+	Subquery    UserSQL
 }
 
 // Match is a class of rows in a MERGE.
@@ -229,15 +232,15 @@ const (
 // Clause is one WHEN of a MERGE.
 type Clause struct {
 	Match     Match
-	Condition string
+	Condition UserSQL
 	Verb      Verb
 	// Columns get Values, in which "" is DEFAULT. An INSERT without Columns fills them in order.
 	Columns []Name
-	Values  []string
+	Values  []UserSQL
 	// Star takes the values from the source's columns instead: by position, or ByName.
 	Star, ByName bool
 	// Message is the SQL of an ERROR's text, or "".
-	Message string
+	Message UserSQL
 }
 
 // Apply is APPLY.
@@ -245,10 +248,16 @@ type Apply struct {
 	Target
 	// Mode is changes or snapshot, and As is scd1, scd2 or history.
 	Mode, As string
-	Where    string
-	Query    string
-	Options  []Option
+	Where    UserSQL
+	Query    UserSQL
+	Options  []Argument
 }
 
-// Option is a name with the SQL of a constant.
+// Argument is one of CALL, or an option of APPLY. One given by position has no name.
+type Argument struct {
+	Name  string
+	Value UserSQL
+}
+
+// Option is an option of COPY, which holds only constants and names, or an argument of a call in a query's Tree.
 type Option struct{ Name, Value string }

@@ -69,7 +69,7 @@ type TableRef struct {
 type At struct {
 	Start, End int
 	IsVersion  bool
-	Value      string
+	Value      UserSQL
 }
 
 // Call is a table function in a query. End is zero if the call could not be found in the text.

@@ -154,7 +154,7 @@ func (w *walker) atClause(table *parser) *At {
 	inside := rest.parenthesized()
 	at := &At{Start: tokens[0].Start, End: tokens[len(tokens)-len(rest.tokens)-1].End(), IsVersion: inside.expect("VERSION", "TIMESTAMP") == "VERSION"}
 	inside.expect("=>", ":=")
-	at.Value = inside.text("a value")
+	at.Value = inside.userSQL("a value")
 	return at
 }
 
@@ -214,7 +214,10 @@ func (w *walker) call(n node) {
 		}
 		tokens := at.tokens
 		if found := at.procedure(); at.err == nil && strings.HasSuffix("."+found.Name, "."+call.Name) { // It may be qualified.
-			call.Start, call.End, call.Arguments = tokens[0].Start, tokens[len(tokens)-len(at.tokens)-1].End(), found.Arguments
+			call.Start, call.End = tokens[0].Start, tokens[len(tokens)-len(at.tokens)-1].End()
+			for _, argument := range found.Arguments {
+				call.Arguments = append(call.Arguments, Option{argument.Name, string(argument.Value)})
+			}
 		}
 	}
 	w.tree.Calls = append(w.tree.Calls, call)

@@ -16,17 +16,19 @@ type With struct {
 
 // CTE is one query of a WITH clause. Its SQL starts with its name.
 type CTE struct {
-	Name, SQL string
+	Name string
+	SQL  UserSQL
 	// Shared says that the statement may read it, and that it is not marked NOT MATERIALIZED.
 	Shared bool
 }
 
-func (w With) String() string {
-	texts := make([]string, len(w.CTEs))
+// SQL returns the clause, or "".
+func (w With) SQL() UserSQL {
+	texts := make([]UserSQL, len(w.CTEs))
 	for i, cte := range w.CTEs {
 		texts[i] = cte.SQL
 	}
-	return strings.TrimSpace(w.Head + " " + strings.Join(texts, ", "))
+	return UserSQL(strings.TrimSpace(w.Head + " " + string(Join(texts, ", "))))
 }
 
 // leadingWith takes a WITH clause if a write follows it. A query keeps its own.
@@ -46,7 +48,7 @@ func (p *parser) leadingWith() (with With) {
 	with.Head = clause.expect("WITH RECURSIVE", "WITH")
 	clause.each(func(item *parser) {
 		definition := *item
-		cte := CTE{Name: definition.identifier(), SQL: item.text("a query")}
+		cte := CTE{Name: definition.identifier(), SQL: item.userSQL("a query")}
 		end := definition.tokens
 		definition.before("AS")
 		cte.Shared = !definition.at("AS NOT MATERIALIZED") && len(end) > 0 && slices.ContainsFunc(all, func(t duckdb.Token) bool {

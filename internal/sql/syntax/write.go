@@ -33,11 +33,11 @@ func (p *parser) insert(with With) *Insert {
 	}
 	p.refuseReturning()
 	if source.accept("DEFAULT VALUES") {
-		insert.Values = [][]string{nil}
+		insert.Values = [][]UserSQL{nil}
 	} else if insert.Values, insert.Parameters = source.values(); insert.Values == nil {
 		insert.Query = source.query()
 	}
-	if strings.Contains(insert.ReplaceWhere, "$") {
+	if strings.Contains(string(insert.ReplaceWhere), "$") {
 		insert.Parameters = nil // Each row of parameters has a condition of its own.
 	}
 	source.expectEnd()
@@ -74,10 +74,10 @@ func (p *parser) refuseReturning() {
 }
 
 // values takes a bare VALUES list. It takes nothing, and returns nil, if there is more to the query.
-func (p *parser) values() (rows [][]string, parameters []string) {
+func (p *parser) values() (rows [][]UserSQL, parameters []string) {
 	rest, simple := *p, true
 	for more := rest.accept("VALUES"); more && rest.at("("); more = rest.accept(",") {
-		var row []string
+		var row []UserSQL
 		rest.parenthesized().each(func(item *parser) {
 			name := ""
 			if len(item.tokens) == 2 {
@@ -88,7 +88,7 @@ func (p *parser) values() (rows [][]string, parameters []string) {
 			if item.accept("DEFAULT") {
 				row = append(row, "")
 			} else {
-				row = append(row, item.text("a value"))
+				row = append(row, item.userSQL("a value"))
 			}
 		})
 		rows = append(rows, row)
@@ -116,15 +116,18 @@ func (p *parser) apply(with With) *Apply {
 	if p.at("(") {
 		apply.Query = p.parenthesized().query()
 	} else {
-		apply.Query = "FROM " + p.before("WITH", "RETURNING").text("a table, a query in parentheses, or input()")
+		apply.Query = "FROM " + p.before("WITH", "RETURNING").userSQL("a table, a query in parentheses, or input()")
 	}
 	if p.accept("WITH") {
 		p.parenthesized().each(func(item *parser) {
 			name := strings.ToLower(item.word())
 			item.expect("=", "=>", ":=")
-			apply.Options = append(apply.Options, Option{name, item.text("a constant")})
+			apply.Options = append(apply.Options, Argument{name, item.userSQL("a constant")})
 		})
 	}
 	p.refuseReturning()
 	return apply
 }
+
+// ReadsInput reports whether the source is the statement's stream, just as it is.
+func (a *Apply) ReadsInput() bool { return strings.EqualFold(string(a.Query), "FROM input()") }
