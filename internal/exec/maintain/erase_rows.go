@@ -3,7 +3,6 @@ package maintain
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -44,7 +43,14 @@ func (e *erasure) findRows(ctx context.Context, predicate string) error {
 	if err != nil {
 		return err
 	}
-	older, err := e.filesOf(ctx, scanplan.Filter{}, func(s *table.Snapshot) bool { return lacksNamed(t.SchemaAt(s), t.Schema.Fields(), string(condition)) })
+	q, err := e.Planner.Bind(ctx, "SELECT 1 "+matching, bind.Options{})
+	if err != nil {
+		return err
+	}
+	used := slices.DeleteFunc(slices.Clone(t.Schema.Fields()), func(field iceberg.NestedField) bool {
+		return !q.Tree.Mentions.Unnamed && !q.Tree.Mentions.Names[strings.ToLower(field.Name)]
+	})
+	older, err := e.filesOf(ctx, scanplan.Filter{}, func(s *table.Snapshot) bool { return lacksAny(t.SchemaAt(s), used) })
 	if err != nil {
 		return err
 	}
@@ -139,12 +145,10 @@ func (e *erasure) withSameKeys(ctx context.Context, matching syntax.UserSQL) (ma
 	return e.positions(ctx, syntax.Sprintf("%s WHERE {%s} IN (SELECT {%[2]s} %s)", all, strings.Join(parts, ", "), matching), target)
 }
 
-// lacksNamed reports whether a schema lacks one of the fields, at any depth, that a predicate may name.
-func lacksNamed(schema *iceberg.Schema, fields []iceberg.NestedField, predicate string) bool {
+// lacksAny reports whether a schema lacks one of the fields, or a field within one. A predicate can reach those without naming them.
+func lacksAny(schema *iceberg.Schema, fields []iceberg.NestedField) bool {
 	return slices.ContainsFunc(fields, func(field iceberg.NestedField) bool {
-		if _, has := schema.FindFieldByID(field.ID); has {
-			return lacksNamed(schema, types.Children(field.Type), predicate)
-		}
-		return regexp.MustCompile(`(?i)(^|\W)` + regexp.QuoteMeta(strings.ReplaceAll(field.Name, `"`, `""`)) + `($|\W)`).MatchString(predicate)
+		_, has := schema.FindFieldByID(field.ID)
+		return !has || lacksAny(schema, types.Children(field.Type))
 	})
 }

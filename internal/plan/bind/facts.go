@@ -30,7 +30,7 @@ type Constructs struct {
 }
 
 func constructsOf(tree *syntax.Tree) Constructs {
-	return Constructs{tree.Collated, tree.Tries, tree.MayListNull, slices.Contains(tree.Functions, "max")}
+	return Constructs{tree.Collated, tree.HasTryCast, tree.MayListNull, slices.Contains(tree.Functions, "max")}
 }
 
 func (c *Constructs) add(other Constructs) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -54,8 +53,6 @@ type node struct {
 	// rereads says that one mention of an input may read it several times.
 	rereads, counted bool
 }
-
-var rereading = regexp.MustCompile(`(?i)\bRECURSIVE\b|\bNOT\s+MATERIALIZED\b`)
 
 var errUnchecked = errors.New("the step's columns depend on rows")
 
@@ -144,13 +141,19 @@ func (p *pass) describe(n *node, sql syntax.UserSQL) (*rows, error) {
 	for _, scan := range q.Scans {
 		n.reads = append(n.reads, scan.Source.Name())
 	}
-	n.peeks, n.rereads = q.DependsOnRows, q.DependsOnRows || rereading.MatchString(string(sql))
+	// The step's own text counts here, and not the CTEs of its transforms. Only an open PIVOT, which peeks, has no tree.
+	written, err := p.writer().Planner.Trees.Parse(p.ctx, p.conn, string(sql))
+	if err != nil && !q.DependsOnRows {
+		return nil, err
+	}
+	n.peeks, n.rereads = q.DependsOnRows, q.DependsOnRows || written.Rereads
 	if r.Keys = n.keys; r.Keys == nil || n.load != nil {
 		if r.Keys, err = q.Keys(p.ctx); !r.has(r.Keys...) {
 			r.Keys = nil
 		}
+		return r, err
 	}
-	return r, err
+	return r, nil
 }
 
 func (p *pass) suggestStep(err error) error {

@@ -74,7 +74,7 @@ func run(t *testing.T, conn *duckdb.Conn, d *datadriven.TestData, out *report) e
 	case "facts":
 		out.flags(map[string]bool{
 			"filter": tree.Filtered, "limit": tree.Limited, "window": tree.Windowed, "star": tree.Starred,
-			"collation": tree.Collated, "try": tree.Tries, "depends on the session": tree.Personal,
+			"collation": tree.Collated, "try": tree.HasTryCast, "depends on the session": tree.Personal, "rereads": tree.Rereads,
 		})
 	case "count":
 		out.counting(conn, sql, tree.Counting)

@@ -31,10 +31,12 @@ type Tree struct {
 	Filtered bool
 	// Collated reports whether it names a collation.
 	Collated bool
-	// Tries reports whether it has TRY_CAST or TRY.
-	Tries bool
+	// HasTryCast reports whether it has TRY_CAST or TRY.
+	HasTryCast bool
 	// Limited reports whether it has a LIMIT anywhere.
 	Limited bool
+	// Rereads reports whether it has a CTE that is recursive or NOT MATERIALIZED, in which one mention of a table may read it many times.
+	Rereads bool
 	// Windowed reports whether it has a window function.
 	Windowed bool
 	// Personal reports whether it asks for the current user or schema.
@@ -132,11 +134,7 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	w := walker{tree: &Tree{}, text: parser{&source{conn: conn, sql: sql}, tokens}}
 	w.walk(root, nil, 0)
 	w.locateRest()
-	w.tree.Collated = w.text.has("COLLATE")
-	w.tree.Limited = w.text.has("LIMIT")
-	w.tree.Tries = w.text.has("TRY_CAST", "TRY")
 	w.tree.OnlyColumns = w.onlyColumns()
-	w.tree.Personal = w.text.has("current_user", "session_user", "current_schema")
 	statement, _ := root.(node)
 	w.sources(child(child(statement, "node"), "from_table"))
 	w.tree.Counting = w.counting(child(statement, "node"))

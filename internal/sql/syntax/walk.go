@@ -42,6 +42,7 @@ func (w *walker) walk(value any, ctes []string, from int) {
 	}
 	starsBefore := w.stars
 	defer func() { w.noteUsage(n, w.stars > starsBefore) }()
+	w.tree.Rereads = w.tree.Rereads || kind == "RECURSIVE_CTE_NODE" || n["materialized"] == "CTE_MATERIALIZE_NEVER"
 	switch {
 	case class != "":
 		w.expression(n, class)
@@ -50,6 +51,8 @@ func (w *walker) walk(value any, ctes []string, from int) {
 		w.selects++
 		from = w.selects
 		w.noteClauses(n)
+	case kind == "LIMIT_MODIFIER" && n["limit"] != nil:
+		w.tree.Limited = true
 	case kind == "JOIN":
 		w.tree.JoinsOnFileName = w.tree.JoinsOnFileName || slices.ContainsFunc(strs(n["using_columns"]), isFileName)
 	case kind == "BASE_TABLE":
@@ -83,6 +86,9 @@ func (w *walker) expression(n node, class string) {
 	}
 	w.tree.Windowed = w.tree.Windowed || class == "WINDOW"
 	w.tree.Starred = w.tree.Starred || class == "STAR"
+	w.tree.Collated = w.tree.Collated || class == "COLLATE"
+	w.tree.HasTryCast = w.tree.HasTryCast || n["try_cast"] == true || n["type"] == "OPERATOR_TRY"
+	w.tree.Personal = w.tree.Personal || slices.ContainsFunc(slices.Concat(strs(n["column_names"]), strs(child(n, "qualified_name")["path"])), isPersonal)
 	w.noteFileName(n)
 	if name := strs(n["column_names"]); class == "COLUMN_REF" && len(name) > 2 {
 		if at := w.at(n); at != nil && len(at.tokens) >= 2*len(name)-1 {
@@ -95,6 +101,11 @@ func (w *walker) expression(n node, class string) {
 			}
 		}
 	}
+}
+
+// isPersonal reports whether a name is that of a function which tells of the session. These may be written like a column.
+func isPersonal(name string) bool {
+	return slices.Contains([]string{"current_user", "session_user", "current_schema"}, foldASCII(name))
 }
 
 func (w *walker) table(n node, ctes []string, from int) {
