@@ -6,38 +6,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/sql/mergerule"
 )
 
-// A step is an event with what it did, the state before it and the state after it. The state after
-// has the table's column names, so that it can be the state before the key's next event.
-const (
-	// kind is I, U or D; P for a change in place; or NULL for none.
-	kind = `"$$kind"`
-	// number counts a key's events from 1, and last marks the final one.
-	number = `"$$number"`
-	last   = `"$$last"`
-	// born is true of a version that this merge made, and dirty of one that it made or changed.
-	born  = `"$$born"`
-	dirty = `"$$dirty"`
-	// isOld tells apart the two rows of the change set that one step can give.
-	isOld = `"$$old"`
-)
-
-var address = []string{types.FileColumn, types.PositionColumn, types.RowIDColumn}
-
 // before names a column, given quoted, of the state before a step; and incoming one of its event.
-func before(name string) string   { return `"$$before ` + name[1:] }
-func incoming(name string) string { return `"$$incoming ` + name[1:] }
+func before(name string) string   { return name[:1] + "$$before " + name[1:] }
+func incoming(name string) string { return name[:1] + "$$incoming " + name[1:] }
 
 func when(condition, then, otherwise string) string {
 	return fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", condition, then, otherwise)
 }
 
-func kindIn(kinds ...string) string {
-	return "coalesce(" + kind + " IN ('" + strings.Join(kinds, "', '") + "'), false)"
+func (g generator) kindIn(kinds ...string) string {
+	return "coalesce(" + g.kind + " IN ('" + strings.Join(kinds, "', '") + "'), false)"
 }
 
 // Changes returns the query for the change set. Beside the table's columns, a row has:
@@ -55,22 +37,23 @@ func (m *Merge) Changes(r Relations) string {
 	}
 	ordering := commas(list(m.withRole(key), func(c *column) string { return c.sql() + " NULLS LAST" }))
 	if c := m.only(start); c != nil {
-		ordering = c.sql() + ", " + ordering + ", " + isOld + " DESC"
+		ordering = c.sql() + ", " + ordering + ", " + m.isOld + " DESC"
 	}
-	next := fmt.Sprintf("(SELECT coalesce(max(%s), 0) FROM %s) + row_number() OVER (PARTITION BY %s ORDER BY %s)", c.sql(), r.Table, born, ordering)
+	next := fmt.Sprintf("(SELECT coalesce(max(%s), 0) FROM %s) + row_number() OVER (PARTITION BY %s ORDER BY %s)", c.sql(), r.Table, m.born, ordering)
 	items := list(m.columns, func(other *column) string {
 		if other != c {
 			return other.sql()
 		}
-		return types.Cast(when(born, next, c.sql()), types.Of(c.Type)) + " AS " + c.sql()
+		return m.dialect.Cast(when(m.born, next, c.sql()), types.Of(c.Type)) + " AS " + c.sql()
 	})
-	return fmt.Sprintf("SELECT %s FROM (%s)", commas(items, address, []string{types.AddColumn, types.CountColumn, born, isOld}), changes)
+	return fmt.Sprintf("SELECT %s FROM (%s)", commas(items, m.address, []string{m.add, m.count, m.born, m.isOld}), changes)
 }
 
-// steps returns the query for all steps.
+// steps returns the query for all steps. A step is an event with what it did, the state before it and the state after it.
+// The state after has the table's column names, so that it can be the state before the key's next event.
 func (g generator) steps() string {
 	keys := g.sameKeys(g.withRole(key))
-	stored := fmt.Sprintf("(SELECT *, false AS %s, false AS %s FROM (%s)) AS t ON %s", born, dirty, g.states(g.Target), keys)
+	stored := fmt.Sprintf("(SELECT *, false AS %s, false AS %s FROM (%s)) AS t ON %s", g.born, g.dirty, g.states(g.Target), keys)
 	if g.effective == "" {
 		join := " LEFT JOIN "
 		if g.options.Apply == Snapshot {
@@ -82,19 +65,20 @@ func (g generator) steps() string {
 		}
 		return g.step(g.Events+" AS s"+join+stored, instant, "1", "true")
 	}
-	step := func(from string) string { return g.step(from, "s."+at, "s."+number, "s."+last) }
-	return fmt.Sprintf(`WITH RECURSIVE "$$events" AS MATERIALIZED (SELECT *, row_number() OVER w AS %s, lead(true) OVER w IS NULL AS %s `+
-		`FROM %s WINDOW w AS (PARTITION BY %s ORDER BY %s)), "$$steps" AS (%s UNION ALL %s) FROM "$$steps"`,
-		number, last, g.Events, quote.Names(g.Keys()), at,
-		step(`(FROM "$$events" WHERE `+number+" = 1) AS s LEFT JOIN "+stored),
-		step(fmt.Sprintf(`"$$events" AS s JOIN "$$steps" AS t ON %s AND s.%s = t.%[2]s + 1`, keys, number)))
+	events, steps := g.dialect.Name("$$events"), g.dialect.Name("$$steps")
+	numbered := fmt.Sprintf("SELECT *, row_number() OVER w AS %s, lead(true) OVER w IS NULL AS %s FROM %s WINDOW w AS (PARTITION BY %s ORDER BY %s)",
+		g.number, g.last, g.Events, g.dialect.Names(g.Keys()), g.at)
+	step := func(from string) string { return g.step(from, "s."+g.at, "s."+g.number, "s."+g.last) }
+	return fmt.Sprintf("WITH RECURSIVE %s AS %s (%s), %s AS (%s UNION ALL %s) SELECT * FROM %[4]s", events, g.dialect.Materialized, numbered, steps,
+		step("(SELECT * FROM "+events+" WHERE "+g.number+" = 1) AS s LEFT JOIN "+stored),
+		step(fmt.Sprintf("%s AS s JOIN %s AS t ON %s AND s.%s = t.%[4]s + 1", events, steps, keys, g.number)))
 }
 
 // step pairs events s with states t.
 func (g generator) step(from, instant, nth, isLast string) string {
-	states := slices.Concat(list(g.columns, (*column).sql), address, []string{live, born, dirty})
-	pair := []string{g.classify() + " AS " + kind, instant + " AS " + at, nth + " AS " + number, isLast + " AS " + last}
-	carried := []string{kind, at, number, last}
+	states := slices.Concat(list(g.columns, (*column).sql), g.address, []string{g.live, g.born, g.dirty})
+	pair := []string{g.classify() + " AS " + g.kind, instant + " AS " + g.at, nth + " AS " + g.number, isLast + " AS " + g.last}
+	carried := []string{g.kind, g.at, g.number, g.last}
 	for _, name := range states {
 		pair, carried = append(pair, "t."+name+" AS "+before(name)), append(carried, before(name))
 	}
@@ -102,24 +86,24 @@ func (g generator) step(from, instant, nth, isLast string) string {
 		pair = append(pair, "s."+c.sql()+" AS "+incoming(c.sql()))
 	}
 	after := list(g.columns, func(c *column) string { return g.after(c) + " AS " + c.sql() })
-	for _, name := range address {
-		after = append(after, when(kindIn("I", "U", "D"), "NULL", before(name))+" AS "+name)
+	for _, name := range g.address {
+		after = append(after, when(g.kindIn("I", "U", "D"), "NULL", before(name))+" AS "+name)
 	}
 	after = append(after,
-		when(kind+" IS NULL", "coalesce("+before(live)+", false)", kind+" <> 'D'")+" AS "+live,
-		when(kindIn("I", "U"), "true", "coalesce("+before(born)+", false)")+" AS "+born,
-		when(kindIn("I", "U", "P"), "true", "coalesce("+before(dirty)+", false)")+" AS "+dirty)
+		when(g.kind+" IS NULL", "coalesce("+before(g.live)+", false)", g.kind+" <> 'D'")+" AS "+g.live,
+		when(g.kindIn("I", "U"), "true", "coalesce("+before(g.born)+", false)")+" AS "+g.born,
+		when(g.kindIn("I", "U", "P"), "true", "coalesce("+before(g.dirty)+", false)")+" AS "+g.dirty)
 	return fmt.Sprintf("SELECT %s FROM (SELECT %s FROM %s)", commas(carried, after), commas(pair), from)
 }
 
 func (g generator) classify() string {
 	sql := "CASE"
 	if c := g.storedSequence(); c != nil {
-		sql += fmt.Sprintf(" WHEN s.%s < t.%s THEN NULL", order, c.sql())
+		sql += fmt.Sprintf(" WHEN s.%s < t.%s THEN NULL", g.order, c.sql())
 	}
-	sql += " " + mergerule.Classify("s."+deletes, "t."+live, anyDiffers(g.withRole(tracked)))
+	sql += " " + mergerule.Classify("s."+g.deletes, "t."+g.live, g.anyDiffers(g.withRole(tracked)))
 	if g.options.UpdateUntracked {
-		sql += " WHEN " + anyDiffers(g.withRole(untracked)) + " THEN 'P'"
+		sql += " WHEN " + g.anyDiffers(g.withRole(untracked)) + " THEN 'P'"
 	}
 	return sql + " END"
 }
@@ -131,49 +115,50 @@ func (g generator) storedSequence() *column {
 	return nil
 }
 
-func anyDiffers(columns []*column) string {
-	return mergerule.Any(list(columns, func(c *column) string { return c.Differs("s."+c.sql(), "t."+c.sql(), types.Of(c.Type)) }))
+func (g generator) anyDiffers(columns []*column) string {
+	return mergerule.Any(list(columns, func(c *column) string { return c.Differs(g.dialect, "s."+c.sql(), "t."+c.sql(), types.Of(c.Type)) }))
 }
 
 // after returns a column's value once a step is taken.
 func (g generator) after(c *column) string {
 	old, given, t := before(c.sql()), incoming(c.sql()), types.Of(c.Type)
-	opens := kindIn("I", "U")
+	opens := g.kindIn("I", "U")
 	switch c.role {
 	case key:
 		return "coalesce(" + given + ", " + old + ")"
 	case tracked, untracked:
 		if c.role == untracked {
-			opens = kindIn("I", "U", "P")
+			opens = g.kindIn("I", "U", "P")
 		}
 		if c == g.storedSequence() { // The record of a deletion must hold off older rows too.
-			opens += " OR " + kindIn("D") + " AND " + given + " IS NOT NULL"
+			opens += " OR " + g.kindIn("D") + " AND " + given + " IS NOT NULL"
 		}
 		return when(opens, given, old)
 	case start:
-		return when(kindIn("I", "U", "D"), at, old)
+		return when(g.kindIn("I", "U", "D"), g.at, old)
 	case end:
 		if g.options.OpenEnd != "" {
 			return g.openEnd()
 		}
-		return types.Cast("NULL", t)
+		return g.dialect.Cast("NULL", t)
 	case current:
 		return g.flag(c, 0)
 	case changeType:
-		return kind
+		return g.kind
 	}
 	fresh, err := types.Default(c.WriteDefault, c.Type)
 	if err != nil {
-		fresh = "error(" + quote.Text(err.Error()) + ")"
+		return when(g.kindIn("I"), g.dialect.Fail(g.dialect.Text(err.Error())), old)
 	}
-	return when(kindIn("I"), fresh, old)
+	return when(g.kindIn("I"), g.dialect.Constant(fresh), old)
 }
 
 func (g generator) flag(c *column, which int) string {
-	if g.options.CurrentValues == nil {
-		return c.value([]string{"true", "false"}[which])
+	values := g.options.CurrentValues
+	if values == nil {
+		values = []string{"true", "false"}
 	}
-	return c.value(g.options.CurrentValues[which])
+	return g.dialect.Value(values[which], types.Of(c.Type))
 }
 
 // side describes one of the rows that a step gives.
@@ -185,30 +170,30 @@ type side struct {
 
 func (g generator) sides() (old, fresh side) {
 	nowhere := func(string) string { return "NULL" }
-	fresh = side{exists: kind + " IS NOT NULL", add: "true", count: kind, born: "true", address: nowhere, value: (*column).sql}
+	fresh = side{exists: g.kind + " IS NOT NULL", add: "true", count: g.kind, born: "true", address: nowhere, value: (*column).sql}
 	old = side{exists: "false", add: "true", count: "NULL", born: "true", address: nowhere, value: func(c *column) string { return before(c.sql()) }}
 	replace := func(values map[role]string) {
 		old.value = func(c *column) string { return cmp.Or(values[c.role], before(c.sql())) }
 	}
 	switch g.options.kind() {
 	case SCD1:
-		fresh.add, fresh.born, fresh.address = kind+" <> 'D'", kindIn("I"), before
+		fresh.add, fresh.born, fresh.address = g.kind+" <> 'D'", g.kindIn("I"), before
 	case SCD2:
 		// A version is written when it closes or, if it stays open, after the key's last event.
-		remains := "(" + last + " AND " + live + " AND " + dirty + ")"
-		fresh.exists, fresh.add, fresh.born = "("+kindIn("I", "P")+" OR "+remains+")", remains, "("+remains+" AND "+born+")"
-		fresh.count = "CASE " + kind + " WHEN 'I' THEN 'I' WHEN 'P' THEN 'U' END"
+		remains := "(" + g.last + " AND " + g.live + " AND " + g.dirty + ")"
+		fresh.exists, fresh.add, fresh.born = "("+g.kindIn("I", "P")+" OR "+remains+")", remains, "("+remains+" AND "+g.born+")"
+		fresh.count = "CASE " + g.kind + " WHEN 'I' THEN 'I' WHEN 'P' THEN 'U' END"
 		fresh.address = func(name string) string { return when(remains, name, "NULL") }
-		old.exists, old.count, old.born, old.address = kindIn("U", "D"), kind, before(born), before
-		closed := map[role]string{end: types.Cast(at, types.Of(g.only(end).Type))}
+		old.exists, old.count, old.born, old.address = g.kindIn("U", "D"), g.kind, before(g.born), before
+		closed := map[role]string{end: g.dialect.Cast(g.at, types.Of(g.only(end).Type))}
 		if c := g.only(current); c != nil {
 			closed[current] = g.flag(c, 1)
 		}
 		replace(closed)
 	case History:
 		if g.options.BeforeImage {
-			old.exists = kindIn("U")
-			replace(map[role]string{start: at, changeType: "'B'"})
+			old.exists = g.kindIn("U")
+			replace(map[role]string{start: g.at, changeType: "'B'"})
 		}
 	}
 	return old, fresh
@@ -217,16 +202,16 @@ func (g generator) sides() (old, fresh side) {
 // changeSet gives both sides of each step in one pass.
 func (g generator) changeSet() string {
 	old, fresh := g.sides()
-	sides, pick := "(VALUES (true), (false))", func(ofOld, ofFresh string) string { return when(isOld, ofOld, ofFresh) }
+	sides, pick := "(VALUES (true), (false))", func(ofOld, ofFresh string) string { return when(g.isOld, ofOld, ofFresh) }
 	if old.exists == "false" {
 		sides, pick = "(VALUES (false))", func(_, ofFresh string) string { return ofFresh }
 	}
 	items := list(g.columns, func(c *column) string { return pick(old.value(c), fresh.value(c)) + " AS " + c.sql() })
-	for _, name := range address {
+	for _, name := range g.address {
 		items = append(items, "CAST("+pick(old.address(name), fresh.address(name))+" AS BIGINT) AS "+name)
 	}
-	items = append(items, pick(old.add, fresh.add)+" AS "+types.AddColumn, pick(old.count, fresh.count)+" AS "+types.CountColumn,
-		pick(old.born, fresh.born)+" AS "+born, isOld)
-	return fmt.Sprintf("SELECT %s FROM (FROM (%s) WHERE %s OR %s), %s AS sides(%s) WHERE %s",
-		commas(items), g.steps(), old.exists, fresh.exists, sides, isOld, pick(old.exists, fresh.exists))
+	items = append(items, pick(old.add, fresh.add)+" AS "+g.add, pick(old.count, fresh.count)+" AS "+g.count,
+		pick(old.born, fresh.born)+" AS "+g.born, g.isOld)
+	return fmt.Sprintf("SELECT %s FROM (SELECT * FROM (%s) WHERE %s OR %s), %s AS sides(%s) WHERE %s",
+		commas(items), g.steps(), old.exists, fresh.exists, sides, g.isOld, pick(old.exists, fresh.exists))
 }

@@ -3,9 +3,7 @@ package scd
 import (
 	"fmt"
 
-	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/sql/mergerule"
 )
 
 // Checks returns queries to run before Changes. If one yields a row, its text says why the merge
@@ -21,9 +19,9 @@ func (m *Merge) Checks(r Relations) []string {
 	}
 	const repeated = "SELECT %s FROM %s GROUP BY %s HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
 	checks := append(m.checkValues(),
-		fmt.Sprintf(repeated, mergerule.Message("the source has the key ", m.keyText(), " ", "count(*)", " times"+hint), r.Events, m.identity()),
-		fmt.Sprintf(repeated, mergerule.Message("the key ", m.keyText(), " matches ", "count(*)", " live rows of the table"),
-			g.matching("("+g.states(r.Target)+")", m.withRole(key)), quote.Names(m.Keys())),
+		fmt.Sprintf(repeated, m.dialect.Message("the source has the key ", m.keyText(), " ", "count(*)", " times"+hint), r.Events, m.identity()),
+		fmt.Sprintf(repeated, m.dialect.Message("the key ", m.keyText(), " matches ", "count(*)", " live rows of the table"),
+			g.matching("("+g.states(r.Target)+")", m.withRole(key)), m.dialect.Names(m.Keys())),
 	)
 	if m.options.OpenEnd != "" {
 		checks = append(checks, g.checkBeforeOpenEnd())
@@ -39,20 +37,19 @@ func (m *Merge) Checks(r Relations) []string {
 
 // checkValues names the option whose text is no value of its type, which a failing cast would not.
 func (m *Merge) checkValues() (checks []string) {
-	check := func(option, text, typeName string) {
+	check := func(option, text string, t types.SQL) {
 		checks = append(checks, fmt.Sprintf("SELECT %s WHERE TRY_CAST(%s AS %s) IS NULL",
-			quote.Text(fmt.Sprintf("option %s: %q is no %s", option, text, typeName)), quote.Text(text), typeName))
+			m.dialect.Text(fmt.Sprintf("option %s: %q is no %s", option, text, t.Text)), m.dialect.Text(text), m.dialect.Type(t)))
 	}
 	if m.options.EffectiveAt != "" {
-		check("effective_at", m.options.EffectiveAt, "TIMESTAMPTZ")
+		check("effective_at", m.options.EffectiveAt, instantType)
 	}
 	for _, c := range m.columns {
-		typeName := types.Of(c.Type).Text
 		switch {
 		case c.NullReplacement != nil:
-			check("null_replacement", *c.NullReplacement, typeName)
+			check("null_replacement", *c.NullReplacement, types.Of(c.Type))
 		case c.role == end && m.options.OpenEnd != "":
-			check("open_end", m.options.OpenEnd, typeName)
+			check("open_end", m.options.OpenEnd, types.Of(c.Type))
 		}
 	}
 	return checks
@@ -61,10 +58,10 @@ func (m *Merge) checkValues() (checks []string) {
 func (g generator) checkBeforeOpenEnd() string {
 	instant, from := g.instant(), ""
 	if g.effective != "" {
-		instant, from = "max("+at+")", " FROM "+g.Events
+		instant, from = "max("+g.at+")", " FROM "+g.Events
 	}
 	return fmt.Sprintf("SELECT %s FROM (SELECT %s AS instant%s) WHERE instant >= %s",
-		mergerule.Message("the effective time ", "instant", " is not before open_end, ", g.openEnd(), ""), instant, from, g.openEnd())
+		g.dialect.Message("the effective time ", "instant", " is not before open_end, ", g.openEnd(), ""), instant, from, g.openEnd())
 }
 
 // lastInstant is the latest time that a stored row records.
@@ -76,21 +73,21 @@ func (g generator) lastInstant() string {
 }
 
 func (g generator) outOfOrder(instant string) string {
-	return mergerule.Message("the effective time ", instant, " is not later than ", g.lastInstant(), ", which the table has for the key ", g.keyText(), "")
+	return g.dialect.Message("the effective time ", instant, " is not later than ", g.lastInstant(), ", which the table has for the key ", g.keyText(), "")
 }
 
 func (g generator) checkOrder() string {
 	// Spelled so that the files' statistics alone can show that there is no such row.
 	late := g.only(start).sql() + " >= " + g.instant()
 	if c := g.only(end); c != nil {
-		late += fmt.Sprintf(" OR %s >= %s AND NOT %s", c.sql(), types.Cast(g.instant(), types.Of(c.Type)), g.isOpen())
+		late += fmt.Sprintf(" OR %s >= %s AND NOT %s", c.sql(), g.dialect.Cast(g.instant(), types.Of(c.Type)), g.isOpen())
 	}
 	return fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 LIMIT 1", g.outOfOrder(g.instant()), g.within(g.Table, late))
 }
 
 func (g generator) checkOrderByKey() string {
-	keys := quote.Names(g.Keys())
-	return fmt.Sprintf("SELECT %s FROM (SELECT t.*, s.%s FROM (FROM %s) AS t JOIN (SELECT %s, min(%[2]s) AS %[2]s FROM %[5]s GROUP BY %[4]s) AS s ON %[6]s) "+
+	keys := g.dialect.Names(g.Keys())
+	return fmt.Sprintf("SELECT %s FROM (SELECT t.*, s.%s FROM (SELECT * FROM %s) AS t JOIN (SELECT %s, min(%[2]s) AS %[2]s FROM %[5]s GROUP BY %[4]s) AS s ON %[6]s) "+
 		"WHERE %[7]s >= %[2]s ORDER BY 1 LIMIT 1",
-		g.outOfOrder(at), at, g.within(g.Target, "true"), keys, g.Events, g.sameKeys(g.withRole(key)), g.lastInstant())
+		g.outOfOrder(g.at), g.at, g.within(g.Target, "true"), keys, g.Events, g.sameKeys(g.withRole(key)), g.lastInstant())
 }

@@ -34,13 +34,13 @@ func (m *Merge) Matches(r Relations) string {
 	}
 	items := list(m.columns, func(c *column) string {
 		if slices.Contains(spared, c) {
-			return types.Cast("NULL", types.Of(c.Type)) + " AS " + c.sql()
+			return m.dialect.Cast("NULL", types.Of(c.Type)) + " AS " + c.sql()
 		}
 		return "t." + c.sql()
 	})
-	for _, name := range address {
+	for _, name := range m.address {
 		items = append(items, "t."+name)
 	}
-	return fmt.Sprintf(`SELECT %s, s.%s OR %s AS "$$settled" FROM %s AS t JOIN %s AS s ON %s`,
-		commas(items), deletes, anyDiffers(telltales), r.Target, r.Events, g.sameKeys(m.withRole(key)))
+	return fmt.Sprintf("SELECT %s, s.%s OR %s AS %s FROM %s AS t JOIN %s AS s ON %s",
+		commas(items), m.deletes, g.anyDiffers(telltales), m.dialect.Name("$$settled"), r.Target, r.Events, g.sameKeys(m.withRole(key)))
 }

@@ -1,4 +1,4 @@
-// Package scd generates the SQL, in DuckDB's dialect, that merges a source into a table by key: as
+// Package scd generates the SQL that merges a source into a table by key: as
 // a slowly changing dimension of type 1 or 2, or as a log of changes. It runs nothing itself.
 //
 // Every merge pairs each source row, an event, with the state of its key, and classifies the pair:
@@ -10,6 +10,24 @@
 // A Snapshot has a delete for each absent key. The types differ only in the rows that they then
 // remove and add. Where events bring their own instants, a key may have several, and each is paired
 // with the state that the one before it left.
+//
+// # Why the change set is right
+//
+// The caller evaluates Decode once, runs Checks, and only then Changes, all on one version of the table.
+//
+//  1. Checks refuses a key that has two events at one instant, or that an event finds twice among the live rows.
+//     So an event meets one state at most, and the table above gives it one outcome, whatever the order of the rows.
+//  2. A key's events are numbered by their instants, and each is paired with the state that the one before it left.
+//     So a batch does what its events would do one at a time. Keys never affect each other, but for the numbers
+//     of a surrogate column, which are handed out last and in a fixed order.
+//  3. Where a table keeps history, Checks refuses an instant that is not later than all that its key has stored.
+//     A version is closed at the instant at which the next one opens, so a key's versions never overlap.
+//  4. A stored row is removed by its address, which the first step to replace or delete it uses up. So no row is
+//     removed twice, and none that the merge has not read.
+//  5. Relations.Target may lack only rows that match no event in the Bounding keys. Such a row is paired with no
+//     event, and in a Snapshot it lies outside the filter columns, so the merge would have left it alone.
+//
+// That no other writer has changed those rows in the meantime is for the commit to check.
 package scd
 
 import (
@@ -39,6 +57,7 @@ const (
 
 type column struct {
 	iceberg.NestedField
+	quoted string
 	role   role
 	source string // The source's name for it.
 	limits bool   // It is one of the filter columns.
@@ -47,6 +66,8 @@ type column struct {
 
 // Merge is options that have been checked against a table and a source.
 type Merge struct {
+	hidden
+	dialect Dialect
 	options Options
 	columns []*column
 	source  []string
@@ -56,15 +77,23 @@ type Merge struct {
 	err error
 }
 
-// New checks options against a table's schema and the names of a source's columns.
+// Dialect is how an engine spells SQL.
+type Dialect = mergerule.Dialect
+
+// New checks options against a table's schema and the names of a source's columns. The merge's SQL is DuckDB's.
 func New(options Options, schema *iceberg.Schema, source []string) (*Merge, error) {
+	return NewIn(mergerule.DuckDB, options, schema, source)
+}
+
+// NewIn is New for the SQL of another engine. Options.Where, and all SQL given to the merge, must be that engine's too.
+func NewIn(dialect Dialect, options Options, schema *iceberg.Schema, source []string) (*Merge, error) {
 	options.Apply = cmp.Or(options.Apply, Changes)
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	m := &Merge{options: options, source: source}
+	m := &Merge{hidden: hiddenIn(dialect), dialect: dialect, options: options, source: source}
 	for _, field := range schema.Fields() {
-		m.columns = append(m.columns, &column{NestedField: field})
+		m.columns = append(m.columns, &column{NestedField: field, quoted: dialect.Name(field.Name)})
 	}
 	m.assignManaged()
 	m.findSteering()

@@ -10,17 +10,7 @@ import (
 	"github.com/flightlake/flightlake/internal/sql/mergerule"
 )
 
-// The columns that an event has beside the supplied ones.
-const (
-	deletes = `"$$deletes"`
-	order   = `"$$order"`
-	at      = `"$$at"`
-)
-
-func (c *column) sql() string { return quote.Name(c.Name) }
-
-// value casts the text of an option to the column's type.
-func (c *column) value(text string) string { return types.Cast(quote.Text(text), types.Of(c.Type)) }
+func (c *column) sql() string { return c.quoted }
 
 func list(columns []*column, each func(*column) string) []string {
 	items := make([]string, len(columns))
@@ -32,35 +22,38 @@ func list(columns []*column, each func(*column) string) []string {
 
 func commas(lists ...[]string) string { return strings.Join(slices.Concat(lists...), ", ") }
 
-func (m *Merge) keyText() string { return mergerule.KeyText(m.Keys()) }
+func (m *Merge) keyText() string { return m.dialect.KeyText(m.Keys()) }
+
+// fail raises an error whose message is texts and SQL values in turn.
+func (m *Merge) fail(parts ...string) string { return m.dialect.Fail(m.dialect.Message(parts...)) }
 
 // Decode returns the query that turns a source into events: its operations decoded, the filter
 // applied, and only the highest sequence kept. The source's supplied columns must already have the
 // table's types. The filter knows the rows by alias.
 func (m *Merge) Decode(source, alias string) string {
 	supplied := m.withRole(key, tracked, untracked)
-	items := list(supplied, func(c *column) string { return quote.Name(c.source) + " AS " + c.sql() })
+	items := list(supplied, func(c *column) string { return m.dialect.Name(c.source) + " AS " + c.sql() })
 	for _, c := range m.withRole(kept) {
 		if i := quote.Match(c.Name, m.source); i >= 0 && m.options.Where != "" { // Only for the filter to see.
-			items = append(items, quote.Name(m.source[i])+" AS "+c.sql())
+			items = append(items, m.dialect.Name(m.source[i])+" AS "+c.sql())
 		}
 	}
-	items = append(items, m.decodeOperation()+" AS "+deletes)
+	items = append(items, m.decodeOperation()+" AS "+m.deletes)
 	required := func(option, name string) string {
-		return fmt.Sprintf("coalesce(%s, error(%s || %s))", quote.Name(name), quote.Text(option+" "+name+" is NULL for the key "), m.keyText())
+		return fmt.Sprintf("coalesce(%s, %s)", m.dialect.Name(name), m.dialect.Fail(m.dialect.Text(option+" "+name+" is NULL for the key ")+" || "+m.keyText()))
 	}
 	if m.sequence != "" {
-		items = append(items, required("sequence_column", m.sequence)+" AS "+order)
+		items = append(items, required("sequence_column", m.sequence)+" AS "+m.order)
 	}
 	if m.effective != "" {
 		instant := required("effective_column", m.effective)
-		items = append(items, fmt.Sprintf("coalesce(TRY_CAST(%s AS %s), error(%s)) AS %s", instant, types.Of(m.only(start).Type).Text,
-			mergerule.Message("effective_column "+m.effective+" is ", instant, ", which is no time, for the key ", m.keyText(), ""), at))
+		items = append(items, fmt.Sprintf("coalesce(TRY_CAST(%s AS %s), %s) AS %s", instant, m.dialect.Type(types.Of(m.only(start).Type)),
+			m.fail("effective_column "+m.effective+" is ", instant, ", which is no time, for the key ", m.keyText(), ""), m.at))
 	}
-	query := fmt.Sprintf("FROM (SELECT %s FROM (%s)) AS %s WHERE CASE WHEN %s IS NULL THEN false ELSE %s END",
-		commas(items), source, quote.Name(alias), deletes, m.withinFilter())
+	query := fmt.Sprintf("SELECT * FROM (SELECT %s FROM (%s)) AS %s WHERE CASE WHEN %s IS NULL THEN false ELSE %s END",
+		commas(items), source, m.dialect.Name(alias), m.deletes, m.withinFilter())
 	if m.sequence != "" {
-		query = mergerule.Latest(query, m.identity(), order+" DESC")
+		query = m.dialect.Latest(query, m.identity(), m.order+" DESC")
 	}
 	return query
 }
@@ -68,9 +61,9 @@ func (m *Merge) Decode(source, alias string) string {
 // identity lists the columns in which two events must differ.
 func (m *Merge) identity() string {
 	if m.effective != "" {
-		return quote.Names(m.Keys()) + ", " + at
+		return m.dialect.Names(m.Keys()) + ", " + m.at
 	}
-	return quote.Names(m.Keys())
+	return m.dialect.Names(m.Keys())
 }
 
 // decodeOperation is true for a delete, false for an upsert, and NULL for a row to skip.
@@ -78,12 +71,13 @@ func (m *Merge) decodeOperation() string {
 	if m.operation == "" {
 		return "false"
 	}
-	operation := "CAST(" + quote.Name(m.operation) + " AS VARCHAR)"
+	operation := m.dialect.AsText(m.dialect.Name(m.operation))
 	unknown := func(hint string) string {
-		return "error(" + mergerule.Message("operation_column "+m.operation+" is ", operation, " for the key ", m.keyText(), hint) + ")"
+		return m.fail("operation_column "+m.operation+" is ", operation, " for the key ", m.keyText(), hint)
 	}
 	if value := m.options.DeleteValue; value != nil {
-		return fmt.Sprintf("coalesce(coalesce(try(cast_to_type(%s, %s)) = %[2]s, %[3]s = %[1]s), %[4]s)", quote.Text(*value), quote.Name(m.operation), operation, unknown(""))
+		return fmt.Sprintf("coalesce(coalesce(%s = %s, %s = %s), %s)",
+			m.dialect.ValueLike(*value, m.operation), m.dialect.Name(m.operation), operation, m.dialect.Text(*value), unknown(""))
 	}
 	return mergerule.Deletes(operation, unknown("; it must be "+mergerule.Operations+", unless delete_value is set"))
 }
@@ -94,9 +88,9 @@ func (m *Merge) withinFilter() string {
 	}
 	outside := "false"
 	if m.options.OnOutsideFilter != "skip" {
-		outside = "error(" + mergerule.Message("the source row with the key ", m.keyText(),
-			" is outside the filter; to leave out such rows, set on_outside_filter = 'skip'") + ")"
+		outside = m.fail("the source row with the key ", m.keyText(),
+			" is outside the filter; to leave out such rows, set on_outside_filter = 'skip'")
 	}
 	// A delete often brings only its key. The filter on the target still holds it back.
-	return fmt.Sprintf("CASE WHEN coalesce((%s), %s) THEN true ELSE %s END", m.options.Where, deletes, outside)
+	return fmt.Sprintf("CASE WHEN coalesce((%s), %s) THEN true ELSE %s END", m.options.Where, m.deletes, outside)
 }

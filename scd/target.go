@@ -6,13 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/sql/mergerule"
 )
-
-// live is true for a state that has a current row.
-const live = `"$$live"`
 
 // Relations are what the generated queries read, each as it would stand after FROM.
 type Relations struct {
@@ -39,7 +35,7 @@ type generator struct {
 
 // LiveRows returns a query that counts the table's live rows within the filter.
 func (m *Merge) LiveRows(r Relations) string {
-	return fmt.Sprintf("SELECT count(*) FROM (%s) WHERE %s", generator{m, r}.states(r.Table), live)
+	return fmt.Sprintf("SELECT count(*) FROM (%s) WHERE %s", generator{m, r}.states(r.Table), m.live)
 }
 
 // sameKeys compares the keys of an event s and a state t.
@@ -63,7 +59,7 @@ func (g generator) within(table, condition string) string {
 		condition = "(" + g.options.Where + ") AND (" + condition + ")"
 	}
 	limits := slices.DeleteFunc(g.withRole(key), func(c *column) bool { return !c.limits })
-	return g.matching(fmt.Sprintf("(FROM %s AS %s WHERE %s)", table, quote.Name(g.Alias), condition), limits)
+	return g.matching(fmt.Sprintf("(SELECT * FROM %s AS %s WHERE %s)", table, g.dialect.Name(g.Alias), condition), limits)
 }
 
 // states returns each key's present row. It may be the record of a deletion, or a closed version.
@@ -71,24 +67,26 @@ func (g generator) states(table string) string {
 	switch g.options.kind() {
 	case SCD2:
 		if g.storedSequence() == nil {
-			return "SELECT *, true AS " + live + " FROM " + g.within(table, g.isOpen())
+			return "SELECT *, true AS " + g.live + " FROM " + g.within(table, g.isOpen())
 		}
 		// A deleted key's last version still holds off older rows.
-		return mergerule.Latest(fmt.Sprintf("SELECT *, %s AS %s FROM %s", g.isOpen(), live, g.within(table, "true")),
-			quote.Names(g.Keys()), fmt.Sprintf("CASE WHEN NOT %s THEN %s END DESC NULLS FIRST", live, g.only(start).sql()))
+		return g.dialect.Latest(fmt.Sprintf("SELECT *, %s AS %s FROM %s", g.isOpen(), g.live, g.within(table, "true")),
+			g.dialect.Names(g.Keys()), fmt.Sprintf("CASE WHEN NOT %s THEN %s END DESC NULLS FIRST", g.live, g.only(start).sql()))
 	case History: // The filter comes second, or it could pass off an older row as the latest.
-		return "FROM " + g.within("("+mergerule.LatestOfLog(table, g.Keys(), g.only(changeType).sql(), g.only(start).sql(), live)+")", "true")
+		return "SELECT * FROM " + g.within("("+g.dialect.LatestOfLog(table, g.Keys(), g.only(changeType).sql(), g.only(start).sql(), g.live)+")", "true")
 	}
-	return "SELECT *, true AS " + live + " FROM " + g.within(table, "true")
+	return "SELECT *, true AS " + g.live + " FROM " + g.within(table, "true")
 }
 
 func (g generator) isOpen() string {
-	return mergerule.IsOpen(g.only(end).sql(), types.Of(g.only(end).Type), g.options.OpenEnd)
+	return g.dialect.IsOpen(g.only(end).sql(), types.Of(g.only(end).Type), g.options.OpenEnd)
 }
 
 func (g generator) openEnd() string {
-	return mergerule.OpenEnd(g.options.OpenEnd, types.Of(g.only(end).Type))
+	return g.dialect.OpenEnd(g.options.OpenEnd, types.Of(g.only(end).Type))
 }
+
+var instantType = types.SQL{Kind: types.TimestampTZ, Text: "TIMESTAMPTZ"}
 
 // instant returns the time of a batch, as a value of the start column's type.
 func (g generator) instant() string {
@@ -96,5 +94,5 @@ func (g generator) instant() string {
 	if text == "" {
 		text = g.Now.UTC().Format("2006-01-02 15:04:05.999999+00")
 	}
-	return types.Cast("CAST("+quote.Text(text)+" AS TIMESTAMPTZ)", types.Of(g.only(start).Type))
+	return g.dialect.Cast(g.dialect.Value(text, instantType), types.Of(g.only(start).Type))
 }

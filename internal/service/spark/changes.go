@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
@@ -20,16 +19,13 @@ import (
 	"github.com/flightlake/flightlake/scd"
 )
 
-// These stand, in the SQL of the rules, for what only Spark can read.
+// The view that holds a merge's change set, and the columns that it has beside the table's.
 const (
-	filterName = `"$$filter"`
-	sourceName = `"$$source"`
-	eventsName = `"$$incoming"`
-	targetName = `"$$target"`
-	branchName = `"$$branch"`
+	changesView = "flightlake_changes"
+	fileColumn  = "`$$file`"
+	addColumn   = "`$$add`"
+	countColumn = "`$$count`"
 )
-
-const changesView = "flightlake_changes"
 
 func (m *merge) settings(r *dml.Runner) map[string]string {
 	settings := map[string]string{
@@ -48,7 +44,7 @@ func (m *merge) settings(r *dml.Runner) map[string]string {
 }
 
 // compute checks the merge, defines its change set as a view, and counts that. Stored is the table as the catalog has it, or nil.
-func (m *merge) compute(ctx context.Context, r *dml.Runner, rules *scd.Merge, stored *catalog.Table) (result change.Result, err error) {
+func (m *merge) compute(ctx context.Context, r *dml.Runner, source []string, stored *catalog.Table) (result change.Result, err error) {
 	if err := m.own.Enter(ctx, m.Place); err != nil {
 		return result, err
 	}
@@ -59,28 +55,31 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, rules *scd.Merge, st
 	if err != nil {
 		return result, fmt.Errorf("table %s: %w", m.target.Ident, err)
 	}
-	now := time.Now()
-	d := dialect{r.Conn, map[string]string{filterName: withClockStopped(m.options.Where, now, m.target) + "\n", sourceName: "(" + m.rows + ")", targetName: "(" + target + ")"}, m.columns}
-	events, err := d.translate(ctx, "("+rules.Decode("FROM "+sourceName, m.target.Ident.Name)+")")
+	now, options := time.Now(), m.options
+	if options.Where != "" {
+		options.Where = withClockStopped(options.Where, now, m.target) + "\n"
+	}
+	var unspellable error
+	d := dialect(ctx, r.Conn, m.columns, &unspellable)
+	rules, err := scd.NewIn(d, options, m.target.Schema, source)
 	if err != nil {
 		return result, err
 	}
-	d.verbatim[eventsName] = events
+	events := "(" + rules.Decode(m.rows, m.target.Ident.Name) + ")"
 	fetch := func(sql string) ([][]string, error) {
-		sql, err := d.translate(ctx, sql)
-		if err != nil {
-			return nil, err
+		if unspellable != nil {
+			return nil, unspellable
 		}
 		return m.own.fetch(ctx, sql)
 	}
-	some, err := fetch("SELECT 1 FROM " + eventsName + " LIMIT 1")
+	some, err := fetch("SELECT 1 FROM " + events + " LIMIT 1")
 	if err != nil || len(some) == 0 && m.options.Apply == scd.Changes {
 		return result, err
 	}
 	if proceed, err := r.MayReplace(int64(len(some))); !proceed {
 		return result, err
 	}
-	relations := scd.Relations{Events: eventsName, Table: targetName, Target: targetName, Alias: m.target.Ident.Name, Now: now}
+	relations := scd.Relations{Events: events, Table: "(" + target + ")", Target: "(" + target + ")", Alias: m.target.Ident.Name, Now: now}
 	if problems, err := fetch(firstOf(rules.Checks(relations))); err != nil {
 		return result, err
 	} else if len(problems) > 0 {
@@ -89,14 +88,12 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, rules *scd.Merge, st
 	if _, err := fetch("CACHE LAZY TABLE " + changesView + " AS " + rules.Changes(relations)); err != nil {
 		return result, err
 	}
-	counts, err := fetch(fmt.Sprintf("SELECT count_if(%s = 'I'), count_if(%[1]s = 'U'), count_if(%[1]s = 'D') FROM %s", types.CountColumn, changesView))
+	counts, err := fetch(fmt.Sprintf("SELECT count_if(%s = 'I'), count_if(%[1]s = 'U'), count_if(%[1]s = 'D') FROM %s", countColumn, changesView))
 	if err != nil {
 		return result, err
 	}
 	result = change.Result{Inserted: number(counts[0][0]), Updated: number(counts[0][1]), Deleted: number(counts[0][2])}
-	if m.write, err = m.mergeSQL(ctx, d, rules.Keys(), result.Updated+result.Deleted > 0); err != nil {
-		return result, err
-	}
+	m.write = m.mergeSQL(d, options.Where, rules.Keys(), result.Updated+result.Deleted > 0)
 	if limit := m.options.MaxDeleteFraction; limit != nil && result.Deleted > 0 {
 		if counts, err = fetch(rules.LiveRows(relations)); err == nil {
 			err = dml.CheckDeletes(m.target.Ident, result.Deleted, number(counts[0][0]), *limit)
@@ -106,40 +103,40 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, rules *scd.Merge, st
 }
 
 // mergeSQL applies the change set. Spark's MERGE cannot match by position, but a stored row that changes is the one live row of its key within the filter.
-func (m *merge) mergeSQL(ctx context.Context, d dialect, keys []string, removes bool) (string, error) {
-	alias := quote.Name(m.target.Ident.Name)
-	given := func(column string) string { return quote.Name(types.Hidden + "given " + column) } // So that the filter's names are the table's.
+func (m *merge) mergeSQL(d scd.Dialect, filter string, keys []string, removes bool) string {
+	alias := name(m.target.Ident.Name)
+	given := func(column string) string { return name(types.Hidden + "given " + column) } // So that the filter's names are the table's.
 	var columns, renamed, keysOnly, values, assignments []string
 	for _, column := range types.FieldNames(m.target.Schema.Fields()) {
-		columns, renamed, values = append(columns, quote.Name(column)), append(renamed, quote.Name(column)+" AS "+given(column)), append(values, given(column))
-		assignments = append(assignments, alias+"."+quote.Name(column)+" = "+given(column))
+		columns, renamed, values = append(columns, name(column)), append(renamed, name(column)+" AS "+given(column)), append(values, given(column))
+		assignments = append(assignments, alias+"."+name(column)+" = "+given(column))
 		keysOnly = append(keysOnly, "NULL")
 		if slices.Contains(keys, column) {
-			keysOnly[len(keysOnly)-1] = quote.Name(column)
+			keysOnly[len(keysOnly)-1] = name(column)
 		}
 	}
-	conditions := []string{types.FileColumn + " IS NOT NULL"}
+	conditions := []string{fileColumn + " IS NOT NULL"}
 	for _, key := range keys {
-		conditions = append(conditions, mergerule.SameKey(alias+"."+quote.Name(key), given(key), true))
+		conditions = append(conditions, mergerule.SameKey(alias+"."+name(key), given(key), true))
 	}
-	if m.options.Where != "" {
-		conditions = append(conditions, "("+filterName+")")
+	if filter != "" {
+		conditions = append(conditions, "("+filter+")")
 	}
 	if end, ok := m.target.Schema.FindFieldByNameCaseInsensitive(cmp.Or(m.options.EndColumn, mergerule.EndColumn)); ok && m.options.As == scd.SCD2 {
-		conditions = append(conditions, mergerule.IsOpen(alias+"."+quote.Name(end.Name), types.Of(end.Type), m.options.OpenEnd))
+		conditions = append(conditions, d.IsOpen(alias+"."+name(end.Name), types.Of(end.Type), m.options.OpenEnd))
 	}
-	d.verbatim[branchName] = tableName(m.target.Ident, "branch_"+m.work)
+	branch := tableName(m.target.Ident, "branch_"+m.work)
 	if !removes || m.options.As == scd.History {
-		return d.translate(ctx, fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s WHERE %s", branchName, strings.Join(columns, ", "), changesView, types.AddColumn))
+		return fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s WHERE %s", branch, strings.Join(columns, ", "), changesView, addColumn)
 	}
 	// A key that the table has twice is deleted once, or each of its rows would match twice.
 	changes := fmt.Sprintf("SELECT %s, %s, %s FROM %s WHERE %[3]s UNION ALL SELECT DISTINCT %[5]s, 0, false FROM %[4]s WHERE NOT %[3]s AND %[2]s IS NOT NULL",
-		strings.Join(renamed, ", "), types.FileColumn, types.AddColumn, changesView, strings.Join(keysOnly, ", "))
-	isNew := fmt.Sprintf("CASE WHEN %s IS NULL THEN true ELSE error('a row to change has left the filter, which must choose the same rows each time') END", types.FileColumn)
-	return d.translate(ctx, fmt.Sprintf(`MERGE INTO %s AS %s USING (%s) AS "$$changes" ON %s
+		strings.Join(renamed, ", "), fileColumn, addColumn, changesView, strings.Join(keysOnly, ", "))
+	isNew := fmt.Sprintf("CASE WHEN %s IS NULL THEN true ELSE raise_error('a row to change has left the filter, which must choose the same rows each time') END", fileColumn)
+	return fmt.Sprintf(`MERGE INTO %s AS %s USING (%s) AS %s ON %s
 		WHEN MATCHED AND %s THEN UPDATE SET %s WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND %s THEN INSERT (%s) VALUES (%s)`,
-		branchName, alias, changes, strings.Join(conditions, " AND "), types.AddColumn,
-		strings.Join(assignments, ", "), isNew, strings.Join(columns, ", "), strings.Join(values, ", ")))
+		branch, alias, changes, name("$$changes"), strings.Join(conditions, " AND "), addColumn,
+		strings.Join(assignments, ", "), isNew, strings.Join(columns, ", "), strings.Join(values, ", "))
 }
 
 // withClockStopped writes an instant in place of a filter's calls for the time, since several of Spark's statements evaluate it.

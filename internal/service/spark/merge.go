@@ -145,9 +145,6 @@ func (m *merge) prepare(ctx context.Context, r *dml.Runner) error {
 		return err
 	}
 	options := m.options
-	if options.Where != "" {
-		options.Where = filterName
-	}
 	rules, err := scd.New(options, m.target.Schema, types.Names(s.columns))
 	if err != nil {
 		return fmt.Errorf("table %s: %w", ident, err)
@@ -158,7 +155,7 @@ func (m *merge) prepare(ctx context.Context, r *dml.Runner) error {
 		}
 	}
 	r.OnEmptySource = cmp.Or(options.OnEmptySource, r.OnEmptySource)
-	if m.result, err = m.compute(ctx, r, rules, stored); err != nil {
+	if m.result, err = m.compute(ctx, r, types.Names(s.columns), stored); err != nil {
 		return err
 	}
 	switch {

@@ -1,7 +1,5 @@
 // Package mergerule is the one definition, as SQL, of when a row counts as new, changed or deleted.
 // APPLY acts on these rules and compare reports by them, so the two cannot disagree.
-//
-// The SQL here and in package scd keeps to what package spark can respell.
 package mergerule
 
 import (
@@ -12,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 )
 
@@ -51,9 +48,9 @@ func ValueText(value json.RawMessage) string {
 }
 
 // Differs is true if an incoming value is a change from the stored one, which has the type t.
-func (tolerance Tolerance) Differs(incoming, stored string, t types.SQL) string {
+func (tolerance Tolerance) Differs(d Dialect, incoming, stored string, t types.SQL) string {
 	if text := tolerance.NullReplacement; text != nil {
-		replacement := types.Cast(quote.Text(*text), t)
+		replacement := d.Value(*text, t)
 		incoming, stored = "coalesce("+incoming+", "+replacement+")", "coalesce("+stored+", "+replacement+")"
 	}
 	if tolerance.MaxDelta == nil {
@@ -61,9 +58,9 @@ func (tolerance Tolerance) Differs(incoming, stored string, t types.SQL) string 
 	}
 	wide, limit := incoming, strconv.FormatFloat(*tolerance.MaxDelta, 'g', -1, 64)
 	if t.Kind.IsInteger() {
-		wide = "CAST(" + incoming + " AS HUGEINT)"
+		wide = d.Cast(incoming, types.SQL{Kind: types.HugeInt, Text: "HUGEINT"})
 	} else if t.Kind == types.Float && *tolerance.MaxDelta <= math.MaxFloat32 { // As a DOUBLE, 0.1 is less than the FLOAT 0.1.
-		limit = types.Cast(limit, t)
+		limit = d.Cast(limit, t)
 	}
 	return fmt.Sprintf("(%s IS DISTINCT FROM %s AND coalesce(abs(%s - %[2]s) > %[4]s, true))", incoming, stored, wide, limit)
 }
@@ -87,49 +84,50 @@ func Deletes(operation, otherwise string) string {
 }
 
 // Latest keeps, of a query's rows for each key, those that come first in an order. Keys and order are SQL.
-func Latest(query, keys, order string) string {
-	return fmt.Sprintf(`SELECT * EXCLUDE ("$$rank") FROM (SELECT *, rank() OVER (PARTITION BY %s ORDER BY %s) AS "$$rank" FROM (%s)) WHERE "$$rank" = 1`, keys, order, query)
+func (d Dialect) Latest(query, keys, order string) string {
+	return fmt.Sprintf("SELECT * %s (%s) FROM (SELECT *, rank() OVER (PARTITION BY %s ORDER BY %s) AS %[2]s FROM (%[5]s)) WHERE %[2]s = 1",
+		d.Exclude, d.Name("$$rank"), keys, order, query)
 }
 
 // LatestOfLog returns the query for each key's last entry in a log of changes. The further column live is false after a deletion.
-func LatestOfLog(log string, keys []string, changeType, instant, live string) string {
-	return Latest(fmt.Sprintf("SELECT *, %s IS DISTINCT FROM 'D' AS %s FROM %s WHERE %[1]s IS DISTINCT FROM 'B'", changeType, live, log), quote.Names(keys), instant+" DESC")
+func (d Dialect) LatestOfLog(log string, keys []string, changeType, instant, live string) string {
+	return d.Latest(fmt.Sprintf("SELECT *, %s IS DISTINCT FROM 'D' AS %s FROM %s WHERE %[1]s IS DISTINCT FROM 'B'", changeType, live, log), d.Names(keys), instant+" DESC")
 }
 
 // IsOpen is true of a version that has not ended. OpenEnd is the text of the option open_end, or "".
-func IsOpen(end string, t types.SQL, openEnd string) string {
+func (d Dialect) IsOpen(end string, t types.SQL, openEnd string) string {
 	if openEnd == "" {
 		return end + " IS NULL"
 	}
-	return fmt.Sprintf("(%s IS NULL OR %[1]s = %s)", end, OpenEnd(openEnd, t))
+	return fmt.Sprintf("(%s IS NULL OR %[1]s = %s)", end, d.OpenEnd(openEnd, t))
 }
 
 var zoneless = regexp.MustCompile(`^\d+-\d+-\d+([ T][\d:.]+)?$`)
 
 // OpenEnd is in UTC unless it names a zone, for sessions in all zones must agree on which versions are open.
-func OpenEnd(text string, t types.SQL) string {
+func (d Dialect) OpenEnd(text string, t types.SQL) string {
 	if t.Kind.IsZoned() && zoneless.MatchString(text) {
-		return types.Cast("CAST(CAST("+quote.Text(text)+" AS TIMESTAMP) AS VARCHAR) || '+00'", t)
+		return d.Cast(d.AsText(d.Value(text, types.SQL{Kind: types.Timestamp, Text: "TIMESTAMP"}))+" || '+00'", t)
 	}
-	return types.Cast(quote.Text(text), t)
+	return d.Value(text, t)
 }
 
 // Message joins texts and SQL values, in turn, into the SQL of one string.
-func Message(parts ...string) string {
+func (d Dialect) Message(parts ...string) string {
 	for i, part := range parts {
-		parts[i] = quote.Text(part)
+		parts[i] = d.Text(part)
 		if i%2 == 1 {
-			parts[i] = "coalesce(left(CAST(" + part + " AS VARCHAR), 200), 'NULL')"
+			parts[i] = "coalesce(left(" + d.AsText(part) + ", 200), 'NULL')"
 		}
 	}
 	return strings.Join(parts, " || ")
 }
 
 // KeyText is SQL that spells a row's key, as in (id = 1, region = eu).
-func KeyText(keys []string) string {
+func (d Dialect) KeyText(keys []string) string {
 	var parts []string
 	for i, key := range keys {
-		parts = append(parts, []string{"(", ", "}[min(i, 1)]+key+" = ", quote.Name(key))
+		parts = append(parts, []string{"(", ", "}[min(i, 1)]+key+" = ", d.Name(key))
 	}
-	return Message(append(parts, ")")...)
+	return d.Message(append(parts, ")")...)
 }

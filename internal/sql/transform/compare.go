@@ -61,7 +61,7 @@ FROM ` + changes + `, {images} AS images("$$old") WHERE "$$kind" = 'U' OR NOT "$
 
 // repeats returns a query that fails if two rows have one key, and else has no rows.
 func repeats(rows string, keys []string, name, what string) string {
-	message := mergerule.Message(name+" has the key ", mergerule.KeyText(keys), " in ", "count(*)", " "+what)
+	message := mergerule.DuckDB.Message(name+" has the key ", mergerule.DuckDB.KeyText(keys), " in ", "count(*)", " "+what)
 	return "SELECT 1 FROM " + rows + " GROUP BY " + quote.Names(keys) + " HAVING CASE WHEN count(*) > 1 THEN error(" + message + ") END"
 }
 
@@ -82,7 +82,7 @@ func (m *comparison) events() string {
 		return "SELECT " + row + ", false AS " + deletes + " FROM " + m.source.SQL
 	}
 	operation := "CAST(" + mergerule.ChangeTypeColumn + " AS VARCHAR)"
-	unknown := mergerule.Message(mergerule.ChangeTypeColumn+" is ", operation, " for the key ", mergerule.KeyText(m.keys), "; it must be "+mergerule.Operations)
+	unknown := mergerule.DuckDB.Message(mergerule.ChangeTypeColumn+" is ", operation, " for the key ", mergerule.DuckDB.KeyText(m.keys), "; it must be "+mergerule.Operations)
 	return "FROM (SELECT " + row + ", " + mergerule.Deletes(operation, "error("+unknown+")") + " AS " + deletes + " FROM " + m.source.SQL + ") WHERE " + deletes + " IS NOT NULL"
 }
 
@@ -97,9 +97,9 @@ func (m *comparison) states() string {
 	rows, order := m.target.SQL, m.text("order_column")
 	if name := ownColumn("end_column", mergerule.EndColumn); name != "" {
 		end := m.column("end_column", name, m.target)
-		open := mergerule.IsOpen(quote.Name(end.Name), end.Type, mergerule.ValueText(m.options["open_end"]))
+		open := mergerule.DuckDB.IsOpen(quote.Name(end.Name), end.Type, mergerule.ValueText(m.options["open_end"]))
 		if kind := end.Type.Kind; m.options["open_end"] == nil && (kind == types.Date || kind == types.Timestamp || kind == types.TimestampTZ) {
-			open += " OR " + quote.Name(end.Name) + " >= " + mergerule.OpenEnd("9999-01-01", end.Type)
+			open += " OR " + quote.Name(end.Name) + " >= " + mergerule.DuckDB.OpenEnd("9999-01-01", end.Type)
 		}
 		rows = "(FROM " + rows + " WHERE " + open + ")"
 	} else if m.options["open_end"] != nil {
@@ -114,9 +114,9 @@ func (m *comparison) states() string {
 	}
 	order = quote.Name(m.column("order_column", order, m.target).Name)
 	if isLog {
-		return "FROM (" + mergerule.LatestOfLog(rows, m.keys, mergerule.ChangeTypeColumn, order, live) + ") WHERE " + live
+		return "FROM (" + mergerule.DuckDB.LatestOfLog(rows, m.keys, mergerule.ChangeTypeColumn, order, live) + ") WHERE " + live
 	}
-	return mergerule.Latest("SELECT *, true AS "+live+" FROM "+rows, quote.Names(m.keys), order+" DESC")
+	return mergerule.DuckDB.Latest("SELECT *, true AS "+live+" FROM "+rows, quote.Names(m.keys), order+" DESC")
 }
 
 // sameKeys compares rows s and t. NULL can match only if the key may have it in each of some relations.
@@ -181,11 +181,11 @@ func (m *comparison) changed() string {
 		stored, _ := m.target.find(name)
 		s, t := "s."+quote.Name(incoming.Name), "t."+quote.Name(stored.Name)
 		if incoming.Type.Text == stored.Type.Text || !sameShape(incoming.Type, stored.Type) {
-			return tolerances[name].Differs(s, t, stored.Type)
+			return tolerances[name].Differs(mergerule.DuckDB, s, t, stored.Type)
 		}
 		// As APPLY would store it, or a value that the table rounds would be a change every time.
 		converted := "TRY_CAST(" + s + " AS " + stored.Type.Text + ")"
-		return tolerances[name].Differs(converted, t, stored.Type) + " OR " + converted + " IS NULL AND " + s + " IS NOT NULL"
+		return tolerances[name].Differs(mergerule.DuckDB, converted, t, stored.Type) + " OR " + converted + " IS NULL AND " + s + " IS NOT NULL"
 	}))
 }
 
