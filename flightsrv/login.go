@@ -88,7 +88,7 @@ func (s *sessions) login(ctx context.Context) (string, error) {
 		login.Expires = limit
 	}
 	token := s.newToken(login)
-	added, err := s.add(ctx, token, login)
+	added, err := s.add(ctx, connectionOf(ctx), token, login, clientOf(ctx))
 	if err != nil {
 		return "", err
 	}

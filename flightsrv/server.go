@@ -124,15 +124,6 @@ func (s *Server) Ready(ctx context.Context) error {
 	return s.sessions.engine.Ready(ctx)
 }
 
-// ReserveSession takes one of the places of MaxSessions for a session that comes in another way, such as the
-// console. It waits as a client would. Call release once, when that session has ended.
-func (s *Server) ReserveSession(ctx context.Context) (release func(), err error) {
-	if err := s.sessions.reserve(ctx); err != nil {
-		return nil, err
-	}
-	return s.sessions.limit.Leave, nil
-}
-
 // Shutdown refuses new statements, and waits for those in progress and for the transactions that
 // have written. Once ctx ends it cancels them. It then closes all sessions.
 func (s *Server) Shutdown(ctx context.Context) {

@@ -32,7 +32,7 @@ const (
 // session is an engine's session with the state that the protocol adds.
 type session struct {
 	*engine.Session
-	key     any // A token, or a caller.
+	key     any // A token, a caller or a guest.
 	expires time.Time
 	user    engine.User
 	// name and secret are for the session's tickets.
@@ -116,7 +116,15 @@ func (s *sessions) enter(ctx context.Context, admit func(existing *session) erro
 	case hasToken:
 		return nil, s.noSession(token)
 	}
-	return s.add(ctx, key, login)
+	return s.add(ctx, connectionOf(ctx), key, login, clientOf(ctx))
+}
+
+func clientOf(ctx context.Context) engine.Client {
+	client := engine.Client{Program: lastHeader(ctx, "user-agent")}
+	if caller, ok := peer.FromContext(ctx); ok {
+		client.Address = caller.Addr.String()
+	}
+	return client
 }
 
 func (s *sessions) find(conn *connection, key any, admit func(*session) error) (*session, error) {
@@ -148,13 +156,13 @@ func (s *sessions) reserve(ctx context.Context) error {
 }
 
 // add starts a session, once there is room, and enters it.
-func (s *sessions) add(ctx context.Context, key any, login engine.Login) (*session, error) {
+func (s *sessions) add(ctx context.Context, conn *connection, key any, login engine.Login, client engine.Client) (*session, error) {
 	if err := s.reserve(ctx); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	conn, added := connectionOf(ctx), s.open[key]
+	added := s.open[key]
 	if added != nil || conn.closed {
 		s.limit.Leave()
 	}
@@ -162,10 +170,6 @@ func (s *sessions) add(ctx context.Context, key any, login engine.Login) (*sessi
 		return nil, errSessionEnded
 	}
 	if added == nil { // Else a concurrent call has made it.
-		client := engine.Client{Program: lastHeader(ctx, "user-agent")}
-		if caller, ok := peer.FromContext(ctx); ok {
-			client.Address = caller.Addr.String()
-		}
 		added = &session{
 			Session: s.engine.Connect(login.User, client), key: key, expires: login.Expires, user: login.User,
 			name: uuid.New(), secret: []byte(rand.Text()), prepared: map[string]*prepared{},
@@ -261,12 +265,17 @@ func (s *sessions) remove(ended *session) {
 	delete(s.byName, ended.name)
 	delete(s.byOffer, ended.offer)
 	ended.timer.Stop()
-	s.closing.Go(func() {
+	finish := func() {
 		defer s.limit.Leave()
 		if err := ended.Close(); err != nil {
 			s.config.Logger.Warn("a session's temporary files remain", "error", err)
 		}
-	})
+	}
+	if ended.isGuest() { // It may end while closeAll waits.
+		go finish()
+	} else {
+		s.closing.Go(finish)
+	}
 }
 
 func (s *sessions) close(ended *session) {
@@ -279,7 +288,9 @@ func (s *sessions) close(ended *session) {
 func (s *sessions) closeAll() {
 	s.mu.Lock()
 	for _, ended := range s.open {
-		s.remove(ended)
+		if !ended.isGuest() {
+			s.remove(ended)
+		}
 	}
 	s.mu.Unlock()
 	s.closing.Wait()
@@ -290,6 +301,6 @@ func (s *sessions) busy(lull time.Duration) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(slices.Collect(maps.Values(s.open)), func(other *session) bool {
-		return !other.conn.closed && (other.calls > 0 || time.Since(other.lastUsed) < lull || other.HasUncommittedWrites())
+		return !other.isGuest() && !other.conn.closed && (other.calls > 0 || time.Since(other.lastUsed) < lull || other.HasUncommittedWrites())
 	})
 }

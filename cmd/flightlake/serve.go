@@ -153,8 +153,7 @@ func (c *serveCommand) serve(ctx context.Context, std streams, lake *engine.Engi
 	}
 	web := httpsrv.New(httpsrv.Config{
 		Engine: lake, Ready: server.Ready, Hosts: s.HTTPHost, TLS: p.tls, Logger: log,
-		IdleTimeout: s.IdleTimeout, StallTimeout: s.StallTimeout, TokenLifetime: s.TokenLifetime,
-		ReserveSession: server.ReserveSession, Draining: ctx.Done(),
+		StallTimeout: s.StallTimeout, TokenLifetime: s.TokenLifetime, Sessions: server, Draining: ctx.Done(),
 	})
 	served := make(chan error, 2)
 	go func() { served <- server.Serve(p.flight) }()

@@ -6,7 +6,7 @@ package console
 
 import (
 	"cmp"
-	"context"
+	"crypto/rand"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/process"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
@@ -38,12 +39,12 @@ type Config struct {
 	Engine *engine.Engine
 	// Authenticate checks the credentials of a request that brings no token of the console's own.
 	Authenticate func(*http.Request) (engine.Login, error)
-	// ReserveSession waits for a place among the server's sessions.
-	ReserveSession func(context.Context) (release func(), err error)
+	// Sessions is the server whose pool holds the sessions of tabs.
+	Sessions *flightsrv.Server
 	// Accepting returns an error once the server takes no new work.
 	Accepting func() error
-	// A tab's session ends after IdleTimeout, and a download that is not read after StallTimeout.
-	IdleTimeout, StallTimeout time.Duration
+	// StallTimeout ends a download that is not read.
+	StallTimeout time.Duration
 	// TokenLifetime ends a login this long after its start.
 	TokenLifetime time.Duration
 }
@@ -51,8 +52,15 @@ type Config struct {
 type console struct {
 	Config
 	logins    *logins
-	tabs      tabs
 	downloads downloads
+}
+
+var errEnded = errors.New("the session has ended or is on another server, with its settings, temporary tables and transaction")
+
+// tab is the key of an open page's session.
+type tab struct {
+	id    string
+	login *login // Nil if it was opened without one.
 }
 
 // request has what any call can be sent.
@@ -75,14 +83,16 @@ type call struct {
 // Calls returns the handler for /console/.
 func Calls(config Config) http.Handler {
 	c := &console{Config: config, downloads: newDownloads()}
-	c.logins = newLogins(c.tabs.closeLogin)
+	c.logins = newLogins(func(ended *login) {
+		c.Sessions.CloseSessions(func(key any) bool { return key.(tab).login == ended })
+	})
 	mux := http.NewServeMux()
 	for name, handle := range map[string]func(call) (any, error){
 		"close": c.close, "tables": listTables, "table": describeTable, "run": c.run, "interrupt": interrupt,
 		"queries": listQueries, "kill": kill, "download": c.offerDownload, "sync": listSync, "flows": listFlowRuns,
 	} {
 		mux.HandleFunc("POST /console/"+name, c.serve(func(in call) (any, error) {
-			session, leave, err := c.tabs.enter(in.Session, in.user, in.login)
+			session, leave, err := c.enter(tab{in.Session, in.login}, in.user)
 			if err != nil {
 				return nil, err
 			}
@@ -139,22 +149,33 @@ func (c *console) open(in call) (any, error) {
 	if err := c.Accepting(); err != nil {
 		return nil, err
 	}
-	release, err := c.ReserveSession(in.Context())
+	in.Session = rand.Text()
+	session, err := c.Sessions.OpenSession(in.Context(), tab{in.Session, in.login}, in.user, engine.Client{Address: in.RemoteAddr, Program: "flightlake console"})
 	if err != nil {
 		return nil, err
 	}
-	session := c.Engine.Connect(in.user, engine.Client{Address: in.RemoteAddr, Program: "flightlake console"})
-	id := c.tabs.add(&tab{session: session, user: in.user, login: in.login, release: release, idle: c.IdleTimeout})
 	// A login that ended while this call waited has not seen the new tab.
 	if _, err = c.logins.find(in.Request); err == nil {
 		err = session.Set(in.Context(), "track_progress", "true")
 	}
 	if err != nil {
-		return nil, errors.Join(err, c.tabs.close(id))
+		_, _ = c.close(in) // It cannot fail.
+		return nil, err
 	}
 	return map[string]any{
-		"session": id, "user": in.user.Name, "role": in.user.Role.String(), "open": c.Engine.IsOpen(), "schema": session.CurrentSchema(), "version": process.Version(),
+		"session": in.Session, "user": in.user.Name, "role": in.user.Role.String(), "open": c.Engine.IsOpen(), "schema": session.CurrentSchema(), "version": process.Version(),
 	}, nil
 }
 
-func (c *console) close(in call) (any, error) { return nil, c.tabs.close(in.Session) }
+func (c *console) close(in call) (any, error) {
+	c.Sessions.CloseSessions(func(key any) bool { return key == tab{in.Session, in.login} })
+	return nil, nil
+}
+
+// enter keeps a session from expiring until leave. It is only for the user who opened it, with the same rights and login.
+func (c *console) enter(key tab, user engine.User) (session *engine.Session, leave func(), _ error) {
+	if session, leave = c.Sessions.EnterSession(key, user); session == nil {
+		return nil, nil, errEnded
+	}
+	return session, leave, nil
+}

@@ -69,7 +69,7 @@ func (c *console) download(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var rows *engine.Rows
-	_, leave, err := c.tabs.enter(o.tab, o.user, o.login)
+	_, leave, err := c.enter(tab{o.tab, o.login}, o.user)
 	if err == nil {
 		defer leave()
 		rows, err = o.statement.Query(r.Context(), nil)

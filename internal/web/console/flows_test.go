@@ -2,7 +2,6 @@ package console_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -39,9 +38,10 @@ type tab struct {
 }
 
 func openTab(t *testing.T, lake *engine.Engine, name string, role engine.Role) *tab {
+	server, err := flightsrv.New(lake, flightsrv.Config{})
+	require.NoError(t, err)
 	page := &tab{t: t, calls: console.Calls(console.Config{
-		Engine: lake, IdleTimeout: time.Minute, Accepting: func() error { return nil },
-		ReserveSession: func(context.Context) (func(), error) { return func() {}, nil },
+		Engine: lake, Sessions: server, Accepting: func() error { return nil },
 		Authenticate: func(*http.Request) (engine.Login, error) {
 			return engine.Login{User: engine.User{Name: name, Role: role}}, nil
 		},

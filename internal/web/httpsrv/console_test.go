@@ -35,7 +35,7 @@ func startSite(t *testing.T, config flightsrv.Config) *site {
 		Users:  []engine.Account{laketest.Account(t, "ada", "pw", engine.Admin), {User: engine.User{Name: "cy", Role: engine.Reader}}},
 	}, config)
 	return &site{server, t, httpsrv.New(httpsrv.Config{
-		Engine: server.Engine, ReserveSession: server.Flight.ReserveSession, TokenLifetime: config.TokenLifetime, Logger: slog.New(slog.DiscardHandler),
+		Engine: server.Engine, Sessions: server.Flight, TokenLifetime: config.TokenLifetime, Logger: slog.New(slog.DiscardHandler),
 	}).Handler, sign}
 }
 

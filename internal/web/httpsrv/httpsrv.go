@@ -40,20 +40,20 @@ type Config struct {
 	Hosts  []string
 	TLS    *tls.Config
 	Logger *slog.Logger
-	// These bound the console as they do Flight SQL. Zero means the same default.
-	IdleTimeout, StallTimeout time.Duration
+	// StallTimeout bounds the console as it does Flight SQL. Zero means the same default.
+	StallTimeout time.Duration
 	// TokenLifetime ends a login of the console, or a token from /v1/oauth/tokens. Zero means Flight SQL's default.
 	TokenLifetime time.Duration
-	// ReserveSession waits for a place among the sessions that the console shares with Flight SQL.
-	ReserveSession func(context.Context) (release func(), err error)
+	// Sessions is the server whose pool of sessions the console shares.
+	Sessions *flightsrv.Server
 	// Draining, if set, is closed once the server takes no new work.
 	Draining <-chan struct{}
 }
 
 func (c Config) console(door logins) http.Handler {
 	return console.Calls(console.Config{
-		Engine: c.Engine, ReserveSession: c.ReserveSession, TokenLifetime: c.TokenLifetime,
-		IdleTimeout: cmp.Or(c.IdleTimeout, flightsrv.DefaultIdleTimeout), StallTimeout: cmp.Or(c.StallTimeout, flightsrv.DefaultStallTimeout),
+		Engine: c.Engine, Sessions: c.Sessions, TokenLifetime: c.TokenLifetime,
+		StallTimeout: cmp.Or(c.StallTimeout, flightsrv.DefaultStallTimeout),
 		Authenticate: func(r *http.Request) (engine.Login, error) {
 			return door.authenticate(r, r.Header.Get("Authorization"))
 		},
