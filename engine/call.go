@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/env"
+	"github.com/flightlake/flightlake/internal/plan/hot"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
 )
@@ -37,6 +38,8 @@ type call struct {
 	describing bool
 	// query is nil unless the call runs a statement.
 	query *activity.Query
+	// hot is nil until hotUse.
+	hot *hot.Use
 	// undo has what end must do, in reverse order.
 	undo []func()
 }
@@ -199,7 +202,7 @@ func (c *call) startSQL() error {
 func (c *call) planner(txn *commit.Txn, user User, config plan.Config) *plan.Planner {
 	config.Describing = c.describing
 	planner := plan.New(&env.Statement{
-		Server: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: user, Role: max(c.role, Writer), Activity: c.query, System: c.systemTable,
+		Server: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: user, Role: max(c.role, Writer), Activity: c.query, Hot: c.hotUse(), System: c.systemTable,
 		Schema: c.settings.schema, TimeZone: c.settings.timeZone, NoPruning: !c.settings.pruning,
 		Defer: func(run func()) { c.undo = append(c.undo, run) },
 	}, config)

@@ -29,6 +29,8 @@ const (
 	DefaultManifestCacheIdle       = 2 * time.Hour
 	DefaultFileCacheBytes          = 10 << 30
 	DefaultFileCacheIdle           = 48 * time.Hour
+	DefaultHotCacheBytes           = 10 << 30
+	DefaultHotCacheIdle            = 7 * 24 * time.Hour
 	DefaultRangedReadThreshold     = 256 << 10
 	DefaultCatalogCacheExpiry      = time.Minute
 	DefaultQueueTimeout            = 10 * time.Minute
@@ -103,6 +105,9 @@ type Config struct {
 	// means the defaults, and zero limits keep only what is in use.
 	FileCache    *cache.Limits
 	FileCacheDir string
+	// HotCache bounds the copies and key indexes of much-read tables, in hot in the DataDir. Nil means the defaults,
+	// and zero limits turn it off.
+	HotCache *cache.Limits
 	// RangedReadThreshold is the size above which only the needed columns of a data file are downloaded.
 	RangedReadThreshold int64
 	// CatalogCache names, as schema, schema.table or *, what a query outside a transaction may see as it
@@ -212,6 +217,7 @@ func (c Config) resolve() (_ Config, err error) {
 		MaxBytes: DefaultManifestCacheBytes, MaxEntryBytes: DefaultManifestCacheEntryBytes, MaxIdle: DefaultManifestCacheIdle,
 	})
 	c.FileCache = cmp.Or(c.FileCache, &cache.Limits{MaxBytes: DefaultFileCacheBytes, MaxIdle: DefaultFileCacheIdle})
+	c.HotCache = cmp.Or(c.HotCache, &cache.Limits{MaxBytes: DefaultHotCacheBytes, MaxIdle: DefaultHotCacheIdle})
 	c.RangedReadThreshold, c.CatalogCacheExpiry = cmp.Or(c.RangedReadThreshold, DefaultRangedReadThreshold), cmp.Or(c.CatalogCacheExpiry, DefaultCatalogCacheExpiry)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, nil

@@ -168,14 +168,19 @@ func (e *Engine) open(ctx context.Context) (err error) {
 	}
 	e.shared.Scratch = e.scratch.Dir
 	allowed := slices.Concat([]string{c.Warehouse, e.scratch.Dir, c.FileCacheDir, c.DebugUploadPath}, c.AllowPaths, c.ExportPaths)
+	allowed = slices.DeleteFunc(allowed, func(dir string) bool { return dir == "" || storage.IsRemote(dir) })
 	e.db, err = duckdb.Open(duckdb.Config{
 		MemoryLimit: c.MemoryLimit, Threads: c.Threads, TempDir: filepath.Join(e.scratch.Dir, "spill"), TempLimit: c.TempLimit,
-		AllowedDirs: slices.DeleteFunc(allowed, func(dir string) bool { return dir == "" || storage.IsRemote(dir) }), Extensions: c.Extensions,
+		AllowedDirs: append(allowed, c.hotDir()), Extensions: c.Extensions,
 	})
+	if err != nil {
+		return err
+	}
+	e.shared.HotCache = e.openHotCache(allowed)
 	e.files = writer.New(e.db, e.scratch, c.MemoryLimit, c.WriterThreads, e.shared.Layouts)
 	e.slots.HasMemory = e.db.HasSpareMemory
 	e.slots.IsFull = e.db.IsFull
-	return err
+	return nil
 }
 
 func (e *Engine) askCatalog(ctx context.Context) error {
@@ -213,6 +218,9 @@ func (e *Engine) Close() error {
 	}
 	for session := range sessions {
 		errs = append(errs, session.Close())
+	}
+	if e.shared.HotCache != nil {
+		e.shared.HotCache.Close()
 	}
 	errs = append(errs, e.committer.Close())
 	e.addresses.Close()

@@ -17,19 +17,20 @@ import (
 
 // settings are what SET and USE change.
 type settings struct {
-	schema, timeZone           string
-	pruning, progress, onSpark bool
+	schema, timeZone                     string
+	pruning, hotCache, progress, onSpark bool
 	// write has the defaults for the options of the same names.
 	write scd.Options
 }
 
-var defaultSettings = settings{schema: catalog.DefaultSchema, timeZone: "UTC", pruning: true}
+var defaultSettings = settings{schema: catalog.DefaultSchema, timeZone: "UTC", pruning: true, hotCache: true}
 
 func (s settings) texts() map[string]string {
 	return map[string]string{
 		"schema": s.schema, "timezone": s.timeZone, "file_pruning": strconv.FormatBool(s.pruning), "engine": map[bool]string{false: "duckdb", true: "spark"}[s.onSpark],
 		"isolation_level": s.write.IsolationLevel, "on_empty_source": s.write.OnEmptySource,
 		"skip_data_sorting": strconv.FormatBool(s.write.SkipDataSorting), "track_progress": strconv.FormatBool(s.progress),
+		"hot_cache": strconv.FormatBool(s.hotCache),
 	}
 }
 
@@ -75,13 +76,13 @@ func (c *call) set(set *syntax.Set) error {
 	case "timezone":
 		c.settings.timeZone = value
 		return c.change(c.startSQL(), func(s *settings) { s.timeZone = value })
-	case "file_pruning", "track_progress":
+	case "file_pruning", "hot_cache", "track_progress":
 		on, err := strconv.ParseBool(value)
 		if err != nil {
 			return fault.Invalid.Errorf("%s: %q is not true or false", name, value)
 		}
 		return c.change(nil, func(s *settings) {
-			*map[string]*bool{"file_pruning": &s.pruning, "track_progress": &s.progress}[name] = on
+			*map[string]*bool{"file_pruning": &s.pruning, "hot_cache": &s.hotCache, "track_progress": &s.progress}[name] = on
 		})
 	case "engine":
 		onSpark := strings.EqualFold(value, "spark")

@@ -247,13 +247,23 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 }
 
 // startQuery starts a query. Its files stay until the call ends, whatever is expired meanwhile.
-func (c *call) startQuery(node *syntax.Query) (rows array.RecordReader, err error) {
-	err = c.read(func(planner *plan.Planner) (err error) {
-		rows, err = query.Run(c.ctx, planner, node)
-		c.undo = append(c.undo, planner.Txn.HoldForQuery().Release)
-		return err
-	})
-	return rows, err
+func (c *call) startQuery(node *syntax.Query) (array.RecordReader, error) {
+	start := func() (rows array.RecordReader, err error) {
+		err = c.read(func(planner *plan.Planner) (err error) {
+			rows, err = query.Run(c.ctx, planner, node)
+			c.undo = append(c.undo, planner.Txn.HoldForQuery().Release)
+			return err
+		})
+		return rows, err
+	}
+	rows, err := start()
+	if c.goCold(err) {
+		rows, err = start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &restartable{RecordReader: rows, call: c, start: start}, nil
 }
 
 // Exec runs the statement to its end. Input, which may be nil, is what the statement's input()

@@ -93,10 +93,11 @@ func (s *Session) listSessions() (rows [][]any) {
 }
 
 func (e *Engine) caches() map[string]cache.Stats {
+	copies, indexes := e.shared.HotCache.Stats()
 	return map[string]cache.Stats{
 		"manifests": e.committer.Planner().CacheStats(), "metadata": e.catalog.CacheStats(),
 		"layouts": e.shared.Layouts.CacheStats(), "deletes": e.shared.Deletes.CacheStats(),
-		"files": e.remote.CacheStats(), "catalog": e.catalog.Stats(),
+		"files": e.remote.CacheStats(), "catalog": e.catalog.Stats(), "hot": copies, "keys": indexes,
 	}
 }
 

@@ -60,6 +60,9 @@ func (c *call) writeStatement(statement syntax.Statement, h handler, rows array.
 		run = h.writeAlone
 	}
 	result, err := run(w)
+	if c.goCold(err) && w.input == nil && h.writeAlone == nil { // A staged input went with DuckDB's transaction.
+		result, err = run(w)
+	}
 	if repeated, ok := errors.AsType[*commit.Repeated](err); ok {
 		return outcome{Result: Result{SnapshotID: repeated.SnapshotID}}, nil
 	}

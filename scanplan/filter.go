@@ -115,6 +115,31 @@ func combine(op op, filters []Filter) Filter {
 // WantsAll reports whether the filter can rule nothing out.
 func (f Filter) WantsAll() bool { return f.op == opAnd && len(f.children) == 0 }
 
+// Values returns those that a field can have in a wanted row. Pinned is false if it can have others, or be NULL.
+func (f Filter) Values(field int) (values []iceberg.Literal, pinned bool) {
+	switch f.op {
+	case opIn:
+		return f.values, f.field == field
+	case opAnd:
+		for _, child := range f.children {
+			if own, ok := child.Values(field); ok && (!pinned || len(own) < len(values)) {
+				values, pinned = own, true
+			}
+		}
+		return values, pinned
+	case opOr:
+		for _, child := range f.children {
+			own, ok := child.Values(field)
+			if !ok {
+				return nil, false
+			}
+			values = append(values, own...)
+		}
+		return values, true
+	}
+	return nil, false
+}
+
 // Describe spells the filter for people to read.
 func (f Filter) Describe(schema *iceberg.Schema) string {
 	if f.op <= opOr {

@@ -81,6 +81,17 @@ func drawPruningCase(t *rapid.T) (c pruningCase) {
 	return c
 }
 
+// warmed leaves a third of the seeds cold. The others get a key, and are warmed at the end or after the first insert.
+func (c pruningCase) warmed(seed int) pruningCase {
+	if seed%3 == 0 {
+		return c
+	}
+	key := []string{"id", "c0", "c1"}[seed/3%3]
+	c.setup[1].lake = strings.Replace(c.setup[1].lake, "'write.metadata", "'flightlake.keys' = '"+key+"', 'write.metadata", 1)
+	c.setup = slices.Insert(c.setup, map[int]int{1: len(c.setup), 2: 3}[seed%3], mirrored{lake: "CALL warm_table('t')"})
+	return c
+}
+
 // TestPrunedQueriesAgreeWithDuckDB has a subtest for each seed from -seed on, which depends on no other.
 // So -seed and -tables repeat a failure, resume a run, or split one over processes.
 func TestPrunedQueriesAgreeWithDuckDB(t *testing.T) {
@@ -96,11 +107,12 @@ func TestPrunedQueriesAgreeWithDuckDB(t *testing.T) {
 	lake := laketest.Open(t, engine.Config{Threads: 1, OnQuery: func(stats engine.QueryStats) { last = stats }})
 	check := pruningCheck{pruned: lake.NewSession(), whole: lake.NewSession(), oracle: openOracle(t), last: &last}
 	require.NoError(t, check.whole.Set(t.Context(), "file_pruning", "false"))
+	require.NoError(t, check.whole.Set(t.Context(), "hot_cache", "false"))
 	_, err := check.oracle.ExecContext(t.Context(), "SET threads = 1")
 	require.NoError(t, err)
 	started := time.Now()
 	for i, current := range seeds {
-		t.Run(fmt.Sprint("seed=", current), func(t *testing.T) { check.run(t, rapid.Custom(drawPruningCase).Example(current)) })
+		t.Run(fmt.Sprint("seed=", current), func(t *testing.T) { check.run(t, rapid.Custom(drawPruningCase).Example(current).warmed(current)) })
 		if (i+1)%20 == 0 || i+1 == len(seeds) {
 			t.Logf("seeds %d to %d in %v: %d predicates, of which %d chose some rows but not all, and %d queries; %d of %d files pruned; %d statements that DuckDB itself fails",
 				*seed, current, time.Since(started).Round(time.Second), check.predicates, check.selective, check.queries, check.files-check.scanned, check.files, check.excused)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +20,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/laketest"
 )
 
@@ -31,6 +34,8 @@ type configuration struct {
 	setup      string
 	// s3 puts the warehouse there, and has every query download just the columns that it needs.
 	s3 bool
+	// heat is the chance that a table is warmed before a statement.
+	heat float64
 }
 
 const mergeOnRead = "'write.delete.mode' = 'merge-on-read', 'write.update.mode' = 'merge-on-read', 'write.merge.mode' = 'merge-on-read'"
@@ -42,6 +47,12 @@ var configurations = []configuration{
 	{name: "version-3", properties: "'format-version' = '3'"},
 	{name: "position-deletes", properties: "'format-version' = '2', " + mergeOnRead},
 	{name: "deletion-vectors", properties: "'format-version' = '3', " + mergeOnRead},
+}
+
+// hotConfigurations leave nothing to the hot cache's own judgement. With half, a table's newer files are often cold.
+var hotConfigurations = []configuration{
+	{name: "all-hot", properties: "'format-version' = '3', " + mergeOnRead, heat: 1},
+	{name: "half-hot", properties: "'format-version' = '2', " + mergeOnRead, heat: 0.4},
 }
 
 // TestScripts runs the files in scripts/ through a Flight SQL connection. Each block is a command,
@@ -58,7 +69,7 @@ func TestScripts(t *testing.T) {
 	scripts, err := filepath.Glob("scripts/*.txt")
 	require.NoError(t, err)
 	require.NotEmpty(t, scripts)
-	for _, config := range sized(configurations[:1], configurations) {
+	for _, config := range sized(configurations[:1], slices.Concat(configurations, hotConfigurations)) {
 		for _, path := range scripts {
 			text, err := os.ReadFile(path)
 			require.NoError(t, err)
@@ -67,7 +78,7 @@ func TestScripts(t *testing.T) {
 			}
 			t.Run(config.name+"/"+filepath.Base(path), func(t *testing.T) {
 				t.Parallel()
-				s := &script{t: t, config: config, root: t.TempDir()}
+				s := &script{t: t, config: config, root: t.TempDir(), random: rand.New(rand.NewPCG(*seed, 0))}
 				if config.s3 {
 					s.store = laketest.StartS3(t, 0)
 				}
@@ -82,6 +93,7 @@ type script struct {
 	t        *testing.T
 	config   configuration
 	root     string
+	random   *rand.Rand
 	store    *laketest.S3
 	server   *laketest.Server
 	sessions map[string]*laketest.Client
@@ -129,12 +141,29 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 	var out strings.Builder
 	input := strings.NewReplacer("$MODE", s.config.properties, "$ROOT", s.root).Replace(d.Input)
 	for statement := range strings.SplitSeq(strings.TrimSuffix(input, ";"), ";\n") {
+		s.warm()
 		out.WriteString(runStatement(t.Context(), s.session(name), statement))
 	}
 	if d.Cmd == "layout" && s.config.name != "default" && s.store == nil {
 		return d.Expected
 	}
 	return uniqueNames.ReplaceAllString(strings.NewReplacer(s.root, "$ROOT", "s3://"+laketest.Bucket, "file://$ROOT").Replace(out.String()), "-…/metadata/$1-…")
+}
+
+func (s *script) warm() {
+	if s.config.heat == 0 {
+		return
+	}
+	session := s.server.Engine.NewSession()
+	defer session.Close()
+	tables, err := session.Tables(s.t.Context())
+	require.NoError(s.t, err)
+	for _, table := range tables {
+		if !table.View && s.random.Float64() < s.config.heat {
+			_, err := session.Exec(s.t.Context(), "CALL warm_table(?)", quote.Name(table.Schema)+"."+quote.Name(table.Name))
+			require.NoError(s.t, err)
+		}
+	}
 }
 
 func runStatement(ctx context.Context, client *laketest.Client, statement string) string {

@@ -131,22 +131,22 @@ func (h *history) transaction(t *rapid.T) {
 	h.onBoth(t, end)
 }
 
-// With -full, as in CI, it also runs on S3.
+// With -full, as in CI, it also runs on S3, and with the table warmed before every step or half of them.
 func TestWritesAgreeWithDuckDB(t *testing.T) {
 	t.Parallel()
-	for _, place := range sized([]string{"disk"}, []string{"disk", "s3"}) {
+	for _, place := range sized([]string{"disk"}, []string{"disk", "s3", "all-hot", "half-hot"}) {
 		t.Run(place, func(t *testing.T) {
 			var config engine.Config
 			if place == "s3" {
 				config = laketest.StartS3(t, 0).Config(t.TempDir())
 				config.FileCache, config.RangedReadThreshold = &cache.Limits{}, 1
 			}
-			checkWrites(t, config)
+			checkWrites(t, config, place)
 		})
 	}
 }
 
-func checkWrites(t *testing.T, config engine.Config) {
+func checkWrites(t *testing.T, config engine.Config, place string) {
 	t.Parallel()
 	h := history{pair: newPair(t, laketest.Dial(t, laketest.Start(t, config, flightsrv.Config{}).Address))}
 	h.lake.Rows("SET on_empty_source = 'apply'")
@@ -154,9 +154,12 @@ func checkWrites(t *testing.T, config engine.Config) {
 	rapid.Check(t, func(t *rapid.T) {
 		properties := pick(t, "mode", configurations[1:]...).properties
 		h.table, h.versions, h.names, modes[properties] = drawTable(t), nil, 3, true
-		h.create(t, h.table, properties+", 'commit.manifest.min-count-to-merge' = '4'")
+		h.create(t, h.table, properties+", 'commit.manifest.min-count-to-merge' = '4', 'flightlake.keys' = 'id'")
 		h.write(t, "INSERT INTO t "+h.table.rows(t, 0, 1, 2, 3, 4, 5, 6, 7))
 		for range 10 {
+			if place == "all-hot" || place == "half-hot" && oneIn(t, "warmed", 2) {
+				h.onLake(t, "CALL warm_table('t')")
+			}
 			steps := []func(*rapid.T){h.anyWrite, h.anyWrite, h.anyWrite, h.transaction, h.evolve, h.evolve, h.maintain, h.maintain, h.detour, h.tag}
 			steps[rapid.IntRange(0, len(steps)-1).Draw(t, "step")](t)
 			h.agree(t, "FROM t")

@@ -65,7 +65,7 @@ func (p *plan) arrangeAs(t *catalog.Table) error {
 			if err != nil {
 				return err
 			}
-			expr, err := transformSQL(field.Transform, path)
+			expr, err := TransformSQL(field.Transform, path)
 			if err != nil {
 				return err
 			}
@@ -94,7 +94,7 @@ func (p *plan) arrangeAs(t *catalog.Table) error {
 func sortKey(field table.SortField, path types.Path) (key string, err error) {
 	key = path.SQL()
 	if !field.Transform.Equals(iceberg.IdentityTransform{}) {
-		key, err = transformSQL(field.Transform, path)
+		key, err = TransformSQL(field.Transform, path)
 	}
 	if field.Direction == table.SortDESC {
 		key += " DESC"

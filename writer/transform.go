@@ -12,9 +12,9 @@ import (
 
 const microsPerHour = 60 * 60 * 1000 * 1000
 
-// transformSQL returns SQL for a transform of a field, in the form of types.Stored. It works on
+// TransformSQL returns SQL for a transform of a field, in the form of types.Stored. It works on
 // stored numbers alone, so the session's time zone plays no part.
-func transformSQL(transform iceberg.Transform, path types.Path) (string, error) {
+func TransformSQL(transform iceberg.Transform, path types.Path) (string, error) {
 	t := path.Field().Type
 	kind, stored := types.Of(t).Kind, types.Stored(path.SQL(), t)
 	micros := stored

@@ -32,6 +32,7 @@ var defaults = kong.Vars{
 	"manifest_entry": humanize.IBytes(engine.DefaultManifestCacheEntryBytes),
 	"manifest_idle":  engine.DefaultManifestCacheIdle.String(),
 	"files":          humanize.IBytes(engine.DefaultFileCacheBytes),
+	"hot":            humanize.IBytes(engine.DefaultHotCacheBytes),
 	"file_idle":      engine.DefaultFileCacheIdle.String(),
 	"ranged":         humanize.IBytes(engine.DefaultRangedReadThreshold),
 	"catalog_age":    engine.DefaultCatalogCacheExpiry.String(),
@@ -84,6 +85,7 @@ type engineSettings struct {
 	FileCacheDir           string        `group:"Caches" placeholder:"DIR" help:"Directory for copies of S3's files (default: files in the data directory)."`
 	FileCacheSize          size          `group:"Caches" default:"${files}" help:"Disk for those; 0 keeps only what is in use."`
 	FileCacheExpiry        time.Duration `group:"Caches" default:"${file_idle}" help:"Drop a copy unused for this long."`
+	HotCacheSize           size          `group:"Caches" default:"${hot}" help:"Disk for copies and key indexes of much-read tables; 0 turns them off."`
 	CatalogCache           []string      `group:"Caches" placeholder:"NAME" help:"Let queries use what the catalog last said of this schema, schema.table or *. Repeatable."`
 	CatalogCacheExpiry     time.Duration `group:"Caches" default:"${catalog_age}" help:"For how long."`
 
@@ -133,6 +135,7 @@ func (s engineSettings) config(logs io.Writer) engine.Config {
 			MaxBytes: int64(s.ManifestCacheSize), MaxEntryBytes: int64(s.ManifestCacheEntrySize), MaxIdle: s.ManifestCacheExpiry,
 		},
 		FileCacheDir: s.FileCacheDir, FileCache: &cache.Limits{MaxBytes: int64(s.FileCacheSize), MaxIdle: s.FileCacheExpiry},
+		HotCache:          &cache.Limits{MaxBytes: int64(s.HotCacheSize), MaxIdle: engine.DefaultHotCacheIdle},
 		CatalogProperties: s.CatalogProperty, CatalogCache: s.CatalogCache, CatalogCacheExpiry: s.CatalogCacheExpiry,
 		RangedReadThreshold: max(int64(s.RangedReadThreshold), 1), S3: s3io.Config{
 			Concurrency: s.S3Concurrency, PartSize: int64(s.S3PartSize), MultipartThreshold: int64(s.S3MultipartThreshold), BufferMemory: int64(s.S3BufferMemory),

@@ -213,6 +213,7 @@ void flightlakeStreamStartThread(call_h, context_h, error_h *);
 void flightlakeStreamExec(call_h, context_h, error_h *);
 void flightlakeHash(call_h, context_h, error_h *);
 void flightlakeKeep(call_h, context_h, error_h *);
+void flightlakeKeepRows(call_h, context_h, error_h *);
 void flightlakeTally(call_h, context_h, error_h *);
 void flightlakeWidth(call_h, context_h, error_h *);
 void flightlakePad(call_h, context_h, error_h *);

@@ -143,6 +143,17 @@ func (db *DB) prepare(config Config) error {
 	return nil
 }
 
+// Exec runs a short statement on a connection of its own.
+func (db *DB) Exec(sql string) error {
+	conn, err := db.Connect()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = conn.Exec(context.Background(), sql, nil)
+	return err
+}
+
 // Close frees the database. Close its connections first.
 func (db *DB) Close() {
 	db.types.close()

@@ -10,7 +10,10 @@ import (
 	"unsafe"
 )
 
-const maskFunction = `"$keep"`
+const (
+	maskFunction    = `"$keep"`
+	rowMaskFunction = `"$keep_rows"`
+)
 
 // masks has, for each file of a scan, a bit for each row that is set if the row is live.
 type masks [][]byte
@@ -27,8 +30,47 @@ func (conn *Conn) Keep(byFile [][]byte, inScan bool) string {
 	return fmt.Sprintf("%s(%d, %s, file_row_number)", maskFunction, id, file)
 }
 
+// rowMask has a bit for each row from a number on.
+type rowMask struct {
+	first int64
+	bits  []byte
+}
+
+// KeepRows returns a condition on a BIGINT column that numbers rows. It holds for those whose bit is set in a mask
+// that starts at first, and for none outside the mask.
+func (conn *Conn) KeepRows(column string, first int64, mask []byte) string {
+	return fmt.Sprintf("%s(%d, %s)", rowMaskFunction, conn.own(&rowMask{first, mask}), column)
+}
+
 func (conn *Conn) registerMask() error {
-	return conn.registerScalarFunction(maskFunction, []string{"BIGINT", "BIGINT", "BIGINT"}, "BOOLEAN", C.flightlakeKeep, 0)
+	return errors.Join(
+		conn.registerScalarFunction(maskFunction, []string{"BIGINT", "BIGINT", "BIGINT"}, "BOOLEAN", C.flightlakeKeep, 0),
+		conn.registerScalarFunction(rowMaskFunction, []string{"BIGINT", "BIGINT"}, "BOOLEAN", C.flightlakeKeepRows, 0, infallible),
+	)
+}
+
+//export flightlakeKeepRows
+func flightlakeKeepRows(call C.call_h, _ C.context_h, slot *C.error_h) {
+	callback(slot, func(c *calls) {
+		rows, arguments, _, output := scalarVectors(c, call, 2)
+		if c.err != nil || rows == 0 {
+			return
+		}
+		mask := lookup[rowMask](c, C.uintptr_t(integerAt(arguments[0], 0)))
+		if c.err != nil {
+			return
+		}
+		numbers, keep := unsafe.Slice((*int64)(arguments[1].data), rows), unsafe.Slice((*byte)(output), rows)
+		if numbers[0] >= mask.first && numbers[rows-1]-numbers[0] == int64(rows-1) && isRun(numbers) && expand(mask.bits, numbers[0]-mask.first, keep) == nil {
+			return
+		}
+		for i, number := range numbers {
+			keep[i] = 0
+			if bit := uint64(number - mask.first); bit>>3 < uint64(len(mask.bits)) {
+				keep[i] = mask.bits[bit>>3] >> (bit & 7) & 1
+			}
+		}
+	})
 }
 
 //export flightlakeKeep

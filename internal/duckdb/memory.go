@@ -111,7 +111,8 @@ func (db *DB) usesLessThan(bytes int64) bool {
 		return false
 	}
 	defer conn.Close()
-	rows, err := conn.Strings(context.Background(), fmt.Sprintf("SELECT sum(memory_usage_bytes) < %d FROM duckdb_memory()", bytes), nil)
+	// The blocks of attached databases are only a cache, which DuckDB drops as it needs the room.
+	rows, err := conn.Strings(context.Background(), fmt.Sprintf("SELECT sum(memory_usage_bytes) < %d FROM duckdb_memory() WHERE tag <> 'BASE_TABLE'", bytes), nil)
 	return err == nil && rows[0][0].String == "true"
 }
 
@@ -153,11 +154,12 @@ func (db *DB) addArrowBytes(change int64) {
 }
 
 func (db *DB) setMemoryLimit(bytes int64) error {
-	conn, err := db.Connect()
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	_, err = conn.Exec(context.Background(), fmt.Sprintf("SET GLOBAL memory_limit = '%dB'", bytes), nil)
-	return err
+	return db.Exec(fmt.Sprintf("SET GLOBAL memory_limit = '%dB'", bytes))
+}
+
+// Reserve sets memory aside for something other than the database, until release is called.
+func (db *DB) Reserve(bytes int64) (release func()) {
+	r := &reservation{db: db}
+	r.growTo(bytes)
+	return r.release
 }

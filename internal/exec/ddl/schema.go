@@ -93,9 +93,18 @@ func DropTable(ctx context.Context, planner *plan.Planner, drop *syntax.DropTabl
 	case drop.View != (table.View != nil) && table.Schema != nil:
 		return nil, fault.Invalid.Errorf("%s is a %s; use DROP %s", table.Ident, table.Kind(), strings.ToUpper(table.Kind()))
 	case drop.Purge || temporary || table.View != nil:
-		return nil, cleanup.Purge(ctx, planner.Txn, table)
+		return nil, Purge(ctx, planner, table)
 	}
 	return dropKeeping(planner, table), nil
+}
+
+// Purge drops a table, and has its files and all that is derived from them deleted after the commit.
+func Purge(ctx context.Context, planner *plan.Planner, table *catalog.Table) error {
+	err := cleanup.Purge(ctx, planner.Txn, table)
+	if err == nil && table.View == nil && table.Ident.Schema != catalog.TempSchema {
+		planner.Txn.AfterCommit(table.Ident, func(context.Context) error { return planner.HotCache.Forget(table.UUID().String()) })
+	}
+	return err
 }
 
 func dropKeeping(planner *plan.Planner, table *catalog.Table) [][]any {

@@ -68,6 +68,7 @@ var (
 			inspect.Columns("VARCHAR[]", "refs_keeping_rows", "files_keeping_rows", "recent_orphans")), (*Runner).erase},
 		"verify_table": {auth.Writer, nil, 0, slices.Concat(numbers("snapshots_checked", "files_checked", "bytes_checked", "files_without_checksums"),
 			inspect.Columns("VARCHAR[]", "warnings")), (*Runner).verifyTable},
+		"warm_table":           {auth.Writer, nil, 0, numbers("files_total", "files_hot", "files_indexed", "cache_bytes"), (*Runner).warmTable},
 		"rollback_to_snapshot": {auth.Writer, numbers("snapshot_id"), 1, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).rollback},
 		"fast_forward":         {auth.Writer, texts("branch", "to"), 2, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).fastForward},
 	}

@@ -17,7 +17,7 @@ var (
 	NameColumns = inspect.Texts("name")
 	SQLColumns  = inspect.Texts("sql")
 	ScanColumns = slices.Concat(inspect.Texts("table_name"), inspect.Numbers("snapshot_id"), inspect.Texts("filter"),
-		inspect.Numbers("manifests_total", "manifests_read", "files_total", "files_scanned", "bytes_scanned"))
+		inspect.Numbers("manifests_total", "manifests_read", "files_total", "files_scanned", "bytes_scanned", "files_hot"))
 	// DescribeColumns are those of DuckDB's own DESCRIBE. A comment goes under extra.
 	DescribeColumns = inspect.Texts("column_name", "column_type", "null", "key", "default", "extra")
 )
@@ -46,9 +46,10 @@ func ExplainScan(ctx context.Context, planner *plan.Planner, explain *syntax.Exp
 		if version := set.Source.Version(); version != nil {
 			snapshotID = version.ID
 		}
+		_, cold := planner.Scanner.Split(ctx, set)
 		rows = append(rows, []any{
 			set.Source.Name().String(), snapshotID, set.Filter.Describe(set.Source.Schema()),
-			set.ManifestsTotal, set.ManifestsRead, set.FilesTotal, len(set.Files), set.Bytes(),
+			set.ManifestsTotal, set.ManifestsRead, set.FilesTotal, len(set.Files), set.Bytes(), len(set.Files) - len(cold),
 		})
 	}
 	return rows, nil

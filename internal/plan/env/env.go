@@ -13,6 +13,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/parquet/footer"
+	"github.com/flightlake/flightlake/internal/plan/hot"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/sql/gate"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
@@ -38,6 +39,7 @@ type Server struct {
 	DeltaLogs    *delta.Cache
 	Trees        syntax.Trees
 	ArrowSchemas *cache.LRU[*arrow.Schema]
+	HotCache     *hot.Cache
 }
 
 // NewServer returns a Server with empty caches.
@@ -60,6 +62,8 @@ type Statement struct {
 	Role auth.Role
 	// Activity takes the times and counts. It may be nil.
 	Activity *activity.Query
+	// Hot is nil if the statement is not to use the hot cache.
+	Hot *hot.Use
 	// Defer has a function called at the statement's end, once DuckDB has stopped.
 	Defer func(func())
 	// System returns a table of the schema sys or sync.

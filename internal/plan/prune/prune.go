@@ -18,10 +18,25 @@ import (
 type FileSet struct {
 	analyze.Request
 	*scanplan.Plan
+	// Only has, by path, the only positions that can matter in the files of which the key index knows that.
+	Only map[string][]int64
 }
 
 // Files returns a file set for each of a query's requests.
 func Files(ctx context.Context, e *env.Statement, q *bind.Query, requests []analyze.Request) ([]FileSet, error) {
+	sets, err := byMetadata(ctx, e, q, requests)
+	if err != nil || e.Hot == nil || e.NoPruning {
+		return sets, err
+	}
+	for i, set := range sets {
+		if !set.Filter.WantsAll() {
+			set.Files, sets[i].Only = e.Hot.Locate(ctx, set.Source.Hot(), set.Filter, set.Files)
+		}
+	}
+	return sets, nil
+}
+
+func byMetadata(ctx context.Context, e *env.Statement, q *bind.Query, requests []analyze.Request) ([]FileSet, error) {
 	sets := make([]FileSet, len(requests))
 	// For these requests a file depends on whether a range includes its ends, which is worth a second probe.
 	var doubtful []analyze.Request
@@ -62,7 +77,7 @@ func files(ctx context.Context, e *env.Statement, request analyze.Request) (File
 	if err == nil && target != nil {
 		plan.Files = slices.DeleteFunc(plan.Files, func(file scanplan.File) bool { return target.Skip[file.Path] })
 	}
-	return FileSet{request, plan}, err
+	return FileSet{Request: request, Plan: plan}, err
 }
 
 // Bytes returns the size of all the files of some sets.

@@ -13,6 +13,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/parquet/footer"
+	"github.com/flightlake/flightlake/internal/plan/hot"
 	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/deletes"
@@ -41,7 +42,7 @@ func (s *Scanner) ReadWithout(ctx context.Context, target *source.Target, files 
 	for _, field := range target.Schema().Fields() {
 		fields[field.ID] = true
 	}
-	return s.read(ctx, reading{target.Source, files, target, gone, selection{fields: fields, recheck: true}, s.held()})
+	return s.read(ctx, reading{table: target.Source, files: files, target: target, gone: gone, selection: selection{fields: fields, recheck: true}, holds: s.held()})
 }
 
 // reading is some of a table's files. With a target, their rows have its hidden columns too.
@@ -52,10 +53,20 @@ type reading struct {
 	gone      map[string]*deletes.Positions
 	selection selection
 	holds     *storage.Holds
+	// hot has further files, which are read from their copies. Only is as in prune.FileSet.
+	hot  []hot.Part
+	only map[string][]int64
 }
 
 // read returns a query for the live rows.
 func (s *Scanner) read(ctx context.Context, r reading) (string, error) {
+	hotQueries, err := s.readHot(ctx, r)
+	if err != nil {
+		return "", fmt.Errorf("table %s: %w", r.table.Name(), err)
+	}
+	if len(r.files) == 0 && hotQueries != nil {
+		return strings.Join(hotQueries, " UNION ALL "), nil
+	}
 	if len(r.files) == 0 {
 		columns := types.Columns(r.table.Schema().Fields())
 		if r.target != nil {
@@ -76,7 +87,7 @@ func (s *Scanner) read(ctx context.Context, r reading) (string, error) {
 	groups := r.gather(locals)
 	queries := make([]string, len(groups))
 	// A union from which no column is wanted still computes its first, which may not have been fetched.
-	spare := len(groups) > 1 && r.selection.fields != nil && len(r.selection.fields) == 0
+	spare := len(groups)+len(hotQueries) > 1 && r.selection.fields != nil && len(r.selection.fields) == 0
 	for i, g := range groups {
 		g.shields = s.shields
 		if r.target == nil && g.fitsAsStored() {
@@ -91,6 +102,12 @@ func (s *Scanner) read(ctx context.Context, r reading) (string, error) {
 			columns = slices.Insert(columns, 0, "true AS "+spareColumn)
 		}
 		queries[i] = "SELECT " + strings.Join(columns, ", ") + " FROM " + g.readParquet() + s.rowFilter(g)
+	}
+	for i, query := range hotQueries {
+		if spare {
+			query = "SELECT true AS " + spareColumn + ", * FROM (" + query + ")"
+		}
+		queries = slices.Insert(queries, i, query)
 	}
 	if spare {
 		return "SELECT * EXCLUDE (" + spareColumn + ") FROM (" + strings.Join(queries, " UNION ALL ") + ")", nil

@@ -17,6 +17,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan/analyze"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/env"
+	"github.com/flightlake/flightlake/internal/plan/hot"
 	"github.com/flightlake/flightlake/internal/plan/prune"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
@@ -58,9 +59,10 @@ const (
 	FootersOnly
 )
 
-// scan is a file set, with the part of its files that is needed.
+// scan is a file set, with the part of its files that is needed. Those that are hot have moved from its Files to hot.
 type scan struct {
 	prune.FileSet
+	hot       []hot.Part
 	selection selection
 }
 
@@ -68,9 +70,12 @@ type scan struct {
 func (s *Scanner) Open(ctx context.Context, q *bind.Query, sets []prune.FileSet, mode Mode) (queries []string, steps *Steps, err error) {
 	scans := make([]*scan, len(sets))
 	for i, set := range sets {
-		scans[i] = &scan{set, selection{footers: mode == FootersOnly, used: set.Mentions.Fields(set.Source.Schema())}}
+		scans[i] = &scan{FileSet: set, selection: selection{footers: mode == FootersOnly, used: set.Mentions.Fields(set.Source.Schema())}}
+		if err := s.takeHotFiles(ctx, scans[i], mode); err != nil {
+			return nil, nil, err
+		}
 	}
-	if mode == MayStep && len(scans) == 1 {
+	if mode == MayStep && len(scans) == 1 && scans[0].hot == nil {
 		if steps, err = s.inSteps(ctx, q, scans[0]); steps != nil || err != nil {
 			return nil, steps, err
 		}
@@ -87,7 +92,7 @@ func (s *Scanner) Open(ctx context.Context, q *bind.Query, sets []prune.FileSet,
 		return nil, nil, err
 	}
 	for _, scan := range scans {
-		query, err := s.read(ctx, reading{table: scan.Source, files: scan.Files, target: scan.Target, selection: scan.selection, holds: s.held()})
+		query, err := s.read(ctx, reading{table: scan.Source, files: scan.Files, hot: scan.hot, only: scan.Only, target: scan.Target, selection: scan.selection, holds: s.held()})
 		if err != nil {
 			return nil, nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/parquet/footer"
 	"github.com/flightlake/flightlake/internal/plan/env"
+	"github.com/flightlake/flightlake/internal/plan/hot"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/internal/table/delta"
@@ -71,4 +72,13 @@ func (t *deltaTable) Identify(layout *footer.Layout) ([]footer.Column, error) {
 
 func (t *deltaTable) DeletedPositions(ctx context.Context, files []scanplan.File) (map[string]*deletes.Positions, error) {
 	return t.snapshot.Deleted(ctx, files)
+}
+
+// Hot counts the whole schema as the mapping, since the field ids follow from it.
+func (t *deltaTable) Hot() *hot.Table {
+	location, m := t.snapshot.Table.Location, t.snapshot.Metadata
+	return &hot.Table{
+		Name: hot.Name{Ident: t.Name(), Location: location}, ID: location, Schema: t.Schema(),
+		Mapping: fmt.Sprint(m.ID, m.SchemaString, m.PartitionColumns, m.Configuration["delta.columnMapping.mode"]),
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
@@ -11,11 +12,14 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/parquet/footer"
 	"github.com/flightlake/flightlake/internal/plan/env"
+	"github.com/flightlake/flightlake/internal/plan/hot"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/gate"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
 	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
+	"github.com/flightlake/flightlake/scd"
 )
 
 // Iceberg is a table of the lake, as a Source.
@@ -96,4 +100,24 @@ func (t Iceberg) DeletedPositions(ctx context.Context, files []scanplan.File) (m
 		deleted[file.Path] = sets[i]
 	}
 	return deleted, nil
+}
+
+// Hot leaves out temporary tables, whose files go without notice.
+func (t Iceberg) Hot() *hot.Table {
+	if t.Table.Ident.Schema == catalog.TempSchema {
+		return nil
+	}
+	described := &hot.Table{
+		Name: hot.Name{Ident: t.Table.Ident}, ID: t.Table.UUID().String(), Mapping: t.Table.Properties()[table.DefaultNameMappingKey],
+		Schema: t.Table.Schema, Lineage: t.HasLineage(),
+	}
+	options := scd.Options{As: scd.SCD2} // In a table of versions, the business key is the one to look up.
+	if resolve.DefaultKeys(t.Table, &options) != nil {
+		return described
+	}
+	fields, _ := types.FindFields(t.Table.Schema.Fields(), options.Keys) // Keys that are gone get no index.
+	for _, field := range fields {
+		described.Keys = append(described.Keys, field.ID)
+	}
+	return described
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/parquet/footer"
+	"github.com/flightlake/flightlake/internal/plan/hot"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
@@ -39,6 +40,9 @@ type Source interface {
 	Plan(ctx context.Context, filter scanplan.Filter) (*scanplan.Plan, error)
 	// NoteRead records that the statement's outcome may depend on the rows that a filter wants.
 	NoteRead(filter scanplan.Filter)
+
+	// Hot returns what the hot cache knows the table by, or nil if it is not to be cached.
+	Hot() *hot.Table
 
 	// Store holds the files, and Permit refuses one that the server may not read.
 	Store() storage.Store

@@ -12,7 +12,6 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog/restwire"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/exec/maintain"
-	"github.com/flightlake/flightlake/internal/table/cleanup"
 )
 
 func (c *call) ident() catalog.Ident {
@@ -95,7 +94,7 @@ func (c *call) drop() (any, error) {
 		return nil, err
 	}
 	if purge || t.View != nil {
-		return nil, cleanup.Purge(c.ctx, c.Txn, t)
+		return nil, ddl.Purge(c.ctx, c.Planner, t)
 	}
 	c.Txn.Drop(t.Ident)
 	return nil, nil
