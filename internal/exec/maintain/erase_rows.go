@@ -47,10 +47,7 @@ func (e *erasure) findRows(ctx context.Context, predicate string) error {
 	if err != nil {
 		return err
 	}
-	used := slices.DeleteFunc(slices.Clone(t.Schema.Fields()), func(field iceberg.NestedField) bool {
-		return !q.Tree.Mentions.Unnamed && !q.Tree.Mentions.Names[strings.ToLower(field.Name)]
-	})
-	older, err := e.filesOf(ctx, scanplan.Filter{}, func(s *table.Snapshot) bool { return lacksAny(t.SchemaAt(s), used) })
+	older, err := e.filesOf(ctx, scanplan.Filter{}, func(s *table.Snapshot) bool { return lacksMentioned(t.SchemaAt(s), t.Schema.Fields(), q.Tree.Mentions) })
 	if err != nil {
 		return err
 	}
@@ -145,7 +142,22 @@ func (e *erasure) withSameKeys(ctx context.Context, matching syntax.UserSQL) (ma
 	return e.positions(ctx, syntax.Sprintf("%s WHERE {%s} IN (SELECT {%[2]s} %s)", all, strings.Join(parts, ", "), matching), target)
 }
 
-// lacksAny reports whether a schema lacks one of the fields, or a field within one. A predicate can reach those without naming them.
+// lacksMentioned reports whether a schema lacks one of the fields, at any depth, that a predicate can reach.
+func lacksMentioned(schema *iceberg.Schema, fields []iceberg.NestedField, mentions syntax.Mentions) bool {
+	return slices.ContainsFunc(fields, func(field iceberg.NestedField) bool {
+		name := strings.ToLower(field.Name)
+		if !mentions.Unnamed && !mentions.Names[name] {
+			return false
+		}
+		_, has := schema.FindFieldByID(field.ID)
+		if parts, isStruct := field.Type.(*iceberg.StructType); has && isStruct && !slices.Contains(mentions.Values, name) {
+			return lacksMentioned(schema, parts.FieldList, mentions)
+		}
+		return !has || lacksAny(schema, types.Children(field.Type))
+	})
+}
+
+// lacksAny reports whether a schema lacks one of the fields, or a field within one.
 func lacksAny(schema *iceberg.Schema, fields []iceberg.NestedField) bool {
 	return slices.ContainsFunc(fields, func(field iceberg.NestedField) bool {
 		_, has := schema.FindFieldByID(field.ID)

@@ -11,6 +11,8 @@ import (
 type Mentions struct {
 	// Names has, in lower case, every name that could be a column's.
 	Names map[string]bool
+	// Values are those of them that are used whole, and not only to reach a field, as s is in s.a.
+	Values []string
 	// Unnamed says that the query can also use columns that it does not name, as COLUMNS, #1 or a NATURAL JOIN do.
 	Unnamed bool
 	// WholeRows says that it may use a row as a value, as in SELECT t FROM t. Unnamed is then set too.
@@ -22,13 +24,13 @@ type Mentions struct {
 type mentionFinder struct {
 	Mentions
 	// relations are the names of tables, subqueries and CTEs. A value with such a name is a whole row.
-	relations, values []string
+	relations []string
 }
 
 func findMentions(query node) Mentions {
 	f := mentionFinder{Mentions: Mentions{Names: map[string]bool{}}}
 	f.Passes = f.query(query)
-	f.WholeRows = slices.ContainsFunc(f.values, func(name string) bool {
+	f.WholeRows = slices.ContainsFunc(f.Values, func(name string) bool {
 		return slices.Contains(f.relations, name) || strings.HasPrefix(name, "unnamed_")
 	})
 	f.Unnamed = f.Unnamed || f.WholeRows
@@ -143,7 +145,7 @@ func (f *mentionFinder) value(name []string) {
 		part = strings.ToLower(part)
 		f.name(part)
 		if i == len(name)-1 && part != "" {
-			f.values = append(f.values, part)
+			f.Values = append(f.Values, part)
 		}
 	}
 }
