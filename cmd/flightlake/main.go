@@ -15,7 +15,9 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/process"
 	"github.com/flightlake/flightlake/internal/base/render"
+	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
 type commands struct {
@@ -133,5 +135,14 @@ func printHelp(options kong.HelpOptions, command *kong.Context) error {
 		return err
 	}
 	_, err := fmt.Fprintln(command.Stdout, "\nWith --warehouse, the engine's flags apply too; flightlake serve --help lists them.")
+	return err
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run(std streams) error {
+	_, err := fmt.Fprintf(std.out, "flightlake %s\nDuckDB %s\niceberg-go %s\narrow-go %s\n%s %s/%s\n", process.Version(),
+		duckdb.Version, process.VersionOf("github.com/apache/iceberg-go"), process.VersionOf("github.com/apache/arrow-go/v18"),
+		runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
 }

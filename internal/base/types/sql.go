@@ -5,6 +5,7 @@ package types
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -215,15 +216,7 @@ func Children(t iceberg.Type) []iceberg.NestedField {
 
 // Contains reports whether t, or any type nested in it, satisfies test.
 func Contains(t iceberg.Type, test func(iceberg.Type) bool) bool {
-	if test(t) {
-		return true
-	}
-	for _, child := range Children(t) {
-		if Contains(child.Type, test) {
-			return true
-		}
-	}
-	return false
+	return test(t) || slices.ContainsFunc(Children(t), func(child iceberg.NestedField) bool { return Contains(child.Type, test) })
 }
 
 // NoRows returns a query with these columns and no rows.

@@ -12,7 +12,7 @@ type schedule struct {
 	fused, unread map[*Step]bool
 }
 
-// newPlan goes by the steps of a check, in the order in which they were done.
+// newSchedule goes by the steps of a check, in the order in which they were done.
 func newSchedule(order []*node) schedule {
 	p := schedule{fused: map[*Step]bool{}, unread: map[*Step]bool{}}
 	if slices.ContainsFunc(order, func(n *node) bool { return n.unchecked }) {

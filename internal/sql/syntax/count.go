@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -101,9 +102,7 @@ func (c *Counting) visit(w *walker, value any, grain Grain) bool {
 	default:
 		return false
 	}
-	for _, part := range n {
-		parts = append(parts, part)
-	}
+	parts = slices.AppendSeq(parts, maps.Values(n))
 	return !slices.ContainsFunc(parts, func(part any) bool { return !c.visit(w, part, grain) })
 }
 

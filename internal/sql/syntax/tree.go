@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/duckdb"
@@ -149,4 +150,25 @@ func isRowOfLiterals(tokens []duckdb.Token) bool {
 	return len(tokens) > 1 && is(tokens[0], "SELECT") && !slices.ContainsFunc(tokens[1:], func(t duckdb.Token) bool {
 		return t.Kind != duckdb.Number && t.Text[0] != '\'' && !is(t, "(", ")", ",", "-", "NULL", "TRUE", "FALSE")
 	})
+}
+
+// Trees remembers the trees of recent texts. Clients have each query described before they run it,
+// and run a prepared one many times.
+type Trees struct{ *cache.LRU[*Tree] }
+
+// NewTrees returns an empty cache.
+func NewTrees() Trees {
+	return Trees{cache.NewLRU[*Tree](cache.Limits{MaxBytes: 4 << 20, MaxEntryBytes: 256 << 10})}
+}
+
+// Parse is ParseQuery. Statements share the tree, so none may change it.
+func (t Trees) Parse(ctx context.Context, conn *duckdb.Conn, sql string) (_ *Tree, err error) {
+	tree, known := t.Get(sql)
+	if !known {
+		if tree, err = ParseQuery(ctx, conn, sql); err != nil {
+			return nil, err
+		}
+		t.Add(sql, tree, 1024+4*int64(len(sql)))
+	}
+	return tree, nil
 }

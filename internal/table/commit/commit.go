@@ -1,30 +1,5 @@
 package commit
 
-// Why a commit is correct
-//
-// Isolation. A transaction reads one state of the catalog, pinned at its start, plus its own steps. Files never change,
-// and the new ones are unreachable until the catalog points at them, so nobody sees part of a commit. The catalog's
-// compare-and-swap is the only commit point. Table locks merely save retries.
-//
-// Conflicts. The steps were computed from the pinned version, but are replayed on the latest one. validate allows
-// that only if what they relied on is the same in both:
-//
-//   - The table's identity, and as much of its definition as the steps depend on.
-//   - Each file that loses rows, with its deletes. Otherwise a delete could be lost, or a deleted row come back.
-//   - If serializable, the rows that the transaction's scans of the table could match. skew.go extends this to the
-//     tables that it only read.
-//
-// The swap succeeds only if the version that was validated is still the latest. If not, the loop in Commit validates
-// again. A compaction changes files but no rows, and compaction.go keeps it from failing a client's transaction.
-//
-// Unknown outcomes. If the catalog's reply is lost, landed looks for proof of the commit in the latest state. Finding
-// none does not prove failure, since the request may still arrive. So Commit does not retry, which could apply the steps
-// twice, and does not delete the new files, which the table may yet refer to. It returns fault.OutcomeUnknown.
-//
-// Deletion. A transaction deletes its own new files only when it is certain that they were not committed. Files that
-// a commit frees are deleted only after it is durable, and then wait for this process's readers: see Hold. A crash
-// in between leaves unused files, never missing ones, and the Journal lets a later process remove them.
-
 import (
 	"context"
 	"errors"
@@ -253,4 +228,18 @@ func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 		return fmt.Errorf("the change was committed, but some files that it freed remain: %s", err.Error())
 	}
 	return nil
+}
+
+// Rerun repeats a write that loses to another writer, as long as mayRepeat allows that after so many runs. A *Repeated
+// is final. The error for the last conflict ends with advice, such as "the statement can be sent again".
+func Rerun(advice string, mayRepeat func(runs int) bool, run func() error) error {
+	for runs := 1; ; runs++ {
+		err := run()
+		if _, repeated := errors.AsType[*Repeated](err); repeated || !errors.Is(err, fault.Conflict) {
+			return err
+		}
+		if !mayRepeat(runs) {
+			return fmt.Errorf("nothing was written, and %s: %w", advice, err)
+		}
+	}
 }

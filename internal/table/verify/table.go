@@ -119,7 +119,7 @@ func (c *checker) findFiles(ctx context.Context) error {
 			c.files[snapshot.ManifestList] = &needed{rows: UnknownRows}
 		}
 		manifests, err := planner.Manifests(ctx, t.At(&snapshot, t.Schema).Scan(scanplan.Filter{}))
-		if err == nil && snapshot.SnapshotID == headID(t) {
+		if err == nil && snapshot.SnapshotID == t.HeadID() {
 			c.compareTotals(snapshot, manifests)
 		}
 		if err := c.note(snapshot.ManifestList, err); err != nil {
@@ -142,13 +142,6 @@ func (c *checker) findFiles(ctx context.Context) error {
 		c.files[statistics.StatisticsPath] = &needed{bytes: statistics.FileSizeInBytes, rows: UnknownRows}
 	}
 	return nil
-}
-
-func headID(t *catalog.Table) int64 {
-	if head := t.Head(); head != nil {
-		return head.SnapshotID
-	}
-	return -1
 }
 
 // compareTotals compares a snapshot's row count with its manifests'. A mismatch can reveal a commit that was made on
