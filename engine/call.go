@@ -183,6 +183,20 @@ func (e *Engine) record(stats QueryStats) {
 
 // startSQL gives the connection the session's time zone, and a transaction, which fixes now().
 func (c *call) startSQL() error {
+	if err := c.applySettings(); err != nil {
+		return err
+	}
+	_, err := c.conn.Exec(c.ctx, "BEGIN", nil)
+	return err
+}
+
+// startOneQuery is startSQL for a call that runs at most one query, which may then do without the transaction.
+func (c *call) startOneQuery() error {
+	defer c.conn.DeferBegin()
+	return c.applySettings()
+}
+
+func (c *call) applySettings() error {
 	if c.settings.timeZone != defaultSettings.timeZone {
 		if _, err := c.conn.Exec(c.ctx, "SET SESSION TimeZone = "+quote.Text(c.settings.timeZone), nil); err != nil {
 			return err
@@ -194,8 +208,7 @@ func (c *call) startSQL() error {
 		}
 		c.query.Gauge(c.conn.Progress)
 	}
-	_, err := c.conn.Exec(c.ctx, "BEGIN", nil)
-	return err
+	return nil
 }
 
 // planner returns a new one for a statement that a user runs in a transaction.

@@ -100,7 +100,10 @@ func (s *Session) Columns(ctx context.Context, table TableName) (columns []Colum
 				declared[i].Type = types.SQL{Text: "BLOB"}
 			}
 		}
-		schema, err := query.ArrowSchema(c.ctx, c.conn, declared)
+		if err := c.applySettings(); err != nil { // The time zone is part of a type.
+			return err
+		}
+		schema, err := query.ArrowSchema(c.ctx, planner, declared)
 		if err != nil {
 			return err
 		}

@@ -149,7 +149,7 @@ func (st *Statement) DescribeParameters(ctx context.Context) (parameters *arrow.
 				declared[i].Type = t
 			}
 		}
-		parameters, err = query.ArrowSchema(c.ctx, c.conn, declared)
+		parameters, err = query.ArrowSchema(c.ctx, planner, declared)
 		return err
 	})
 	return parameters, err
@@ -186,7 +186,7 @@ func (st *Statement) withNullParameters(c *call, run func(*call, *plan.Planner) 
 		err = c.bindFirst(st.parsed.Params, nulls)
 	}
 	if err == nil {
-		err = c.startSQL()
+		err = c.startOneQuery()
 	}
 	if err != nil {
 		return err
@@ -223,10 +223,13 @@ func (st *Statement) start(c *call, input array.RecordReader) (rows array.Record
 		return nil, err
 	}
 	sets, err := c.bindAll(st.parsed.Params, input)
-	if err == nil && len(sets) == 0 {
+	switch {
+	case err != nil:
+	case len(sets) == 0:
 		err = errUnbound
-	}
-	if err == nil {
+	case len(sets) == 1:
+		err = c.startOneQuery()
+	default:
 		err = c.startSQL()
 	}
 	if err != nil {

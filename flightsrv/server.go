@@ -44,6 +44,8 @@ const (
 	// An upload can run this far ahead of the writer.
 	windowBytes = 8 << 20
 	bufferBytes = 256 << 10
+	// streamWorkers take calls with stacks that have grown already. A call that finds none free gets a new goroutine.
+	streamWorkers = 16
 )
 
 // Config is how a Server treats its clients. Who they may be is the engine's to say. The zero value is ready to use.
@@ -98,6 +100,7 @@ func New(e *engine.Engine, config Config) (*Server, error) {
 		// Pings find clients that vanished, whose sessions would otherwise live on.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 2 * time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.NumStreamWorkers(streamWorkers),
 		grpc.StatsHandler(s.sessions), grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream),
 	)
 	flight.RegisterFlightServiceServer(s.grpc, &service{flightsql.NewFlightServer(handler), s.sessions, handler.patience})

@@ -103,6 +103,11 @@ int duckdb_v2_logical_type_destroy(type_h *);
 
 int duckdb_v2_value_create_varchar(factory_h, const str *, value_h *, error_h *);
 int duckdb_v2_value_create_bigint(factory_h, int64_t, value_h *, error_h *);
+int duckdb_v2_value_create_int(factory_h, int32_t, value_h *, error_h *);
+int duckdb_v2_value_create_double(factory_h, double, value_h *, error_h *);
+int duckdb_v2_value_create_bool(factory_h, bool, value_h *, error_h *);
+int duckdb_v2_value_create_date(factory_h, int32_t, value_h *, error_h *);
+int duckdb_v2_value_create_null(factory_h, type_h, value_h *, error_h *);
 int duckdb_v2_value_is_null(value_h, bool *, error_h *);
 int duckdb_v2_value_get_type(value_h, type_h *, error_h *);
 int duckdb_v2_value_get_bool(value_h, bool *, error_h *);

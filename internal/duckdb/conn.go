@@ -29,6 +29,7 @@ type Conn struct {
 	factory   C.factory_h
 	id        uintptr
 	relations []*Relation
+	deferral  deferral
 
 	padded      map[string]bool // By the name of a staged table.
 	suspect     atomic.Bool
@@ -90,11 +91,6 @@ func (conn *Conn) Exec(ctx context.Context, sql string, params Params) (int64, e
 	return int64(changed), err
 }
 
-// Restart replaces the open transaction, which an error may have spoiled, by a new one.
-func (conn *Conn) Restart(ctx context.Context) error {
-	return conn.execAll(ctx, "ROLLBACK", "BEGIN")
-}
-
 // Columns returns the columns of a query with these parameters, without reading a row.
 func (conn *Conn) Columns(ctx context.Context, query string, params Params) ([]types.Column, error) {
 	if len(params) == 0 { // Binding is then enough.
@@ -141,6 +137,7 @@ func (conn *Conn) withResult(ctx context.Context, sql string, params Params, use
 // execute parses sql, and calls start with the parameters that it names.
 func (conn *Conn) execute(ctx context.Context, c *calls, sql string, params Params, start func(C.statement_h, *C.str, *C.value_h, C.uint64_t)) {
 	c.fail(ctx.Err())
+	c.fail(conn.beginIfDeferred(ctx))
 	conn.keepChunksApart(ctx)
 	if conn.Log != nil {
 		conn.Log(sql)

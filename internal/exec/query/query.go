@@ -3,13 +3,11 @@ package query
 
 import (
 	"context"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
@@ -53,6 +51,7 @@ func run(ctx context.Context, planner *plan.Planner, q *bind.Query, explain stri
 		return rows, nil
 	}
 	if planned.Steps == nil {
+		planner.Conn.SkipBegin()
 		return start(explain + " " + planned.SQL)
 	}
 	return Chain(planned.Steps.Offset, func(seen int64) (array.RecordReader, error) {
@@ -75,6 +74,9 @@ func Describe(ctx context.Context, planner *plan.Planner, query *syntax.Query) (
 	if err != nil {
 		return nil, err
 	}
+	if q.Lookup != nil && q.Lookup.Columns != nil {
+		return ArrowSchema(ctx, planner, q.Lookup.Columns)
+	}
 	columns, _, err := planner.Conn.Describe(q.SQL)
 	if err != nil {
 		return nil, q.RestoreError(err)
@@ -84,17 +86,10 @@ func Describe(ctx context.Context, planner *plan.Planner, query *syntax.Query) (
 		return nil, q.RestoreError(err)
 	}
 	// Binding has given DuckDB's types. Their Arrow form takes a query, unless the same ones have come up before.
-	key := planner.TimeZone + strings.Join(exact, ",")
-	for _, column := range columns {
-		key += "\x00" + column.Type.Text
-	}
+	key := schemaKey(planner, exact, columns)
 	settled := len(planner.Params) == 0 && columns[0].Type.Kind != types.Unresolved
 	if known, ok := planner.ArrowSchemas.Get(key); ok && settled {
-		fields := known.Fields()
-		for i := range fields {
-			fields[i].Name = q.Restore(columns[i].Name)
-		}
-		return arrow.NewSchema(fields, nil), nil
+		return renamed(known, func(i int) string { return q.Restore(columns[i].Name) }), nil
 	}
 	rows, err := planner.Conn.Query(ctx, "FROM ("+exact.over(q.SQL)+") LIMIT 0", planner.Params)
 	if err != nil {
@@ -117,20 +112,7 @@ func Describe(ctx context.Context, planner *plan.Planner, query *syntax.Query) (
 	}
 	schema := arrow.NewSchema(fields, nil)
 	if settled && len(columns) == len(fields) {
-		planner.ArrowSchemas.Add(key, schema, int64(256*len(columns)+8*len(key)))
+		keepSchema(planner, key, schema)
 	}
 	return schema, nil
-}
-
-// ArrowSchema returns the Arrow types in which queries deliver these columns.
-func ArrowSchema(ctx context.Context, conn *duckdb.Conn, columns []types.Column) (*arrow.Schema, error) {
-	if len(columns) == 0 {
-		return arrow.NewSchema(nil, nil), nil
-	}
-	rows, err := conn.Query(ctx, types.NoRows(columns), nil)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Release()
-	return rows.Schema(), nil
 }

@@ -42,6 +42,10 @@ func Filters(ctx context.Context, e *env.Statement, q *bind.Query) ([]Request, e
 	if len(q.Scans) == 0 {
 		return nil, nil
 	}
+	if q.Lookup != nil {
+		scan := q.Scans[0]
+		return []Request{newRequest(scan, &translator{fields: scan.Source.Schema().Fields(), scans: [][]*duckdb.Expr{q.Lookup.Filters}})}, nil
+	}
 	probes := make([]*duckdb.Probe, len(q.Scans))
 	for i, scan := range q.Scans {
 		probes[i] = scan.Relation.Probe(scan.Columns)

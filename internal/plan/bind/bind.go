@@ -130,6 +130,7 @@ func (b *binding) bind(ctx context.Context, text syntax.UserSQL) (_ *Query, err 
 	for _, scan := range q.Scans {
 		scan.Mentions.add(tree.Mentions)
 	}
+	q.Lookup = q.bindLookup(sql)
 	q.noteWidening()
 	return q, nil
 }

@@ -29,6 +29,8 @@ type Query struct {
 	Views []View
 	// Objects are those in S3 that the user has named, and of which only the footers are downloaded so far.
 	Objects []external.PartialObject
+	// Lookup is set if the query only picks rows of its one scan by their columns' values.
+	Lookup *Lookup
 	// DependsOnRows says that the query's columns do, as those of a PIVOT.
 	DependsOnRows bool
 
@@ -52,7 +54,7 @@ type Scan struct {
 // Rewritten returns the query with other SQL over the same scans. Names, unless nil, are for its result's columns.
 func (q *Query) Rewritten(sql string, names []string) *Query {
 	rewritten := *q
-	rewritten.SQL, rewritten.names = sql, names
+	rewritten.SQL, rewritten.names, rewritten.Lookup = sql, names, nil
 	return &rewritten
 }
 

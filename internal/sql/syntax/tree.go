@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/duckdb"
@@ -50,6 +49,8 @@ type Tree struct {
 	Bare bool
 	// Counting is set if the query only counts rows.
 	Counting *Counting
+	// Lookup is set if the query only picks rows by their columns' values.
+	Lookup *Lookup
 	// Mentions say which columns of its tables the query can use.
 	Mentions Mentions
 }
@@ -139,6 +140,7 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	statement, _ := root.(node)
 	w.sources(child(child(statement, "node"), "from_table"))
 	w.tree.Counting = w.counting(child(statement, "node"))
+	w.tree.Lookup = w.lookup(child(statement, "node"))
 	w.tree.Mentions = findMentions(child(statement, "node"))
 	w.tree.Positional = w.tree.Positional || w.tree.Mentions.WholeRows
 	slices.SortFunc(w.tree.Tables, func(a, b TableRef) int { return a.Start - b.Start })
@@ -150,25 +152,4 @@ func isRowOfLiterals(tokens []duckdb.Token) bool {
 	return len(tokens) > 1 && is(tokens[0], "SELECT") && !slices.ContainsFunc(tokens[1:], func(t duckdb.Token) bool {
 		return t.Kind != duckdb.Number && t.Text[0] != '\'' && !is(t, "(", ")", ",", "-", "NULL", "TRUE", "FALSE")
 	})
-}
-
-// Trees remembers the trees of recent texts. Clients have each query described before they run it,
-// and run a prepared one many times.
-type Trees struct{ *cache.LRU[*Tree] }
-
-// NewTrees returns an empty cache.
-func NewTrees() Trees {
-	return Trees{cache.NewLRU[*Tree](cache.Limits{MaxBytes: 4 << 20, MaxEntryBytes: 256 << 10})}
-}
-
-// Parse is ParseQuery. Statements share the tree, so none may change it.
-func (t Trees) Parse(ctx context.Context, conn *duckdb.Conn, sql string) (_ *Tree, err error) {
-	tree, known := t.Get(sql)
-	if !known {
-		if tree, err = ParseQuery(ctx, conn, sql); err != nil {
-			return nil, err
-		}
-		t.Add(sql, tree, 1024+4*int64(len(sql)))
-	}
-	return tree, nil
 }
