@@ -30,6 +30,8 @@ type Conn struct {
 	id        uintptr
 	relations []*Relation
 	deferral  deferral
+	// used is set once the connection has been given any SQL but to tokenize.
+	used bool
 
 	padded      map[string]bool // By the name of a staged table.
 	suspect     atomic.Bool
@@ -45,6 +47,13 @@ type Conn struct {
 
 // Connect opens a connection.
 func (db *DB) Connect() (*Conn, error) {
+	select {
+	case spare := <-db.spares:
+		conn := &Conn{db: db, handle: spare.handle, factory: spare.factory, id: spare.id, owned: []uintptr{spare.id}, padded: map[string]bool{}}
+		objects.Store(conn.id, conn)
+		return conn, nil
+	default:
+	}
 	c := newCalls()
 	var handle C.connection_h
 	var factory C.factory_h
@@ -54,6 +63,7 @@ func (db *DB) Connect() (*Conn, error) {
 	conn.id = conn.own(conn)
 	conn.registerResolver(c)
 	if err := c.done(); err != nil {
+		conn.used = true
 		conn.Close()
 		return nil, err
 	}
@@ -65,12 +75,33 @@ func (conn *Conn) Close() {
 	for _, cleanup := range conn.cleanups {
 		cleanup()
 	}
-	handle := conn.handle
-	C.duckdb_v2_connection_destroy(&handle)
+	handle, keep := conn.handle, conn.db != nil && !conn.used
+	if !keep {
+		C.duckdb_v2_connection_destroy(&handle)
+	}
 	for _, id := range conn.owned {
 		objects.Delete(id)
 	}
+	if keep {
+		select {
+		case conn.db.spares <- spareConn{handle, conn.factory, conn.id}:
+		default:
+			C.duckdb_v2_connection_destroy(&handle)
+		}
+	}
 	*conn = Conn{}
+}
+
+// maxSpares bounds the unused connections that a DB keeps.
+const maxSpares = 16
+
+// spareConn is DuckDB's side of a connection that was closed unused, as after splitting a text into statements.
+// It can carry nothing over to its next user: only SQL makes temporary objects, settings, a transaction or a
+// random seed, and it has parsed none. Relations, values and the rest are the Conn's, which is made anew.
+type spareConn struct {
+	handle  C.connection_h
+	factory C.factory_h
+	id      uintptr
 }
 
 // own registers an object for as long as the connection lives.
@@ -168,6 +199,7 @@ func (conn *Conn) parse(c *calls, sql string) C.statement_h {
 	if c.err != nil {
 		return nil
 	}
+	conn.used = true
 	text := C.CString(sql)
 	defer C.free(unsafe.Pointer(text))
 	var statements C.statements_h
@@ -185,6 +217,7 @@ func (conn *Conn) parse(c *calls, sql string) C.statement_h {
 
 // interruptOn interrupts the connection once ctx ends, until the returned function is called.
 func (conn *Conn) interruptOn(ctx context.Context) (stop func()) {
+	conn.used = true // An interrupt may stay pending.
 	finished, exited := make(chan struct{}), make(chan struct{})
 	stopWatching := context.AfterFunc(ctx, func() {
 		defer close(exited)

@@ -40,6 +40,7 @@ type DB struct {
 	instance    C.instance_h
 	types       parsedTypes
 	budget      budget
+	spares      chan spareConn
 }
 
 // Open starts a database whose settings are locked, and which can load no further extension.
@@ -71,7 +72,7 @@ func start(settings map[string]string) (*DB, error) {
 	c.check(C.duckdb_v2_environment_create(&environment, c.slot()))
 	c.check(C.duckdb_v2_instance_create_with_options(environment, &names[0], &values[0], C.uint64_t(len(names)), &instance, c.slot()))
 	c.check(C.duckdb_v2_instance_attach(instance, c.str("lake"), c.str(":memory:"), nil, true, c.slot()))
-	return &DB{environment: environment, instance: instance}, c.done()
+	return &DB{environment: environment, instance: instance, spares: make(chan spareConn, maxSpares)}, c.done()
 }
 
 func checkVersion(want string) error {
@@ -156,6 +157,10 @@ func (db *DB) Exec(sql string) error {
 
 // Close frees the database. Close its connections first.
 func (db *DB) Close() {
+	for len(db.spares) > 0 {
+		handle := (<-db.spares).handle
+		C.duckdb_v2_connection_destroy(&handle)
+	}
 	db.types.close()
 	instance, environment := db.instance, db.environment
 	C.duckdb_v2_instance_destroy(&instance)

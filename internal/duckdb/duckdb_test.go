@@ -257,3 +257,23 @@ func TestARecursiveQueryReadsFilesOnOneThread(t *testing.T) {
 	require.Equal(t, []string{"3"}, row(t, conn, "WITH RECURSIVE r AS (SELECT 0::BIGINT AS id UNION SELECT f.id FROM r, read_parquet(["+file+", "+file+
 		"]) f WHERE f.id = r.id + 1) SELECT count(*) FROM r", nil))
 }
+
+func TestOnlyAnUnusedConnectionIsUsedAgain(t *testing.T) {
+	db := open(t, Config{})
+	first, err := db.Connect()
+	require.NoError(t, err)
+	handle, stale := first.handle, first.NewRelation("r")
+	stale.Define("SELECT 1")
+	first.Close()
+
+	second, err := db.Connect()
+	require.NoError(t, err)
+	require.Equal(t, handle, second.handle)
+	_, _, err = second.Describe("FROM " + stale.Name())
+	require.ErrorContains(t, err, "no table")
+	require.NoError(t, second.execAll(t.Context(), "CREATE TEMP TABLE left_over (n INT)"))
+	second.Close()
+
+	_, _, err = connect(t, db).Describe("FROM left_over")
+	require.ErrorContains(t, err, "no table")
+}

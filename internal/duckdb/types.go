@@ -12,6 +12,7 @@ import (
 
 // ParseType resolves a type as SQL spells it.
 func (conn *Conn) ParseType(text string) (types.SQL, error) {
+	conn.used = true
 	c := newCalls()
 	handle := newType(c, conn.factory, text)
 	defer C.duckdb_v2_logical_type_destroy(&handle)
