@@ -62,6 +62,37 @@ func literalKey(literal iceberg.Literal, t types.SQL) (key, bool) {
 	return key{}, false
 }
 
+// literal is the inverse of literalKey. It returns nil for a key that is no value of the type.
+func (k key) literal(t iceberg.Type, sql types.SQL) iceberg.Literal {
+	switch sql.Kind {
+	case types.Boolean:
+		return iceberg.BoolLiteral(k.number != 0)
+	case types.Float, types.Double:
+		f := math.Copysign(math.Float64frombits(uint64(max(k.number, -k.number))), float64(k.number))
+		if sql.Kind == types.Double {
+			return iceberg.Float64Literal(f)
+		} else if float64(float32(f)) == f {
+			return iceberg.Float32Literal(f)
+		}
+	case types.Varchar:
+		return iceberg.StringLiteral(k.text)
+	case types.Blob:
+		return iceberg.BinaryLiteral(k.text)
+	case types.UUID:
+		if len(k.text) == uuidBytes {
+			return iceberg.UUIDLiteral([]byte(k.text))
+		}
+	case types.Decimal:
+		if data := []byte(k.text); len(data) > 0 {
+			data[0] ^= 0x80
+			return types.FromStored(types.FromSigned(data), t)
+		}
+	default:
+		return types.FromStored(big.NewInt(k.number), t)
+	}
+	return nil
+}
+
 // boundKey decodes a bound. Its length tells the type it was written as, which may since have
 // been widened.
 func boundKey(data []byte, t types.SQL) (key, bool) {

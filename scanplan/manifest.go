@@ -101,6 +101,7 @@ func decodeManifest(scan Scan, file iceberg.ManifestFile, partition []partitionF
 	defer describeFailure(&err, "manifest", file.FilePath())
 	defer fault.Recover(&err)
 	manifest = &decoded{stats: newStatistics(len(entries))}
+	manifest.stats.partition = partition
 	metrics := newMetrics(scan.Schema)
 	for i, entry := range entries {
 		content, err := newContent(entry, file, partition)
@@ -111,7 +112,7 @@ func decodeManifest(scan Scan, file iceberg.ManifestFile, partition []partitionF
 		if file.ManifestContent() == iceberg.ManifestContentDeletes {
 			manifest.deletes = append(manifest.deletes, newDeleteFile(content, entry.DataFile()))
 		} else {
-			manifest.files = append(manifest.files, File{Content: content, FirstRowID: entry.DataFile().FirstRowID()})
+			manifest.files = append(manifest.files, File{Content: content, FirstRowID: entry.DataFile().FirstRowID(), stats: manifest.stats, index: i})
 			manifest.stats.addColumns(i, content.Rows, metrics.read(entry.DataFile()))
 		}
 		size += int64(unsafe.Sizeof(DeleteFile{})) + int64(len(content.Path)+32*len(partition))
@@ -189,6 +190,9 @@ func (s *statistics) addColumns(i int, rows int64, leaves []leafMetrics) {
 		counted := leaf.nulls >= 0 && leaf.values >= 0
 		if counted && leaf.nulls+max(leaf.nans, 0) == leaf.values {
 			c.facts[i] |= noValues
+		}
+		if counted && leaf.nulls < leaf.values {
+			c.facts[i] |= notAllNull
 		}
 		if leaf.nans == 0 || counted && leaf.nulls == leaf.values {
 			c.facts[i] |= noNaNs

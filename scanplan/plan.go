@@ -62,6 +62,10 @@ type File struct {
 	// FirstRowID is set from format version 3.
 	FirstRowID *int64
 	Deletes    []DeleteFile
+
+	// stats are those of its manifest, in which it has the place index.
+	stats *statistics
+	index int
 }
 
 // DeleteFile is a position delete file, an equality delete file, or (in Puffin format) a deletion vector.

@@ -11,6 +11,8 @@ import (
 type statistics struct {
 	count   int
 	columns map[columnID]*column
+	// partition is the spec of a manifest's files.
+	partition []partitionField
 }
 
 // columnID names a field of the schema or of the partition spec, whose ids may overlap.
@@ -36,6 +38,7 @@ const (
 	noNaNs
 	noValues // Every row is NULL or NaN.
 	hasUpper
+	notAllNull
 )
 
 func newStatistics(count int) *statistics {

@@ -44,15 +44,19 @@ func withSecondHalf(bound []byte, fill byte) []byte {
 	return slices.Concat(bound[:uuidHalf], bytes.Repeat([]byte{fill}, uuidHalf))
 }
 
-// uuidBoundsOfFile returns safe bounds for a data file. A file named by a bare version 7 UUID is from flightlake or
-// DuckDB, which both compare bytes.
+// uuidBoundsOfFile returns safe bounds for a data file. flightlake and DuckDB both compare bytes.
 func uuidBoundsOfFile(file iceberg.DataFile, lower, upper []byte) (_, _ []byte) {
-	name, err := uuid.Parse(strings.TrimSuffix(path.Base(file.FilePath()), ".parquet"))
 	switch {
-	case err == nil && name.Version() == 7:
+	case IsFromDuckDB(file.FilePath()):
 		return lower, upper
 	case len(file.SplitOffsets()) == 1:
 		return uuidBounds(lower, upper)
 	}
 	return uuidBoundsOfGroups(lower, upper)
+}
+
+// IsFromDuckDB reports whether a data file is named by a bare version 7 UUID, as those of flightlake and DuckDB are.
+func IsFromDuckDB(location string) bool {
+	name, err := uuid.Parse(strings.TrimSuffix(path.Base(location), ".parquet"))
+	return err == nil && name.Version() == 7
 }

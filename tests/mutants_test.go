@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,21 +14,33 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Each mutant is a condition in scanplan, and a wrong one that leaves out too many files.
+// Each mutant is a condition in the planner, and a wrong one that leaves out too many files.
 var boundMutants = []struct{ file, right, wrong string }{
-	{"evaluate.go", "lower < operands[0]", "upper < operands[0]"},
-	{"evaluate.go", "lower <= operands[0]", "lower < operands[0]"},
-	{"evaluate.go", "upper > operands[0]", "lower > operands[0]"},
-	{"evaluate.go", "upper >= operands[0]", "upper > operands[0]"},
-	{"evaluate.go", "operands[i] <= upper", "operands[i] < upper"},
-	{"evaluate.go", "lower != upper", "false"},
-	{"evaluate.go", "c.texts.upper[i] >= prefix", "c.texts.upper[i] > prefix"},
-	{"evaluate.go", "lower[:min(len(lower), len(prefix))] <= prefix", "lower <= prefix"},
-	{"evaluate.go", "!nanMatches || facts&noNaNs != 0", "true"},
-	{"project.go", "!p.Transform.PreservesOrder()", "false"},
+	{"scanplan/evaluate.go", "lower < operands[0]", "upper < operands[0]"},
+	{"scanplan/evaluate.go", "lower <= operands[0]", "lower < operands[0]"},
+	{"scanplan/evaluate.go", "upper > operands[0]", "lower > operands[0]"},
+	{"scanplan/evaluate.go", "upper >= operands[0]", "upper > operands[0]"},
+	{"scanplan/evaluate.go", "operands[i] <= upper", "operands[i] < upper"},
+	{"scanplan/evaluate.go", "lower != upper", "false"},
+	{"scanplan/evaluate.go", "c.texts.upper[i] >= prefix", "c.texts.upper[i] > prefix"},
+	{"scanplan/evaluate.go", "lower[:min(len(lower), len(prefix))] <= prefix", "lower <= prefix"},
+	{"scanplan/evaluate.go", "!nanMatches || facts&noNaNs != 0", "true"},
+	{"scanplan/project.go", "!p.Transform.PreservesOrder()", "false"},
+	{"scanplan/order.go", "o.NullsFirst", "false"},
+	{"scanplan/order.go", "!s.NoNaNs", "false"},
+	{"scanplan/summary.go", "len(f.Deletes) == 0", "true"},
+	{"internal/plan/prune/top.go", "i <= last", "i < last"},
+	{"internal/plan/prune/top.go", "found >= t.rows", "true"},
+	{"internal/plan/prune/top.go", "!outside[file.Path]", "true"},
+	{"internal/plan/prune/top.go", "s.NoNulls", "true"},
+	{"internal/plan/prune/samples.go", "!file.NoNulls", "false"},
+	{"internal/plan/prune/samples.go", "lower.Equals(upper)", "true"},
+	{"internal/plan/prune/samples.go", "start.After(last)", "i > 0"},
+	{"internal/plan/prune/values.go", "slices.Contains(c.Targets, ref.Table)", "true"},
+	{"internal/plan/prune/refine.go", "!slices.Contains(c.Targets, table)", "false"},
 }
 
-const mutantSwitch = `package scanplan
+const mutantSwitch = `
 
 import "os"
 
@@ -41,16 +54,17 @@ func mutate(name string, right, wrong bool) bool {
 }
 `
 
-// TestBrokenBoundsFailThePruningCheck builds these tests once more, over a copy of scanplan in which
+// TestBrokenBoundsFailThePruningCheck builds these tests once more, over copies of those files in which
 // a variable switches on one mutant. Without -full it only checks that the mutants still fit the code.
 func TestBrokenBoundsFailThePruningCheck(t *testing.T) {
 	t.Parallel()
-	sources, pairs := map[string]string{"mutate.go": mutantSwitch}, map[string][]string{}
+	sources, pairs := map[string]string{}, map[string][]string{}
 	for i, m := range boundMutants {
 		if sources[m.file] == "" {
-			source, err := os.ReadFile(filepath.Join("../scanplan", m.file))
+			source, err := os.ReadFile(filepath.Join("..", m.file))
 			require.NoError(t, err)
 			sources[m.file] = string(source)
+			sources[path.Dir(m.file)+"/mutate.go"] = "package " + path.Base(path.Dir(m.file)) + mutantSwitch
 		}
 		require.Equal(t, 1, strings.Count(sources[m.file], m.right), m.right)
 		pairs[m.file] = append(pairs[m.file], m.right, fmt.Sprintf(`mutate("%d", %s, %s)`, i, m.right, m.wrong))
@@ -61,7 +75,7 @@ func TestBrokenBoundsFailThePruningCheck(t *testing.T) {
 	for file := range pairs {
 		sources[file] = strings.NewReplacer(pairs[file]...).Replace(sources[file])
 	}
-	binary := buildOverScanplan(t, sources)
+	binary := buildOver(t, sources)
 	check := func(mutant string, args ...string) (string, error) {
 		command := exec.CommandContext(t.Context(), binary, append(args, "-test.run=^TestPrunedQueriesAgreeWithDuckDB$", "-test.failfast")...)
 		command.Env = append(os.Environ(), "MUTANT="+mutant)
@@ -83,13 +97,13 @@ func TestBrokenBoundsFailThePruningCheck(t *testing.T) {
 	}
 }
 
-// buildOverScanplan compiles this package's tests with other contents for some files of scanplan.
-func buildOverScanplan(t *testing.T, sources map[string]string) (binary string) {
+// buildOver compiles this package's tests with other contents for some files of the repository.
+func buildOver(t *testing.T, sources map[string]string) (binary string) {
 	dir, replace := t.TempDir(), map[string]string{}
 	for name, source := range sources {
-		original, err := filepath.Abs(filepath.Join("../scanplan", name))
+		original, err := filepath.Abs(filepath.Join("..", name))
 		require.NoError(t, err)
-		replace[original] = filepath.Join(dir, name)
+		replace[original] = filepath.Join(dir, strings.ReplaceAll(name, "/", "_"))
 		require.NoError(t, os.WriteFile(replace[original], []byte(source), 0o600))
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": replace})

@@ -105,12 +105,84 @@ var queryShapes = []string{
 	"SELECT id FROM (FROM t b WHERE {b} UNION ALL FROM t) a WHERE {a}",
 }
 
-// query returns a query of a random shape on the table t.
-func (r randomTable) query(t *rapid.T) string {
+// runTimeShapes are for the rules of prune.Refine, and for the cases in which they must hold back. Besides the above,
+// {order} is a direction, {n} and {m} are small numbers, {op} is a comparison and {join} a kind of join.
+var runTimeShapes = []string{
+	"SELECT id FROM t a ORDER BY a.{c} {order}, id LIMIT {n}",
+	"SELECT id FROM t a ORDER BY a.{c} {order}, id DESC LIMIT {n} OFFSET {m}",
+	"SELECT id FROM t a WHERE {a} ORDER BY a.{c} {order}, id LIMIT {n}",
+	"SELECT id FROM t a WHERE {a} ORDER BY 1 {order} LIMIT {n} OFFSET {m}",
+	"SELECT id FROM (FROM t a ORDER BY {c} {order}, id LIMIT {n}) b WHERE {b}",
+	"SELECT -id AS id FROM t ORDER BY id {order} LIMIT {n}",
+	"SELECT x FROM (SELECT id AS x, a.{c} AS id FROM t a ORDER BY id {order}, x LIMIT {n})",
+	"SELECT id FROM (SELECT * REPLACE (-id AS id) FROM t ORDER BY id {order} LIMIT {n})",
+	"SELECT count(*) AS n FROM (FROM t LIMIT {n} OFFSET {m})",
+	"SELECT count(*) AS n FROM (FROM t a WHERE {a} LIMIT {n})",
+	"SELECT count(*) AS n FROM (SELECT DISTINCT id // 4 FROM t LIMIT {n})",
+	"SELECT count(*) AS n FROM (SELECT unnest(range(id // 8)) FROM t LIMIT {n})",
+	"SELECT count(*) AS n FROM (FROM t LIMIT 50%)",
+	"SELECT sum(id) AS n FROM t LIMIT {n}",
+	"SELECT id, count(*) OVER () AS n FROM t ORDER BY id {order} LIMIT {n}",
+	"SELECT id FROM t a WHERE a.{c} {op} (SELECT max(b.{c}) FROM t b WHERE {b})",
+	"SELECT id FROM t a WHERE (SELECT min(b.{c}) FROM t b WHERE id > {n}) {op} a.{c} AND {a}",
+	"SELECT id FROM t a WHERE a.{c} BETWEEN (SELECT min(b.{c}) FROM t b WHERE {b}) AND (SELECT max(b.{c}) FROM t b WHERE id < {n})",
+	"SELECT id FROM t a WHERE id {op} (SELECT max(id) - min(id) FROM t b WHERE {b}) - {m}",
+	"SELECT id FROM t a WHERE a.{c} IN (SELECT b.{c} FROM t b WHERE {b})",
+	"SELECT id FROM t a WHERE a.{c} IN (SELECT b.{c} FROM t b WHERE id = {m}) OR {a}",
+	"SELECT id FROM t a WHERE id IN (SELECT b.id + 4 FROM t b WHERE {b} AND b.id < a.id)",
+	"SELECT id FROM t a WHERE id {op} ALL (SELECT b.id FROM t b WHERE {b})",
+	"WITH t AS (SELECT 9 AS id) SELECT id FROM main.t a WHERE id IN (FROM t)",
+	"SELECT a.id AS x, b.id AS y FROM t a {join} t b ON a.{c} = b.{c} AND {b}",
+	"SELECT a.id AS x, b.id AS y FROM t a {join} t b ON b.{c} = a.{c} AND {a} WHERE {b}",
+	"SELECT a.id AS x, b.id AS y FROM t a {join} t b USING (id) WHERE {b}",
+	"SELECT a.id AS x, b.id AS y FROM t a, t b WHERE a.{c} = b.{c} AND b.id = {m}",
+	"SELECT a.id AS x, b.id AS y, c.id AS z FROM t a {join} t b ON a.id = b.id AND {b} JOIN t c ON c.{c} = b.{c} WHERE c.id < {n}",
+	"SELECT a.id AS x, b.id AS y, c.id AS z FROM t a JOIN t b ON a.id = b.id AND {b} {join} t c ON c.id = a.id WHERE {a}",
+	"SELECT id FROM t a SEMI JOIN t b ON a.{c} = b.{c} AND {b} WHERE {a}",
+	"SELECT id FROM t a ANTI JOIN t b ON a.{c} = b.{c} AND {b} WHERE {a}",
+	"SELECT a.id AS x, b.id AS y FROM t a ASOF JOIN t b ON a.id > b.id WHERE {b}",
+}
+
+// queryOf returns a query on the table t that has one of some shapes.
+func (r randomTable) queryOf(t *rapid.T, shapes []string) string {
 	c := pick(t, "column", r.columns...)
-	return strings.NewReplacer(
+	shape := strings.NewReplacer(
 		"{a}", r.predicate(t, "a", pick(t, "depth", 0, 0, 1)), "{b}", r.predicate(t, "b", pick(t, "depth", 0, 0, 1)), "{c}", c.path(), "{v}", c.constant(t),
-	).Replace(pick(t, "query", queryShapes...))
+	).Replace(pick(t, "query", shapes...))
+	for _, choice := range [][]string{
+		{"{order}", "", "DESC", "NULLS FIRST", "DESC NULLS FIRST"}, {"{n}", "1", "2", "3", "5"}, {"{m}", "0", "1", "4"},
+		{"{op}", "=", "<", "<=", ">", ">="}, {"{join}", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"},
+	} {
+		if strings.Contains(shape, choice[0]) {
+			shape = strings.ReplaceAll(shape, choice[0], pick(t, choice[0], choice[1:]...))
+		}
+	}
+	return shape
+}
+
+// formula returns a condition on a function of a column, which only evaluating it for each file can prune by.
+func (r randomTable) formula(t *rapid.T) string {
+	c, functions := pick(t, "column", r.columns...), []string{"hash(@::VARCHAR) % 3", "concat(@::VARCHAR, '!')"}
+	if c.sql == "DATE" || strings.HasPrefix(c.sql, "TIMESTAMP") && c.sql != "TIMESTAMPTZ_NS" {
+		functions = append(functions, "month(@)", "day(@)", "hour(@)", "dayofweek(@)", "year(@) + month(@)", "extract(minute FROM @)",
+			"strftime(@, '%Y-%m')", "strftime(@, '%d')", "strftime(@, '%H')", "@::DATE::VARCHAR")
+	}
+	function := pick(t, "function", functions...)
+	left, right := strings.ReplaceAll(function, "@", "a."+c.path()), strings.ReplaceAll(function, "@", "TRY_CAST("+c.constant(t)+" AS "+c.sql+")")
+	return "(" + left + pick(t, "comparison", " = ", " < ", " IS DISTINCT FROM ") + right + ")"
+}
+
+// extremes returns a query of one text column for the least or greatest value of a column.
+func (r randomTable) extremes(t *rapid.T) string {
+	c, where := pick(t, "column", r.columns...), ""
+	if oneIn(t, "filtered", 3) {
+		where = " WHERE " + r.predicate(t, "a", 0)
+	}
+	items := pick(t, "items", "min(@)", "max(@)", "min(@), ' to ', max(@), ' and ', max(id)", "count(*), ' up to ', max(@)")
+	if c.sql == "FLOAT" || c.sql == "DOUBLE" { // Either zero may be the extreme.
+		items = strings.ReplaceAll(items, "(@)", "(@) + 0")
+	}
+	return "SELECT concat('is ', " + strings.ReplaceAll(items, "@", "a."+c.path()) + ") FROM t a" + where
 }
 
 // count returns a query of one text column that counts the rows of t, perhaps under a condition and in groups.

@@ -20,13 +20,15 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/laketest"
+	"github.com/flightlake/flightlake/internal/plan/prune"
 )
 
 var pruningTables = flag.Int("tables", 0, "how many random tables to query, each from the next seed, in place of the usual number")
 
 const (
-	// A table is asked 3 × 160 + 12 + 8 = 500 things: each condition p as p, NOT p and p IS NULL, and the queries.
+	// A table is asked 3 × (160 + 24) + 12 + 40 + 2 × 8 = 620 things: each condition p as p, NOT p and p IS NULL, and the queries.
 	conditionsPerTable, queriesPerTable, countsPerTable = 160, 12, 8
+	formulasPerTable, runTimeQueriesPerTable            = 24, 40
 	conditionsPerStatement                              = 8
 	// disagreement is in each report of a wrong answer.
 	disagreement = "wrong answer"
@@ -73,10 +75,19 @@ func drawPruningCase(t *rapid.T) (c pruningCase) {
 		c.conditions = append(c.conditions, table.predicate(t, "a", pick(t, "depth", 0, 0, 0, 0, 0, 0, 0, 1, 1, 2)))
 	}
 	for range queriesPerTable {
-		c.queries = append(c.queries, table.query(t))
+		c.queries = append(c.queries, table.queryOf(t, queryShapes))
 	}
 	for range countsPerTable {
 		c.counts = append(c.counts, table.count(t))
+	}
+	for range runTimeQueriesPerTable {
+		c.queries = append(c.queries, table.queryOf(t, runTimeShapes))
+	}
+	for range countsPerTable {
+		c.counts = append(c.counts, table.extremes(t))
+	}
+	for range formulasPerTable {
+		c.conditions = append(c.conditions, table.formula(t))
 	}
 	return c
 }
@@ -252,7 +263,7 @@ func (c *pruningCheck) askPruned(t *testing.T, query string, bound bool) (_ []st
 	if bound {
 		sent, args = withParameters(query)
 	}
-	lines, err := laketest.Lines(c.pruned.Query(t.Context(), sent, args...))
+	lines, err := laketest.Lines(c.pruned.Query(prune.Eagerly(t.Context()), sent, args...))
 	if err == nil {
 		c.files, c.scanned = c.files+c.last.FilesTotal, c.scanned+c.last.FilesScanned
 		return lines, true

@@ -16,6 +16,8 @@
 //  3. A source leaves a file out only if its metadata proves that the filter wants none of its rows. A missing
 //     or doubtful statistic keeps the file.
 //
+// prune.Refine then leaves out files by what only the data tells. Each of its rules has its own argument.
+//
 // The query is optimized once to find the filters and again to run, in one DuckDB transaction, so now() and the
 // parameters have the same values both times.
 package plan
@@ -127,6 +129,9 @@ func (p *Planner) Plan(ctx context.Context, q *bind.Query, purpose Purpose) (*Pl
 	}
 
 	sets, err := p.findFiles(ctx, q, !p.NoPruning && (purpose == ForExplainScan || p.worthProbing(q, limits)))
+	if err == nil && purpose != ForExplain && !p.config.Describing {
+		sets, err = prune.Refine(ctx, p.Statement, q, sets, reader{p.Scanner, limits})
+	}
 	if err == nil && (purpose == ForClient || purpose == ForExplainScan) {
 		q, sets, err = p.Scanner.CountFromMetadata(ctx, q, sets, mode)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/laketest/fixture"
+	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/analyze"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/prune"
@@ -22,7 +23,7 @@ import (
 // TestPhases runs a script for each phase of a query. Each script's first comment says what it prints.
 func TestPhases(t *testing.T) {
 	for phase, command := range map[string]func(*fixture.Case, *bind.Query) error{
-		"bind": printBound, "analyze": printRequests, "prune": printFileSets, "open": printScans,
+		"bind": printBound, "analyze": printRequests, "prune": printFileSets, "refine": printRefined, "open": printScans,
 	} {
 		t.Run(phase, func(t *testing.T) {
 			fixture.Run(t, "testdata/"+phase+".txt", map[string]func(*fixture.Case) error{phase: func(c *fixture.Case) error {
@@ -114,6 +115,24 @@ func printFileSets(c *fixture.Case, q *bind.Query) error {
 				c.Printf("    less %s", fixture.DeleteName(deletes))
 			}
 		}
+	}
+	return nil
+}
+
+// printRefined plans a query as a statement does, and runs it.
+func printRefined(c *fixture.Case, q *bind.Query) error {
+	planned, err := c.Planner.Plan(c.T.Context(), q, plan.ForClient)
+	if err != nil {
+		return err
+	}
+	for _, set := range planned.Files {
+		c.Printf("%s: %d of %d files, for %s", set.Source.Name(), len(set.Files), set.FilesTotal, set.Filter.Describe(set.Source.Schema()))
+	}
+	if _, err := c.Conn.Exec(c.T.Context(), planned.SQL, nil); err != nil {
+		return err
+	}
+	for _, row := range c.Rows(planned.SQL) {
+		c.Printf("row %s", row)
 	}
 	return nil
 }

@@ -151,6 +151,18 @@ func Text(literal iceberg.Literal, t iceberg.Type) string {
 	return fmt.Sprint(literal.Any())
 }
 
+// HasExactText is false of a time whose Text DuckDB might read as another or not at all, such as infinity and 24:00.
+func HasExactText(literal iceberg.Literal) bool {
+	switch v := literal.(type) {
+	case iceberg.TimeLiteral:
+		return int64(v) < (24 * time.Hour).Microseconds()
+	case iceberg.DateLiteral, iceberg.TimestampLiteral, iceberg.TimestampNsLiteral:
+		year, _, _ := strings.Cut(Text(literal, iceberg.TimestampType{}), "-")
+		return len(year) == 4 && "1700" <= year && year <= "2200"
+	}
+	return true
+}
+
 // Constant returns the SQL for a literal of type t; a nil literal is NULL.
 func Constant(literal iceberg.Literal, t iceberg.Type) string {
 	if literal == nil {

@@ -121,7 +121,7 @@ func (b *binding) bind(ctx context.Context, text syntax.UserSQL) (_ *Query, err 
 	if err != nil {
 		return nil, err
 	}
-	q := &Query{Expanded: expanded, Tree: tree, Facts: factsOf(tree), binding: b}
+	q := &Query{Expanded: expanded, Tree: tree, Facts: factsOf(tree), binding: b, text: &boundText{sql: sql, scans: map[int]*Scan{}}}
 	if q.SQL, err = q.replaceSources(ctx, sql, files); err != nil {
 		return nil, err
 	}
@@ -164,7 +164,11 @@ func (q *Query) replaceSources(ctx context.Context, sql string, files *external.
 			edits[i].Text = " " + edit.Text + " "
 		}
 	}
-	return syntax.Splice(sql, append(guards, edits...)), nil
+	q.text.edits = slices.Concat(guards, edits)
+	for _, block := range q.Tree.Blocks {
+		q.Blocks = append(q.Blocks, Block{block, q.text})
+	}
+	return syntax.Splice(sql, q.text.edits), nil
 }
 
 // defineSessionMacros makes current_user and current_schema() tell of the session, and not of DuckDB's own catalog.

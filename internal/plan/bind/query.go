@@ -25,6 +25,8 @@ type Query struct {
 	Tree *syntax.Tree
 	Facts
 	Scans []*Scan
+	// Blocks are the SELECTs that pruning can use, the inner ones first.
+	Blocks []Block
 	// Views has the inner ones first.
 	Views []View
 	// Objects are those in S3 that the user has named, and of which only the footers are downloaded so far.
@@ -38,6 +40,7 @@ type Query struct {
 	originals []string // Pairs of a relation's name and the text that it replaced.
 	names     []string // Of the result's columns, if a rewrite has changed them.
 	listings  []listing
+	text      *boundText
 }
 
 // Scan is one reference to a table.
@@ -67,6 +70,11 @@ func (q *Query) YieldsOnlyGivenRows() bool {
 	return len(t.Tables) == 0 && len(t.Nodes) == 1 && len(t.Sources) == 1 && !slices.ContainsFunc(t.Functions, func(name string) bool {
 		return slices.Contains([]string{"unnest", "unlist", "generate_subscripts", "regexp_split_to_table"}, name)
 	})
+}
+
+// ReadsOnlyTables reports whether the query is one SELECT, all of whose columns come from scans.
+func (q *Query) ReadsOnlyTables() bool {
+	return len(q.Tree.Nodes) == 1 && len(q.Views) == 0 && len(q.Tree.Sources) == len(q.text.scans)
 }
 
 // FillListings gives rows to the metadata and system tables that the query reads, which so far have only columns.

@@ -77,6 +77,9 @@ func (q *Query) bindTables(ctx context.Context, files *external.Rewriter) (edits
 		if err != nil {
 			return nil, err
 		}
+		if last := len(q.Scans) - 1; last >= 0 && q.Scans[last].Relation == relation {
+			q.text.scans[ref.Start] = q.Scans[last]
+		}
 		edits = append(edits, syntax.Edit{Start: ref.Start, End: ref.End, Text: relation.Name()})
 	}
 	if b.Target != nil && aliases[b.Target.Name()] == "" {

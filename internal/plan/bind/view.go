@@ -106,6 +106,7 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 func (q *Query) absorb(inner *Query) error {
 	q.addInner(inner)
 	q.Scans = append(q.Scans, inner.Scans...)
+	q.Blocks = append(q.Blocks, inner.Blocks...)
 	q.Objects = append(q.Objects, inner.Objects...)
 	q.Views = append(q.Views, inner.Views...)
 	q.listings = append(q.listings, inner.listings...)

@@ -1,7 +1,7 @@
 // Package prune is the third phase of planning: it turns the request of each scan into the files that it must read.
 //
-// Each source compares the filter with its own metadata. A way to rule out files by something other than a query's
-// constant conditions belongs here.
+// Each source compares the filter with its own metadata. Refine then rules out files by what is known only at
+// run time, and a new rule of that kind belongs there.
 package prune
 
 import (
@@ -25,15 +25,20 @@ type FileSet struct {
 // Files returns a file set for each of a query's requests.
 func Files(ctx context.Context, e *env.Statement, q *bind.Query, requests []analyze.Request) ([]FileSet, error) {
 	sets, err := byMetadata(ctx, e, q, requests)
-	if err != nil || e.Hot == nil || e.NoPruning {
-		return sets, err
+	if err != nil {
+		return nil, err
 	}
-	for i, set := range sets {
-		if !set.Filter.WantsAll() {
-			set.Files, sets[i].Only = e.Hot.Locate(ctx, set.Source.Hot(), set.Filter, set.Files)
-		}
+	for i := range sets {
+		sets[i].locate(ctx, e)
 	}
 	return sets, nil
+}
+
+// locate narrows a set by the key index.
+func (s *FileSet) locate(ctx context.Context, e *env.Statement) {
+	if e.Hot != nil && !e.NoPruning && !s.Filter.WantsAll() {
+		s.Files, s.Only = e.Hot.Locate(ctx, s.Source.Hot(), s.Filter, s.Files)
+	}
 }
 
 func byMetadata(ctx context.Context, e *env.Statement, q *bind.Query, requests []analyze.Request) ([]FileSet, error) {

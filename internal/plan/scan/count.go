@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/plan/analyze"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/prune"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
@@ -30,7 +30,7 @@ type countedColumn struct {
 }
 
 // CountFromMetadata takes those files out of a counting query's scan whose rows all meet its condition and all fall
-// into one group. It returns a query in which a row for each group stands in for them, with the files that are still
+// into one group. It returns a query in which a row or two for each group stand in for them, with the files that are still
 // to be read. Any other query comes back as it is. With FootersOnly the counts are left out, since they need deletes.
 func (s *Scanner) CountFromMetadata(ctx context.Context, q *bind.Query, sets []prune.FileSet, mode Mode) (*bind.Query, []prune.FileSet, error) {
 	counting := q.Tree.Counting
@@ -38,12 +38,12 @@ func (s *Scanner) CountFromMetadata(ctx context.Context, q *bind.Query, sets []p
 		return q, sets, nil
 	}
 	set := sets[0]
-	columns, resolved := countedColumns(counting, set.Source.Schema().Fields())
+	columns, extremes, resolved := countedColumns(counting, set.Source.Schema().Fields())
 	text := counting.Split(s.Conn, q.SQL)
 	if !resolved || text == nil {
 		return q, sets, nil
 	}
-	groups := s.groupsOf(set, columns)
+	groups := s.groupsOf(set, columns, extremes)
 	if len(groups) == 0 {
 		return q, sets, nil
 	}
@@ -65,13 +65,16 @@ func (s *Scanner) CountFromMetadata(ctx context.Context, q *bind.Query, sets []p
 	if err != nil {
 		return nil, nil, fmt.Errorf("table %s: %w", set.Source.Name(), err)
 	}
-	weights := map[string]int64{}
+	weights := map[string]*standIns{}
 	for _, file := range counted {
 		if rows := deletes.LiveRows([]scanplan.File{file}, deleted); rows > 0 {
-			weights[groups[file.Path]] += rows
+			group := groups[file.Path]
+			weights[group] = cmp.Or(weights[group], &standIns{})
+			weights[group].add(file, rows, extremes)
 		}
 	}
-	sql := text.Rewrite(weighted(text, columns, weights)+" AS "+quote.Name(q.Tree.Sources[0]), "CAST(coalesce(sum("+weightColumn+"), 0) AS BIGINT)")
+	sql := text.Rewrite(weighted(text, columns, extremes, weights)+" AS "+quote.Name(q.Tree.Sources[0]),
+		"CAST(coalesce(sum("+weightColumn+"), 0) AS BIGINT)")
 	return q.Rewritten(sql, types.Names(described)), []prune.FileSet{{Request: set.Request, Plan: &rest}}, nil
 }
 
@@ -80,34 +83,35 @@ func (s *Scanner) keepWhollyInside(ctx context.Context, q *bind.Query, text *syn
 	if text.Where == "" {
 		return true
 	}
-	opposite := q.Rewritten("SELECT 1 FROM "+text.From+" WHERE ("+text.Where+") IS NOT TRUE", nil)
-	requests, err := analyze.Filters(ctx, s.Statement, opposite)
-	if err != nil {
-		return false
-	}
-	outside, err := prune.Files(ctx, s.Statement, opposite, requests)
-	if err != nil {
-		return false
-	}
-	for _, file := range outside[0].Files {
-		delete(groups, file.Path)
-	}
-	return len(groups) > 0
+	outside, known := prune.Outside(ctx, s.Statement, q, text.From, text.Where)
+	maps.DeleteFunc(groups, func(path, _ string) bool { return outside[path] })
+	return known && len(groups) > 0
 }
 
-func countedColumns(counting *syntax.Counting, fields []iceberg.NestedField) (columns []countedColumn, resolved bool) {
-	for _, name := range slices.Sorted(maps.Keys(counting.Columns)) {
-		if i := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return counting.Matches(name, f.Name) }); i >= 0 {
-			columns = append(columns, countedColumn{fields[i], counting.Columns[name]})
-		} else if !slices.ContainsFunc(counting.Aliases, func(alias string) bool { return counting.Matches(name, alias) }) {
-			return nil, false
+// countedColumns returns those that a query groups by, and apart from them those of which it needs only the extremes.
+func countedColumns(counting *syntax.Counting, fields []iceberg.NestedField) (columns []countedColumn, extremes []iceberg.NestedField, resolved bool) {
+	names := slices.AppendSeq(slices.Clone(counting.Extremes), maps.Keys(counting.Columns))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		i := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return counting.Matches(name, f.Name) })
+		isAlias := slices.ContainsFunc(counting.Aliases, func(alias string) bool { return counting.Matches(name, alias) })
+		switch grain, isExtreme := counting.Columns[name], slices.Contains(counting.Extremes, name); {
+		case i < 0 && (isExtreme || !isAlias):
+			return nil, nil, false
+		case i < 0:
+		case grain == 0:
+			extremes = append(extremes, fields[i])
+		case isExtreme:
+			columns = append(columns, countedColumn{fields[i], syntax.Exact})
+		default:
+			columns = append(columns, countedColumn{fields[i], grain})
 		}
 	}
-	return columns, true
+	return columns, extremes, true
 }
 
 // groupsOf returns, by path, values of the columns that can stand for all of a file's, each followed by a comma.
-func (s *Scanner) groupsOf(scan prune.FileSet, columns []countedColumn) map[string]string {
+func (s *Scanner) groupsOf(scan prune.FileSet, columns []countedColumn, extremes []iceberg.NestedField) map[string]string {
 	groups, specs := make(map[string]string, len(scan.Files)), map[int]*iceberg.PartitionSpec{}
 files:
 	for _, file := range scan.Files {
@@ -127,7 +131,9 @@ files:
 			}
 			values += value + ", "
 		}
-		groups[file.Path] = values
+		if hasExactBounds(file, extremes) {
+			groups[file.Path] = values
+		}
 	}
 	return groups
 }
@@ -161,9 +167,12 @@ func (s *Scanner) standIn(column countedColumn, transform iceberg.Transform, par
 }
 
 // weighted returns a table of the rows that are read, and of those that stand in for the rest.
-func weighted(text *syntax.CountingText, columns []countedColumn, weights map[string]int64) string {
+func weighted(text *syntax.CountingText, columns []countedColumn, extremes []iceberg.NestedField, weights map[string]*standIns) string {
 	sql := "(SELECT "
 	for _, column := range columns {
+		sql += quote.Name(column.Name) + ", "
+	}
+	for _, column := range extremes {
 		sql += quote.Name(column.Name) + ", "
 	}
 	sql += "CAST(1 AS BIGINT) AS " + weightColumn + " FROM " + text.From
@@ -172,7 +181,7 @@ func weighted(text *syntax.CountingText, columns []countedColumn, weights map[st
 	}
 	var rows []string
 	for _, values := range slices.Sorted(maps.Keys(weights)) {
-		rows = append(rows, fmt.Sprint("(", values, weights[values], ")"))
+		rows = append(rows, weights[values].values(values, extremes)...)
 	}
 	if rows != nil {
 		sql += " UNION ALL VALUES " + strings.Join(rows, ", ")

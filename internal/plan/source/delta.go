@@ -66,6 +66,10 @@ func (t *deltaTable) Plan(_ context.Context, filter scanplan.Filter) (*scanplan.
 	return plan, nil
 }
 
+func (t *deltaTable) Summarize(files []scanplan.File, column iceberg.NestedField) []scanplan.Summary {
+	return t.snapshot.Summarize(files, column)
+}
+
 func (t *deltaTable) Identify(layout *footer.Layout) ([]footer.Column, error) {
 	return t.snapshot.Identify(layout.Columns), nil
 }

@@ -62,6 +62,14 @@ func (t Iceberg) Plan(ctx context.Context, filter scanplan.Filter) (*scanplan.Pl
 	return t.Env.Txn.Planner().Plan(ctx, t.Table.Scan(filter))
 }
 
+func (t Iceberg) Summarize(files []scanplan.File, column iceberg.NestedField) []scanplan.Summary {
+	summaries := make([]scanplan.Summary, len(files))
+	for i, file := range files {
+		summaries[i] = file.Summary(column)
+	}
+	return summaries
+}
+
 func (t Iceberg) NoteRead(filter scanplan.Filter) { t.Env.Txn.NoteRead(t.Table, filter) }
 
 // Permit checks only local files. DuckDB would refuse those too, but without saying what to do.

@@ -38,6 +38,8 @@ type Source interface {
 
 	// Plan returns the files that may hold a row which a filter wants. It must keep a file on any doubt.
 	Plan(ctx context.Context, filter scanplan.Filter) (*scanplan.Plan, error)
+	// Summarize returns what the metadata says of a column in each of some planned files.
+	Summarize(files []scanplan.File, column iceberg.NestedField) []scanplan.Summary
 	// NoteRead records that the statement's outcome may depend on the rows that a filter wants.
 	NoteRead(filter scanplan.Filter)
 

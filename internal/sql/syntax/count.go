@@ -1,7 +1,9 @@
 package syntax
 
 import (
+	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,12 +22,14 @@ const (
 	Exact
 )
 
-// Counting describes a query on one table whose only aggregate is count(*). Rows that agree in its
-// Columns, and in whether they meet its WHERE clause, can be replaced by one that stands for them all.
+// Counting describes a query on one table whose only aggregates are count(*), min and max. Rows that agree in its
+// Columns, and in whether they meet its WHERE clause, can be replaced by two that have their least and greatest values.
 type Counting struct {
 	// Columns are the names used outside WHERE. Some may be Aliases instead.
 	Columns map[string]Grain
 	Aliases []string
+	// Extremes are the names in min and max.
+	Extremes []string
 
 	source string
 	counts int
@@ -67,7 +71,7 @@ func (w *walker) counting(query node) *Counting {
 			return nil
 		}
 	}
-	if c.counts == 0 {
+	if c.counts == 0 && c.Extremes == nil {
 		return nil
 	}
 	return c
@@ -86,19 +90,18 @@ func (c *Counting) visit(w *walker, value any, grain Grain) bool {
 		return n["columns"] == true && n["expr"] == nil && (at == nil || at.at("ALL"))
 	case class == "FUNCTION" && len(list(child(n, "qualified_name")["path"])) > 1: // Perhaps column.function().
 		return false
+	case extremeOf(n) != nil:
+		column := c.unqualified(extremeOf(n))
+		c.Extremes = append(c.Extremes, foldASCII(column[0]))
+		return len(column) == 1
 	case class == "FUNCTION" && (name == "count_star" || name == "count"):
 		c.counts++
 		at := w.at(n)
 		return at != nil && at.accept(countCalls...) && n["filter"] == nil && n["export_state"] != true
 	case class == "FUNCTION" && (n["is_operator"] == true || grains[name] != 0 || slices.Contains(plainFunctions, name)):
-		if arguments := list(n["arguments"]); len(arguments) == 2 && strings.HasPrefix(name, "date_") {
-			name = strings.ToLower(strings.Join(constantStrings(arguments[0]), " "))
-		}
-		grain = grains[name]
-	case class == "CAST" && strings.EqualFold(str(child(n, "type_expr")["type_name"]), "date"):
-		grain = Day
+		grain = grainOf(n)
 	case slices.Contains(plainClasses, class):
-		grain = Exact
+		grain = grainOf(n)
 	default:
 		return false
 	}
@@ -106,13 +109,36 @@ func (c *Counting) visit(w *walker, value any, grain Grain) bool {
 	return !slices.ContainsFunc(parts, func(part any) bool { return !c.visit(w, part, grain) })
 }
 
-func (c *Counting) use(name []string, grain Grain) bool {
+// monthFormat and dayFormat match the formats of strftime that show nothing finer.
+var monthFormat, dayFormat = regexp.MustCompile(`^([^%]|%[YymbB])*$`), regexp.MustCompile(`^([^%]|%[YymbBdaAj])*$`)
+
+// grainOf returns how much of a time matters to an expression that has it as an operand.
+func grainOf(n node) Grain {
+	name, arguments := strings.ToLower(str(n["function_name"])), list(n["arguments"])
+	switch {
+	case n["class"] == "CAST" && strings.EqualFold(str(child(n, "type_expr")["type_name"]), "date"):
+		name = "day"
+	case len(arguments) == 2 && (name == "date_trunc" || name == "date_part"):
+		name = strings.ToLower(strings.Join(constantStrings(arguments[0]), " "))
+	case len(arguments) == 2 && name == "strftime":
+		if format := constantStrings(arguments[1]); len(format) == 1 && monthFormat.MatchString(format[0]) {
+			name = "month"
+		} else if len(format) == 1 && dayFormat.MatchString(format[0]) {
+			name = "day"
+		}
+	}
+	return cmp.Or(grains[name], Exact)
+}
+
+func (c *Counting) unqualified(name []string) []string {
 	if len(name) == 2 && foldASCII(name[0]) == foldASCII(c.source) {
-		name = name[1:]
+		return name[1:]
 	}
-	if grain == 0 {
-		grain = Exact
-	}
+	return name
+}
+
+func (c *Counting) use(name []string, grain Grain) bool {
+	name = c.unqualified(name)
 	c.Columns[foldASCII(name[0])] = max(c.Columns[foldASCII(name[0])], grain)
 	return len(name) == 1
 }

@@ -47,10 +47,12 @@ type Tree struct {
 	Sources []string
 	// Bare reports whether that clause is just one table, series or input(), and so the same on every reading.
 	Bare bool
-	// Counting is set if the query only counts rows.
+	// Counting is set if the query only counts rows, or takes the min and max of columns.
 	Counting *Counting
 	// Lookup is set if the query only picks rows by their columns' values.
 	Lookup *Lookup
+	// Blocks are those of its SELECTs that pruning can use, the inner ones first.
+	Blocks []*Block
 	// Mentions say which columns of its tables the query can use.
 	Mentions Mentions
 }
@@ -144,6 +146,9 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	w.tree.Mentions = findMentions(child(statement, "node"))
 	w.tree.Positional = w.tree.Positional || w.tree.Mentions.WholeRows
 	slices.SortFunc(w.tree.Tables, func(a, b TableRef) int { return a.Start - b.Start })
+	if len(w.tree.Tables) > 0 {
+		w.tree.Blocks = w.readBlocks(root)
+	}
 	return w.tree, w.text.err
 }
 

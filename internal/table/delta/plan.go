@@ -45,6 +45,32 @@ func (s *Snapshot) Find(planned []scanplan.File) []*File {
 	return slices.DeleteFunc(slices.Clone(s.Files), func(file *File) bool { return !wanted[file.Location] })
 }
 
+// Summarize returns what the log says of a column in each of some planned files.
+func (s *Snapshot) Summarize(planned []scanplan.File, column iceberg.NestedField) []scanplan.Summary {
+	files := make(map[string]*File, len(s.Files))
+	for _, file := range s.Files {
+		files[file.Location] = file
+	}
+	summaries, p, summarize := make([]scanplan.Summary, len(planned)), s.partitionIndex(column.ID), s.summarizer(types.Path{column})
+	for i, file := range planned {
+		if p >= 0 {
+			summaries[i] = summaryOfOnly(file.Partition[p])
+		} else if types.Children(column.Type) == nil {
+			summaries[i] = summarize(files[file.Path])
+		}
+	}
+	return summaries
+}
+
+// partitionIndex returns a field's place among the partition columns, or -1.
+func (d *Definition) partitionIndex(field int) int {
+	return slices.IndexFunc(d.Partitions, func(position int) bool { return d.Schema.Field(position).ID == field })
+}
+
+func summaryOfOnly(value iceberg.Literal) scanplan.Summary {
+	return scanplan.Summary{Only: value, OnlyNulls: value == nil}
+}
+
 func (d *Definition) matching(files []*File, filter scanplan.Filter) (kept []*File, err error) {
 	if filter.WantsAll() {
 		return files, nil
@@ -56,10 +82,8 @@ func (d *Definition) matching(files []*File, filter scanplan.Filter) (kept []*Fi
 		}
 	}
 	for i, matches := range filter.MayMatch(d.Schema, len(files), func(field int) func(int) scanplan.Summary {
-		if p := slices.IndexFunc(d.Partitions, func(position int) bool { return d.Schema.Field(position).ID == field }); p >= 0 {
-			return func(i int) scanplan.Summary {
-				return scanplan.Summary{Only: partitions[i][p], OnlyNulls: partitions[i][p] == nil}
-			}
+		if p := d.partitionIndex(field); p >= 0 {
+			return func(i int) scanplan.Summary { return summaryOfOnly(partitions[i][p]) }
 		}
 		summarize := d.summarizer(types.PathTo(d.Schema.Fields(), field))
 		return func(i int) scanplan.Summary { return summarize(files[i]) }

@@ -1,0 +1,78 @@
+package syntax
+
+import (
+	"slices"
+	"strings"
+)
+
+// comparisons takes apart "column IN (query)", "column BETWEEN a AND b", and a comparison with a column on either side.
+func (r *blockReader) comparisons(n node, text *parser, within scope) (found []Comparison) {
+	add := func(column, operand node, operator string, tokens *parser) {
+		if tokens.done() || extent(operand).End > tokens.span().End {
+			return
+		}
+		c := Comparison{Column: r.column(within, strs(column["column_names"])...), Operator: operator, Operand: tokens.span(), IsQuery: n["class"] == "SUBQUERY"}
+		if r.isRepeatable(operand, &c) {
+			found = append(found, c)
+		}
+	}
+	// after returns the text that follows a column at the start.
+	after := func(column node) *parser {
+		rest, name := text.trial(), strs(column["column_names"])
+		if _, _, ok := span(rest.tokens, name); name == nil || !ok {
+			return rest.take(0)
+		}
+		return rest.from(2*len(name) - 1)
+	}
+	switch left, right := child(n, "left"), child(n, "right"); {
+	case n["subquery_type"] == "ANY" && child(n, "child")["class"] == "COLUMN_REF":
+		if rest := after(child(n, "child")); rest.accept("IN") && rest.atSubquery() {
+			add(child(n, "child"), child(n, "subquery"), "=", rest)
+		}
+	case n["class"] == "BETWEEN" && child(n, "input")["class"] == "COLUMN_REF":
+		if rest := after(child(n, "input")); rest.accept("BETWEEN") && !rest.has("BETWEEN", "SYMMETRIC") {
+			add(child(n, "input"), child(n, "lower"), ">=", rest.before("AND"))
+			rest.expect("AND")
+			add(child(n, "input"), child(n, "upper"), "<=", rest)
+		}
+	case n["class"] == "COMPARISON" && left["class"] == "COLUMN_REF":
+		rest := after(left)
+		if operator := rest.oneOf("=", "<", "<=", ">", ">="); operator != "" {
+			add(left, right, operator, rest)
+		}
+	case n["class"] == "COMPARISON" && right["class"] == "COLUMN_REF":
+		name := strs(right["column_names"])
+		at := len(text.tokens) - 2*len(name)
+		if at <= 0 || mirroredOperators[text.tokens[at].Text] == "" {
+			return nil
+		}
+		if _, _, ok := span(text.tokens[at+1:], name); ok {
+			add(right, left, mirroredOperators[text.tokens[at].Text], text.trial().take(at))
+		}
+	}
+	return found
+}
+
+// isRepeatable reports whether an operand has nothing that chooses among rows by chance, such as LIMIT, a sample or a
+// window, and reads only from tables. It adds those, and the functions, to c.
+func (r *blockReader) isRepeatable(operand node, c *Comparison) bool {
+	repeatable := true
+	visit(operand, func(n node) bool {
+		class, kind := str(n["class"]), str(n["type"])
+		switch {
+		case n["sample"] != nil || n["distinct_on_targets"] != nil || n["ref_type"] == "POSITIONAL" || n["ref_type"] == "ASOF":
+			repeatable = false
+		case isPlainCall(n):
+			c.Functions = append(c.Functions, strings.ToLower(str(n["function_name"])))
+		case class != "":
+			repeatable = repeatable && (slices.Contains(plainClasses, class) || class == "COLUMN_REF" || class == "SUBQUERY" || class == "STAR")
+		case kind == "BASE_TABLE":
+			start, isTable := r.tableStart(n)
+			c.Tables, repeatable = append(c.Tables, start), repeatable && isTable
+		case strings.HasPrefix(kind, "LIMIT") || slices.Contains([]string{"TABLE_FUNCTION", "SHOW_REF", "PIVOT"}, kind):
+			repeatable = false
+		}
+		return repeatable
+	})
+	return repeatable
+}
