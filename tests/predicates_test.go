@@ -179,10 +179,11 @@ func (r randomTable) extremes(t *rapid.T) string {
 		where = " WHERE " + r.predicate(t, "a", 0)
 	}
 	items := pick(t, "items", "min(@)", "max(@)", "min(@), ' to ', max(@), ' and ', max(id)", "count(*), ' up to ', max(@)")
+	value := "(a." + c.path() + ")::VARCHAR"
 	if c.sql == "FLOAT" || c.sql == "DOUBLE" { // Either zero may be the extreme.
-		items = strings.ReplaceAll(items, "(@)", "(@) + 0")
+		value = "(a." + c.path() + ") + 0"
 	}
-	return "SELECT concat('is ', " + strings.ReplaceAll(items, "@", "a."+c.path()) + ") FROM t a" + where
+	return "SELECT concat('is ', " + strings.ReplaceAll(items, "(@)", value) + ") FROM t a" + where
 }
 
 // count returns a query of one text column that counts the rows of t, perhaps under a condition and in groups.
