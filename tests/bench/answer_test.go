@@ -32,7 +32,7 @@ func digestOf(rows [][]string) (d digest) {
 		for _, cell := range row {
 			if number, err := strconv.ParseFloat(cell, 64); err != nil {
 				exact += cell + "|"
-			} else if number == math.Trunc(number) {
+			} else if number == math.Trunc(number) || math.IsNaN(number) {
 				exact += fmt.Sprint(number, "|")
 			} else {
 				fractions += number
@@ -44,13 +44,17 @@ func digestOf(rows [][]string) (d digest) {
 	return d
 }
 
+// matches allows for the last digits of fractions: Spark keeps six decimals of a quotient.
+func (d digest) matches(other digest) bool {
+	return d.rows == other.rows && d.exact == other.exact && math.Abs(d.numbers-other.numbers) <= 1e-5+1e-9*math.Abs(d.numbers)
+}
+
 func (want answer) require(b *testing.B, got answer, format string, args ...any) {
 	b.Helper()
-	require.Len(b, got, len(want), fmt.Sprintf(format, args...))
+	who := fmt.Sprintf(format, args...)
+	require.Len(b, got, len(want), who)
 	for i, d := range want {
-		where := fmt.Sprintf(format+", result %d", append(args, i+1)...)
-		require.Equal(b, [2]int64{d.rows, d.exact}, [2]int64{got[i].rows, got[i].exact}, where)
-		require.InDelta(b, d.numbers, got[i].numbers, 1e-5+1e-9*d.numbers, where) // Spark keeps six decimals of a quotient.
+		require.True(b, d.matches(got[i]), "%s, result %d: want %+v, got %+v", who, i+1, d, got[i])
 	}
 }
 
@@ -93,6 +97,8 @@ func askEmbedded(b *testing.B, db *sql.DB, queries ...string) (took time.Duratio
 			for _, value := range row {
 				if day, ok := value.(time.Time); ok {
 					value = day.Format(time.DateOnly)
+				} else if value == nil {
+					value = "NULL"
 				}
 				cells[i] = append(cells[i], fmt.Sprint(value))
 			}
@@ -121,8 +127,9 @@ func scanAll(b *testing.B, db *sql.DB, query string) (all [][]any) {
 }
 
 // contents is the answer of a write: a checksum of the rows that it leaves in a table, or in Parquet files.
+// It reads them cold, so that checking a table does not warm it.
 func (s *server) contents(from string) answer {
-	_, a := s.ask("SELECT count(*), 'x' || sum(hash(t)) FROM " + from + " AS t")
+	_, a := s.cold().ask("SELECT count(*), 'x' || sum(hash(t)) FROM " + from + " AS t")
 	return a
 }
 

@@ -64,6 +64,7 @@ func inSession(b *testing.B, dir string, use func(run func(sql string) cost)) {
 	require.NoError(b, err)
 	defer func() { require.NoError(b, lake.Close()) }()
 	session := lake.NewSession()
+	require.NoError(b, session.Set(b.Context(), "hot_cache", "false"))
 	use(func(sql string) cost {
 		return costOf(b, func() {
 			rows, err := session.Query(b.Context(), sql)

@@ -2,9 +2,12 @@ package bench
 
 import (
 	"database/sql"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -18,14 +21,24 @@ import (
 	"github.com/flightlake/flightlake/internal/laketest"
 )
 
+var tiny = flag.Bool("tiny", false, "run the races with peers on little data and for one round, only to check that they work")
+
+// sized chooses between a value for -tiny and the real one.
+func sized[T any](small, full T) T {
+	if *tiny {
+		return small
+	}
+	return full
+}
+
 // tpchFile returns the path of a Parquet file with a TPC-H table.
-func tpchFile(b *testing.B, table string, scale int) string {
+func tpchFile(b *testing.B, table string, scale float64) string {
 	b.Helper()
-	dir := laketest.Tools("tpch")
+	dir, scale := laketest.Tools("tpch"), sized(0.01, scale)
 	if scale != 1 {
 		dir = filepath.Join(dir, fmt.Sprint("sf", scale))
 	}
-	require.NoError(b, tpch.Generate(b.Context(), dir, float64(scale)))
+	require.NoError(b, tpch.Generate(b.Context(), dir, scale))
 	return filepath.Join(dir, table+".parquet")
 }
 
@@ -47,11 +60,66 @@ type server struct {
 // serve starts the binary on a new warehouse. It can read the TPC-H files.
 func serve(b *testing.B, flags ...string) *server {
 	b.Helper()
+	return serveUnder(b, nil, flags...)
+}
+
+func serveUnder(b *testing.B, wrapper []string, flags ...string) *server {
+	b.Helper()
 	require.NoError(b, os.MkdirAll(laketest.Tools("tpch"), 0o777))
 	s := &server{b: b, warehouse: b.TempDir(), shared: b.TempDir()}
-	s.Process = laketest.Serve(b, append([]string{"--warehouse", s.warehouse, "--allow-path", laketest.Tools("tpch"), "--allow-path", s.shared}, flags...)...)
+	s.Process = laketest.ServeUnder(b, wrapper, append([]string{"--warehouse", s.warehouse, "--allow-path", laketest.Tools("tpch"), "--allow-path", s.shared}, flags...)...)
 	s.Client = laketest.Dial(b, s.Address)
 	return s
+}
+
+// starter is serve or serveEarlier.
+type starter func(b *testing.B, flags ...string) *server
+
+// earlierProgram is the path of another build of flightlake, for the targets that are relative to the last release.
+var earlierProgram = os.Getenv("FLIGHTLAKE_BASELINE")
+
+func requireEarlier(b *testing.B) {
+	if earlierProgram == "" {
+		b.Skip("FLIGHTLAKE_BASELINE names no earlier program")
+	}
+}
+
+// serveEarlier is serve for the earlier program.
+func serveEarlier(b *testing.B, flags ...string) *server {
+	b.Helper()
+	return serveUnder(b, []string{"sh", "-c", `shift; exec "$0" "$@"`, earlierProgram}, flags...)
+}
+
+// sharing starts another server, with empty caches, on the present versions of some of this one's tables.
+func (s *server) sharing(start starter, tables []string) *server {
+	other := start(s.b, "--allow-path", filepath.Join(s.warehouse, "main"))
+	for _, table := range tables {
+		other.Rows(fmt.Sprintf("CALL register_table('%s', %s)", table, quote.Text(s.metadataFile(table))))
+	}
+	return other
+}
+
+// in returns the server for use in a sub-benchmark, whose end stops whatever is started through it.
+func (s *server) in(b *testing.B) *server {
+	inner := *s
+	inner.b = b
+	return &inner
+}
+
+// cold returns the server through a new session, which reads Parquet and neither uses nor fills the hot cache.
+func (s *server) cold() *server {
+	other := *s
+	other.Client = laketest.Dial(s.b, s.Address)
+	other.Rows("SET hot_cache = false")
+	return &other
+}
+
+// warm puts tables into the hot cache, all of whose files must fit.
+func (s *server) warm(tables ...string) {
+	for _, table := range tables {
+		counts := strings.Split(s.Rows("CALL warm_table(" + quote.Text(table) + ")")[0], "|")
+		require.Equal(s.b, counts[0], counts[1], "the files of %s, and those that are hot", table)
+	}
 }
 
 // drain runs a query, and returns how many rows arrived.
@@ -82,6 +150,35 @@ func (s *server) send(statement string, batches []arrow.RecordBatch) int64 {
 // dataFiles returns the SQL list of the Parquet files in a table's directory.
 func (s *server) dataFiles(table string) string {
 	return quote.Text(filepath.Join(s.warehouse, "main", table+"-*", "data", "*.parquet"))
+}
+
+// directory returns the path of a table's data or metadata directory.
+func (s *server) directory(table, kind string) string {
+	found, err := filepath.Glob(filepath.Join(s.warehouse, "main", table+"-*", kind))
+	require.NoError(s.b, err)
+	require.Len(s.b, found, 1, "the %s of %s", kind, table)
+	return found[0]
+}
+
+// metadataFile returns the path of a table's latest version.
+func (s *server) metadataFile(table string) string {
+	return slices.Max(laketest.Files(s.b, s.directory(table, "metadata"), ".metadata.json"))
+}
+
+// parquetList returns the SQL that reads some files.
+func parquetList(paths []string) string {
+	var quoted []string
+	for _, path := range paths {
+		quoted = append(quoted, quote.Text(path))
+	}
+	return "read_parquet([" + strings.Join(quoted, ", ") + "], hive_partitioning = false)"
+}
+
+func countRows(batches []arrow.RecordBatch) (rows int64) {
+	for _, batch := range batches {
+		rows += batch.NumRows()
+	}
+	return rows
 }
 
 // load reads a query over the TPC-H files into memory.

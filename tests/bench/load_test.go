@@ -75,6 +75,20 @@ func BenchmarkLoad(b *testing.B) {
 	b.ReportMetric(s.MiB("VmHWM"), "peak-MiB")
 }
 
+// BenchmarkPeersLoad runs the mix from 16 clients, on a new server each time, beside the earlier program.
+// Its time for a statement is the inverse of throughput. The two finish different statements, so mix checks each by itself.
+func BenchmarkPeersLoad(b *testing.B) {
+	requireEarlier(b)
+	mixing := func(start starter) contender {
+		return contender{cold: true, run: func(int) (time.Duration, answer) {
+			s := start(b)
+			defer s.Kill()
+			return time.Duration(float64(time.Second) / s.mix(16, sized(time.Second, 10*time.Second))), nil
+		}}
+	}
+	publish(b, race(b, "Mixed load, 16 clients", 2, mixing(serve), mixing(serveEarlier).as(earlier, target{timesFaster: 4})))
+}
+
 // BenchmarkLogin runs SELECT 1 a thousand times with credentials, and on a server that needs none.
 func BenchmarkLogin(b *testing.B) {
 	open, guarded := serve(b), serve(b, "--password", "secret")

@@ -36,7 +36,7 @@ func BenchmarkAddFiles(b *testing.B) {
 
 // BenchmarkCompaction joins lineitem from 100 files. The baseline is DuckDB copying those files into one, unsynced.
 func BenchmarkCompaction(b *testing.B) {
-	s, out := serve(b), quote.Text(filepath.Join(b.TempDir(), "out.parquet"))
+	s, out := serve(b).cold(), quote.Text(filepath.Join(b.TempDir(), "out.parquet"))
 	start := s.Rows("CREATE TABLE t WITH ('write.target-file-size-bytes' = '1', 'write.parquet.row-group-limit' = '60000') AS " + tpchRows(b, "lineitem") +
 		`; ALTER TABLE t RESET ('write.target-file-size-bytes', 'write.parquet.row-group-limit'); SELECT snapshot_id FROM "t$refs"`)[0]
 	files := s.Rows(`SELECT CAST(list(file_path) AS JSON) FROM "t$files"`)[0]
@@ -53,7 +53,7 @@ func BenchmarkCompaction(b *testing.B) {
 
 // BenchmarkScanWithDeletes aggregates lineitem with 1% of its rows marked deleted, and with none.
 func BenchmarkScanWithDeletes(b *testing.B) {
-	s := serve(b)
+	s := serve(b).cold()
 	for _, version := range []string{"2", "3"} {
 		b.Run("version-"+version, func(b *testing.B) {
 			s.Rows("DROP TABLE IF EXISTS t PURGE; CREATE TABLE t WITH ('write.delete.mode' = 'merge-on-read', 'format-version' = '" + version + "') AS " +
@@ -73,7 +73,7 @@ func BenchmarkScanWithDeletes(b *testing.B) {
 // BenchmarkOldTable compares a table with the default properties after 10,000 commits, whose snapshots it all still
 // has, with tables after 10. The old one's time includes the upkeep that its commits set off.
 func BenchmarkOldTable(b *testing.B) {
-	s, next := serve(b), 0
+	s, next := serve(b).cold(), 0
 	insert := func(table string, commits int) {
 		for range commits {
 			next++

@@ -11,7 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 )
 
-const upserts = 10_000
+func upserts() int { return sized(100, 10_000) }
 
 // A change of a number shows without a reading of the stored texts. One of a text alone is the worst case.
 const (
@@ -21,7 +21,7 @@ const (
 
 // scatteredOrders returns a query that changes one order in 150.
 func scatteredOrders(b *testing.B, change string) string {
-	return fmt.Sprintf("SELECT * REPLACE (%s) %s ORDER BY hash(o_orderkey) LIMIT %d", change, tpchRows(b, "orders"), upserts)
+	return fmt.Sprintf("SELECT * REPLACE (%s) %s ORDER BY hash(o_orderkey) LIMIT %d", change, tpchRows(b, "orders"), upserts())
 }
 
 // saved writes a query's rows to a file for the peers.
@@ -31,40 +31,72 @@ func (s *server) saved(query string) string {
 	return path
 }
 
+const upsertOrders = "APPLY CHANGES AS SCD1 INTO orders USING input()"
+
+// freshOrders makes the table anew. Without a mode for merges, it has the default properties.
+func (s *server) freshOrders(mode string) {
+	properties := ""
+	if mode != "" {
+		properties = "WITH ('write.merge.mode' = '" + mode + "')"
+	}
+	s.Rows(fmt.Sprintf("DROP TABLE IF EXISTS orders PURGE; CREATE TABLE orders (PRIMARY KEY (o_orderkey)) %s AS %s", properties, tpchRows(s.b, "orders")))
+}
+
 // upserting applies the changes to a fresh copy of orders.
 func (s *server) upserting(mode, change string) contender {
 	changes := load(s.b, scatteredOrders(s.b, change))
 	return contender{run: func(int) (time.Duration, answer) {
-		s.Rows(fmt.Sprintf("DROP TABLE IF EXISTS orders PURGE; CREATE TABLE orders (PRIMARY KEY (o_orderkey)) WITH ('write.merge.mode' = '%s') AS %s", mode, tpchRows(s.b, "orders")))
-		return timed(func() {
-			require.EqualValues(s.b, upserts, s.send("APPLY CHANGES AS SCD1 INTO orders USING input()", changes))
-		}), s.contents("orders")
+		s.freshOrders(mode)
+		return timed(func() { require.EqualValues(s.b, upserts(), s.send(upsertOrders, changes)) }), s.contents("orders")
 	}}
 }
 
-// BenchmarkPeersUpsert has for its limit DuckDB copying a file that already has the changes. PyIceberg always rewrites.
+// rewriting is a bare rewrite: DuckDB copying a file that already has a query's rows.
+func (s *server) rewriting(goal target, query string) contender {
+	from, to := quote.Text(filepath.Join(s.b.TempDir(), "from.parquet")), quote.Text(filepath.Join(s.shared, "to.parquet"))
+	db := embedded(s.b, "SET preserve_insertion_order = false", "COPY ("+query+") TO "+from+" ("+plainCopy+")")
+	return contender{name: limit, target: goal, run: func(int) (time.Duration, answer) {
+		return timed(func() { execute(s.b, db, "COPY (FROM "+from+") TO "+to+" ("+plainCopy+")") }), s.contents(to)
+	}}
+}
+
+// BenchmarkPeersUpsert changes a number or a text in scattered orders. PyIceberg and deltalake always rewrite.
 func BenchmarkPeersUpsert(b *testing.B) {
 	s, orders := serve(b), tpchFile(b, "orders", 1)
-	changes, from, to := s.saved(scatteredOrders(b, newPrice)), quote.Text(filepath.Join(s.shared, "from.parquet")), quote.Text(filepath.Join(s.shared, "to.parquet"))
-	db := embedded(b, "SET preserve_insertion_order = false")
-	rewriting := func(changes string) contender {
-		execute(b, db, fmt.Sprintf("COPY (FROM %s ANTI JOIN %s USING (o_orderkey) UNION ALL FROM %[2]s) TO %s (%s)", quote.Text(orders), quote.Text(changes), from, plainCopy))
-		return contender{name: limit, target: target{atMost: 1.15}, run: func(int) (time.Duration, answer) {
-			return timed(func() { execute(b, db, "COPY (FROM "+from+") TO "+to+" ("+plainCopy+")") }), s.contents(to)
-		}}
+	cases := []struct {
+		work, change  string
+		beyondRewrite target
+	}{{"Upsert", newPrice, target{timesFaster: 3}}, {"Upsert of texts", newComment, target{atMost: 1.15}}}
+	theirs := func(p *peer, goal target, rounds int, change string, more ...any) contender {
+		return p.writing(s, goal, rounds, "upsert", append([]any{orders, s.saved(scatteredOrders(b, change)), "o_orderkey"}, more...)...)
 	}
-	py, jvm := startPeer(b, pyIceberg, s.shared), startPeer(b, spark, s.shared)
-	inPython := func(goal target, changes string) contender {
-		return py.writing(s, goal, 3, "upsert", orders, changes, "o_orderkey")
-	}
-	inSpark := func(mode string) contender {
-		return jvm.writing(s, target{}, 2, "upsert", orders, changes, "o_orderkey", mode)
-	}
-	publish(b, race(b, "Upsert, copy-on-write", 7, s.upserting("copy-on-write", newPrice), rewriting(changes), inPython(target{}, changes), inSpark("copy-on-write")))
-	publish(b, race(b, "Upsert, merge-on-read", 3, s.upserting("merge-on-read", newPrice), inPython(target{timesFaster: 25}, changes), inSpark("merge-on-read")))
-	texts := s.saved(scatteredOrders(b, newComment))
-	publish(b, race(b, "Upsert of texts, copy-on-write", 7, s.upserting("copy-on-write", newComment), rewriting(texts)))
-	publish(b, race(b, "Upsert of texts, merge-on-read", 3, s.upserting("merge-on-read", newComment), inPython(target{timesFaster: 25}, texts)))
+	b.Run("Default", func(b *testing.B) {
+		duck, delta, py := startPeer(b, duckLake, s.shared), startPeer(b, deltaLake, s.shared), startPeer(b, pyIceberg, s.shared)
+		for _, c := range cases {
+			publish(b, race(b, c.work, 3, s.upserting("", c.change),
+				theirs(duck, twiceAsFast, 0, c.change), theirs(delta, twiceAsFast, 2, c.change), theirs(py, target{timesFaster: 25}, 2, c.change)))
+		}
+	})
+	b.Run("CopyOnWrite", func(b *testing.B) {
+		for _, c := range cases {
+			changed := fmt.Sprintf("WITH changes AS (%s) %s ANTI JOIN changes USING (o_orderkey) UNION ALL FROM changes", scatteredOrders(b, c.change), tpchRows(b, "orders"))
+			publish(b, race(b, c.work+", copy-on-write", 5, s.upserting("copy-on-write", c.change), s.in(b).rewriting(c.beyondRewrite, changed)))
+		}
+	})
+	b.Run("Spark", func(b *testing.B) {
+		jvm := startPeer(b, spark, s.shared)
+		publish(b, race(b, "Upsert", 2, s.upserting("", newPrice), theirs(jvm, twiceAsFast, 0, newPrice, "merge-on-read")))
+	})
+	b.Run("StatedModes", func(b *testing.B) {
+		py, jvm := startPeer(b, pyIceberg, s.shared), startPeer(b, spark, s.shared)
+		for _, mode := range []string{"copy-on-write", "merge-on-read"} {
+			publish(b, race(b, "Upsert, "+mode, 2, s.upserting(mode, newPrice), theirs(jvm, target{}, 0, newPrice, mode)))
+		}
+		publish(b, race(b, "Upsert, copy-on-write", 3, s.upserting("copy-on-write", newPrice), theirs(py, target{}, 0, newPrice)))
+		for _, c := range cases {
+			publish(b, race(b, c.work+", merge-on-read", 3, s.upserting("merge-on-read", c.change), theirs(py, target{timesFaster: 25}, 0, c.change)))
+		}
+	})
 }
 
 // BenchmarkPeersSCD2 applies a snapshot of orders in which one row in a hundred has changed.
@@ -77,7 +109,9 @@ func BenchmarkPeersSCD2(b *testing.B) {
 		s.Rows("DROP TABLE IF EXISTS dim PURGE; " + fmt.Sprintf(apply, "("+tpchRows(b, "orders")+")", before))
 		return timed(func() { s.send(fmt.Sprintf(apply, "input()", now), batches) }), s.contents("dim")
 	}}
-	publish(b, race(b, "SCD2 snapshot", 3, ours, startPeer(b, spark, s.shared).writing(s, target{timesFaster: 5}, 0, "scd2", tpchFile(b, "orders", 1), s.saved(snapshot), "o_orderkey", before, now)))
+	arguments := []any{tpchFile(b, "orders", 1), s.saved(snapshot), "o_orderkey", before, now}
+	publish(b, race(b, "SCD2 snapshot", 3, ours, startPeer(b, duckLake, s.shared).writing(s, twiceAsFast, 0, "scd2", arguments...),
+		startPeer(b, spark, s.shared).writing(s, target{timesFaster: 10}, 2, "scd2", arguments...)))
 }
 
 // BenchmarkSCD2Memory applies two snapshots of 15 million orders. Of the first one's rows, the

@@ -7,8 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -24,6 +22,16 @@ const (
 	spark         = "Spark"
 	firstInSpark  = "Spark, first run"
 	duckDBIceberg = "DuckDB iceberg"
+	duckLake      = "DuckLake"
+	deltaLake     = "deltalake"
+	dataFusion    = "DataFusion"
+	clickHouse    = "ClickHouse"
+	// adbc is flightlake itself, from Python's driver.
+	adbc = "ADBC"
+	// earlier is the program in FLIGHTLAKE_BASELINE.
+	earlier = "Last release"
+	// native is DuckDB in this process, on a database file.
+	native = "DuckDB, own storage"
 	// limit is not one: it is DuckDB in this process, on plain Parquet files, with no sync.
 	limit = "DuckDB"
 )
@@ -47,9 +55,20 @@ type peer struct {
 
 type reply struct {
 	Seconds float64
-	// Results are the rows of queries, and Metadata locates a table that was written.
+	// Results are the rows of queries, and Metadata locates an Iceberg table that was written.
 	Results  [][][]string
 	Metadata string
+	// Files are Parquet files with the rows of any other table that was written.
+	Files []string
+	// Error is why an attempt at a query failed.
+	Error string
+}
+
+func (r reply) answer() (a answer) {
+	for _, rows := range r.Results {
+		a = append(a, digestOf(rows))
+	}
+	return a
 }
 
 func (r reply) took() time.Duration { return time.Duration(r.Seconds * float64(time.Second)) }
@@ -82,21 +101,16 @@ func (p *peer) do(method string, arguments ...any) (r reply) {
 func (s *server) reading(name string, tables ...string) *peer {
 	p := startPeer(s.b, name, s.shared)
 	for _, table := range tables {
-		versions, err := filepath.Glob(filepath.Join(s.warehouse, "main", table+"-*", "metadata", "*.metadata.json"))
-		require.NoError(s.b, err)
-		p.do("attach", table, slices.Max(versions))
+		p.do("attach", table, s.metadataFile(table))
 	}
 	return p
 }
 
 // asking is the peer as a contender whose answer is the results of a method, with arguments for each round.
 func (p *peer) asking(goal target, rounds int, method string, arguments func(round int) []any) contender {
-	return contender{name: p.name, target: goal, rounds: rounds, run: func(round int) (took time.Duration, a answer) {
+	return contender{name: p.name, target: goal, rounds: rounds, run: func(round int) (time.Duration, answer) {
 		r := p.do(method, arguments(round)...)
-		for _, rows := range r.Results {
-			a = append(a, digestOf(rows))
-		}
-		return r.took(), a
+		return r.took(), r.answer()
 	}}
 }
 
@@ -104,10 +118,28 @@ func always(arguments ...any) func(int) []any { return func(int) []any { return 
 
 // writing is the peer as a contender whose answer is the table that a method leaves, as a server reads it.
 func (p *peer) writing(s *server, goal target, rounds int, method string, arguments ...any) contender {
-	return contender{name: p.name, target: goal, rounds: rounds, run: func(int) (time.Duration, answer) {
-		r := p.do(method, arguments...)
+	return p.changing(s, goal, rounds, method, always(arguments...))
+}
+
+// changing is writing with arguments for each round.
+func (p *peer) changing(s *server, goal target, rounds int, method string, arguments func(round int) []any) contender {
+	return contender{name: p.name, target: goal, rounds: rounds, run: func(round int) (time.Duration, answer) {
+		r := p.do(method, arguments(round)...)
+		if r.Metadata == "" {
+			return r.took(), s.contents(parquetList(r.Files))
+		}
 		return r.took(), s.contentsAt(r.Metadata)
 	}}
+}
+
+// python returns a session of the server, from Python's ADBC driver.
+func (s *server) python(setup ...string) *peer {
+	p := startPeer(s.b, adbc, s.shared)
+	p.do("connect", s.Address)
+	if len(setup) > 0 {
+		p.do("query", setup)
+	}
+	return p
 }
 
 // pyiceberg returns a function that times one call of a method.

@@ -1,7 +1,7 @@
 """Runs a peer's side of the benchmarks: peers.py NAME DIRECTORY JARS.
 
 Each line of input is a JSON list of a method's name and its arguments. Each line of output has the seconds of the
-timed part, and either the rows that were read or the metadata file of the table that was written.
+timed part, and either the rows that were read or the table that was written: its metadata file, or its Parquet files.
 """
 
 import itertools
@@ -9,7 +9,6 @@ import json
 import os
 import re
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,44 +20,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.fs
 import pyarrow.parquet as pq
+from lakes import DeltaLake, DuckLake
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import StaticTable, Table
 from pyspark.sql import SparkSession
+from readers import ADBC, ClickHouse, DataFusion
 
-Reply = dict[str, Any]
+from engine import OFFLINE, Engine, Reply, read, tally, timed
+
 NAMES = (f"main.t{n}" for n in itertools.count())
-OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-
-
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
-
-
-def read(work: Callable[[], list[Any]]) -> Reply:
-    seconds, results = timed(work)
-    tuples = [zip(*rows.to_pydict().values(), strict=True) if isinstance(rows, pa.Table) else rows for rows in results]
-    return {"seconds": seconds, "results": [[[str(cell) for cell in row] for row in rows] for rows in tuples]}
-
-
-def tally(batches: Any) -> list[Any]:
-    """Stands for a result too large to send back: its rows, and the sum of its first column."""
-    parts = [(batch.num_rows, pc.sum(batch.column(0)).as_py() or 0) for batch in batches]
-    return [[[sum(column) for column in zip(*parts, strict=True)]]]
-
-
-class Engine:
-    """A peer that runs SQL."""
-
-    def sql(self, query: str) -> Any:
-        raise NotImplementedError
-
-    def query(self, queries: list[str]) -> Reply:
-        return read(lambda: [self.sql(query) for query in queries])
-
-    def lookup(self, table: str, column: str, keys: list[int]) -> Reply:
-        return self.query([f"SELECT * FROM {table} WHERE {column} = {key}" for key in keys])
 
 
 class DuckDBIceberg(Engine):
@@ -247,6 +217,11 @@ def main() -> None:
         "PyIceberg": PyIceberg,
         "Spark": Spark,
         "DuckDB iceberg": DuckDBIceberg,
+        "DuckLake": DuckLake,
+        "deltalake": DeltaLake,
+        "DataFusion": DataFusion,
+        "ClickHouse": ClickHouse,
+        "ADBC": ADBC,
     }
     peer = kinds[name](directory, jars)
     print("{}", file=replies)

@@ -12,21 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flightlake/flightlake/internal/base/quote"
-	"github.com/flightlake/flightlake/internal/cli/tpch"
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
 var ahead = target{atMost: 1}
-
-// loadTPCH makes the tables, and returns the queries.
-func loadTPCH(b *testing.B, s *server, scale int) []string {
-	for _, table := range tpch.Tables {
-		s.Rows(fmt.Sprintf("CREATE TABLE %s %s AS FROM %s", table.Name, table.Layout, quote.Text(tpchFile(b, table.Name, scale))))
-	}
-	queries := s.Rows("SELECT query FROM tpch_queries() ORDER BY query_nr")
-	require.Len(b, queries, 22)
-	return queries
-}
 
 func (s *server) asking(queries ...string) contender {
 	return contender{run: func(int) (time.Duration, answer) { return s.ask(queries...) }}
@@ -41,43 +30,16 @@ func (s *server) embeddedOn(goal target, tables []string, queries ...string) con
 	return contender{name: limit, target: goal, run: func(int) (time.Duration, answer) { return askEmbedded(s.b, db, queries...) }}
 }
 
-// raceTPCH has the slow peers take part in a few rounds. With warm false, nobody gets a round to warm up.
-func raceTPCH(b *testing.B, scale, rounds, slowRounds int, warm bool) {
-	s := serve(b)
-	queries := loadTPCH(b, s, scale)
-	var tables []string
-	for _, table := range tpch.Tables {
-		tables = append(tables, table.Name)
-	}
-	all := []contender{
-		s.asking(queries...),
-		s.embeddedOn(target{atMost: 1.05}, tables, queries...),
-		s.reading(duckDBIceberg, tables...).asking(ahead, 3, "query", always(queries)),
-		s.reading(pyIceberg, tables...).asking(ahead, slowRounds, "query", always(queries)),
-		s.reading(spark, tables...).asking(target{timesFaster: 5}, slowRounds, "query", always(queries)),
-	}
-	for i := range all {
-		all[i].cold = !warm
-		if !warm && all[i].name == spark {
-			all[i].name = firstInSpark
-		}
-	}
-	publish(b, race(b, fmt.Sprint("TPC-H, SF", scale), rounds, all[0], all[1:]...))
-}
-
-func BenchmarkPeersTPCH1(b *testing.B)  { raceTPCH(b, 1, 7, 2, true) }
-func BenchmarkPeersTPCH10(b *testing.B) { raceTPCH(b, 10, 3, 1, false) }
-
 // BenchmarkPeersLookup finds orders by key, other ones in each round. DuckDB is told which file has each.
 func BenchmarkPeersLookup(b *testing.B) {
 	const keysPerFile, lookups = 600, 20
-	s, db := serve(b), embedded(b)
-	s.Rows(fmt.Sprintf("CREATE TABLE orders PARTITIONED BY (truncate(%d, o_orderkey)) AS %s WHERE o_orderkey < 6000000", keysPerFile, tpchRows(b, "orders")))
+	s, db := serve(b).cold(), embedded(b)
+	s.Rows(fmt.Sprintf("CREATE TABLE orders PARTITIONED BY (truncate(%d, o_orderkey)) AS %s WHERE o_orderkey < %d", keysPerFile, tpchRows(b, "orders"), orderKeys()))
 	files := s.Rows(`SELECT file_path FROM "orders$files" ORDER BY partition`)
-	require.Len(b, files, 10_000)
+	require.Len(b, files, orderKeys()/keysPerFile)
 	keys := func(round int) (keys []int) {
 		for random := rand.New(rand.NewPCG(1, uint64(round))); len(keys) < lookups; {
-			keys = append(keys, 32*random.IntN(6_000_000/32)+1+random.IntN(7)) // TPC-H uses 8 keys of each 32.
+			keys = append(keys, randomOrder(random))
 		}
 		return keys
 	}
@@ -104,22 +66,26 @@ func BenchmarkPeersLookup(b *testing.B) {
 	publish(b, race(b, "Lookup in 10,000 files", 15, all[0], all[1:]...))
 }
 
-// per reports the time of one of the n things that a round does.
-func (c contender) per(n int) contender {
-	whole := c.run
-	c.run = func(round int) (time.Duration, answer) {
-		took, a := whole(round)
-		return took / time.Duration(n), a
-	}
-	return c
-}
-
 // BenchmarkPeersScan counts and streams lineitem, which is partitioned by month.
 func BenchmarkPeersScan(b *testing.B) {
-	s, tables := serve(b), []string{"lineitem"}
+	s := serve(b)
 	s.Rows(strings.Replace(createLineitem, "FROM input()", tpchRows(b, "lineitem"), 1))
-	iceberg, py, jvm := s.reading(duckDBIceberg, tables...), s.reading(pyIceberg, tables...), s.reading(spark, tables...)
+	b.Run("Cold", func(b *testing.B) {
+		s := s.in(b).cold()
+		iceberg, py, jvm := s.reading(duckDBIceberg, "lineitem"), s.reading(pyIceberg, "lineitem"), s.reading(spark, "lineitem")
+		s.raceCounts(iceberg, py, jvm)
+		inSpark := jvm.asking(target{}, 1, "stream", always("lineitem"))
+		inSpark.name, inSpark.cold = firstInSpark, true
+		s.raceStream("Stream lineitem, cold", iceberg.asking(target{}, 3, "stream", always("lineitem")), py.asking(target{}, 3, "stream", always("lineitem")), inSpark)
+	})
+	b.Run("Warm", func(b *testing.B) {
+		s := s.in(b)
+		s.warm("lineitem")
+		s.raceStream("Stream lineitem, warm")
+	})
+}
 
+func (s *server) raceCounts(iceberg, py, jvm *peer) {
 	for _, count := range [][2]string{
 		{"`count(*)`", "SELECT count(*) FROM lineitem"},
 		{"`count(*)` by month", "SELECT year(l_shipdate), month(l_shipdate), count(*) FROM lineitem GROUP BY 1, 2"},
@@ -129,20 +95,21 @@ func BenchmarkPeersScan(b *testing.B) {
 		if !strings.Contains(count[1], "GROUP") {
 			inPython = py.asking(target{}, 3, "count", always("lineitem"))
 		}
-		publish(b, race(b, count[0], 9, s.asking(query...), s.embeddedOn(target{}, tables, query...),
+		publish(s.b, race(s.b, count[0], 9, s.asking(query...), s.embeddedOn(target{}, []string{"lineitem"}, query...),
 			iceberg.asking(target{}, 0, "query", always(query)), inPython, jvm.asking(target{}, 0, "query", always(query))))
-		require.Equal(b, []string{"0"}, s.Rows("SELECT max(files_scanned) FROM sys.queries WHERE sql = "+quote.Text(count[1])))
+		require.Equal(s.b, []string{"0"}, s.Rows("SELECT max(files_scanned) FROM sys.queries WHERE sql = "+quote.Text(count[1])))
 	}
+}
 
-	inSpark := jvm.asking(target{}, 1, "stream", always("lineitem"))
-	inSpark.name, inSpark.cold = firstInSpark, true
+// raceStream reads all of lineitem beside DuckDB on its files, and beside any peers.
+func (s *server) raceStream(work string, peers ...contender) {
+	b := s.b
 	require.NoError(b, duckdb.With(duckdb.Config{AllowedDirs: []string{s.warehouse}}, func(conn *duckdb.Conn) error {
-		publish(b, race(b, "Stream lineitem", 7,
-			streaming(b, "", target{}, func() (array.RecordReader, error) { return s.Query(b.Context(), "FROM lineitem") }),
-			streaming(b, limit, target{atMost: 1.25}, func() (array.RecordReader, error) {
-				return conn.Query(b.Context(), "FROM read_parquet("+s.dataFiles("lineitem")+")", nil)
-			}),
-			iceberg.asking(target{}, 3, "stream", always("lineitem")), py.asking(target{}, 3, "stream", always("lineitem")), inSpark))
+		ours := streaming(b, "", target{}, func() (array.RecordReader, error) { return s.Query(b.Context(), "FROM lineitem") })
+		plain := streaming(b, limit, target{atMost: 1.25}, func() (array.RecordReader, error) {
+			return conn.Query(b.Context(), "FROM read_parquet("+s.dataFiles("lineitem")+")", nil)
+		})
+		publish(b, race(b, work, 7, ours, append([]contender{plain}, peers...)...))
 		return nil
 	}))
 }

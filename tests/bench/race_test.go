@@ -31,6 +31,22 @@ func (c contender) turn(round int) (time.Duration, answer) {
 	return c.run(round)
 }
 
+// per reports the time of one of the n things that a round does.
+func (c contender) per(n int) contender {
+	whole := c.run
+	c.run = func(round int) (time.Duration, answer) {
+		took, a := whole(round)
+		return took / time.Duration(n), a
+	}
+	return c
+}
+
+// as gives the contender a name and a target.
+func (c contender) as(name string, goal target) contender {
+	c.name, c.target = name, goal
+	return c
+}
+
 // target is what flightlake's time should be beside another's. At most one field is set.
 type target struct {
 	atMost, timesFaster float64
@@ -59,7 +75,7 @@ func median(values []float64) float64 {
 // race gives each contender a turn in each round, the first of which only warms them up. All must give flightlake's answer.
 func race(b *testing.B, work string, rounds int, ours contender, others ...contender) []result {
 	b.Helper()
-	results := make([]result, len(others))
+	results, rounds := make([]result, len(others)), sized(1, rounds)
 	for round := range 1 + rounds {
 		if round == 0 && ours.cold {
 			continue
@@ -108,6 +124,20 @@ func (r result) pairs(combine func(ours, theirs float64) float64) []float64 {
 	return values
 }
 
+// geometricMean sums up the results of several races with the same contenders and rounds.
+func geometricMean(work string, goal target, results []result) result {
+	mean := result{work: work, other: results[0].other, target: goal}
+	for round := range results[0].ours {
+		var ours, theirs float64
+		for _, r := range results {
+			ours, theirs = ours+math.Log(r.ours[round]), theirs+math.Log(r.theirs[round])
+		}
+		n := float64(len(results))
+		mean.ours, mean.theirs = append(mean.ours, math.Exp(ours/n)), append(mean.theirs, math.Exp(theirs/n))
+	}
+	return mean
+}
+
 // verdict spells the target, and whether the median pair meets it.
 func (r result) verdict() string {
 	var text string
@@ -124,8 +154,10 @@ func (r result) verdict() string {
 	default:
 		return ""
 	}
-	return text + map[bool]string{true: ": met", false: ": **missed**"}[met]
+	return text + outcome(met)
 }
+
+func outcome(met bool) string { return map[bool]string{true: ": met", false: ": **missed**"}[met] }
 
 // row is a line of the table in the manual.
 func (r result) row() string {

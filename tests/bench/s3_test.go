@@ -37,16 +37,16 @@ func newDistant(b *testing.B) distant {
 	return d
 }
 
-// serve starts a server with empty caches.
+// serve starts a server with empty caches, and returns a session that reads Parquet.
 func (d distant) serve(b *testing.B) *server {
-	return serve(b, append(d.flags, "--data-dir", b.TempDir())...)
+	return serve(b, append(d.flags, "--data-dir", b.TempDir())...).cold()
 }
 
 // BenchmarkS3WarmTPCH runs the 22 queries on S3, with the cache that their own first run has filled, and on a local disk.
 func BenchmarkS3WarmTPCH(b *testing.B) {
-	d, local := newDistant(b), serve(b)
-	loadTPCH(b, d.serve(b), 1)
-	s, queries := d.serve(b), loadTPCH(b, local, 1)
+	d, local := newDistant(b), serve(b).cold()
+	loadTPCH(d.serve(b), 1)
+	s, queries := d.serve(b), loadTPCH(local, 1).queries
 	runAll := func(s *server) func() time.Duration {
 		return func() time.Duration {
 			return timed(func() {
@@ -136,6 +136,6 @@ func BenchmarkS3Ingest(b *testing.B) {
 	s, batches := newDistant(b).serve(b), load(b, tpchRows(b, "lineitem"))
 	compare(b, 3, func() time.Duration {
 		s.Rows("DROP TABLE IF EXISTS lineitem PURGE")
-		return timed(func() { require.EqualValues(b, lineitemRows, s.send("CREATE TABLE lineitem AS FROM input()", batches)) })
+		return timed(func() { require.Equal(b, countRows(batches), s.send("CREATE TABLE lineitem AS FROM input()", batches)) })
 	}, pyiceberg(b, "ingest", tpchFile(b, "lineitem", 1)))
 }

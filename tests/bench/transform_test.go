@@ -118,7 +118,7 @@ func BenchmarkTransform(b *testing.B) {
 			continue
 		}
 		b.Run(strings.ReplaceAll(c.name, " ", "_"), func(b *testing.B) {
-			s := serve(b)
+			s := serve(b).cold()
 			db := s.loadFor(c.call, *transformRows)
 			var others []contender
 			for i, query := range c.byHand {
@@ -136,7 +136,7 @@ func BenchmarkTransformGrowth(b *testing.B) {
 	for _, c := range transformCases {
 		b.Run(strings.ReplaceAll(c.name, " ", "_"), func(b *testing.B) {
 			at := func(rows int) func() time.Duration {
-				s := serve(b)
+				s := serve(b).cold()
 				s.loadFor(c.call, rows)
 				return func() time.Duration { return timed(func() { s.Rows(checksum("FROM " + c.call)) }) }
 			}
