@@ -79,17 +79,18 @@ class DuckLake(Engine):
         columns = pq.read_schema(path).names
         differs = " OR ".join(f"t.{column} IS DISTINCT FROM s.{column}" for column in columns)
         values = ", ".join(f"s.{column}" for column in [*columns, "effective_start", "effective_end"])
-        return self.write(f"""
+        # DuckLake 1.5.5 fails with "Out of buffer" if this is a subquery of the MERGE.
+        find = f"""
+            CREATE OR REPLACE TEMP TABLE changed AS SELECT t.{key} AS merge_key, s.*, {version(now)}
+            FROM (FROM t WHERE effective_end IS NULL) t FULL JOIN memory.held s ON t.{key} = s.{key} WHERE {differs}"""
+        merge = f"""
             MERGE INTO t USING (
-                WITH changed AS MATERIALIZED (
-                    SELECT t.{key} AS merge_key, s.*, {version(now)}
-                    FROM (FROM t WHERE effective_end IS NULL) t FULL JOIN memory.held s ON t.{key} = s.{key} WHERE {differs}
-                )
                 FROM changed WHERE merge_key IS NOT NULL
                 UNION ALL SELECT * REPLACE (NULL AS merge_key) FROM changed WHERE {key} IS NOT NULL
             ) s ON t.{key} = s.merge_key AND t.effective_end IS NULL
             WHEN MATCHED THEN UPDATE SET effective_end = s.effective_start
-            WHEN NOT MATCHED THEN INSERT VALUES ({values})""")
+            WHEN NOT MATCHED THEN INSERT VALUES ({values})"""
+        return self.write(find, merge)
 
 
 class DeltaLake(Engine):
