@@ -24,6 +24,8 @@ func TestLookupsAgreeWithOtherQueries(t *testing.T) {
 		statements, err := s.Parse(t.Context(), sql)
 		require.NoError(t, err)
 		schema, _ := statements[0].Describe(t.Context())
+		parameters, err := statements[0].DescribeParameters(t.Context())
+		require.NoError(t, err)
 		rows, err := s.Query(t.Context(), sql, args...)
 		if err != nil {
 			return "fails"
@@ -34,7 +36,7 @@ func TestLookupsAgreeWithOtherQueries(t *testing.T) {
 		if len(lines) == 0 { // The optimizer may or may not see that no file is needed.
 			last.FilesScanned = 0
 		}
-		return fmt.Sprint(schema, lines, err, last.FilesScanned)
+		return fmt.Sprint(schema, parameters, lines, err, last.FilesScanned)
 	}
 	check := func(sql string, args ...any) {
 		require.Equal(t, outcome(sql+" AND true", args), outcome(sql, args), "%s with %v", sql, args)

@@ -58,6 +58,12 @@ func (in *Inference) Query(ctx context.Context, sql syntax.UserSQL) {
 	if err != nil {
 		return
 	}
+	if q.Lookup != nil {
+		for _, parameter := range q.Lookup.Parameters {
+			in.note(parameter.Name, parameter.Type)
+		}
+		return
+	}
 	for _, table := range q.Tree.Tables {
 		if at := table.At; at != nil && at.IsVersion {
 			in.Query(ctx, "SELECT "+at.Value)

@@ -20,7 +20,12 @@ type Lookup struct {
 	Columns []types.Column
 	// Filters are those that a probe would get. While a statement is described, they lack those with a parameter.
 	Filters []*duckdb.Expr
+	// Parameters has, while a statement is described, each use of one with the type of its column.
+	Parameters []types.Column
 }
+
+// keyKinds are those of the columns that a Lookup can compare.
+var keyKinds = []types.Kind{types.Integer, types.BigInt, types.Varchar, types.Date}
 
 // bindLookup returns nil unless the query, whose text this is, has a Lookup.
 func (q *Query) bindLookup(sql string) *Lookup {
@@ -58,10 +63,11 @@ func (q *Query) bindLookup(sql string) *Lookup {
 		if i < 0 {
 			return nil
 		}
-		if term.Parameter != "" && q.binding.describing {
+		t := columns[i].Type
+		if term.Parameter != "" && q.binding.describing && slices.Contains(keyKinds, t.Kind) {
+			lookup.Parameters = append(lookup.Parameters, types.Column{Name: term.Parameter, Type: t})
 			continue
 		}
-		t := columns[i].Type
 		value, kind := q.valueOf(term, sql)
 		if !isValueOf(t.Kind, value, kind) {
 			return nil
@@ -92,5 +98,5 @@ func isValueOf(column types.Kind, value any, kind types.Kind) bool {
 	if number, isNumber := value.(*big.Int); isNumber && kind.IsInteger() {
 		return column == types.BigInt && number.IsInt64() || column == types.Integer && number.BitLen() < 32
 	}
-	return kind == column && (kind == types.Varchar || kind == types.Date)
+	return kind == column && slices.Contains(keyKinds, kind)
 }
