@@ -36,6 +36,7 @@ func (q *Query) bindDeltaScans(ctx context.Context) (edits []syntax.Edit, _ erro
 		if err := q.addScan(relation, source.Delta(snapshot), nil); err != nil {
 			return nil, err
 		}
+		q.text.scans[call.Start] = q.Scans[len(q.Scans)-1]
 		edits = append(edits, syntax.Edit{Start: call.Start, End: call.End, Text: relation.Name()})
 	}
 	return edits, nil

@@ -37,9 +37,9 @@ var comparisons = map[string]func(int, iceberg.Literal) scanplan.Filter{
 // x must be the same each time: it may have no volatile function, nothing that depends on the order of rows, and no
 // reference to an outer query, which is ruled out by binding it alone.
 //
-// The values become part of the scan's filter, and so of what a conflict check takes as read. That is enough, since a commit
-// that would change them conflicts with the scans that they came from. Those are narrowed no further: if two scans
-// narrowed each other, a new pair of matching rows would conflict with neither.
+// The values become part of the scan's filter, and so of what a conflict check takes as read. The scans that they came from
+// are recorded as read too, and are narrowed no further: if two scans narrowed each other, a new pair of matching rows would
+// conflict with neither.
 func (r *refiner) byValues(ctx context.Context, b bind.Block) error {
 	for _, c := range b.Conditions {
 		for i, column := range c.Equal {

@@ -16,7 +16,7 @@ type Block struct {
 	Top *Top
 }
 
-// BlockTable is the TableRef that starts at an offset, and the name by which its block knows it.
+// BlockTable is the TableRef or Call that starts at an offset, and the name by which its block knows it.
 type BlockTable struct {
 	Start int
 	Alias string
@@ -64,7 +64,7 @@ func (w *walker) readBlocks(root any) (blocks []*Block) {
 		if len(r.Tables) == 0 || n["sample"] != nil { // A sample is taken before WHERE.
 			return true
 		}
-		if r.addConditions(child(n, "where_clause"), "WHERE", from, from.preserved) && child(n, "from_table")["type"] == "BASE_TABLE" {
+		if r.addConditions(child(n, "where_clause"), "WHERE", from, from.preserved) && child(n, "from_table")["type"] != "JOIN" {
 			r.Top = r.top(n, from)
 		}
 		if r.Top != nil || r.Conditions != nil {
@@ -88,17 +88,20 @@ func (r *blockReader) from(n node) scope {
 		return scope{}
 	}
 	own := []int{len(r.Tables)}
-	r.Tables = append(r.Tables, BlockTable{start, cmp.Or(str(n["alias"]), str(n["table_name"]))})
+	r.Tables = append(r.Tables, BlockTable{start, cmp.Or(str(n["alias"]), str(n["table_name"]), "delta_scan")})
 	return scope{tables: own, preserved: own}
 }
 
-// tableStart returns the offset of the TableRef that a node is. A CTE's name is none.
+// tableStart returns the offset of the TableRef or the call of delta_scan that a node is. A CTE's name is none.
 func (w *walker) tableStart(n node) (start int, found bool) {
 	at := w.at(n)
-	if n["type"] != "BASE_TABLE" || at == nil {
+	if at == nil {
 		return 0, false
 	}
 	start = at.tokens[0].Start
+	if n["type"] != "BASE_TABLE" {
+		return start, n["type"] == "TABLE_FUNCTION" && at.at("delta_scan (") && n["with_ordinality"] != "WITH_ORDINALITY"
+	}
 	_, found = slices.BinarySearchFunc(w.tree.Tables, start, func(ref TableRef, start int) int { return ref.Start - start })
 	return start, found
 }

@@ -146,7 +146,7 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	w.tree.Mentions = findMentions(child(statement, "node"))
 	w.tree.Positional = w.tree.Positional || w.tree.Mentions.WholeRows
 	slices.SortFunc(w.tree.Tables, func(a, b TableRef) int { return a.Start - b.Start })
-	if len(w.tree.Tables) > 0 {
+	if len(w.tree.Tables)+len(w.tree.Calls) > 0 {
 		w.tree.Blocks = w.readBlocks(root)
 	}
 	return w.tree, w.text.err
