@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/laketest"
 )
 
@@ -26,17 +27,16 @@ func TestLookupsAgreeWithOtherQueries(t *testing.T) {
 		schema, _ := statements[0].Describe(t.Context())
 		parameters, err := statements[0].DescribeParameters(t.Context())
 		require.NoError(t, err)
-		rows, err := s.Query(t.Context(), sql, args...)
-		if err != nil {
-			return "fails"
+		lines, err := laketest.Lines(s.Query(t.Context(), sql, args...))
+		if err != nil { // The message quotes a value from whichever file was read first.
+			return fmt.Sprint(schema, parameters, fault.KindOf(err))
 		}
-		lines, err := laketest.Lines(rows, nil)
 		all := s.Queries()
 		last := slices.MaxFunc(all, func(a, b engine.QueryStats) int { return int(a.ID - b.ID) })
 		if len(lines) == 0 { // The optimizer may or may not see that no file is needed.
 			last.FilesScanned = 0
 		}
-		return fmt.Sprint(schema, parameters, lines, err, last.FilesScanned)
+		return fmt.Sprint(schema, parameters, lines, last.FilesScanned)
 	}
 	check := func(sql string, args ...any) {
 		require.Equal(t, outcome(sql+" AND true", args), outcome(sql, args), "%s with %v", sql, args)
