@@ -154,6 +154,9 @@ func checkWrites(t *testing.T, config engine.Config, place string) {
 	rapid.Check(t, func(t *rapid.T) {
 		properties := pick(t, "mode", configurations[1:]...).properties
 		h.table, h.versions, h.names, modes[properties] = drawTable(t), nil, 3, true
+		if oneIn(t, "every file is large", 2) { // Updates are then spliced, and a small change may be marked.
+			properties += ", 'flightlake.large-file-size-bytes' = '1'"
+		}
 		h.create(t, h.table, properties+", 'commit.manifest.min-count-to-merge' = '4', 'flightlake.keys' = 'id'")
 		h.write(t, "INSERT INTO t "+h.table.rows(t, 0, 1, 2, 3, 4, 5, 6, 7))
 		for range 10 {

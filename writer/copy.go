@@ -136,7 +136,7 @@ func (p *plan) copyRows(ctx context.Context, conn *duckdb.Conn, query, dir strin
 
 // copySQL returns a query that writes the rows of another into dir, and yields each file's path and partition.
 func (p *plan) copySQL(query, dir string, rowGroupBytes int64) string {
-	options := append([]string{"FORMAT parquet", "RETURN_STATS", fmt.Sprint("ROW_GROUP_SIZE_BYTES ", rowGroupBytes)}, p.copyOptions...)
+	options := slices.Concat([]string{"FORMAT parquet", "RETURN_STATS", fmt.Sprint("ROW_GROUP_SIZE_BYTES ", rowGroupBytes)}, p.encodingOptions, p.copyOptions)
 	columns, results := slices.Clone(p.columns), []string{"filename"}
 	var keys []string
 	for i, key := range p.partition {

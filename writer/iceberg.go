@@ -23,6 +23,9 @@ func (w *Writer) WriteIceberg(ctx context.Context, conn *duckdb.Conn, t *catalog
 		return nil, err
 	}
 	return write(ctx, w, conn, p, func(path string, partition []iceberg.Literal) (iceberg.DataFile, error) {
+		if err := retype(path, p.schema, p.codec); err != nil {
+			return nil, err
+		}
 		return w.finish(t, p, path, partition)
 	})
 }
@@ -123,9 +126,6 @@ func fieldIDs(fields []iceberg.NestedField, nested bool) string {
 
 // finish adds checksums to a file that DuckDB wrote, and describes it under the location that it will have.
 func (w *Writer) finish(t *catalog.Table, p *plan, path string, values []iceberg.Literal) (iceberg.DataFile, error) {
-	if err := retype(path, p.schema, p.codec); err != nil {
-		return nil, err
-	}
 	volatile := t.Store.Disk.Volatile // A temporary table's files need no checksums.
 	readFooter := footer.Seal
 	if volatile {

@@ -39,8 +39,10 @@ var codecs = []string{"zstd", "snappy", "gzip", "lz4", "lz4_raw", "brotli", "unc
 type options struct {
 	codec                    string
 	fileBytes, rowGroupBytes int64
-	copyOptions              []string // For DuckDB's COPY.
-	modes                    map[int]footer.Mode
+	groupRows                int64
+	// These are for DuckDB's COPY: how pages are encoded, and how rows are divided among files and row groups.
+	encodingOptions, copyOptions []string
+	modes                        map[int]footer.Mode
 }
 
 // CheckProperties reports a write.* property that could not be obeyed.
@@ -53,6 +55,12 @@ func CheckProperties(schema *iceberg.Schema, properties iceberg.Properties) erro
 func Modes(t *catalog.Table) map[int]footer.Mode {
 	o, _ := newOptions(t.Schema, t.Properties())
 	return o.modes
+}
+
+// RowGroupRows returns how many rows a table's row groups have, unless they are wide.
+func RowGroupRows(t *catalog.Table) int64 {
+	o, _ := newOptions(t.Schema, t.Properties())
+	return o.groupRows
 }
 
 // TargetBytes returns the size at which a table's files are cut.
@@ -111,14 +119,12 @@ func newOptions(schema *iceberg.Schema, properties iceberg.Properties) (options,
 	o.rowGroupBytes = r.number("write.parquet.row-group-size-bytes", defaultRowGroupBytes)
 	// A file can end only with a row group, so a small target needs small groups.
 	rowsPerGroup := min(max(o.fileBytes/int64(32*max(len(leaves), 1)), minRowGroupRows), defaultRowGroupRows)
-	o.copyOptions = []string{
-		"COMPRESSION " + quote.Text(o.codec),
-		fmt.Sprint("FILE_SIZE_BYTES ", o.fileBytes),
-		fmt.Sprint("ROW_GROUP_SIZE ", min(r.number("write.parquet.row-group-limit", rowsPerGroup), math.MaxInt32)),
-	}
+	o.groupRows = min(r.number("write.parquet.row-group-limit", rowsPerGroup), math.MaxInt32)
+	o.copyOptions = []string{fmt.Sprint("FILE_SIZE_BYTES ", o.fileBytes), fmt.Sprint("ROW_GROUP_SIZE ", o.groupRows)}
+	o.encodingOptions = []string{"COMPRESSION " + quote.Text(o.codec)}
 	level := r.within("write.parquet.compression-level", defaultZstdLevel, minZstdLevel, maxZstdLevel, "a whole number up to 22")
 	if o.codec == "zstd" {
-		o.copyOptions = append(o.copyOptions, fmt.Sprint("COMPRESSION_LEVEL ", level))
+		o.encodingOptions = append(o.encodingOptions, fmt.Sprint("COMPRESSION_LEVEL ", level))
 	}
 
 	const defaultKey, columnKey = "write.metadata.metrics.default", "write.metadata.metrics.column."

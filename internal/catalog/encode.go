@@ -17,6 +17,12 @@ import (
 // UpkeepProperty says how much flightlake does for a table in the background.
 const UpkeepProperty = "flightlake.upkeep"
 
+// HasUpkeep reports whether a table asks at least to be compacted.
+func HasUpkeep(t *Table) bool {
+	level := strings.ToLower(t.Properties()[UpkeepProperty])
+	return level == "compact" || level == "full"
+}
+
 const (
 	codecProperty = "write.metadata.compression-codec"
 	// compressFrom is the size from which the metadata of a table with upkeep is compressed, unless it names a codec.

@@ -1,13 +1,15 @@
 // Package change turns a change set into new files and removals. Every kind of write goes through it, to Iceberg and
 // to Delta. They differ only in the SQL of their change sets.
 //
-//	Set ──stage──▶ rows lost by each file ──remove──▶ drop, mark or rewrite it ──add──▶ new data files
+//	Set ──stage──▶ rows lost by each file ──remove──▶ drop, mark, splice or rewrite it ──add──▶ new data files
 //
 // A Destination stores the files in its table's format, and keeps what the commit needs.
 package change
 
 import (
 	"context"
+
+	"github.com/apache/iceberg-go"
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/plan"
@@ -29,6 +31,10 @@ type Set struct {
 	// Rows is a planned query with the table's columns, and the hidden ones for file, position,
 	// row id, add and count.
 	Rows string
+	// Assigned, unless nil, are the only columns in which a row that Rows updates can differ from the stored one.
+	Assigned []iceberg.NestedField
+	// UpdatesAll says that Rows updates every row of the target, and does nothing else.
+	UpdatesAll bool
 	// Append is a planned query of rows to add. It runs once, and is never staged.
 	Append string
 	// Small says that Append is known to yield few rows, and Given that those also came with the statement.
@@ -41,6 +47,8 @@ type Set struct {
 	Compact []scanplan.File
 	// Erase has, by path, positions in those files to leave out, and no statistics of in the new manifests.
 	Erase map[string]*deletes.Positions
+	// Reencode keeps no byte of those files.
+	Reencode bool
 	// Fresh drops all the table's files, whoever added them and when.
 	Fresh bool
 	// Guard can refuse the staged change set, before anything is written.
@@ -77,8 +85,11 @@ type Result struct {
 type Destination interface {
 	// CountRows fills in the Rows of files whose metadata lacks them.
 	CountRows(ctx context.Context, files []scanplan.File) error
-	// Mark stores which rows of some files are deleted. It declines if the files are to be rewritten instead.
-	Mark(ctx context.Context, marks []deletes.Mark) (marked bool, err error)
+	// PrefersMarks reports whether a file is to stay, with its rows marked as deleted, and Mark stores those marks.
+	PrefersMarks(loss *Loss) bool
+	Mark(ctx context.Context, losses []*Loss) error
+	// Splice is writer.SpliceIceberg. It is called only for a Set with a Table.
+	Splice(ctx context.Context, splices []writer.Splice) ([]iceberg.DataFile, error)
 	// Remove takes files out of the table.
 	Remove(files ...scanplan.File)
 	// Add stores rows as new data files, and returns how many rows those have.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/table/commit"
@@ -47,7 +49,7 @@ func (w *Writer) prepare(ctx context.Context, set Set) (commit.Change, Result, e
 	if err := cmp.Or(catalog.CheckWritable(table), catalog.CheckDirectory(table, catalog.DataLocation(table), w.Gate.Reaches)); err != nil {
 		return commit.Change{}, Result{}, err
 	}
-	mode, err := readMode(table.Metadata, table.Schema, set.Kind, set.Isolation)
+	mode, err := readMode(table, set.Kind, set.Isolation)
 	if err != nil {
 		return commit.Change{}, Result{}, fmt.Errorf("table %s: %w", table.Ident, err)
 	}
@@ -79,15 +81,32 @@ func (c *icebergChange) CountRows(context.Context, []scanplan.File) error { retu
 
 func (c *icebergChange) Remove(files ...scanplan.File) { c.Removed = append(c.Removed, files...) }
 
-func (c *icebergChange) Mark(ctx context.Context, marks []deletes.Mark) (_ bool, err error) {
-	if !c.mode.mergeOnRead {
-		return false, nil
+func (c *icebergChange) PrefersMarks(loss *Loss) bool { return c.mode.prefersMarks(loss) }
+
+func (c *icebergChange) Mark(ctx context.Context, losses []*Loss) (err error) {
+	marks := make([]deletes.Mark, len(losses))
+	for i, loss := range losses {
+		marks[i] = deletes.Mark{File: loss.File, Positions: loss.Gone}
+		if c.table.Metadata.Version() == 2 { // From version 3 a file has one vector, with all its deletes.
+			if marks[i], err = c.writer.Deletes.Extend(ctx, c.table.Store, loss.File, loss.Removed); err != nil {
+				return err
+			}
+		}
+		c.Marked = append(c.Marked, marks[i].File)
 	}
-	for _, mark := range marks {
-		c.Marked = append(c.Marked, mark.File)
+	added, err := deletes.Write(ctx, c.table, c.writer.Scratch, marks)
+	c.Added = append(c.Added, added...)
+	return err
+}
+
+func (c *icebergChange) Splice(ctx context.Context, splices []writer.Splice) ([]iceberg.DataFile, error) {
+	files, err := c.writer.Files.SpliceIceberg(ctx, c.table, splices)
+	for _, file := range files {
+		if file != nil {
+			c.Added = append(c.Added, file)
+		}
 	}
-	c.Added, err = deletes.Write(ctx, c.table, c.writer.Scratch, marks)
-	return true, err
+	return files, err
 }
 
 func (c *icebergChange) Add(ctx context.Context, rows writer.Rows) (written int64, _ error) {

@@ -17,62 +17,104 @@ import (
 // smallRewriteBytes of Parquet can be sorted again without queueing for memory.
 const smallRewriteBytes = 16 << 20
 
-// remove takes rows out of files, given how many each one loses. A file that loses all its rows
-// just goes. The others are rewritten or get delete files, by the table's mode.
-func (w *write) remove(ctx context.Context, removals map[int]int64) error {
-	numbers := slices.Sorted(maps.Keys(removals))
-	files := make([]scanplan.File, len(numbers))
-	for i, number := range numbers {
-		files[i] = w.Target.Files[number]
-	}
-	if err := w.to.CountRows(ctx, files); err != nil {
-		return err
-	}
-	deleted, err := w.Planner.Scanner.Deleted(ctx, w.Target, files)
+// Loss is what one data file loses.
+type Loss struct {
+	scanplan.File
+	// Removed are the rows that the change set takes out, and Gone those together with the rows deleted earlier.
+	Removed, Gone *deletes.Positions
+	// number is the file's in the target. Updates counts the removed rows that the change set adds again.
+	number  int
+	updates int64
+}
+
+func (l *Loss) remaining() int64 { return l.Rows - l.Gone.Cardinality() }
+
+// tally counts the rows of a change set that concern one file.
+type tally struct{ removals, updates int64 }
+
+// remove takes rows out of files, each in the cheapest way that its table allows: the file is dropped if no row stays,
+// or else it is given deletes, spliced, or written again.
+func (w *write) remove(ctx context.Context, tallies map[int]tally) error {
+	losses, err := w.losses(ctx, tallies)
 	if err != nil {
 		return err
 	}
-	byNumber, due := make([]*deletes.Positions, len(w.Target.Files)), make([]int64, len(files))
-	for i, file := range files {
-		deleted[file.Path] = cmp.Or(deleted[file.Path], dv.NewRoaringPositionBitmap())
-		byNumber[numbers[i]], due[i] = deleted[file.Path], deletes.LiveRows(files[i:i+1], deleted)-removals[numbers[i]]
+	var marked, others []*Loss
+	for _, loss := range losses {
+		if loss.remaining() > 0 && w.to.PrefersMarks(loss) {
+			marked = append(marked, loss)
+		} else {
+			others = append(others, loss)
+		}
 	}
-	if len(files) > 0 {
-		if err := w.Planner.Scanner.CollectPositions(ctx, "FROM "+w.staged+" WHERE "+types.FileColumn+" IS NOT NULL", byNumber); err != nil {
+	if marked != nil {
+		if err := w.to.Mark(ctx, marked); err != nil {
 			return err
 		}
 	}
-	var partial []scanplan.File
-	var marks []deletes.Mark
-	var survivors int64
-	for i, file := range files {
-		switch remaining := deletes.LiveRows(files[i:i+1], deleted); {
-		case remaining != due[i]:
-			return fault.Invalid.Errorf("table %s: the statement would change one stored row several times, as unnest in SET does", w.Target.Name())
-		case remaining == 0:
-			w.to.Remove(file)
-		default:
-			partial, survivors = append(partial, file), survivors+remaining
-			marks = append(marks, deletes.Mark{File: file, Positions: deleted[file.Path]})
-		}
-	}
-	if len(partial) == 0 {
-		return nil
-	}
-	if marked, err := w.to.Mark(ctx, marks); marked || err != nil {
+	if others, err = w.spliceEach(ctx, others); err != nil {
 		return err
 	}
-	w.expected += survivors
-	return w.rewrite(ctx, partial, deleted)
+	if err := w.addStaged(ctx, slices.Concat(marked, others)); err != nil {
+		return err
+	}
+	return w.rewrite(ctx, others)
 }
 
-func (w *write) rewrite(ctx context.Context, files []scanplan.File, gone map[string]*deletes.Positions) error {
+func (w *write) losses(ctx context.Context, tallies map[int]tally) ([]*Loss, error) {
+	if len(tallies) == 0 {
+		return nil, nil
+	}
+	numbers := slices.Sorted(maps.Keys(tallies))
+	files, byNumber := make([]scanplan.File, len(numbers)), make([]*deletes.Positions, len(w.Target.Files))
+	for i, number := range numbers {
+		files[i], byNumber[number] = w.Target.Files[number], dv.NewRoaringPositionBitmap()
+	}
+	if err := w.to.CountRows(ctx, files); err != nil {
+		return nil, err
+	}
+	deleted, err := w.Planner.Scanner.Deleted(ctx, w.Target, files)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.Planner.Scanner.CollectPositions(ctx, "FROM "+w.staged+" WHERE "+types.FileColumn+" IS NOT NULL", byNumber); err != nil {
+		return nil, err
+	}
+	losses := make([]*Loss, len(files))
+	for i, number := range numbers {
+		loss := &Loss{files[i], byNumber[number], cmp.Or(deleted[files[i].Path], dv.NewRoaringPositionBitmap()), number, tallies[number].updates}
+		due := loss.remaining() - tallies[number].removals
+		loss.Gone.Or(loss.Removed)
+		if loss.remaining() != due {
+			return nil, fault.Invalid.Errorf("table %s: the statement would change one stored row several times, as unnest in SET does", w.Target.Name())
+		}
+		losses[i] = loss
+	}
+	return losses, nil
+}
+
+// rewrite removes files, and has their remaining rows written again.
+func (w *write) rewrite(ctx context.Context, losses []*Loss) error {
+	var files []scanplan.File
+	gone := map[string]*deletes.Positions{}
+	for _, loss := range losses {
+		w.to.Remove(loss.File)
+		if loss.remaining() == 0 {
+			continue
+		}
+		files, w.expected = append(files, loss.File), w.expected+loss.remaining()
+		if !loss.Gone.IsEmpty() {
+			gone[loss.Path] = loss.Gone
+		}
+	}
+	if files == nil {
+		return nil
+	}
 	survivors, err := w.Planner.Scanner.ReadWithout(ctx, w.Target, files, gone)
 	if err != nil {
 		return err
 	}
 	w.parts = slices.Insert(w.parts, 0, w.selectRows(types.RowIDColumn, types.SequenceColumn)+" FROM ("+survivors+")")
-	w.to.Remove(files...)
 	w.large = w.large || (&scanplan.Plan{Files: files}).Bytes() > smallRewriteBytes
 	return nil
 }

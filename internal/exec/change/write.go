@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/table/deletes"
+	"github.com/flightlake/flightlake/scanplan"
 	"github.com/flightlake/flightlake/writer"
 )
 
@@ -26,7 +27,11 @@ type write struct {
 	Set
 	to     Destination
 	result Result
+	// staged has the change set's rows. If narrow, they have only the Assigned columns and the hidden ones.
 	staged string
+	narrow bool
+	// placed are the numbers of the files whose updated rows have gone into their spliced successors.
+	placed []string
 	// parts are the queries whose rows go into new files, and expected the count of all but Append's.
 	parts    []string
 	expected int64
@@ -46,7 +51,7 @@ func (w *write) do(ctx context.Context) error {
 	if err := w.Debug.Keep(ctx, w.Planner, w.Table, "appended", &w.Append); err != nil {
 		return err
 	}
-	removals, err := w.stage(ctx)
+	tallies, err := w.stage(ctx)
 	if err != nil {
 		return err
 	}
@@ -56,9 +61,9 @@ func (w *write) do(ctx context.Context) error {
 		}
 	}
 	if w.DryRun {
-		return w.rehearse(ctx)
+		return cmp.Or(w.addStaged(ctx, nil), w.rehearse(ctx))
 	}
-	if err := w.remove(ctx, removals); err != nil {
+	if err := w.remove(ctx, tallies); err != nil {
 		return err
 	}
 	return w.add(ctx)
@@ -69,29 +74,42 @@ func (w *write) compact(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	live := deletes.LiveRows(w.Compact, gone)
-	for path, positions := range w.Erase {
-		gone[path] = cmp.Or(gone[path], dv.NewRoaringPositionBitmap())
-		gone[path].Or(positions)
+	losses := make([]*Loss, len(w.Compact))
+	for i, file := range w.Compact {
+		losses[i] = &Loss{File: file, Gone: cmp.Or(gone[file.Path], dv.NewRoaringPositionBitmap())}
+		live := losses[i].remaining()
+		if erased := w.Erase[file.Path]; erased != nil {
+			losses[i].Gone.Or(erased)
+		}
+		w.result.Deleted += live - losses[i].remaining()
 	}
-	w.expected = deletes.LiveRows(w.Compact, gone)
-	w.result.Deleted = live - w.expected
 	if w.DryRun {
 		return nil
 	}
-	if err := w.rewrite(ctx, w.Compact, gone); err != nil {
+	if losses, err = w.spliceTogether(ctx, losses); err != nil {
+		return err
+	}
+	if err := w.rewrite(ctx, losses); err != nil {
 		return err
 	}
 	return w.add(ctx)
 }
 
-// stage runs the change set, and returns how many rows it removes from each of the target's files.
-func (w *write) stage(ctx context.Context) (removals map[int]int64, err error) {
+// stage runs the change set, and returns what it does to each of the target's files.
+func (w *write) stage(ctx context.Context) (tallies map[int]tally, err error) {
 	if w.Rows == "" {
 		return nil, nil
 	}
+	rows := w.Rows
+	// The other columns are then never read, if the files can be spliced.
+	w.narrow = w.UpdatesAll && w.Debug == nil && !slices.ContainsFunc(w.Assigned, w.arranges) &&
+		!slices.ContainsFunc(w.Target.Files, func(file scanplan.File) bool { return !w.mightSplice(file) || len(file.Deletes) > 0 })
+	if w.narrow {
+		hidden := []string{types.FileColumn, types.PositionColumn, types.RowIDColumn, types.AddColumn, types.CountColumn}
+		rows = "SELECT " + quote.Names(types.FieldNames(w.Assigned)) + ", " + strings.Join(hidden, ", ") + " FROM (" + rows + ")"
+	}
 	var count int64
-	if w.staged, count, err = w.Planner.Stage(ctx, w.Rows); err != nil || count == 0 {
+	if w.staged, count, err = w.Planner.Stage(ctx, rows); err != nil || count == 0 {
 		return nil, err
 	}
 	if err := w.Debug.Keep(ctx, w.Planner, w.Table, "changes", new("FROM "+w.staged)); err != nil {
@@ -102,20 +120,44 @@ func (w *write) stage(ctx context.Context) (removals map[int]int64, err error) {
 	if err != nil {
 		return nil, err
 	}
-	removals = map[int]int64{}
+	tallies = map[int]tally{}
 	counters := map[string]*int64{"I": &w.result.Inserted, "U": &w.result.Updated, "D": &w.result.Deleted, "": new(int64)}
 	for _, group := range groups {
-		if group[0].Valid {
-			removals[int(number(group[0].String))] += number(group[2].String)
+		rows, added := number(group[2].String), number(group[3].String)
+		if file := int(number(group[0].String)); group[0].Valid {
+			tallies[file] = tally{tallies[file].removals + rows, tallies[file].updates + added}
 		}
-		*counters[group[1].String] += number(group[2].String)
-		w.expected += number(group[3].String)
+		*counters[group[1].String] += rows
+		w.expected += added
 	}
+	return tallies, nil
+}
+
+// addStaged has the staged rows written that no spliced file has taken. Those are new, or updates to the given files.
+func (w *write) addStaged(ctx context.Context, unspliced []*Loss) error {
 	w.large = w.expected > smallRows
-	if w.expected > 0 {
-		w.parts = append(w.parts, w.selectRows(types.RowIDColumn, "NULL")+" FROM "+w.staged+" WHERE "+types.AddColumn)
+	if w.expected == 0 {
+		return nil
 	}
-	return removals, nil
+	rows := w.staged
+	if w.narrow {
+		files := make([]scanplan.File, len(unspliced))
+		for i, loss := range unspliced {
+			files[i] = loss.File
+		}
+		stored, err := w.Planner.Scanner.ReadWithout(ctx, w.Target, files, map[string]*deletes.Positions{})
+		if err != nil {
+			return err
+		}
+		rows = fmt.Sprintf("(FROM (SELECT * EXCLUDE (%s, %s) FROM (%s)) JOIN %s USING (%s, %s))",
+			quote.Names(types.FieldNames(w.Assigned)), types.RowIDColumn, stored, w.staged, types.FileColumn, types.PositionColumn)
+	}
+	query := w.selectRows(types.RowIDColumn, "NULL") + " FROM " + rows + " WHERE " + types.AddColumn
+	if w.placed != nil {
+		query += fmt.Sprintf(" AND coalesce(%s NOT IN (%s), true)", types.FileColumn, strings.Join(w.placed, ", "))
+	}
+	w.parts = append(w.parts, query)
+	return nil
 }
 
 // number reads an integer that DuckDB has just printed.
@@ -168,10 +210,14 @@ func (w *write) add(ctx context.Context) error {
 // are removed, a row that went missing on the way would be lost.
 func (w *write) countAppended(written int64) error {
 	if written < w.expected || w.Append == "" && written != w.expected {
-		return fmt.Errorf("the write to %s produced %d rows where %d were due, so a data file may not match its metadata; nothing was changed", w.Target.Name(), written, w.expected)
+		return w.errMiscount(written, w.expected)
 	}
 	w.result.Inserted += written - w.expected
 	return nil
+}
+
+func (w *write) errMiscount(written, due int64) error {
+	return fmt.Errorf("the write to %s produced %d rows where %d were due, so a data file may not match its metadata; nothing was changed", w.Target.Name(), written, due)
 }
 
 // rehearse converts and checks the new rows as a write would, and keeps none.

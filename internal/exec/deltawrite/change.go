@@ -2,9 +2,14 @@ package deltawrite
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/flightlake/flightlake/internal/exec/change"
 
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
@@ -97,8 +102,12 @@ func (w *write) CountRows(ctx context.Context, files []scanplan.File) error {
 	return err
 }
 
-// Mark declines, since deletion vectors are only read.
-func (w *write) Mark(context.Context, []deletes.Mark) (bool, error) { return false, nil }
+// PrefersMarks is false, since deletion vectors are only read. Nor is a Delta table's file ever spliced.
+func (w *write) PrefersMarks(*change.Loss) bool             { return false }
+func (w *write) Mark(context.Context, []*change.Loss) error { return errors.ErrUnsupported }
+func (w *write) Splice(context.Context, []writer.Splice) ([]iceberg.DataFile, error) {
+	return nil, errors.ErrUnsupported
+}
 
 func (w *write) Remove(files ...scanplan.File) { w.removed = append(w.removed, files...) }
 

@@ -42,6 +42,9 @@ func (m *merge) class(ctx context.Context, match syntax.Match, clauses []syntax.
 		}
 		for j := range assignments {
 			assignments[j].slot, slots = slots, slots+1
+			if clause.Verb == syntax.VerbUpdate && !slices.ContainsFunc(m.assigned, assignments[j].within) {
+				m.assigned = append(m.assigned, assignments[j].path[0])
+			}
 		}
 		actions[i] = action{clause, assignments}
 	}

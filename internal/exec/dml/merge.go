@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
@@ -39,6 +41,8 @@ type merge struct {
 	source        syntax.UserSQL
 	sourceAlias   string
 	sourceColumns []types.Column
+	// assigned are the columns that an UPDATE clause sets.
+	assigned []iceberg.NestedField
 }
 
 // Merge returns the change set of an UPDATE, DELETE, TRUNCATE or MERGE.
@@ -85,7 +89,8 @@ func (r *Runner) changeSet(ctx context.Context, table *catalog.Table, statement 
 		}
 		classes = append(classes, rows)
 	}
-	set.Rows = strings.Join(classes, " UNION ALL ")
+	set.Rows, set.Assigned = strings.Join(classes, " UNION ALL "), m.assigned
+	set.UpdatesAll = m.Verb == syntax.VerbUpdate && m.Source == "" && m.On == nil
 	switch {
 	case m.Source == "":
 	case m.Verb == syntax.VerbDelete: // Deleting a row twice means nothing else than deleting it.

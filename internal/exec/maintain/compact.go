@@ -44,7 +44,7 @@ func (r *Runner) rewriteDataFiles(ctx context.Context, args arguments) ([]any, e
 	if err != nil {
 		return nil, err
 	}
-	return r.compact(ctx, t, filter, choose)
+	return r.compact(ctx, t, filter, choose, rewrite.All)
 }
 
 // Rewrite is a call of rewrite_data_files, for another engine to carry out.
@@ -78,7 +78,7 @@ func binPack(t *catalog.Table, minFiles int) chooser {
 	}
 }
 
-func (r *Runner) compact(ctx context.Context, t *catalog.Table, filter scanplan.Filter, choose chooser) ([]any, error) {
+func (r *Runner) compact(ctx context.Context, t *catalog.Table, filter scanplan.Filter, choose chooser, reencode bool) ([]any, error) {
 	planner := r.Txn.Planner()
 	all, allErr := planner.Plan(ctx, t.Scan(scanplan.Filter{}))
 	wanted, wantedErr := planner.Plan(ctx, t.Scan(filter))
@@ -107,7 +107,7 @@ func (r *Runner) compact(ctx context.Context, t *catalog.Table, filter scanplan.
 	}
 	start, added := 0, 0
 	for _, end := range slices.Compact(append(ends, len(chosen.Files))) {
-		result, err := r.Write(ctx, change.Set{Table: t, Compact: append([]scanplan.File{}, chosen.Files[start:end]...)})
+		result, err := r.Write(ctx, change.Set{Table: t, Reencode: reencode, Compact: append([]scanplan.File{}, chosen.Files[start:end]...)})
 		if err != nil {
 			return nil, err
 		}

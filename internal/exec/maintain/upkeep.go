@@ -111,7 +111,7 @@ func (r *Runner) Upkeep(ctx context.Context, ident catalog.Ident, job Job) error
 		if claimed[""] {
 			return fault.Conflict.Errorf("an open transaction has reserved table %s", t.Ident)
 		}
-		_, err = r.compact(ctx, t, scanplan.Filter{}, tiers(t, claimed))
+		_, err = r.compact(ctx, t, scanplan.Filter{}, tiers(t, claimed), false)
 	case job == Expire && level == ddl.UpkeepFull:
 		var area *cleanup.Area
 		if area, err = cleanup.Claim(ctx, r.Txn, t); err == nil {

@@ -58,12 +58,9 @@ func ReplaceColumns(path string, leaves []int, donorPath string) (err error) {
 		group.FileOffset, group.TotalCompressedSize = &start, new(out.offset-start)
 	}
 	for g, group := range f.meta.RowGroups {
-		for leaf, chunk := range group.Columns {
-			if filter := f.chunkParts(g, leaf)[bloomFilterPart]; filter.Length > 0 {
-				chunk.MetaData.BloomFilterOffset = new(out.offset)
-				if err := out.copyPart(own, filter); err != nil {
-					return err
-				}
+		for leaf := range group.Columns {
+			if err := out.copyBloomFilter(f, own, g, leaf); err != nil {
+				return err
 			}
 		}
 	}
@@ -91,14 +88,34 @@ type chunkWriter struct {
 	offset int64
 }
 
-func (w *chunkWriter) copyPart(from io.ReaderAt, part Part) error {
-	n, err := io.CopyN(w.Writer, io.NewSectionReader(from, part.Offset, part.Length), part.Length)
-	w.offset += n
+// copyPart leaves a large part to the kernel, which may not need to move it at all.
+func (w *chunkWriter) copyPart(from *os.File, part Part) error {
+	_, err := from.Seek(part.Offset, io.SeekStart)
+	if err == nil && part.Length > int64(w.Size()) {
+		err = w.Flush()
+	}
+	if err == nil {
+		_, err = w.ReadFrom(&io.LimitedReader{R: from, N: part.Length})
+	}
+	if end, _ := from.Seek(0, io.SeekCurrent); err == nil && end != part.Offset+part.Length {
+		err = io.ErrUnexpectedEOF
+	}
+	w.offset += part.Length
 	return err
 }
 
+// copyBloomFilter is copyChunk for the chunk's bloom filter, if it has one.
+func (w *chunkWriter) copyBloomFilter(f *Footer, from *os.File, group, leaf int) error {
+	filter := f.chunkParts(group, leaf)[bloomFilterPart]
+	if filter.Length == 0 {
+		return nil
+	}
+	f.meta.RowGroups[group].Columns[leaf].MetaData.BloomFilterOffset = new(w.offset)
+	return w.copyPart(from, filter)
+}
+
 // copyChunk copies a chunk's pages, and changes its entry in the footer to say where they now are.
-func (w *chunkWriter) copyChunk(f *Footer, from io.ReaderAt, group, leaf int) error {
+func (w *chunkWriter) copyChunk(f *Footer, from *os.File, group, leaf int) error {
 	pages, chunk := f.chunkParts(group, leaf)[pagesPart], f.meta.RowGroups[group].Columns[leaf]
 	shift(w.offset-pages.Offset, &chunk.MetaData.DataPageOffset, chunk.MetaData.DictionaryPageOffset)
 	chunk.FileOffset = 0 // Parquet has deprecated it.

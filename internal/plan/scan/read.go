@@ -45,6 +45,20 @@ func (s *Scanner) ReadWithout(ctx context.Context, target *source.Target, files 
 	return s.read(ctx, reading{table: target.Source, files: files, target: target, gone: gone, selection: selection{fields: fields, recheck: true}, holds: s.held()})
 }
 
+// ReadStored returns a query for every stored row of one of a target's files, which runs on any connection, and
+// the local path of the file. That has just been compared with its checksums.
+func (s *Scanner) ReadStored(ctx context.Context, target *source.Target, file scanplan.File) (query, path string, err error) {
+	files := []scanplan.File{file}
+	if query, err = s.ReadWithout(ctx, target, files, map[string]*deletes.Positions{}); err != nil {
+		return "", "", err
+	}
+	locals, err := s.fetch(ctx, s.held(), target.Source, files, selection{})
+	if err != nil {
+		return "", "", err
+	}
+	return query, locals[0].path, nil
+}
+
 // reading is some of a table's files. With a target, their rows have its hidden columns too.
 type reading struct {
 	table     source.Source

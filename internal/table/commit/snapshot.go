@@ -26,7 +26,7 @@ type Change struct {
 	Added []iceberg.DataFile
 	// Removed data files leave the table, with the delete files that apply to them alone.
 	Removed []scanplan.File
-	// Marked data files get new delete files, which replace those that applied to them alone.
+	// Marked data files get new delete files, which replace those of their Deletes that applied to them alone.
 	Marked []scanplan.File
 	// Fresh starts from an empty table instead of the current snapshot.
 	Fresh bool
@@ -212,6 +212,11 @@ func (p *producer) locateRemovals(ctx context.Context, manifests []iceberg.Manif
 				return nil, fault.Conflict.Errorf("another writer has removed %s", file.Path)
 			}
 		}
+	}
+	for i, file := range p.change.Marked { // The delete files that it does not list stay.
+		marked[i].Deletes = slices.DeleteFunc(slices.Clone(marked[i].Deletes), func(live scanplan.DeleteFile) bool {
+			return !slices.ContainsFunc(file.Deletes, func(d scanplan.DeleteFile) bool { return d.Path == live.Path && d.Offset == live.Offset })
+		})
 	}
 	removals = groupRemovals(removed, marked)
 	if p.change.Folds {

@@ -2,6 +2,7 @@ package deletes
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/parquet/footer"
+	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -29,14 +31,39 @@ const (
 	positionField = 2147483545
 )
 
-// Mark is all the deleted positions of one data file, old and new.
+// Mark is deleted positions of one data file. They take the place of those of its Deletes that apply to it alone.
 type Mark struct {
 	File      scanplan.File
 	Positions *Positions
 }
 
+// A new position delete file takes in an earlier one that has at most absorbedRows, or is not absorbRatio times larger.
+const (
+	absorbedRows = 256
+	absorbRatio  = 8
+)
+
+// Extend returns the mark that adds positions to a data file's position deletes. One file for all of them would be
+// written again by every change, and a file for each change would have to be read by every scan. So they are merged in tiers.
+func (r *Reader) Extend(ctx context.Context, store storage.Store, data scanplan.File, added *Positions) (Mark, error) {
+	own := slices.DeleteFunc(slices.Clone(data.Deletes), func(d scanplan.DeleteFile) bool { return d.DataFile == "" })
+	slices.SortStableFunc(own, func(a, b scanplan.DeleteFile) int { return cmp.Compare(a.Rows, b.Rows) })
+	rows := added.Cardinality()
+	data.Deletes = nil
+	for _, earlier := range own {
+		if earlier.Rows <= absorbedRows || earlier.Rows <= absorbRatio*rows {
+			data.Deletes, rows = append(data.Deletes, earlier), rows+earlier.Rows
+		}
+	}
+	positions, err := r.ByPosition(ctx, store, data)
+	if err == nil {
+		positions.Or(added)
+	}
+	return Mark{data, positions}, err
+}
+
 // Write stores the marks durably, as what the table's format version calls for. Each data file gets
-// deletes of its own, so that they replace its earlier ones and can leave the table with it.
+// deletes of its own, so that they can replace its earlier ones and leave the table with it.
 func Write(ctx context.Context, table *catalog.Table, scratch string, marks []Mark) ([]iceberg.DataFile, error) {
 	write, suffix := writePositions, "-deletes.parquet"
 	if table.Metadata.Version() >= 3 {
