@@ -115,7 +115,7 @@ func TestTheManualNamesEveryProcedureOptionAndSessionSetting(t *testing.T) {
 		require.True(t, regexp.MustCompile("(?i)(`|CALL )"+name+`\b`).Match(text), "%s is not in %v", name, pages)
 	}
 	for _, name := range append(maintain.Procedures(), pgsync.Procedures()...) {
-		requireIn(name, "maintenance", "erasure", "history", "hot", "import", "operations", "sync")
+		requireIn(name, "maintenance", "erasure", "history", "import", "operations", "sync")
 	}
 	for field := range reflect.TypeFor[scd.Options]().Fields() {
 		requireIn(field.Tag.Get("option"), "apply", "python")
