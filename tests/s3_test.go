@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -190,6 +191,28 @@ func TestStorageFaultsLoseNothing(t *testing.T) {
 	b.config.Warehouse = "s3://absent/warehouse"
 	_, err := engine.Open(t.Context(), b.config)
 	require.ErrorContains(t, err, "NoSuchBucket")
+}
+
+func TestFilesAreUploadedWhileAWriteRuns(t *testing.T) {
+	b := newBucket(t)
+	b.Rows("CREATE TABLE t (id BIGINT, text VARCHAR) WITH ('write.target-file-size-bytes' = '1000000')")
+	const insert = "INSERT INTO t SELECT range, md5(range::VARCHAR) FROM range(%d)"
+	before := b.store.Keys("")
+	var uploads atomic.Int64
+	b.store.Interfere(func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+		if r.Method == http.MethodPut && uploads.Add(1) > 2 {
+			laketest.Refuse(w, http.StatusForbidden, "AccessDenied")
+		} else {
+			store.ServeHTTP(w, r)
+		}
+	})
+	require.ErrorContains(t, b.Err(fmt.Sprintf(insert, 1<<50)), "AccessDenied") // Only an upload can end it.
+	require.Equal(t, before, b.store.Keys(""))
+	b.store.Interfere(nil)
+	b.Rows(fmt.Sprintf(insert, 1000000))
+	b.restartCold()
+	require.EqualValues(t, 1000000, b.number("SELECT count(DISTINCT id) FROM t"))
+	require.EqualValues(t, len(b.store.Keys(".parquet")), b.number(`SELECT count(*) FROM "t$files"`))
 }
 
 func TestMaintenanceReachesTheStoreAndTheCache(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/parquet/footer"
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
@@ -44,6 +45,8 @@ type plan struct {
 	columns   []string
 	partition []partitionKey
 	order     []string
+	// mend, if set, changes a file that DuckDB has written.
+	mend func(path string) error
 	// The files go into dir.
 	store storage.Store
 	dir   string
@@ -55,8 +58,8 @@ type partitionKey struct {
 	result    iceberg.Type
 }
 
-// write has DuckDB write the files, has each described, and then moves them all into the table.
-func write[T any](ctx context.Context, w *Writer, conn *duckdb.Conn, p *plan, describe func(path string, partition []iceberg.Literal) (T, error)) ([]T, error) {
+// write has DuckDB write the files, seals each, moves them into the table, and has them described.
+func write[T any](ctx context.Context, w *Writer, conn *duckdb.Conn, p *plan, describe func(location string, f *footer.Footer, partition []iceberg.Literal) (T, error)) (files []T, err error) {
 	if !p.Small && p.sorts() {
 		release, err := w.sorts.Take(ctx)
 		if err != nil {
@@ -69,30 +72,35 @@ func write[T any](ctx context.Context, w *Writer, conn *duckdb.Conn, p *plan, de
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	written, err := p.copy(ctx, conn, dir)
+	d := &delivery{writer: w, plan: p, dir: dir}
+	defer func() {
+		if err != nil {
+			_ = p.store.RemoveAll(d.locations) // One that stays is an orphan, which harms no reader.
+		}
+	}()
+	written, err := d.during(ctx, func(ctx context.Context) ([][]sql.NullString, error) { return p.copy(ctx, conn, dir) })
 	if err != nil || len(written) == 0 {
 		return nil, err
 	}
-	files, paths, locations := make([]T, len(written)), make([]string, len(written)), make([]string, len(written))
-	if err := parallel.Each(ctx, written, func(i int, row []sql.NullString) error {
-		if err := w.threads.Acquire(ctx, 1); err != nil {
-			return err
+	paths := make([]string, len(written))
+	for i, row := range written {
+		paths[i] = row[0].String
+	}
+	if err := d.deliver(ctx, paths); err != nil {
+		return nil, err
+	}
+	files = make([]T, len(written))
+	return files, parallel.Each(ctx, written, func(i int, row []sql.NullString) error {
+		f := d.delivered[paths[i]]
+		if rows := row[1]; rows.Valid && rows.String != fmt.Sprint(f.Rows()) {
+			return fmt.Errorf("%s rows were written to %s, but it was stored with %d", rows.String, p.location(paths[i]), f.Rows())
 		}
-		defer w.threads.Release(1)
-		paths[i], locations[i] = row[0].String, p.location(row[0].String)
-		partition, err := p.parsePartition(row[1:])
+		partition, err := p.parsePartition(row[2:])
 		if err == nil {
-			files[i], err = describe(paths[i], partition)
+			files[i], err = describe(p.location(paths[i]), f, partition)
 		}
 		return err
-	}); err != nil {
-		return nil, err
-	}
-	if err := p.store.Import(ctx, paths, p.dir); err != nil {
-		_ = p.store.RemoveAll(locations) // One that stays is an orphan, which harms no reader.
-		return nil, err
-	}
-	return files, nil
+	})
 }
 
 // location returns where a file in the scratch directory will be.
@@ -115,7 +123,7 @@ func (p *plan) parsePartition(texts []sql.NullString) (_ []iceberg.Literal, err 
 // sorts reports whether DuckDB must gather all rows before it writes one.
 func (p *plan) sorts() bool { return len(p.partition) > 0 && p.Sample == "" || p.order != nil }
 
-// copy writes the files into dir, and returns each one's path and partition.
+// copy writes the files into dir, and returns each one's path, number of rows and partition.
 func (p *plan) copy(ctx context.Context, conn *duckdb.Conn, dir string) ([][]sql.NullString, error) {
 	switch {
 	case p.sorts() && conn.HasWideRows():
@@ -134,10 +142,10 @@ func (p *plan) copyRows(ctx context.Context, conn *duckdb.Conn, query, dir strin
 	return conn.Varchars(ctx, p.copySQL(query, dir, min(p.rowGroupBytes, conn.RowGroupBytes())), p.Params)
 }
 
-// copySQL returns a query that writes the rows of another into dir, and yields each file's path and partition.
+// copySQL returns a query that writes the rows of another into dir, and yields what copy returns.
 func (p *plan) copySQL(query, dir string, rowGroupBytes int64) string {
 	options := slices.Concat([]string{"FORMAT parquet", "RETURN_STATS", fmt.Sprint("ROW_GROUP_SIZE_BYTES ", rowGroupBytes)}, p.encodingOptions, p.copyOptions)
-	columns, results := slices.Clone(p.columns), []string{"filename"}
+	columns, results := slices.Clone(p.columns), []string{"filename", "CAST(count AS VARCHAR)"}
 	var keys []string
 	for i, key := range p.partition {
 		if p.Sample != "" {

@@ -37,12 +37,8 @@ func (w *Writer) WriteDelta(ctx context.Context, conn *duckdb.Conn, t delta.Tabl
 			p.columns = append(p.columns, expr+" AS "+quote.Name(field.Name))
 		}
 	}
-	return write(ctx, w, conn, p, func(path string, partition []iceberg.Literal) (delta.Add, error) {
-		f, err := footer.Seal(path)
-		if err != nil {
-			return delta.Add{}, err
-		}
-		add, err := d.Describe(filepath.Base(path), partition, f)
+	return write(ctx, w, conn, p, func(location string, f *footer.Footer, partition []iceberg.Literal) (delta.Add, error) {
+		add, err := d.Describe(filepath.Base(location), partition, f)
 		if misfit, ok := errors.AsType[*footer.Misfit](err); ok {
 			err = fault.Invalid.Errorf("column %q: Delta Lake cannot store the value %s", misfit.Column, misfit.Value)
 		}

@@ -22,11 +22,9 @@ func (w *Writer) WriteIceberg(ctx context.Context, conn *duckdb.Conn, t *catalog
 	if err != nil {
 		return nil, err
 	}
-	return write(ctx, w, conn, p, func(path string, partition []iceberg.Literal) (iceberg.DataFile, error) {
-		if err := retype(path, p.schema, p.codec); err != nil {
-			return nil, err
-		}
-		return w.finish(t, p, path, partition)
+	p.mend = func(path string) error { return retype(path, p.schema, p.codec) }
+	return write(ctx, w, conn, p, func(location string, f *footer.Footer, partition []iceberg.Literal) (iceberg.DataFile, error) {
+		return w.describe(t, p, location, f, partition)
 	})
 }
 
@@ -124,17 +122,8 @@ func fieldIDs(fields []iceberg.NestedField, nested bool) string {
 	return "{" + strings.Join(entries, ", ") + "}"
 }
 
-// finish adds checksums to a file that DuckDB wrote, and describes it under the location that it will have.
-func (w *Writer) finish(t *catalog.Table, p *plan, path string, values []iceberg.Literal) (iceberg.DataFile, error) {
-	volatile := t.Store.Disk.Volatile // A temporary table's files need no checksums.
-	readFooter := footer.Seal
-	if volatile {
-		readFooter = footer.Read
-	}
-	f, err := readFooter(path)
-	if err != nil {
-		return nil, err
-	}
+// describe returns the manifest's entry for a new file.
+func (w *Writer) describe(t *catalog.Table, p *plan, location string, f *footer.Footer, values []iceberg.Literal) (iceberg.DataFile, error) {
 	metrics, err := f.Metrics(p.schema, nil, p.modes)
 	if err != nil {
 		return nil, err
@@ -146,15 +135,15 @@ func (w *Writer) finish(t *catalog.Table, p *plan, path string, values []iceberg
 			partition[field.FieldID] = values[i].Any()
 		}
 	}
-	builder, err := Describe(spec, p.location(path), partition, f, metrics)
+	builder, err := Describe(spec, location, partition, f, metrics)
 	if err != nil {
 		return nil, err
 	}
 	if p.order != nil {
 		builder.SortOrderID(t.Metadata.DefaultSortOrder())
 	}
-	if !volatile {
-		w.layouts.Add(p.location(path), f)
+	if !t.Store.Disk.Volatile {
+		w.layouts.Add(location, f)
 	}
 	return builder.Build(), nil
 }

@@ -89,9 +89,13 @@ func (w *Writer) SpliceIceberg(ctx context.Context, t *catalog.Table, splices []
 	if err := parallel.Each(ctx, splices, func(i int, splice Splice) error {
 		path := filepath.Join(dir, uuid.Must(uuid.NewV7()).String()+".parquet")
 		made, err := w.splice(ctx, p, splice, path)
-		if made && err == nil {
+		if !made || err != nil {
+			return err
+		}
+		f, err := p.seal(path)
+		if err == nil {
 			paths[i] = path
-			files[i], err = w.finish(t, p, path, splice.Partition)
+			files[i], err = w.describe(t, p, p.location(path), f, splice.Partition)
 		}
 		return err
 	}); err != nil {

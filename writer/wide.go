@@ -43,7 +43,7 @@ func (p *plan) copyInParts(ctx context.Context, conn *duckdb.Conn, dir string) (
 	if err != nil {
 		return nil, err
 	}
-	last := map[string]string{} // The newest file of each partition.
+	last := map[string][]sql.NullString{} // The newest file of each partition.
 	for i, part := range parts {
 		var written [][]sql.NullString
 		err := conn.WithoutMask(wideTable, numberColumn, part.KeepMaskBytes(rows+1), func(query string) (err error) {
@@ -54,13 +54,13 @@ func (p *plan) copyInParts(ctx context.Context, conn *duckdb.Conn, dir string) (
 			return nil, err
 		}
 		for _, file := range written {
-			path, partition := file[0].String, fmt.Sprintf("%#v", file[1:])
-			joined, err := p.join(last[partition], path)
+			partition := fmt.Sprintf("%#v", file[2:])
+			joined, err := p.join(last[partition], file)
 			if err != nil {
 				return nil, err
 			}
 			if !joined {
-				files, last[partition] = append(files, file), path
+				files, last[partition] = append(files, file), file
 			}
 		}
 	}
@@ -95,10 +95,11 @@ func (p *plan) cutIntoParts(ctx context.Context, conn *duckdb.Conn) (parts []*dv
 }
 
 // join moves a file's rows to the end of an earlier one, if there is one and it has room for them.
-func (p *plan) join(earlier, path string) (joined bool, err error) {
-	if earlier == "" {
+func (p *plan) join(to, file []sql.NullString) (joined bool, err error) {
+	if to == nil {
 		return false, nil
 	}
+	earlier, path := to[0].String, file[0].String
 	var size int64
 	for _, name := range []string{earlier, path} {
 		info, err := os.Stat(name)
@@ -113,5 +114,6 @@ func (p *plan) join(earlier, path string) (joined bool, err error) {
 	if err := footer.Append(earlier, path); err != nil {
 		return false, err
 	}
+	to[1] = sql.NullString{} // Its number of rows is no longer what DuckDB said.
 	return true, os.Remove(path)
 }

@@ -4,8 +4,8 @@
 // A program that commits by other means calls Open, Write and Close. The engine's statements use the same Writer
 // through WriteIceberg and WriteDelta, which take their rows from a query on the engine's own database.
 //
-// Files are made in a scratch directory and move into the table only when all are complete, so a write that fails or
-// is killed leaves nothing among the table's files.
+// Files are made in a scratch directory. They move into a local table when all are complete, and into an object store
+// as soon as each one is. A write that fails takes them out again.
 package writer
 
 import (

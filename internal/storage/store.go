@@ -8,12 +8,14 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	iceio "github.com/apache/iceberg-go/io"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
@@ -177,15 +179,31 @@ func (s Store) Evict(location string) {
 
 // WriteFile stores a file under a name that is new. An Avro file gets a checksum, which does not change its length.
 func (s Store) WriteFile(location string, data []byte) error {
+	return s.WriteFiles(map[string][]byte{location: data})
+}
+
+// WriteFiles is WriteFile for several files at once, by location. After an error some of them may be there.
+func (s Store) WriteFiles(files map[string][]byte) error {
 	if s.Creating != nil {
-		s.Creating(location)
+		s.Creating(slices.Collect(maps.Keys(files))...)
 	}
-	if isAvro(location) {
-		data = sealAvro(data)
+	local := map[string]io.Reader{}
+	var uploads errgroup.Group
+	uploads.SetLimit(parallel.Requests)
+	for location, data := range files {
+		if isAvro(location) {
+			data = sealAvro(data)
+		}
+		if IsRemote(location) {
+			uploads.Go(func() error { return s.writeObject(location, data) })
+		} else {
+			local[location] = bytes.NewReader(data)
+		}
 	}
-	if !IsRemote(location) {
-		return s.Disk.WriteFile(location, data)
-	}
+	return errors.Join(s.Disk.CopyAll(local), uploads.Wait())
+}
+
+func (s Store) writeObject(location string, data []byte) error {
 	if err := s.Replace(location, data); err != nil || !isCacheable(location) {
 		return err
 	}

@@ -164,17 +164,32 @@ func (f FS) Publish(location string, data []byte, name func(from, to string) err
 
 // Copy is WriteFile for content that comes from a reader.
 func (f FS) Copy(location string, content io.Reader) error {
-	path, err := Path(location)
+	return f.CopyAll(map[string]io.Reader{location: content})
+}
+
+// CopyAll stores new files, by location, and syncs them together. After an error some of them may be there.
+func (f FS) CopyAll(contents map[string]io.Reader) error {
+	var paths []string
+	for location, content := range contents {
+		path, err := Path(location)
+		if err != nil {
+			return err
+		}
+		if err := f.MakeDir(filepath.Dir(path)); err != nil {
+			return err
+		}
+		if err := create(path, content); err != nil {
+			return err
+		}
+		paths = append(paths, path)
+	}
+	err := f.Sync(paths...)
 	if err != nil {
-		return err
+		for _, path := range paths {
+			err = errors.Join(err, os.Remove(path))
+		}
 	}
-	if err := f.MakeDir(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if err := f.create(path, content); err != nil {
-		return err
-	}
-	return f.sync(filepath.Dir(path))
+	return err
 }
 
 // Import moves finished local files into the directory at a location, keeping their names.
@@ -187,30 +202,26 @@ func (f FS) Import(files []string, dirLocation string) error {
 	if err := f.MakeDir(dir); err != nil {
 		return err
 	}
-	var group errgroup.Group
-	group.SetLimit(parallelSyncs)
-	for _, file := range files {
-		group.Go(func() error { return f.move(file, filepath.Join(dir, filepath.Base(file))) })
+	paths := make([]string, len(files))
+	for i, file := range files {
+		paths[i] = filepath.Join(dir, filepath.Base(file))
+		if err := move(file, paths[i]); err != nil {
+			return err
+		}
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return f.sync(dir)
+	return f.Sync(paths...)
 }
 
 // Move renames a finished file, durably.
 func (f FS) Move(from, to string) error {
-	if err := f.move(from, to); err != nil {
+	if err := move(from, to); err != nil {
 		return err
 	}
-	return f.sync(filepath.Dir(to))
+	return f.Sync(to)
 }
 
-func (f FS) move(from, to string) error {
+func move(from, to string) error {
 	err := os.Rename(from, to)
-	if err == nil {
-		return f.sync(to)
-	}
 	if !errors.Is(err, syscall.EXDEV) {
 		return err
 	}
@@ -218,29 +229,37 @@ func (f FS) move(from, to string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.create(to, source), source.Close(), os.Remove(from))
+	return errors.Join(create(to, source), source.Close(), os.Remove(from))
 }
 
-func (f FS) create(path string, content io.Reader) error {
+func create(path string, content io.Reader) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(file, content); err == nil && !f.Volatile {
-		err = file.Sync()
-	}
+	_, err = io.Copy(file, content)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
 }
 
-// Sync puts a file, and its name, on stable storage.
-func (f FS) Sync(path string) error {
-	if err := f.sync(path); err != nil {
-		return err
+// Sync puts files, and their names, on stable storage. No sync depends on another, so they all wait for the disk at once.
+func (f FS) Sync(paths ...string) error {
+	if f.Volatile {
+		return nil
 	}
-	return f.sync(filepath.Dir(path))
+	var dirs []string
+	for _, path := range paths {
+		dirs = append(dirs, filepath.Dir(path))
+	}
+	slices.Sort(dirs)
+	var group errgroup.Group
+	group.SetLimit(parallelSyncs)
+	for _, path := range slices.Concat(paths, slices.Compact(dirs)) {
+		group.Go(func() error { return f.sync(path) })
+	}
+	return group.Wait()
 }
 
 func (f FS) sync(path string) error {

@@ -43,7 +43,7 @@ func (d *draft) catchUp(ctx context.Context, c *Committer, steps []step) error {
 			if err := cmp.Or(catalog.CheckWritable(d.current), c.checkMetadataPath(d.current)); err != nil {
 				return err
 			}
-			p := producer{planner: c.planner, change: s.change, written: &d.written}
+			p := producer{planner: c.planner, change: s.change, written: &d.written, unstored: map[string][]byte{}}
 			updates, err = p.produce(ctx, d.current)
 		} else if s.edit != nil {
 			updates, err = s.edit(d.current)

@@ -69,6 +69,11 @@ func liveEntries(m iceberg.ManifestFile) int { return int(m.AddedDataFiles() + m
 
 // eachLive visits a manifest's live entries.
 func (p *producer) eachLive(manifest iceberg.ManifestFile, visit func(iceberg.ManifestEntry) error) error {
+	if p.unstored[manifest.FilePath()] != nil {
+		if err := p.flush(); err != nil {
+			return err
+		}
+	}
 	for entry, err := range scanplan.Entries(p.table.Store, manifest, true) {
 		if err != nil {
 			return err

@@ -80,6 +80,8 @@ type producer struct {
 	summary summary
 	// erased are the entries of the data files that a change which Regroups has removed.
 	erased []iceberg.ManifestEntry
+	// unstored are finished files, by location, that wait to be stored together.
+	unstored map[string][]byte
 }
 
 // fileKey identifies a manifest entry. One Puffin file holds many deletion vectors.
@@ -289,10 +291,28 @@ func (p *producer) writeList(snapshot *table.Snapshot, manifests []iceberg.Manif
 		snapshot.FirstRowID, snapshot.AddedRows = new(metadata.NextRowID()), new(*list.NextRowID()-metadata.NextRowID())
 	}
 	snapshot.ManifestList = catalog.ManifestLocation(p.table, fmt.Sprintf("snap-%d-%s.avro", snapshot.SnapshotID, uuid.New()))
-	return p.store(snapshot.ManifestList, out.Bytes())
+	return errors.Join(p.store(snapshot.ManifestList, out.Bytes()), p.flush())
 }
 
+// maxUnstored bounds the memory for a snapshot that has many new manifests.
+const maxUnstored = 16
+
+// store puts off writing a file until flush, so that a small commit waits once for its manifests and their list.
 func (p *producer) store(location string, data []byte) error {
-	*p.written = append(*p.written, writtenFile{p.table.Store, location})
-	return p.table.Store.WriteFile(location, data)
+	p.unstored[location] = data
+	if len(p.unstored) < maxUnstored {
+		return nil
+	}
+	return p.flush()
+}
+
+func (p *producer) flush() error {
+	if len(p.unstored) == 0 {
+		return nil
+	}
+	defer clear(p.unstored)
+	for location := range p.unstored {
+		*p.written = append(*p.written, writtenFile{p.table.Store, location})
+	}
+	return p.table.Store.WriteFiles(p.unstored)
 }
