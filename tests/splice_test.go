@@ -60,10 +60,8 @@ func TestSplicingKeepsRowGroupsAndRowsInPlace(t *testing.T) {
 	for _, version := range []string{"2", "3"} {
 		t.Run(version, func(t *testing.T) {
 			l := newSpliceLake(t, "", copyOnWrite+", 'format-version' = '"+version+"'")
-			shape := l.groups()
 			l.ask("DELETE FROM t WHERE id IN (5, 9000)")
-			shape[0][0]--
-			shape[0][len(shape[0])-1]--
+			shape := [][]int64{{2047, 2048, 2048, 2048, 2047}}
 			require.Equal(t, shape, l.groups())
 			for _, update := range []string{
 				"UPDATE t SET n = -1 WHERE id = 3000",
@@ -87,11 +85,9 @@ func TestSplicingKeepsRowGroupsAndRowsInPlace(t *testing.T) {
 
 func TestASplicedFileKeepsNoTraceOfAnErasedRow(t *testing.T) {
 	l := newSpliceLake(t, "", "'write.parquet.compression-codec' = 'uncompressed'")
-	l.ask("UPDATE t SET kind = 'zz secret', n = 987654321 WHERE id = 9000; CALL rewrite_data_files('t')")
-	first := l.groups()[0][0]
-	l.ask("CALL erase('t', 'id = 9000')")
-	require.Equal(t, first, l.groups()[0][0])
-	require.Contains(t, l.groups()[0], int64(2047))
+	l.ask("UPDATE t SET kind = 'zz secret', n = 987654321 WHERE id = 3000; CALL rewrite_data_files('t')")
+	l.ask("CALL erase('t', 'id = 3000')")
+	require.Equal(t, [][]int64{{2048, 2047, 2048, 2048, 2048}}, l.groups(), "a rewrite would have filled the second group")
 	require.Equal(t, "10239", l.ask("SELECT count(kind) FROM t"))
 	for _, path := range l.paths() {
 		data, err := os.ReadFile(path)

@@ -115,10 +115,15 @@ func (g *group) copySQL(p *plan, query, path string) string {
 	columns := make([]string, len(g.fields))
 	for i, field := range g.fields {
 		columns[i] = quote.Name(field.Name)
-		if !g.required[field.ID] { // This hides from DuckDB that there may be no NULL.
-			columns[i] = fmt.Sprintf("CASE WHEN %s IS NULL THEN NULL ELSE %[1]s END AS %[1]s", columns[i])
+		if !g.required[field.ID] {
+			columns[i] = withNullMarks(columns[i]) + " AS " + columns[i]
 		}
 	}
 	options := append([]string{"FORMAT parquet", "FIELD_IDS " + fieldIDs(g.fields, false), fmt.Sprint("ROW_GROUP_SIZE ", math.MaxInt32)}, p.encodingOptions...)
 	return fmt.Sprintf("COPY (SELECT %s FROM (%s)) TO %s (%s)", strings.Join(columns, ", "), query, quote.Text(path), strings.Join(options, ", "))
+}
+
+// withNullMarks hides from DuckDB that a column may have no NULL, so that it is stored with a mark for each value.
+func withNullMarks(column string) string {
+	return fmt.Sprintf("(CASE WHEN %s IS NULL THEN NULL ELSE %[1]s END)", column)
 }
