@@ -168,7 +168,7 @@ var faultStatements = []string{
 // TestEveryCallThatFailsLeavesTheOldTableOrTheNew fails each call to storage and to the catalog in turn.
 // Without -full it takes every twelfth.
 func TestEveryCallThatFailsLeavesTheOldTableOrTheNew(t *testing.T) {
-	for _, mode := range []string{"'format-version' = '2'", "'format-version' = '2', " + mergeOnRead, "'format-version' = '3', " + mergeOnRead} {
+	for _, mode := range []string{"'format-version' = '2', " + spliced, "'format-version' = '2', " + mergeOnRead, "'format-version' = '3', " + mergeOnRead} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			lake := newFaultyLake(t)

@@ -23,7 +23,7 @@ import (
 )
 
 const killSetup = `CREATE TABLE stream (id BIGINT, v BIGINT) PARTITIONED BY (v) WITH ('flightlake.upkeep' = 'compact');
-	CREATE TABLE copied PARTITIONED BY (k) AS SELECT i AS id, i % 2 AS k, 0 AS v FROM range(100) r(i);
+	CREATE TABLE copied PARTITIONED BY (k) WITH (` + spliced + `) AS SELECT i AS id, i % 2 AS k, 0 AS v FROM range(100) r(i);
 	CREATE TABLE masked PARTITIONED BY (k) WITH ('format-version' = '2', ` + mergeOnRead + `) AS FROM copied;
 	CREATE TABLE debit WITH ('format-version' = '3', ` + mergeOnRead + `) AS FROM copied;
 	CREATE TABLE credit (id BIGINT)`

@@ -20,7 +20,10 @@ import (
 )
 
 var (
-	diskModes = []string{"'format-version' = '2', " + mergeOnRead, "'format-version' = '3', " + mergeOnRead, "'format-version' = '2'"}
+	diskModes = []string{
+		"'write.delete.mode' = 'merge-on-read', 'write.merge.mode' = 'merge-on-read', 'flightlake.large-file-size-bytes' = '1'", // UPDATE splices.
+		"'format-version' = '3', " + mergeOnRead, "'format-version' = '2'",
+	}
 	// diskStatements adds what the object store's test cannot do, or does not need.
 	diskStatements = append(slices.Clone(faultStatements),
 		"BEGIN; CREATE TABLE u AS FROM t; DELETE FROM t WHERE id = 3; COMMIT",

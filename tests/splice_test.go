@@ -19,6 +19,8 @@ const (
 	// smallGroups make a table of a few thousand rows behave like one of millions.
 	smallGroups = "'write.parquet.row-group-limit' = '2048', 'flightlake.large-file-size-bytes' = '10000'"
 	copyOnWrite = "'write.delete.mode' = 'copy-on-write'"
+	// spliced makes a copy-on-write table of a few rows splice an update of one column.
+	spliced = "'flightlake.large-file-size-bytes' = '1', " + copyOnWrite
 	// spliceRows has columns that DuckDB stores with and without marks for NULL, with a dictionary, and retyped.
 	spliceRows = `SELECT i::INT AS id, i * 7 AS n, nullif(i %% 5, 0) * 0.5::DOUBLE AS ratio, 'kind ' || i %% 9 AS kind, md5(i::VARCHAR) AS text,
 		md5(i::VARCHAR)::UUID AS uid, (i / 8)::DECIMAL(24, 3) AS amount, TIMESTAMPTZ '2026-01-01' + to_hours(i) AS seen,

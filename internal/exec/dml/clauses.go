@@ -171,8 +171,13 @@ func (m *merge) carryOut(decided string, actions []action, slots []types.Column)
 			syntax.VerbInsert: "'I'", syntax.VerbUpdate: "'U'", syntax.VerbDelete: "'D'",
 			syntax.VerbError: "'E'", // Never reached, but a constant NULL would let the error be optimized away.
 		}))
-	// OFFSET keeps the filter from being pushed down, which would evaluate the outcome a second time.
-	return fmt.Sprintf("FROM (SELECT %s FROM (%s) OFFSET 0) WHERE %s IS NOT NULL", strings.Join(items, ", "), decided, types.CountColumn), about(m.table, failure)
+	rows := fmt.Sprintf("SELECT %s FROM (%s)", strings.Join(items, ", "), decided)
+	everyRowActs := len(actions) == 1 && slices.Contains([]syntax.Verb{syntax.VerbInsert, syntax.VerbUpdate, syntax.VerbDelete}, actions[0].Verb)
+	if !everyRowActs {
+		// OFFSET keeps the filter from being pushed down, which would evaluate the outcome a second time. It also keeps a scan on one thread.
+		rows = fmt.Sprintf("FROM (%s OFFSET 0) WHERE %s IS NOT NULL", rows, types.CountColumn)
+	}
+	return rows, about(m.table, failure)
 }
 
 // value returns what a field holds after an action, or "" if the action adds no row.

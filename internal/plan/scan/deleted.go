@@ -132,9 +132,17 @@ func (s *Scanner) CollectPositions(ctx context.Context, query string, byFile []*
 	defer rows.Release()
 	for rows.Next() {
 		positions := rows.RecordBatch().Column(1).(*array.Int64).Int64Values()
-		for i, number := range rows.RecordBatch().Column(0).(*array.Int64).Int64Values() {
-			if set := byFile[number]; set != nil {
-				set.Set(uint64(positions[i]))
+		numbers := rows.RecordBatch().Column(0).(*array.Int64).Int64Values()
+		for from, to := 0, 0; from < len(numbers); from = to { // A run of neighbours costs no more than one row.
+			for to = from + 1; to < len(numbers) && numbers[to] == numbers[from] && positions[to] == positions[to-1]+1; {
+				to++
+			}
+			switch set := byFile[numbers[from]]; {
+			case set == nil:
+			case to == from+1:
+				set.Set(uint64(positions[from]))
+			default:
+				set.SetRange(uint64(positions[from]), uint64(positions[to-1]+1))
 			}
 		}
 	}
