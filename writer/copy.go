@@ -90,7 +90,7 @@ func write[T any](ctx context.Context, w *Writer, conn *duckdb.Conn, p *plan, de
 		return nil, err
 	}
 	files = make([]T, len(written))
-	return files, parallel.Each(ctx, written, func(i int, row []sql.NullString) error {
+	if err := parallel.Each(ctx, written, func(i int, row []sql.NullString) error {
 		f := d.delivered[paths[i]]
 		if rows := row[1]; rows.Valid && rows.String != fmt.Sprint(f.Rows()) {
 			return fmt.Errorf("%s rows were written to %s, but it was stored with %d", rows.String, p.location(paths[i]), f.Rows())
@@ -100,7 +100,10 @@ func write[T any](ctx context.Context, w *Writer, conn *duckdb.Conn, p *plan, de
 			files[i], err = describe(p.location(paths[i]), f, partition)
 		}
 		return err
-	})
+	}); err != nil {
+		return nil, err
+	}
+	return files, nil
 }
 
 // location returns where a file in the scratch directory will be.
