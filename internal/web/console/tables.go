@@ -27,13 +27,18 @@ func listTables(in call) (any, error) {
 }
 
 // In these, %[1]s is a table's name as SQL spells it, less its closing quote, and %[2]s a file's partition.
+// Position deletes (content 1) count as deleted rows. The metadata does not say how many rows an equality delete removes.
 const (
-	snapshotsSQL = `SELECT snapshot_id, parent_id, committed_at, operation, summary['added-records'], summary['deleted-records'], summary['total-records']
+	snapshotsSQL = `SELECT snapshot_id, parent_id, committed_at, operation, summary['added-records'],
+		coalesce(TRY_CAST(summary['deleted-records'] AS BIGINT), 0) + coalesce(TRY_CAST(summary['added-position-deletes'] AS BIGINT), 0)
+			- coalesce(TRY_CAST(summary['removed-position-deletes'] AS BIGINT), 0)
 		FROM %[1]s$snapshots" ORDER BY committed_at DESC, snapshot_id LIMIT 200`
 	refsSQL       = `SELECT name, type, snapshot_id FROM %[1]s$refs" ORDER BY name <> 'main', type, name`
-	partitionsSQL = `SELECT %[2]s AS p, count(*) AS files, sum(file_size_in_bytes) AS bytes, sum(record_count),
-		array_to_string(list(file_size_in_bytes ORDER BY file_size_in_bytes DESC)[:200], ','), sum(files) OVER (), sum(bytes) OVER (), count(*) OVER ()
-		FROM %[1]s$files" WHERE content = 0 GROUP BY 1 QUALIFY row_number() OVER (ORDER BY bytes DESC) <= 200 ORDER BY 1`
+	partitionsSQL = `SELECT %[2]s AS p, count(*) FILTER (content = 0) AS files, sum(file_size_in_bytes) FILTER (content = 0) AS bytes,
+		greatest(sum(CASE content WHEN 0 THEN record_count WHEN 1 THEN -record_count END), 0),
+		array_to_string((list(file_size_in_bytes ORDER BY file_size_in_bytes DESC) FILTER (content = 0))[:200], ','),
+		sum(files) OVER (), sum(bytes) OVER (), count(*) OVER ()
+		FROM %[1]s$files" GROUP BY 1 HAVING files > 0 QUALIFY row_number() OVER (ORDER BY bytes DESC) <= 200 ORDER BY 1`
 )
 
 func describeTable(in call) (any, error) {
