@@ -112,7 +112,11 @@ func decodeManifest(scan Scan, file iceberg.ManifestFile, partition []partitionF
 		if file.ManifestContent() == iceberg.ManifestContentDeletes {
 			manifest.deletes = append(manifest.deletes, newDeleteFile(content, entry.DataFile()))
 		} else {
-			manifest.files = append(manifest.files, File{Content: content, FirstRowID: entry.DataFile().FirstRowID(), stats: manifest.stats, index: i})
+			data := File{Content: content, FirstRowID: entry.DataFile().FirstRowID(), stats: manifest.stats, index: i}
+			if order := entry.DataFile().SortOrderID(); order != nil {
+				data.SortOrderID = *order
+			}
+			manifest.files = append(manifest.files, data)
 			manifest.stats.addColumns(i, content.Rows, metrics.read(entry.DataFile()))
 		}
 		size += int64(unsafe.Sizeof(DeleteFile{})) + int64(len(content.Path)+32*len(partition))

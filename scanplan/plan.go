@@ -61,7 +61,9 @@ type File struct {
 	Content
 	// FirstRowID is set from format version 3.
 	FirstRowID *int64
-	Deletes    []DeleteFile
+	// SortOrderID names the order of its rows. Zero stands for none that is known.
+	SortOrderID int
+	Deletes     []DeleteFile
 
 	// stats are those of its manifest, in which it has the place index.
 	stats *statistics

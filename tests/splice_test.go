@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -97,6 +98,39 @@ func TestASplicedFileKeepsNoTraceOfAnErasedRow(t *testing.T) {
 		require.False(t, bytes.Contains(data, []byte("zz secret")))
 	}
 	require.Equal(t, "0", l.ask(`SELECT count(*) FROM "t$files" f WHERE f::VARCHAR LIKE '%zz secret%' OR f::VARCHAR LIKE '%987654321%'`))
+}
+
+func TestOnlyASortedFileIsSplicedInASortedTable(t *testing.T) {
+	const sorted = `SELECT list(text) = list(text ORDER BY text), (SELECT list(sort_order_id)::VARCHAR FROM "t$files") FROM t`
+	for name, change := range map[string]string{
+		"compaction":    "DELETE FROM t WHERE id = %d; CALL rewrite_data_files('t')",
+		"copy-on-write": "ALTER TABLE t SET (" + copyOnWrite + "); UPDATE t SET n = 0 WHERE id = %d; DELETE FROM t WHERE id = %[1]d",
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newSpliceLake(t, "", "'format-version' = '2'")
+			l.ask("ALTER TABLE t SET SORTED BY (text)")
+			l.ask(fmt.Sprintf(change, 1))
+			require.Equal(t, "true|[1]", l.ask(sorted))
+			first, _ := strconv.Atoi(l.ask("SELECT arg_min(id, text) FROM t"))
+			shape := l.groups()
+			shape[0][0]--
+			l.ask(fmt.Sprintf(change, first))
+			require.Equal(t, shape, l.groups())
+			require.Equal(t, "true|[1]", l.ask(sorted))
+		})
+	}
+}
+
+func TestFilesInAnObjectStoreAreSpliced(t *testing.T) {
+	b := newBucket(t)
+	b.Rows("CREATE TABLE t WITH (" + smallGroups + ", " + copyOnWrite + ") AS " + fmt.Sprintf(spliceRows, 0, 10240))
+	b.restartCold()
+	b.Rows("SELECT sum(n) FROM t") // The cache may now have only a part of the file.
+	b.Rows("UPDATE t SET n = -1 WHERE id = 3000")
+	b.restartCold()
+	require.Equal(t, []string{"true"}, b.Rows("SELECT list(id) = range(10240) FROM t"), "a rewrite would have moved the row")
+	require.EqualValues(t, 3000, b.number("SELECT id FROM t WHERE n = -1 AND kind = 'kind 3'"))
+	b.Rows("CALL verify_table('t')")
 }
 
 func TestTheModeIsChosenForEachFile(t *testing.T) {

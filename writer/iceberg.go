@@ -24,7 +24,7 @@ func (w *Writer) WriteIceberg(ctx context.Context, conn *duckdb.Conn, t *catalog
 	}
 	p.mend = func(path string) error { return retype(path, p.schema, p.codec) }
 	return write(ctx, w, conn, p, func(location string, f *footer.Footer, partition []iceberg.Literal) (iceberg.DataFile, error) {
-		return w.describe(t, p, location, f, partition)
+		return w.describe(t, p, location, f, partition, p.order != nil)
 	})
 }
 
@@ -127,7 +127,7 @@ func fieldIDs(fields []iceberg.NestedField, nested bool) string {
 }
 
 // describe returns the manifest's entry for a new file.
-func (w *Writer) describe(t *catalog.Table, p *plan, location string, f *footer.Footer, values []iceberg.Literal) (iceberg.DataFile, error) {
+func (w *Writer) describe(t *catalog.Table, p *plan, location string, f *footer.Footer, values []iceberg.Literal, sorted bool) (iceberg.DataFile, error) {
 	metrics, err := f.Metrics(p.schema, nil, p.modes)
 	if err != nil {
 		return nil, err
@@ -143,7 +143,7 @@ func (w *Writer) describe(t *catalog.Table, p *plan, location string, f *footer.
 	if err != nil {
 		return nil, err
 	}
-	if p.order != nil {
+	if sorted {
 		builder.SortOrderID(t.Metadata.DefaultSortOrder())
 	}
 	if !t.Store.Disk.Volatile {

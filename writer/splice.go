@@ -49,6 +49,8 @@ type Splice struct {
 	Partition []iceberg.Literal
 	// Changed are the only fields that an update changes.
 	Changed []iceberg.NestedField
+	// Sorted says that the rows are in the table's sort order.
+	Sorted bool
 }
 
 // CanSplice reports whether a file is as the table's writer would write it now, so that its parts can be used again.
@@ -95,7 +97,7 @@ func (w *Writer) SpliceIceberg(ctx context.Context, t *catalog.Table, splices []
 		f, err := p.seal(path)
 		if err == nil {
 			paths[i] = path
-			files[i], err = w.describe(t, p, p.location(path), f, splice.Partition)
+			files[i], err = w.describe(t, p, p.location(path), f, splice.Partition, splice.Sorted)
 		}
 		return err
 	}); err != nil {

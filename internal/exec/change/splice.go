@@ -31,7 +31,12 @@ const (
 func (w *write) mightSplice(file scanplan.File) bool {
 	t := w.Table
 	return t != nil && !w.Reencode && file.Bytes >= largeBytes(t.Properties()) && file.SpecID == t.Metadata.DefaultPartitionSpec() &&
-		!t.Store.Disk.Volatile && !w.Conn.SuspectsWideRows()
+		!t.Store.Disk.Volatile && !w.Conn.SuspectsWideRows() && (w.Unsorted || t.Metadata.SortOrder().IsUnsorted() || w.isSorted(file))
+}
+
+// isSorted reports whether the table has a sort order, and a file's rows are in it. A splice leaves them as they are.
+func (w *write) isSorted(file scanplan.File) bool {
+	return file.SortOrderID != 0 && file.SortOrderID == w.Table.Metadata.DefaultSortOrder()
 }
 
 // open returns a file with the rows that it keeps.
@@ -96,6 +101,9 @@ func (w *write) spliceEach(ctx context.Context, losses []*Loss) (others []*Loss,
 func (w *write) splice(ctx context.Context, splices []writer.Splice, members [][]*Loss) (declined []*Loss, _ error) {
 	if len(splices) == 0 {
 		return nil, nil
+	}
+	for i := range splices {
+		splices[i].Sorted = len(members[i]) == 1 && w.isSorted(members[i][0].File)
 	}
 	made, err := w.to.Splice(ctx, splices)
 	if err != nil {
