@@ -121,6 +121,23 @@ func TestOnlyASortedFileIsSplicedInASortedTable(t *testing.T) {
 	}
 }
 
+func TestRowsDeletedByEqualityStayDeleted(t *testing.T) {
+	for _, properties := range []string{copyOnWrite, "'format-version' = '2'", "'format-version' = '3'"} {
+		t.Run(properties, func(t *testing.T) {
+			t.Parallel()
+			lake := laketest.Open(t, engine.Config{Threads: 1})
+			l := spliceLake{t, lake.NewSession()}
+			l.ask("CREATE TABLE t WITH (" + smallGroups + ", " + properties + ") AS " + fmt.Sprintf(spliceRows, 0, 10240))
+			for i, change := range []string{"UPDATE t SET n = -1 WHERE id = 9000", "UPDATE t SET ratio = 1", "CALL rewrite_data_files('t')"} {
+				deleteByEquality(t, lake, fmt.Sprintf(`[{"id": %d}]`, i))
+				l.ask(change)
+				require.Equal(t, fmt.Sprintf("%d|%d|1", 10239-i, i+1), l.ask("SELECT count(n), min(id + 0), count(*) FILTER (n < 0) FROM t"), change)
+			}
+			require.EqualValues(t, 2045, l.groups()[0][0], "a rewrite would have filled the first group")
+		})
+	}
+}
+
 func TestFilesInAnObjectStoreAreSpliced(t *testing.T) {
 	b := newBucket(t)
 	b.Rows("CREATE TABLE t WITH (" + smallGroups + ", " + copyOnWrite + ") AS " + fmt.Sprintf(spliceRows, 0, 10240))
