@@ -40,6 +40,8 @@ type call struct {
 	query *activity.Query
 	// hot is nil until hotUse.
 	hot *hot.Use
+	// These are as in env.Statement.
+	earlySubqueryFailed, noEarlySubqueries bool
 	// undo has what end must do, in reverse order.
 	undo []func()
 }
@@ -217,6 +219,7 @@ func (c *call) planner(txn *commit.Txn, user User, config plan.Config) *plan.Pla
 	planner := plan.New(&env.Statement{
 		Server: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: user, Role: max(c.role, Writer), Activity: c.query, Hot: c.hotUse(), System: c.systemTable,
 		Schema: c.settings.schema, TimeZone: c.settings.timeZone, NoPruning: !c.settings.pruning,
+		NoEarlySubqueries: c.noEarlySubqueries, EarlySubqueryFailed: func() { c.earlySubqueryFailed = true },
 		Defer: func(run func()) { c.undo = append(c.undo, run) },
 	}, config)
 	if c.unguarded {
@@ -227,6 +230,24 @@ func (c *call) planner(txn *commit.Txn, user User, config plan.Config) *plan.Pla
 
 // read runs something that writes nothing, in the session's transaction or else on the latest state.
 func (c *call) read(run func(*plan.Planner) error) error {
+	err := c.readOnce(run)
+	if c.deferSubqueries(err) {
+		err = c.readOnce(run)
+	}
+	return err
+}
+
+// deferSubqueries reports whether a statement failed on a subquery that pruning ran early, and can now run again without that.
+// The error has spoiled DuckDB's transaction, so planning could not just go on.
+func (c *call) deferSubqueries(err error) bool {
+	if err == nil || !c.earlySubqueryFailed || c.noEarlySubqueries {
+		return false
+	}
+	c.noEarlySubqueries = true
+	return c.conn.Restart(c.ctx) == nil
+}
+
+func (c *call) readOnce(run func(*plan.Planner) error) error {
 	if c.txn != nil {
 		return c.inTransaction(func(txn *commit.Txn) error { return run(c.planner(txn, c.user, plan.Config{})) })
 	}

@@ -59,8 +59,10 @@ func (c *call) writeStatement(statement syntax.Statement, h handler, rows array.
 	if h.writeAlone != nil {
 		run = h.writeAlone
 	}
+	canRestart := w.input == nil && h.writeAlone == nil // A staged input would go with DuckDB's transaction.
+	c.noEarlySubqueries = !canRestart
 	result, err := run(w)
-	if c.goCold(err) && w.input == nil && h.writeAlone == nil { // A staged input went with DuckDB's transaction.
+	if (c.goCold(err) || c.deferSubqueries(err)) && canRestart {
 		result, err = run(w)
 	}
 	if repeated, ok := errors.AsType[*commit.Repeated](err); ok {

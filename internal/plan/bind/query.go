@@ -72,11 +72,6 @@ func (q *Query) YieldsOnlyGivenRows() bool {
 	})
 }
 
-// ReadsOnlyTables reports whether the query is one SELECT, all of whose columns come from scans.
-func (q *Query) ReadsOnlyTables() bool {
-	return len(q.Tree.Nodes) == 1 && len(q.Views) == 0 && len(q.Tree.Sources) == len(q.text.scans)
-}
-
 // FillListings gives rows to the metadata and system tables that the query reads, which so far have only columns.
 func (q *Query) FillListings(ctx context.Context) error {
 	for _, l := range q.listings {

@@ -73,6 +73,11 @@ type Statement struct {
 	Schema    string
 	TimeZone  string
 	NoPruning bool
+
+	// Pruning may run a subquery early, which the statement itself might never come to. If that fails it calls
+	// EarlySubqueryFailed, unless nil. The statement should then start again, with NoEarlySubqueries.
+	EarlySubqueryFailed func()
+	NoEarlySubqueries   bool
 }
 
 // InUTC reports whether the session's time zone is UTC, in which no day is shorter or longer than another.

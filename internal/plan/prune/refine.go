@@ -157,7 +157,7 @@ conditions:
 		}
 		t := term{Formula: c.Formula}
 		for _, name := range c.Formula.Columns {
-			if name.IsClock() && r.query.ReadsOnlyTables() && !r.isColumn(name) {
+			if name.IsClock() && !r.mayBeColumn(b, name) {
 				continue
 			}
 			ref, found := b.Resolve(name)
@@ -176,8 +176,12 @@ conditions:
 	return terms
 }
 
-func (r *refiner) isColumn(name syntax.Column) bool {
-	return slices.ContainsFunc(r.query.Scans, func(scan *bind.Scan) bool { return slices.ContainsFunc(types.Names(scan.Columns), name.Is) })
+// mayBeColumn reports whether a clock's name could be that of a column, of a table or of a view.
+// DuckDB prefers the function to a column of an outer query.
+func (r *refiner) mayBeColumn(b bind.Block, name syntax.Column) bool {
+	isView := func(table syntax.BlockTable) bool { return b.ScanAt(table.Start) == nil }
+	return slices.ContainsFunc(b.Tables, isView) ||
+		slices.ContainsFunc(r.query.Scans, func(scan *bind.Scan) bool { return slices.ContainsFunc(types.Names(scan.Columns), name.Is) })
 }
 
 func (r *refiner) pure(ctx context.Context, terms []term) []term {

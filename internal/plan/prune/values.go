@@ -85,8 +85,24 @@ func (r *refiner) bySubquery(ctx context.Context, b bind.Block, c syntax.Conditi
 		scans = append(scans, b.ScanAt(offset))
 	}
 	scalars := slices.DeleteFunc(slices.Clone(comparison.Functions), func(name string) bool { return slices.Contains(exactAggregates, name) })
-	if !ok || !r.pays(large, scans...) || !r.Conn.ArePure(ctx, scalars) {
+	mayBeColumn := func(name syntax.Column) bool { return r.mayBeColumn(b, name) }
+	if !ok || r.NoEarlySubqueries || slices.ContainsFunc(comparison.Clocks, mayBeColumn) || !r.pays(large, scans...) || !r.Conn.ArePure(ctx, scalars) {
 		return nil
+	}
+	err := r.narrowByOperand(ctx, b, large, comparison, scans)
+	if err != nil && r.EarlySubqueryFailed != nil {
+		r.EarlySubqueryFailed()
+	}
+	return err
+}
+
+func (r *refiner) narrowByOperand(ctx context.Context, b bind.Block, large bind.Ref, comparison syntax.Comparison, scans []*bind.Scan) error {
+	if comparison.OtherBound != nil {
+		other, known, err := r.typeOf(ctx, "SELECT "+b.SQL(*comparison.OtherBound))
+		// A string takes the type of the others.
+		if !known || other.Kind != types.Varchar && asComparedWith(other, types.Of(large.Field.Type)) == "" {
+			return err
+		}
 	}
 	query := "SELECT " + b.SQL(comparison.Operand)
 	if comparison.IsQuery {
@@ -126,17 +142,26 @@ func (s *FileSet) isClustered(field iceberg.NestedField) bool {
 	return count(s.mayMatch(scanplan.In(field.ID, lastStart), summaries)) <= len(summaries)/2
 }
 
-// narrow keeps the files in which a column may compare so with a value of a query, which reads some scans.
-func (r *refiner) narrow(ctx context.Context, large bind.Ref, operator, query string, scans ...*bind.Scan) error {
+// typeOf returns the type of a query's one column.
+func (r *refiner) typeOf(ctx context.Context, query string) (_ types.SQL, known bool, _ error) {
 	if !r.binds(query) {
-		return nil
+		return types.SQL{}, false, nil
 	}
-	t := large.Field.Type
 	columns, err := r.Conn.Columns(ctx, query, r.Params)
 	if err != nil || len(columns) != 1 {
+		return types.SQL{}, false, err
+	}
+	return columns[0].Type, true, nil
+}
+
+// narrow keeps the files in which a column may compare so with a value of a query, which reads some scans.
+func (r *refiner) narrow(ctx context.Context, large bind.Ref, operator, query string, scans ...*bind.Scan) error {
+	own, known, err := r.typeOf(ctx, query)
+	if !known {
 		return err
 	}
-	value := asComparedWith(columns[0].Type, types.Of(t))
+	t := large.Field.Type
+	value := asComparedWith(own, types.Of(t))
 	if value == "" {
 		return nil
 	}

@@ -48,6 +48,8 @@ type blockReader struct {
 	*walker
 	Block
 	aliases []string
+	// hasOtherRows says that the FROM clause has more than the Tables.
+	hasOtherRows bool
 }
 
 // readBlocks returns the blocks of a query that have something to prune by, the inner ones first.
@@ -78,6 +80,7 @@ func (w *walker) readBlocks(root any) (blocks []*Block) {
 
 func (r *blockReader) from(n node) scope {
 	if n["sample"] != nil || n["column_name_alias"] != nil {
+		r.hasOtherRows = true
 		return scope{}
 	}
 	if n["type"] == "JOIN" && str(n["alias"]) == "" {
@@ -85,6 +88,7 @@ func (r *blockReader) from(n node) scope {
 	}
 	start, found := r.tableStart(n)
 	if !found {
+		r.hasOtherRows = true
 		return scope{}
 	}
 	own := []int{len(r.Tables)}

@@ -12,7 +12,7 @@ func (r *blockReader) comparisons(n node, text *parser, within scope) (found []C
 			return
 		}
 		c := Comparison{Column: r.column(within, strs(column["column_names"])...), Operator: operator, Operand: tokens.span(), IsQuery: n["class"] == "SUBQUERY"}
-		if r.isRepeatable(operand, &c) {
+		if r.isRepeatable(operand, &c) && r.hasNoColumns(operand, &c) {
 			found = append(found, c)
 		}
 	}
@@ -34,6 +34,7 @@ func (r *blockReader) comparisons(n node, text *parser, within scope) (found []C
 			add(child(n, "input"), child(n, "lower"), ">=", rest.before("AND"))
 			rest.expect("AND")
 			add(child(n, "input"), child(n, "upper"), "<=", rest)
+			return pairBounds(found)
 		}
 	case n["class"] == "COMPARISON" && left["class"] == "COLUMN_REF":
 		rest := after(left)
@@ -51,6 +52,31 @@ func (r *blockReader) comparisons(n node, text *parser, within scope) (found []C
 		}
 	}
 	return found
+}
+
+// pairBounds tells each bound of a BETWEEN of the other. One alone is of no use, since the other's type is unknown.
+func pairBounds(bounds []Comparison) []Comparison {
+	if len(bounds) != 2 {
+		return nil
+	}
+	clocks := slices.Concat(bounds[0].Clocks, bounds[1].Clocks)
+	for i := range bounds {
+		bounds[i].OtherBound, bounds[i].Clocks = new(bounds[1-i].Operand), clocks
+	}
+	return bounds
+}
+
+// hasNoColumns reports whether an operand has no name outside its subqueries but clocks, which it adds to c.
+// Binding it alone does not tell, since DuckDB then takes a column such as user for a function.
+func (r *blockReader) hasNoColumns(operand node, c *Comparison) bool {
+	none := true
+	visit(operand, func(n node) bool {
+		if name := strs(n["column_names"]); n["class"] == "COLUMN_REF" {
+			c.Clocks, none = append(c.Clocks, Column{Name: name[0]}), none && r.isClock(name)
+		}
+		return !strings.HasSuffix(str(n["type"]), "_NODE")
+	})
+	return none
 }
 
 // isRepeatable reports whether an operand has nothing that chooses among rows by chance, such as LIMIT, a sample or a

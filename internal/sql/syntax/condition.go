@@ -40,6 +40,10 @@ type Comparison struct {
 	// Tables has the offset of each TableRef in the operand. Its value follows from their rows, if its Functions' do.
 	Tables    []int
 	Functions []string
+	// OtherBound is set for BETWEEN, which converts the column and both bounds to one type.
+	OtherBound *Span
+	// Clocks are the names outside the subqueries. Each is a function unless a table has such a column.
+	Clocks []Column
 }
 
 var (
@@ -141,9 +145,8 @@ func (r *blockReader) formula(expression node, within scope) *Formula {
 	var read func(n node, grain Grain, computed bool)
 	read = func(n node, grain Grain, computed bool) {
 		switch class, name := str(n["class"]), strs(n["column_names"]); {
-		case class == "COLUMN_REF" && len(name) == 1 && slices.Contains(clockNames, foldASCII(name[0])):
+		case class == "COLUMN_REF" && r.isClock(name):
 			f.Columns = append(f.Columns, Column{Name: name[0]})
-			understood = understood && !slices.Contains(r.aliases, foldASCII(name[0]))
 		case class == "COLUMN_REF":
 			c := r.column(within, name...)
 			c.Grain = grain
@@ -164,6 +167,11 @@ func (r *blockReader) formula(expression node, within scope) *Formula {
 		return nil
 	}
 	return f
+}
+
+// isClock reports whether a name is that of a clock, and could otherwise only be a column of one of the Tables.
+func (r *blockReader) isClock(name []string) bool {
+	return len(name) == 1 && slices.Contains(clockNames, foldASCII(name[0])) && !slices.Contains(r.aliases, foldASCII(name[0])) && !r.hasOtherRows
 }
 
 // IsClock reports whether the column is written like a function that tells the time.
