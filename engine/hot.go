@@ -111,7 +111,7 @@ func (r *restartable) Next() bool {
 	}
 	r.err = r.RecordReader.Err()
 	none, _ := array.NewRecordReader(r.Schema(), []arrow.RecordBatch{}) // Without batches it cannot fail.
-	r.RecordReader.Release()
+	r.Release()
 	r.RecordReader = none
 	if !r.call.goCold(r.err) || r.call.enter() != nil {
 		return false

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -78,6 +79,7 @@ func TestKilledServerLosesNoAcknowledgedWrite(t *testing.T) {
 	for kill := range kills {
 		loadAndKill(t, server, warehouse, writers, random, kill%8 == 0)
 		left := laketest.Files(t, filepath.Join(warehouse, ".scratch"), "")
+		left = slices.DeleteFunc(left, func(path string) bool { return filepath.Base(filepath.Dir(path)) == "hot" }) // That cache is meant to stay.
 		require.NotEmpty(t, left)
 		withSpills += min(len(spillFiles(warehouse)), 1)
 		require.NoError(t, client.Close())

@@ -69,6 +69,9 @@ func TestSoakLeavesNothingBehind(t *testing.T) {
 		time.Sleep(sized(0, time.Duration(2*now.cpuSeconds*float64(time.Second))-time.Since(start)))
 	}
 
+	for _, table := range load.resident.Rows("SHOW TABLES") { // The hot cache keeps files for a table as long as it exists.
+		load.resident.Rows("DROP TABLE " + table + " PURGE")
+	}
 	// The server lets go of a vanished client in the background. A leak in each round would never pass this.
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
 		after := load.usage(scratch)

@@ -41,5 +41,6 @@ func (t *Thread) Run(run func() error) error {
 // Close ends the thread.
 func (t *Thread) Close() {
 	close(t.work)
-	<-t.done
+	for range t.done {
+	}
 }

@@ -133,8 +133,9 @@ func (s *Scanner) CollectPositions(ctx context.Context, query string, byFile []*
 	for rows.Next() {
 		positions := rows.RecordBatch().Column(1).(*array.Int64).Int64Values()
 		numbers := rows.RecordBatch().Column(0).(*array.Int64).Int64Values()
-		for from, to := 0, 0; from < len(numbers); from = to { // A run of neighbours costs no more than one row.
-			for to = from + 1; to < len(numbers) && numbers[to] == numbers[from] && positions[to] == positions[to-1]+1; {
+		for from := 0; from < len(numbers); { // A run of neighbours costs no more than one row.
+			to := from + 1
+			for to < len(numbers) && numbers[to] == numbers[from] && positions[to] == positions[to-1]+1 {
 				to++
 			}
 			switch set := byFile[numbers[from]]; {
@@ -144,6 +145,7 @@ func (s *Scanner) CollectPositions(ctx context.Context, query string, byFile []*
 			default:
 				set.SetRange(uint64(positions[from]), uint64(positions[to-1]+1))
 			}
+			from = to
 		}
 	}
 	return rows.Err()

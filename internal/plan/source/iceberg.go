@@ -28,17 +28,30 @@ type Iceberg struct {
 	Table *catalog.Table
 }
 
-func (t Iceberg) Name() catalog.Ident           { return t.Table.Ident }
-func (t Iceberg) Schema() *iceberg.Schema       { return t.Table.Schema }
-func (t Iceberg) LatestSchema() *iceberg.Schema { return t.Table.Metadata.CurrentSchema() }
-func (t Iceberg) PathTo(id int) types.Path      { return t.Table.PathTo(id) }
-func (t Iceberg) HasLineage() bool              { return t.Table.Metadata.Version() >= 3 }
-func (t Iceberg) Store() storage.Store          { return t.Table.Store }
+// Name implements Source.
+func (t Iceberg) Name() catalog.Ident { return t.Table.Ident }
 
+// Schema implements Source.
+func (t Iceberg) Schema() *iceberg.Schema { return t.Table.Schema }
+
+// LatestSchema implements Source.
+func (t Iceberg) LatestSchema() *iceberg.Schema { return t.Table.Metadata.CurrentSchema() }
+
+// PathTo implements Source.
+func (t Iceberg) PathTo(id int) types.Path { return t.Table.PathTo(id) }
+
+// HasLineage implements Source.
+func (t Iceberg) HasLineage() bool { return t.Table.Metadata.Version() >= 3 }
+
+// Store implements Source.
+func (t Iceberg) Store() storage.Store { return t.Table.Store }
+
+// PartitionSpec implements Source.
 func (t Iceberg) PartitionSpec(id int) *iceberg.PartitionSpec {
 	return t.Table.Metadata.PartitionSpecByID(id)
 }
 
+// CheckReadable implements Source.
 func (t Iceberg) CheckReadable() error {
 	for range t.Table.Metadata.EncryptionKeys() {
 		return fault.Unsupported.Errorf("table %s is encrypted, which is not supported", t.Table.Ident)
@@ -46,6 +59,7 @@ func (t Iceberg) CheckReadable() error {
 	return nil
 }
 
+// Version implements Source.
 func (t Iceberg) Version() *Version {
 	head := t.Table.Head()
 	if head == nil {
@@ -58,10 +72,12 @@ func (t Iceberg) Version() *Version {
 	return v
 }
 
+// Plan implements Source.
 func (t Iceberg) Plan(ctx context.Context, filter scanplan.Filter) (*scanplan.Plan, error) {
 	return t.Env.Txn.Planner().Plan(ctx, t.Table.Scan(filter))
 }
 
+// Summarize implements Source.
 func (t Iceberg) Summarize(files []scanplan.File, column iceberg.NestedField) []scanplan.Summary {
 	summaries := make([]scanplan.Summary, len(files))
 	for i, file := range files {
@@ -70,6 +86,7 @@ func (t Iceberg) Summarize(files []scanplan.File, column iceberg.NestedField) []
 	return summaries
 }
 
+// NoteRead implements Source.
 func (t Iceberg) NoteRead(filter scanplan.Filter) { t.Env.Txn.NoteRead(t.Table, filter) }
 
 // Permit checks only local files. DuckDB would refuse those too, but without saying what to do.
@@ -84,10 +101,12 @@ func (t Iceberg) Permit(location string) error {
 	return err
 }
 
+// Identify implements Source.
 func (t Iceberg) Identify(layout *footer.Layout) ([]footer.Column, error) {
 	return layout.Identified(t.Table.Metadata.NameMapping)
 }
 
+// DeletedPositions implements Source.
 func (t Iceberg) DeletedPositions(ctx context.Context, files []scanplan.File) (map[string]*deletes.Positions, error) {
 	var marked []scanplan.File
 	for _, file := range files {
