@@ -76,7 +76,7 @@ class Ours:
             return by_id(cursor.execute(f"FROM delta_scan({arguments}) WHERE {where}", parameters).fetch_arrow_table())
 
     def files_scanned(self, where):
-        return self.server.run(f"EXPLAIN SCAN FROM delta_scan('{self.path}') WHERE {where}")[0][-2]
+        return self.server.run(f"EXPLAIN SCAN FROM delta_scan('{self.path}') WHERE {where}")[0][6]
 
 
 @pytest.fixture
