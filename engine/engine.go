@@ -179,7 +179,13 @@ func (e *Engine) open(ctx context.Context) (err error) {
 	e.shared.HotCache = e.openHotCache(allowed)
 	e.files = writer.New(e.db, e.scratch, c.MemoryLimit, c.WriterThreads, e.shared.Layouts)
 	e.slots.HasMemory = e.db.HasSpareMemory
-	e.slots.IsFull = e.db.IsFull
+	e.slots.IsFull = func() bool {
+		full := e.db.IsFull()
+		if full {
+			e.shared.HotCache.GiveWay()
+		}
+		return full
+	}
 	return nil
 }
 

@@ -87,7 +87,12 @@ func (c *Cache) buildNext(ctx context.Context) bool {
 	if !found {
 		return false
 	}
-	err := c.withTurn(ctx, prefix, name, false, func(ctx context.Context, b *build, v *Version) error { return b.attempt(ctx, v, k) })
+	err := c.withTurn(ctx, prefix, name, false, func(ctx context.Context, b *build, v *Version) error {
+		if !c.DB.HasSpareMemory() {
+			return errNoRoom
+		}
+		return b.attempt(ctx, v, k)
+	})
 	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, errNoRoom) {
 		c.Logger.Warn("a table could not be added to the hot cache", "table", name.Ident.String(), "error", cmp.Or(string(fault.KindOf(err)), err.Error()))
 	}
@@ -114,11 +119,9 @@ func (c *Cache) nextDue() (prefix string, name Name, k kind, found bool) {
 
 // withTurn runs work on a table's latest version, unless the table is gone. Urgent work stops any that is not.
 func (c *Cache) withTurn(ctx context.Context, prefix string, name Name, urgent bool, work func(context.Context, *build, *Version) error) (err error) {
-	c.mu.Lock()
-	if urgent && c.building != nil && !c.building.urgent {
-		c.building.cancel()
+	if urgent {
+		c.GiveWay()
 	}
-	c.mu.Unlock()
 	select {
 	case c.turn <- struct{}{}:
 	case <-ctx.Done():
@@ -141,6 +144,15 @@ func (c *Cache) withTurn(ctx context.Context, prefix string, name Name, urgent b
 		}
 		return work(ctx, b, v)
 	})
+}
+
+// GiveWay stops the build that is running, unless someone waits for it. Its table is tried again after more reads.
+func (c *Cache) GiveWay() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.building != nil && !c.building.urgent {
+		c.building.cancel()
+	}
 }
 
 func (c *Cache) setBuilding(b *build) {
