@@ -184,6 +184,14 @@ SPLICE_ROWS = """SELECT i AS id, i * 7 AS n, nullif(i % 5, 0) * 0.5::DOUBLE AS r
     md5(i::VARCHAR) AS text, (i / 8)::DECIMAL(24, 3) AS amount, [i, NULL] AS list FROM range({}, {}) r(i)"""
 
 
+def row_groups(table):
+    """Has PyArrow read each data file, and returns the sizes of its row groups."""
+    files = [pq.ParquetFile(task.file.file_path.removeprefix("file://")) for task in table.scan().plan_files()]
+    for file in files:
+        file.read().validate(full=True)
+    return [[file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)] for file in files]
+
+
 @pytest.mark.parametrize(("version", "mode"), [(2, "copy-on-write"), (3, "copy-on-write"), (2, None)])
 def test_four_readers_agree_on_spliced_files(server, spark, version, mode):
     name, draw, model = f"spliced{version}{bool(mode):d}", random.Random(version), duckdb.connect()
@@ -197,24 +205,27 @@ def test_four_readers_agree_on_spliced_files(server, spark, version, mode):
     writes = [
         f"UPDATE {name} SET {assignment} WHERE id % {draw.randrange(500, 9000)} = 7" for assignment in assignments
     ]
-    writes += [f"DELETE FROM {name} WHERE id = {draw.randrange(12288)}" for _ in range(2)]
+    writes += [f"DELETE FROM {name} WHERE id = {draw.randrange(6, 12288)}"]
     writes += [f"UPDATE {name} SET n = n + 1", f"INSERT INTO {name} {SPLICE_ROWS.format(20000, 20050)}"]
     # The conditions are answered from the statistics and bloom filters of the new chunks.
     digest = """SELECT count(*), sum(id * n), sum(ratio), sum(amount), max(text), (SELECT count(*) FROM {0} WHERE n < 0),
         (SELECT count(*) FROM {0} WHERE kind = 'changed') FROM {0}"""
-    short_groups = 0
-    for sql in [*draw.sample(writes, len(writes)), f"CALL rewrite_data_files('{name}')"]:
+    shapes = [row_groups(catalog.load_table(f"main.{name}"))]
+    for sql in [
+        f"DELETE FROM {name} WHERE id = 5",
+        *draw.sample(writes, len(writes)),
+        f"CALL rewrite_data_files('{name}')",
+    ]:
         server.run(sql)
         if not sql.startswith("CALL"):
             model.execute(sql)
         expected = model.execute(digest.format(name)).fetchall()
         assert spark(digest.format(f"served.main.{name}")) == expected, sql
         assert duck(digest.format(name)) == expected, sql
-        scan = catalog.load_table(f"main.{name}").scan()
-        scanned = [tuple(row.values()) for row in scan.to_arrow().sort_by("id").to_pylist()]
+        table = catalog.load_table(f"main.{name}")
+        scanned = [tuple(row.values()) for row in table.scan().to_arrow().sort_by("id").to_pylist()]
         assert scanned == model.execute(f"FROM {name} ORDER BY id").fetchall(), sql
-        for task in scan.plan_files():
-            file = pq.ParquetFile(task.file.file_path.removeprefix("file://"))
-            file.read().validate(full=True)
-            short_groups += any(file.metadata.row_group(i).num_rows == 2047 for i in range(file.num_row_groups - 1))
-    assert short_groups or not mode, "only a splice leaves a short row group before the last"
+        shapes.append(row_groups(table))
+    if mode:
+        [[first, *others]] = shapes[0]
+        assert shapes[1] == [[first - 1, *others]], "a rewrite would have filled the first row group"

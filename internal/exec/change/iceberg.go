@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/table/commit"
@@ -58,6 +61,8 @@ func (w *Writer) prepare(ctx context.Context, set Set) (commit.Change, Result, e
 		Serializable: mode.serializable, Properties: set.Properties, IdempotencyKey: set.IdempotencyKey,
 	}}
 	result, err := w.WriteTo(ctx, set, to)
+	err = cmp.Or(err, to.marking.Wait())
+	to.Added = slices.Concat(to.deleteFiles, to.Added)
 	accepted := err == nil
 	if accepted && set.Accept != nil {
 		accepted, err = set.Accept(result)
@@ -75,6 +80,9 @@ type icebergChange struct {
 	writer *Writer
 	table  *catalog.Table
 	mode   mode
+	// marking stores the deleteFiles while the new rows are written.
+	marking     errgroup.Group
+	deleteFiles []iceberg.DataFile
 }
 
 func (c *icebergChange) CountRows(context.Context, []scanplan.File) error { return nil }
@@ -94,9 +102,12 @@ func (c *icebergChange) Mark(ctx context.Context, losses []*Loss) (err error) {
 		}
 		c.Marked = append(c.Marked, marks[i].File)
 	}
-	added, err := deletes.Write(ctx, c.table, c.writer.Scratch, marks)
-	c.Added = append(c.Added, added...)
-	return err
+	c.marking.Go(func() (err error) {
+		defer fault.Recover(&err)
+		c.deleteFiles, err = deletes.Write(ctx, c.table, c.writer.Scratch, marks)
+		return err
+	})
+	return nil
 }
 
 func (c *icebergChange) Splice(ctx context.Context, splices []writer.Splice) ([]iceberg.DataFile, error) {
