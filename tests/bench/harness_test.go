@@ -75,7 +75,7 @@ func serveUnder(b *testing.B, wrapper []string, flags ...string) *server {
 // starter is serve or serveEarlier.
 type starter func(b *testing.B, flags ...string) *server
 
-// earlierProgram is the path of another build of flightlake, for the targets that are relative to the last release.
+// earlierProgram is the path of another build of flightlake, for the targets that are relative to an earlier one.
 var earlierProgram = os.Getenv("FLIGHTLAKE_BASELINE")
 
 func requireEarlier(b *testing.B) {

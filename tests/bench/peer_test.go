@@ -29,7 +29,7 @@ const (
 	// adbc is flightlake itself, from Python's driver.
 	adbc = "ADBC"
 	// earlier is the program in FLIGHTLAKE_BASELINE.
-	earlier = "Last release"
+	earlier = "Earlier build"
 	// native is DuckDB in this process, on a database file.
 	native = "DuckDB, own storage"
 	// limit is not one: it is DuckDB in this process, on plain Parquet files, with no sync.
