@@ -33,6 +33,9 @@ var managedOptions = map[role]string{
 }
 
 func (m *Merge) assignManaged() {
+	if m.options.CurrentValues != nil && m.options.CurrentColumn == "" { // Not for Validate, since a table may supply the column.
+		m.failf("current_values needs current_column")
+	}
 	for _, wanted := range m.options.managed() {
 		option := managedOptions[wanted.role]
 		c := m.need(option, wanted.Name)
@@ -104,7 +107,7 @@ func (m *Merge) assignSupplied() {
 		if o.Columns == nil && !lists(o.IgnoredColumns, c.Name) {
 			hint := ""
 			if o.kind() == SCD2 {
-				hint = "if it is the current_column or surrogate_column, say so in every merge; "
+				hint = "if it is the current_column or surrogate_column, give that option; "
 			}
 			m.failf("the source lacks the column %q; %sto keep its stored values, list the others in columns", c.Name, hint)
 		}

@@ -154,11 +154,7 @@ func (g generator) after(c *column) string {
 }
 
 func (g generator) flag(c *column, which int) string {
-	values := g.options.CurrentValues
-	if values == nil {
-		values = []string{"true", "false"}
-	}
-	return g.dialect.Value(values[which], types.Of(c.Type))
+	return g.dialect.Value(g.options.flagValues()[which], types.Of(c.Type))
 }
 
 // side describes one of the rows that a step gives.

@@ -248,8 +248,8 @@ func (o Options) Validate() error {
 		return fault.Invalid.Errorf("give effective_at or effective_column, not both")
 	case o.EffectiveColumn != "" && o.Apply == Snapshot:
 		return fault.Invalid.Errorf("effective_column is for CHANGES; a SNAPSHOT has one instant")
-	case o.CurrentValues != nil && (o.CurrentColumn == "" || len(o.CurrentValues) != 2 || o.CurrentValues[0] == o.CurrentValues[1]):
-		return fault.Invalid.Errorf("current_values needs current_column, and two different values")
+	case o.CurrentValues != nil && (len(o.CurrentValues) != 2 || o.CurrentValues[0] == o.CurrentValues[1]):
+		return fault.Invalid.Errorf("current_values needs two different values")
 	case o.MaxDeleteFraction != nil && !(0 <= *o.MaxDeleteFraction && *o.MaxDeleteFraction <= 1):
 		return fault.Invalid.Errorf("max_delete_fraction must be from 0 to 1, such as 0.1 for a tenth")
 	}

@@ -107,8 +107,16 @@ func useOf(t *catalog.Table, field iceberg.NestedField) string {
 	if slices.ContainsFunc(t.Schema.IdentifierFieldIDs, within) {
 		return "it is in the primary key"
 	}
-	if column, _ := t.Schema.FindFieldByName(field.Name); column.ID == field.ID && quote.Match(field.Name, applyKeys(t)) >= 0 {
+	if column, _ := t.Schema.FindFieldByName(field.Name); column.ID != field.ID {
+		return ""
+	}
+	if quote.Match(field.Name, applyKeys(t)) >= 0 {
 		return "it is in the property " + resolve.KeysProperty
+	}
+	for option, name := range resolve.ShapeColumns(t) {
+		if strings.EqualFold(name, field.Name) {
+			return "it is in the property " + resolve.ShapePrefix + option
+		}
 	}
 	return ""
 }
@@ -185,6 +193,11 @@ func followRename(t *catalog.Table, field iceberg.NestedField, name string) []ta
 		keys[i] = name
 		text, _ := json.Marshal(keys) // Strings always can be.
 		set[resolve.KeysProperty] = string(text)
+	}
+	for option, column := range resolve.ShapeColumns(t) {
+		if strings.EqualFold(column, old) {
+			set[resolve.ShapePrefix+option] = name
+		}
 	}
 	return []table.Update{table.NewRemovePropertiesUpdate(remove), table.NewSetPropertiesUpdate(set)}
 }

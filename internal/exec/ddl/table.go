@@ -181,10 +181,13 @@ func (d *Definition) replacement(version int, schema *iceberg.Schema, spec *iceb
 		table.NewAddSortOrderUpdate(order), table.NewSetDefaultSortOrderUpdate(catalog.JustAdded),
 		table.NewSetPropertiesUpdate(properties),
 	}
-	if _, stated := d.Properties[resolve.KeysProperty]; !stated { // The old keys named old columns.
-		updates = append(updates, table.NewRemovePropertiesUpdate([]string{resolve.KeysProperty}))
+	var outdated []string // What APPLY remembers is about the old columns and rows.
+	for name := range properties {
+		if _, stated := d.Properties[name]; !stated && (name == resolve.KeysProperty || strings.HasPrefix(name, resolve.ShapePrefix)) {
+			outdated = append(outdated, name)
+		}
 	}
-	return updates
+	return append(updates, table.NewRemovePropertiesUpdate(outdated))
 }
 
 func (d *Definition) schema(ctx context.Context, planner *plan.Planner, builder *types.SchemaBuilder) (*iceberg.Schema, error) {

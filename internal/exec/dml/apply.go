@@ -57,7 +57,7 @@ func (r *Runner) ResolveApply(ctx context.Context, apply *syntax.Apply) (options
 		return options, ident, nil, err
 	}
 	if table, err = r.Writable(ctx, apply.Table); table != nil {
-		ident = table.Ident
+		ident, err = table.Ident, checkTurnedOff(apply, options, table)
 	} else if options.Create && fault.KindOf(err) == fault.NotFound {
 		ident, _, err = r.Locate(ctx, apply.Table, false)
 	}
@@ -97,13 +97,9 @@ func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Opt
 
 // applyByKey applies a source to a table, which is created if it is nil.
 func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog.Ident, table *catalog.Table, s *rowSource, options scd.Options) (change.Set, error) {
-	table, err := r.PrepareTarget(ctx, ident, table, s.columns, &options)
+	table, merge, err := r.PrepareTarget(ctx, ident, table, s.columns, &options)
 	if err != nil {
 		return change.Set{}, err
-	}
-	merge, err := scd.New(options, table.Schema, types.Names(s.columns))
-	if err != nil {
-		return change.Set{}, fmt.Errorf("table %s: %w", ident, err)
 	}
 	set := r.aimAt(table, change.Merge)
 	if err := r.Debug.Keep(ctx, r.Planner, table, "source", &s.query, types.Names(s.columns)...); err != nil {
@@ -241,13 +237,26 @@ func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.M
 	return r.stage(ctx, prefixed(with, syntax.UserSQL(events)))
 }
 
-// PrepareTarget creates or evolves the table as the options say, and fills in their default keys.
-func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, source []types.Column, options *scd.Options) (_ *catalog.Table, err error) {
-	if options.Keys == nil && table != nil {
-		if err := resolve.DefaultKeys(table, options); err != nil {
-			return nil, err
+// PrepareTarget creates or evolves the table as the options say, and checks the merge against it. It fills in the
+// options that the table remembers, or else has it remember them.
+func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, source []types.Column, options *scd.Options) (*catalog.Table, *scd.Merge, error) {
+	if table != nil {
+		if err := r.takeShape(ctx, table, options); err != nil {
+			return nil, nil, err
 		}
 	}
+	table, err := r.defineTarget(ctx, ident, table, source, *options)
+	if err != nil {
+		return nil, nil, err
+	}
+	merge, err := scd.New(*options, table.Schema, types.Names(source))
+	if err != nil {
+		return nil, nil, fmt.Errorf("table %s: %w", ident, err)
+	}
+	return table, merge, r.recordShape(ctx, table, merge, *options)
+}
+
+func (r *Runner) defineTarget(ctx context.Context, ident catalog.Ident, table *catalog.Table, source []types.Column, options scd.Options) (_ *catalog.Table, err error) {
 	stored, managed := options.Stored(types.Names(source)), types.Columns(options.Managed())
 	columns := slices.DeleteFunc(slices.Clone(source), func(c types.Column) bool {
 		return !slices.Contains(stored, c.Name) || quote.Match(c.Name, types.Names(managed)) >= 0
@@ -269,6 +278,7 @@ func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *
 	if err != nil {
 		return nil, err
 	}
-	definition.Columns, definition.Properties = append(columns, managed...), map[string]string{resolve.KeysProperty: string(keys)}
+	definition.Columns, definition.Properties = append(columns, managed...), shapeProperties(options)
+	definition.Properties[resolve.KeysProperty] = string(keys)
 	return (&ddl.Definition{CreateTable: definition, Ident: ident, Inferred: true}).Define(ctx, r.Planner)
 }

@@ -137,7 +137,7 @@ func (e *transformEnv) trace(r *transform.Relation, source syntax.Source, place 
 	if found.Table == nil || found.Table.View != nil {
 		return nil
 	}
-	r.Stored = direct
+	r.Stored, r.Shape = direct, resolve.Shape(found.Table)
 	if direct {
 		r.Columns = types.Columns(found.Table.Schema.Fields())
 	}

@@ -80,6 +80,9 @@ func ensureTarget(ctx context.Context, tx Tx, s source, columns []column) error 
 	if err := checkUsable(t, s, columns); err != nil {
 		return err
 	}
+	if err := recordShape(tx, s, t); err != nil {
+		return err
+	}
 	alter, place := "ALTER TABLE "+s.targetSQL(), "FIRST"
 	for _, c := range columns {
 		wanted, err := tx.Planner().Conn.ParseType(c.Type)
@@ -113,7 +116,16 @@ func checkColumns(ctx context.Context, tx Tx, s source, columns []column) error 
 			return fmt.Errorf("the target %s has lost its column %s; rename that back, or call sync.resync_table", t.Ident, name)
 		}
 	}
-	return nil
+	return recordShape(tx, s, t)
+}
+
+// recordShape states how a target keeps versions, unless it says so already. APPLY would otherwise judge that by the
+// rows, and could take a column that the source has dropped for a surrogate key.
+func recordShape(tx Tx, s source, t *catalog.Table) error {
+	if !s.SCD2 || len(resolve.Shape(t)) > 0 {
+		return nil
+	}
+	return tx.Exec("ALTER TABLE " + s.targetSQL() + " SET (" + quote.Text(resolve.ShapePrefix+"as") + " = 'scd2')")
 }
 
 func checkUsable(t *catalog.Table, s source, columns []column) error {
@@ -123,6 +135,9 @@ func checkUsable(t *catalog.Table, s source, columns []column) error {
 	names := types.FieldNames(t.Schema.Fields())
 	if !s.SCD2 && quote.Match(endColumn, names) >= 0 && quote.Match(endColumn, namesOf(columns)) < 0 {
 		return fault.Invalid.Errorf("the table %s keeps versions, which a copy of the current rows would replace; add keep => 'scd2'", t.Ident)
+	}
+	if openEnd := resolve.Shape(t)["open_end"]; s.SCD2 && openEnd != "" {
+		return fault.Invalid.Errorf("the open versions of %s end at %s, and those of sync end at NULL; choose a new table", t.Ident, openEnd)
 	}
 	for _, field := range s.managed() {
 		if quote.Match(field.Name, names) < 0 {

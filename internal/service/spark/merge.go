@@ -141,14 +141,11 @@ func (m *merge) prepare(ctx context.Context, r *dml.Runner) error {
 	if err != nil {
 		return err
 	}
-	if m.target, err = r.PrepareTarget(ctx, ident, stored, s.columns, &m.options); err != nil {
+	var rules *scd.Merge
+	if m.target, rules, err = r.PrepareTarget(ctx, ident, stored, s.columns, &m.options); err != nil {
 		return err
 	}
 	options := m.options
-	rules, err := scd.New(options, m.target.Schema, types.Names(s.columns))
-	if err != nil {
-		return fmt.Errorf("table %s: %w", ident, err)
-	}
 	if m.rows == "" {
 		if m.rows, err = m.stage(ctx, s, m.target, rules.Supplied()); err != nil {
 			return err

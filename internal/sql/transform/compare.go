@@ -95,10 +95,11 @@ func (m *comparison) states() string {
 		return usual
 	}
 	rows, order := m.target.SQL, m.text("order_column")
-	if name := ownColumn("end_column", mergerule.EndColumn); name != "" {
+	if name := ownColumn("end_column", m.target.recorded("end_column", mergerule.EndColumn)); name != "" {
 		end := m.column("end_column", name, m.target)
-		open := mergerule.DuckDB.IsOpen(quote.Name(end.Name), end.Type, mergerule.ValueText(m.options["open_end"]))
-		if kind := end.Type.Kind; m.options["open_end"] == nil && (kind == types.Date || kind == types.Timestamp || kind == types.TimestampTZ) {
+		openEnd := cmp.Or(mergerule.ValueText(m.options["open_end"]), m.target.openEnd(end.Name))
+		open := mergerule.DuckDB.IsOpen(quote.Name(end.Name), end.Type, openEnd)
+		if kind := end.Type.Kind; openEnd == "" && (kind == types.Date || kind == types.Timestamp || kind == types.TimestampTZ) {
 			open += " OR " + quote.Name(end.Name) + " >= " + mergerule.DuckDB.OpenEnd("9999-01-01", end.Type)
 		}
 		rows = "(FROM " + rows + " WHERE " + open + ")"
@@ -107,7 +108,7 @@ func (m *comparison) states() string {
 	}
 	isLog := m.target.has(mergerule.ChangeTypeColumn)
 	if isLog {
-		order = ownColumn("order_column", mergerule.StartColumn)
+		order = ownColumn("order_column", m.target.recorded("start_column", mergerule.StartColumn))
 	}
 	if order == "" {
 		return "SELECT *, true AS " + live + " FROM " + rows

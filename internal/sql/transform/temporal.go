@@ -20,8 +20,20 @@ type timeline struct {
 
 func temporalJoin(c *call) Result {
 	left, right := c.relations[0], c.relations[1]
-	start, end := cmp.Or(c.text("start_column"), mergerule.StartColumn), cmp.Or(c.text("end_column"), mergerule.EndColumn)
-	rightStart, rightEnd := cmp.Or(c.text("right_start_column"), start), cmp.Or(c.text("right_end_column"), end)
+	period := func(option, usual string) (ofLeft, ofRight string) {
+		ofLeft = cmp.Or(c.text(option), left.recorded(option, usual))
+		switch {
+		case c.text(option) != "" && right.has(ofLeft):
+			ofRight = ofLeft
+		case c.text(option) == "" && right.has(usual):
+			ofRight = right.recorded(option, usual)
+		default:
+			ofRight = right.recorded(option, ofLeft)
+		}
+		return ofLeft, cmp.Or(c.text("right_"+option), ofRight)
+	}
+	start, rightStart := period("start_column", mergerule.StartColumn)
+	end, rightEnd := period("end_column", mergerule.EndColumn)
 	sharing, rightKeys := c.relations, c.list("right_keys")
 	if rightKeys != nil {
 		sharing = sharing[:1]

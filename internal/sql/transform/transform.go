@@ -29,10 +29,28 @@ type Relation struct {
 	// Keys are those of the table, or if Derived those of the transform that the rows come from.
 	Keys    []string
 	Derived bool
+	// Shape has the options that APPLY has recorded in the table that the rows come from, such as end_column.
+	Shape map[string]string
 	// Stored says that reading it twice costs only a scan, and gives the same rows.
 	Stored bool
 	// Collated says that its texts may compare in a way that their types do not show.
 	Collated bool
+}
+
+// recorded returns the column that the relation's table has recorded for an option, if the relation has that.
+func (r *Relation) recorded(option, otherwise string) string {
+	if name := r.Shape[option]; name != "" && r.has(name) {
+		return name
+	}
+	return otherwise
+}
+
+// openEnd returns the recorded open_end if it is that of a column, or else "".
+func (r *Relation) openEnd(column string) string {
+	if !strings.EqualFold(r.Shape["end_column"], column) {
+		return ""
+	}
+	return r.Shape["open_end"]
 }
 
 // Env answers a generator's questions, as of the place where the call stands.
