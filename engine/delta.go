@@ -24,7 +24,7 @@ func (w *write) exportDelta(r *dml.Runner, export *syntax.Export) (outcome, erro
 	o := export.Delta
 	pending, err := deltawrite.Prepare(w.ctx, r, deltawrite.Target{
 		Path: export.Path, Mode: deltawrite.Mode(o.Mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn, PartitionBy: o.PartitionBy,
-		Create: true, EvolveSchema: o.EvolveSchema,
+		Create: true, InOrder: o.InOrder, EvolveSchema: o.EvolveSchema,
 	}, export.Query, nil)
 	if err == nil {
 		err = pending.Commit(w.ctx)

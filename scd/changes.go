@@ -28,9 +28,16 @@ func (g generator) kindIn(kinds ...string) string {
 //	"$$add"             whether to add the row's values
 //	"$$row_id"          the stored row that those values continue, or NULL
 //	"$$count"           'I', 'U' or 'D' if it counts as an insert, update or delete
+//
+// With a Ledger, it has further rows and columns for Merge.Entries. A row may then only count, and change nothing.
 func (m *Merge) Changes(r Relations) string {
 	g := generator{m, r}
-	changes := g.changeSet()
+	var changes string
+	if g.placesLateEvents() {
+		changes = g.timeline().changeSet()
+	} else {
+		changes = g.changeSet()
+	}
 	c := m.only(surrogate)
 	if c == nil {
 		return changes
@@ -46,7 +53,11 @@ func (m *Merge) Changes(r Relations) string {
 		}
 		return m.dialect.Cast(when(m.born, next, c.sql()), types.Of(c.Type)) + " AS " + c.sql()
 	})
-	return fmt.Sprintf("SELECT %s FROM (%s)", commas(items, m.address, []string{m.add, m.count, m.born, m.isOld}), changes)
+	items = slices.Concat(items, m.address, []string{m.add, m.count, m.born, m.isOld})
+	if r.Ledger != "" {
+		items = slices.Concat(items, []string{m.remember}, m.steering())
+	}
+	return fmt.Sprintf("SELECT %s FROM (%s)", commas(items), changes)
 }
 
 // steps returns the query for all steps. A step is an event with what it did, the state before it and the state after it.
@@ -54,6 +65,12 @@ func (m *Merge) Changes(r Relations) string {
 func (g generator) steps() string {
 	keys := g.sameKeys(g.withRole(key))
 	stored := fmt.Sprintf("(SELECT *, false AS %s, false AS %s FROM (%s)) AS t ON %s", g.born, g.dirty, g.states(g.Target), keys)
+	source := g.Events
+	if g.Ledger != "" && g.effective == "" {
+		source = g.withFloors()
+	} else if g.Ledger != "" {
+		source = g.withRecalled(g.unlogged())
+	}
 	if g.effective == "" {
 		join := " LEFT JOIN "
 		if g.options.Apply == Snapshot {
@@ -63,11 +80,11 @@ func (g generator) steps() string {
 		if g.only(start) != nil {
 			instant = g.instant()
 		}
-		return g.step(g.Events+" AS s"+join+stored, instant, "1", "true")
+		return g.step(source+" AS s"+join+stored, instant, "1", "true")
 	}
 	events, steps := g.dialect.Name("$$events"), g.dialect.Name("$$steps")
 	numbered := fmt.Sprintf("SELECT *, row_number() OVER w AS %s, lead(true) OVER w IS NULL AS %s FROM %s WINDOW w AS (PARTITION BY %s ORDER BY %s)",
-		g.number, g.last, g.Events, g.dialect.Names(g.Keys()), g.at)
+		g.number, g.last, source, g.dialect.Names(g.Keys()), g.at)
 	step := func(from string) string { return g.step(from, "s."+g.at, "s."+g.number, "s."+g.last) }
 	return fmt.Sprintf("WITH RECURSIVE %s AS %s (%s), %s AS (%s UNION ALL %s) SELECT * FROM %[4]s", events, g.dialect.Materialized, numbered, steps,
 		step("(SELECT * FROM "+events+" WHERE "+g.number+" = 1) AS s LEFT JOIN "+stored),
@@ -85,6 +102,8 @@ func (g generator) step(from, instant, nth, isLast string) string {
 	for _, c := range g.withRole(key, tracked, untracked) {
 		pair = append(pair, "s."+c.sql()+" AS "+incoming(c.sql()))
 	}
+	items, names := g.carriedForLedger()
+	pair, carried = append(pair, items...), append(carried, names...)
 	after := list(g.columns, func(c *column) string { return g.after(c) + " AS " + c.sql() })
 	for _, name := range g.address {
 		after = append(after, when(g.kindIn("I", "U", "D"), "NULL", before(name))+" AS "+name)
@@ -98,8 +117,12 @@ func (g generator) step(from, instant, nth, isLast string) string {
 
 func (g generator) classify() string {
 	sql := "CASE"
-	if c := g.storedSequence(); c != nil {
+	// Among events that can come late and have their own instants, the sequence decides only at one instant.
+	if c := g.storedSequence(); c != nil && (g.Ledger == "" || g.effective == "") {
 		sql += fmt.Sprintf(" WHEN s.%s < t.%s THEN NULL", g.order, c.sql())
+	}
+	if g.Ledger != "" && g.effective == "" {
+		sql += fmt.Sprintf(" WHEN s.%s < s.%s THEN NULL", g.order, g.floor)
 	}
 	sql += " " + mergerule.Classify("s."+g.deletes, "t."+g.live, g.anyDiffers(g.withRole(tracked)))
 	if g.options.UpdateUntracked {
@@ -146,11 +169,16 @@ func (g generator) after(c *column) string {
 	case changeType:
 		return g.kind
 	}
-	fresh, err := types.Default(c.WriteDefault, c.Type)
+	return when(g.kindIn("I"), g.defaultOf(c), old)
+}
+
+// defaultOf returns the value that a new key's row gets in a column that the source does not supply.
+func (g generator) defaultOf(c *column) string {
+	value, err := types.Default(c.WriteDefault, c.Type)
 	if err != nil {
-		return when(g.kindIn("I"), g.dialect.Fail(g.dialect.Text(err.Error())), old)
+		return g.dialect.Fail(g.dialect.Text(err.Error()))
 	}
-	return when(g.kindIn("I"), g.dialect.Constant(fresh), old)
+	return g.dialect.Constant(value)
 }
 
 func (g generator) flag(c *column, which int) string {
@@ -198,6 +226,9 @@ func (g generator) sides() (old, fresh side) {
 // changeSet gives both sides of each step in one pass.
 func (g generator) changeSet() string {
 	old, fresh := g.sides()
+	if g.Ledger != "" {
+		fresh = g.withEntry(fresh)
+	}
 	sides, pick := "(VALUES (true), (false))", func(ofOld, ofFresh string) string { return when(g.isOld, ofOld, ofFresh) }
 	if old.exists == "false" {
 		sides, pick = "(VALUES (false))", func(_, ofFresh string) string { return ofFresh }
@@ -208,6 +239,13 @@ func (g generator) changeSet() string {
 	}
 	items = append(items, pick(old.add, fresh.add)+" AS "+g.add, pick(old.count, fresh.count)+" AS "+g.count,
 		pick(old.born, fresh.born)+" AS "+g.born, g.isOld)
+	if g.Ledger != "" {
+		remembers, order := g.toRemember()
+		items = append(items, pick("false", remembers)+" AS "+g.remember, "coalesce("+g.deletes+", true) AS "+g.deletes)
+		if g.sequence != "" {
+			items = append(items, order+" AS "+g.order)
+		}
+	}
 	return fmt.Sprintf("SELECT %s FROM (SELECT * FROM (%s) WHERE %s OR %s), %s AS sides(%s) WHERE %s",
 		commas(items), g.steps(), old.exists, fresh.exists, sides, g.isOld, pick(old.exists, fresh.exists))
 }

@@ -27,12 +27,36 @@ func (m *Merge) Checks(r Relations) []string {
 		checks = append(checks, g.checkBeforeOpenEnd())
 	}
 	switch {
+	case g.placesLateEvents():
+		checks = append(checks, g.timeline().checkOverlap())
+	case m.effective != "" && r.Ledger != "":
+		checks = append(checks, g.checkLogged())
 	case m.effective != "":
 		checks = append(checks, g.checkOrderByKey())
+	case m.options.kind() != SCD1 && r.MayRepeat:
+		checks = append(checks, g.checkOrder(">"))
 	case m.options.kind() != SCD1:
-		checks = append(checks, g.checkOrder())
+		checks = append(checks, g.checkOrder(">="))
 	}
 	return checks
+}
+
+// CheckRepeat returns the check that Relations.MayRepeat leaves out, or "". It is to be run if the change set counts any
+// row: a batch may come again at the same instant only if it changes nothing.
+func (m *Merge) CheckRepeat(r Relations) string {
+	if m.options.kind() == SCD1 || m.effective != "" {
+		return ""
+	}
+	return generator{m, r}.checkOrder(">=")
+}
+
+// Repeats returns a query that yields a row if some events may be copies of others, and one for the events without the
+// copies. Both are "" if the merge takes any repeated key for an error.
+func (m *Merge) Repeats(events string) (probe, distinct string) {
+	if m.sequence == "" && !m.UsesLedger() {
+		return "", ""
+	}
+	return fmt.Sprintf("SELECT 1 FROM %s GROUP BY %s HAVING count(*) > 1 LIMIT 1", events, m.identity()), "SELECT DISTINCT * FROM " + events
 }
 
 // checkValues names the option whose text is no value of its type, which a failing cast would not.
@@ -76,11 +100,12 @@ func (g generator) outOfOrder(instant string) string {
 	return g.dialect.Message("the effective time ", instant, " is not later than ", g.lastInstant(), ", which the table has for the key ", g.keyText(), "")
 }
 
-func (g generator) checkOrder() string {
+// checkOrder refuses a table with a time that compares so with the batch's.
+func (g generator) checkOrder(comparison string) string {
 	// Spelled so that the files' statistics alone can show that there is no such row.
-	late := g.only(start).sql() + " >= " + g.instant()
+	late := g.only(start).sql() + " " + comparison + " " + g.instant()
 	if c := g.only(end); c != nil {
-		late += fmt.Sprintf(" OR %s >= %s AND NOT %s", c.sql(), g.dialect.Cast(g.instant(), types.Of(c.Type)), g.isOpen())
+		late += fmt.Sprintf(" OR %s %s %s AND NOT %s", c.sql(), comparison, g.dialect.Cast(g.instant(), types.Of(c.Type)), g.isOpen())
 	}
 	return fmt.Sprintf("SELECT %s FROM %s ORDER BY 1 LIMIT 1", g.outOfOrder(g.instant()), g.within(g.Table, late))
 }

@@ -15,6 +15,14 @@ type hidden struct {
 	born, dirty string
 	// isOld tells apart the two rows of the change set that one step can give. Merge.Changes describes add and count.
 	isOld, add, count string
+	// An entry of the ledger also has these: when it was made, and under which filter. remember marks one in the change set.
+	since, filter, remember string
+	// floor is the highest sequence that the ledger has for an event's key.
+	floor string
+	// given is true of an event that the batch has, known of one that the ledger has, and corrects of one that replaces a stored one.
+	given, known, corrects string
+	// until is the instant at which a version ends.
+	until string
 }
 
 func hiddenIn(d Dialect) hidden {
@@ -24,5 +32,7 @@ func hiddenIn(d Dialect) hidden {
 		live: name("live"), address: []string{name("file"), name("pos"), name("row_id")},
 		kind: name("kind"), number: name("number"), last: name("last"), born: name("born"), dirty: name("dirty"),
 		isOld: name("old"), add: name("add"), count: name("count"),
+		since: name("since"), filter: name("filter"), remember: name("remember"), floor: name("floor"),
+		given: name("given"), known: name("known"), corrects: name("corrects"), until: name("until"),
 	}
 }

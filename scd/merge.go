@@ -22,11 +22,13 @@
 //     of a surrogate column, which are handed out last and in a fixed order.
 //  3. Where a table keeps history, Checks refuses an instant that is not later than all that its key has stored.
 //     A version is closed at the instant at which the next one opens, so a key's versions never overlap.
+//     With a ledger, SCD2 instead rebuilds the versions from the earliest instant on: see timeline.go.
 //  4. A stored row is removed by its address, which the first step to replace or delete it uses up. So no row is
 //     removed twice, and none that the merge has not read.
 //  5. Relations.Target may lack only rows that match no event in the Bounding keys. Such a row is paired with no
 //     event, and in a Snapshot it lies outside the filter columns, so the merge would have left it alone.
 //
+// ledger.go explains how the result is kept from depending on the order of batches.
 // That no other writer has changed those rows in the meantime is for the commit to check.
 package scd
 

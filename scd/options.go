@@ -61,8 +61,10 @@ type Options struct {
 	OperationColumn string `option:"operation_column"`
 	// DeleteValue is the one operation that deletes; any other then upserts.
 	DeleteValue *string `option:"delete_value"`
-	// SequenceColumn picks the latest among a key's source rows, and skips rows older than the stored one.
+	// SequenceColumn picks the latest among a key's source rows, and skips rows older than those of earlier batches.
 	SequenceColumn string `option:"sequence_column"`
+	// InOrder promises that no batch has a change older than those of earlier batches. The merge then uses no ledger.
+	InOrder bool `option:"in_order"`
 
 	// TrackedColumns are the only ones in which a difference is a change.
 	TrackedColumns []string `option:"tracked_columns"`

@@ -25,6 +25,13 @@ type Relations struct {
 	NoNullKeys bool
 	// Now is the default for Options.EffectiveAt.
 	Now time.Time
+	// Ledger holds the rows that Merge.Entries has given for earlier batches, with "$$since", a number that is higher for
+	// later batches. It is for a merge that UsesLedger. Without it, the merge does as with Options.InOrder.
+	Ledger string
+	// FilterID tells the merge's filter from others in the ledger.
+	FilterID string
+	// MayRepeat has Checks accept the table's latest instant for the batch. Merge.CheckRepeat must then be run too.
+	MayRepeat bool
 }
 
 // generator writes the queries of one merge over one set of relations.

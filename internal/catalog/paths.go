@@ -24,6 +24,10 @@ const (
 	EncryptionKeyProperty = "encryption.key-id"
 )
 
+// LedgerDirectory follows a table's location in that of its ledger files. Spark's removal of orphan files passes over
+// a name that starts with an underscore. The number is the version of the files' format.
+const LedgerDirectory = "/_ledger1"
+
 // PathProperties are those whose values are directories.
 var PathProperties = []string{DataPathProperty, MetadataPathProperty, ObjectPathProperty, FolderPathProperty}
 

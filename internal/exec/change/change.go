@@ -15,6 +15,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/plan/source"
+	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
 	"github.com/flightlake/flightlake/writer"
@@ -55,6 +56,8 @@ type Set struct {
 	Guard func(staged string, counts Result) error
 	// Accept can refuse or skip it afterwards, when Append has been counted.
 	Accept func(counts Result) (bool, error)
+	// Ledger, unless nil, is called last. It writes what the change adds to the table's ledger.
+	Ledger func(ctx context.Context) (*commit.LedgerChange, error)
 	// Explain can add to an error of the write what DuckDB leaves out.
 	Explain func(error) error
 }

@@ -28,7 +28,7 @@ func (w *Writer) Write(ctx context.Context, set Set) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if !set.DryRun && (len(c.Added)+len(c.Removed) > 0 || c.Fresh && table.Head() != nil || c.Folds) {
+	if !set.DryRun && (len(c.Added)+len(c.Removed) > 0 || c.Fresh && table.Head() != nil || c.Folds || c.Ledger.Alters()) {
 		result.SnapshotID, result.FilesAdded = w.Txn.Apply(table, c), len(c.Added)
 	}
 	if set.IdempotencyKey != "" { // A write that changed nothing uses its key too, or a late retry could undo what came after it.
@@ -66,6 +66,10 @@ func (w *Writer) prepare(ctx context.Context, set Set) (commit.Change, Result, e
 	accepted := err == nil
 	if accepted && set.Accept != nil {
 		accepted, err = set.Accept(result)
+	}
+	if accepted && set.Ledger != nil && !set.DryRun {
+		to.Ledger, err = set.Ledger(ctx)
+		accepted = err == nil
 	}
 	if !accepted {
 		catalog.Discard(table.Store, to.Added)

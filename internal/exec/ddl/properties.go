@@ -28,7 +28,7 @@ func checkProperties(schema *iceberg.Schema, stated map[string]string) error {
 			return fault.Denied.Errorf("the property %s is not allowed; to put a table's files elsewhere, set %s", key, catalog.DataPathProperty)
 		case key == catalog.EncryptionKeyProperty:
 			return fault.Unsupported.Errorf("table property %s: encryption is not supported, so the files would be plaintext", key)
-		case (strings.HasPrefix(key, "history.expire.") || key == commit.KeyAgeProperty) && !isCount(value):
+		case (strings.HasPrefix(key, "history.expire.") || key == commit.KeyAgeProperty || key == commit.LedgerAgeProperty) && !isCount(value):
 			return fault.Invalid.Errorf("table property %s: %q is not a whole number", key, value)
 		case strings.HasSuffix(key, ".enabled") && !strings.EqualFold(value, "true") && !strings.EqualFold(value, "false"):
 			return fault.Invalid.Errorf("table property %s: %q is not true or false", key, value)

@@ -62,7 +62,7 @@ func (w *write) removeAll(ctx context.Context) error {
 func (w *write) merge(ctx context.Context, target *source.Target) error {
 	columns := types.FieldNames(target.Schema().Fields())
 	supplied := slices.DeleteFunc(types.Names(w.source.Columns()), func(name string) bool { return quote.Match(name, columns) < 0 })
-	set, err := w.source.Merge(ctx, target, scd.Options{Apply: scd.Changes, Keys: w.Keys, Columns: supplied, SequenceColumn: w.SequenceColumn})
+	set, err := w.source.Merge(ctx, target, scd.Options{Apply: scd.Changes, Keys: w.Keys, Columns: supplied, SequenceColumn: w.SequenceColumn, InOrder: w.InOrder})
 	if err == nil {
 		w.Result, err = w.runner.WriteTo(ctx, set, w)
 	}

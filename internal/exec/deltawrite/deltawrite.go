@@ -49,9 +49,10 @@ type Target struct {
 	Path string
 	// Mode is Create if empty.
 	Mode Mode
-	// Keys and SequenceColumn are for Upsert and CDC, and mean what they do for APPLY.
+	// Keys, SequenceColumn and InOrder are for Upsert and CDC, and mean what they do for APPLY.
 	Keys           []string
 	SequenceColumn string
+	InOrder        bool
 	// PartitionBy lays out a table that the write creates, and must be true of one that exists.
 	PartitionBy []string
 	// Create lets the other modes make the table too.

@@ -16,9 +16,11 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/exec/ledger"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scd"
 )
 
@@ -105,21 +107,45 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 	if err := r.Debug.Keep(ctx, r.Planner, table, "source", &s.query, types.Names(s.columns)...); err != nil {
 		return change.Set{}, err
 	}
-	changes, relations, err := r.changesByKey(ctx, with, merge, s, options)
-	if options.SurrogateColumn != "" {
-		set.Isolation = change.Serializable // Or two writers could hand out the same numbers.
+	l, err := r.OpenLedger(table, merge, s.columns)
+	if err != nil {
+		return change.Set{}, err
+	}
+	changes, relations, err := r.changesByKey(ctx, with, merge, s, options, l)
+	// Or two writers could hand out the same numbers, or each miss the other's change to a key.
+	if options.SurrogateColumn != "" || l != nil {
+		set.Isolation = change.Serializable
 	}
 	set.Rows = changes
-	set.Guard = func(_ string, counts change.Result) error {
+	var entries string
+	if l != nil && changes != "" {
+		set.Ledger = func(ctx context.Context) (*commit.LedgerChange, error) {
+			if !merge.ExtendsLedger() {
+				return l.Unchanged(), nil
+			}
+			return l.Add(ctx, entries)
+		}
+	}
+	set.Guard = func(staged string, counts change.Result) error {
+		entries = merge.Entries(relations, staged)
+		if check := merge.CheckRepeat(relations); check != "" && counts != (change.Result{}) {
+			if err := r.refuseIf(ctx, prefixed(with, syntax.UserSQL(check))); err != nil {
+				return err
+			}
+		}
 		return r.limitDeletes(ctx, prefixed(with, syntax.UserSQL(merge.LiveRows(relations))), counts.Deleted, options.MaxDeleteFraction)
 	}
 	return set, err
 }
 
 // changesByKey checks a merge into the Target, and plans its change set. That is "" if there is nothing to do.
-func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options) (_ string, relations scd.Relations, err error) {
-	relations = scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: r.target.Name().Name, Now: time.Now()}
-	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options); err != nil {
+// The ledger may be nil.
+func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options, l *ledger.Ledger) (_ string, relations scd.Relations, err error) {
+	relations = scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: r.target.Name().Name, Now: time.Now(), MayRepeat: true}
+	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options, l); err != nil {
+		return "", relations, err
+	}
+	if relations.Events, err = r.dropRepeats(ctx, with, merge, relations.Events); err != nil {
 		return "", relations, err
 	}
 	pairs := sameNames(r.target.Schema(), merge.Keys())
@@ -134,6 +160,9 @@ func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.
 		return "", relations, nil
 	}
 	if proceed, err := r.MayReplace(keys.rows); !proceed {
+		return "", relations, err
+	}
+	if err := r.recall(ctx, l, options.Where, &relations); err != nil {
 		return "", relations, err
 	}
 	r.target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
@@ -213,25 +242,25 @@ func CheckDeletes(table catalog.Ident, deleted, live int64, limit float64) error
 }
 
 // stageEvents evaluates the source, and returns the relation that holds its events.
-func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options) (string, error) {
+func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options, l *ledger.Ledger) (_ string, err error) {
 	supplied := merge.Supplied()
 	var items []string
 	for i, column := range s.columns {
 		expr := s.column(i)
 		if name, ok := supplied[column.Name]; ok {
-			fields, err := types.FindFields(r.target.Schema().Fields(), []string{name})
-			if err == nil {
-				expr, err = types.Convert(expr, column.Type, fields[0], s.rounding)
-			}
-			if err != nil {
-				return "", err
-			}
+			field, _ := r.target.Schema().FindFieldByName(name)
+			expr, err = types.Convert(expr, column.Type, field, s.rounding)
+		} else if l != nil && column.Name == merge.Sequence() {
+			expr, err = types.Convert(expr, column.Type, *l.Sequence(), types.Exact)
+		}
+		if err != nil {
+			return "", err
 		}
 		items = append(items, expr+" AS "+quote.Name(column.Name))
 	}
 	converted := r.Planner.Define("SELECT " + strings.Join(items, ", ") + " FROM (" + s.query + ")")
 	events := merge.Decode("FROM "+converted, r.target.Name().Name)
-	if s.staged && options.SequenceColumn == "" && options.Where == "" {
+	if s.staged && options.SequenceColumn == "" && options.Where == "" && l == nil {
 		return "(" + events + ")", nil // Cheaper to derive again than to copy.
 	}
 	return r.stage(ctx, prefixed(with, syntax.UserSQL(events)))

@@ -3,6 +3,7 @@ package dml
 import (
 	"context"
 
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/plan/bind"
@@ -43,8 +44,12 @@ func (f *Foreign) Merge(ctx context.Context, target *source.Target, options scd.
 	f.runner.target = target
 	set := change.Set{Target: target}
 	merge, err := scd.New(options, target.Schema(), types.Names(f.source.columns))
-	if err == nil {
-		set.Rows, _, err = f.runner.changesByKey(ctx, syntax.With{}, merge, f.source, options)
+	if err != nil {
+		return set, err
 	}
+	if merge.ExtendsLedger() {
+		return set, fault.Unsupported.Errorf("it has no place for %s", needsOrder)
+	}
+	set.Rows, _, err = f.runner.changesByKey(ctx, syntax.With{}, merge, f.source, options, nil)
 	return set, err
 }

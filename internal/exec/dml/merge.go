@@ -14,8 +14,10 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/ledger"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -92,6 +94,8 @@ func (r *Runner) changeSet(ctx context.Context, table *catalog.Table, statement 
 	set.Rows, set.Assigned = strings.Join(classes, " UNION ALL "), m.assigned
 	set.UpdatesAll = m.Verb == syntax.VerbUpdate && m.Source == "" && m.On == nil
 	switch {
+	case m.Source == "" && m.Verb == syntax.VerbDelete && (m.condition() == "true" || m.condition() == "(true)"):
+		set.Ledger = func(context.Context) (*commit.LedgerChange, error) { return ledger.Clear(table) }
 	case m.Source == "":
 	case m.Verb == syntax.VerbDelete: // Deleting a row twice means nothing else than deleting it.
 		set.Rows = fmt.Sprintf("SELECT DISTINCT ON (%s, %s) * FROM (%s)", types.FileColumn, types.PositionColumn, set.Rows)

@@ -26,12 +26,14 @@ const readerGrace = 10 * time.Second
 
 // erasure removes some rows from every place that could still tell of them: data files, where they
 // may lie under a delete; the statistics and partition values in manifests, also of files removed
-// since; equality deletes; and the snapshots that need any of those.
+// since; equality deletes; the ledger; and the snapshots that need any of those.
 type erasure struct {
 	*Runner
 	table *catalog.Table
 	// matches has each file that must go, in whichever snapshot, with the positions of the rows to erase.
 	matches map[string]*deletes.Positions
+	// entries has the same for the files of the table's ledger.
+	entries map[string]*deletes.Positions
 	tainted map[int64]bool
 	// manifests says of each whether it may tell of the rows.
 	manifests map[string]bool
@@ -114,7 +116,7 @@ func (e *erasure) findSnapshots(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		tainted := false
+		tainted := len(e.entries) > 0 && e.hasEntries(snapshot)
 		for _, manifest := range listed {
 			if _, known := manifests[manifest.FilePath()]; !known && !commit.ListsOnlyErased(&snapshot, manifest) {
 				if manifests[manifest.FilePath()], err = e.mayTell(ctx, manifest, checked); err != nil {
@@ -160,7 +162,7 @@ func (e *erasure) rewrite(ctx context.Context) (files int, result change.Result,
 			chosen = append(chosen, file)
 		}
 	}
-	result, err = e.Write(ctx, change.Set{Table: e.table, Compact: chosen, Erase: e.matches, Options: change.Options{DryRun: e.DryRun}})
+	result, err = e.Write(ctx, change.Set{Table: e.table, Compact: chosen, Erase: e.matches, Ledger: e.rewriteLedger, Options: change.Options{DryRun: e.DryRun}})
 	if err == nil && result.SnapshotID != 0 {
 		e.own = []int64{result.SnapshotID}
 		err = e.hideEmptiedPartitions(ctx, chosen)

@@ -47,6 +47,9 @@ func (e *erasure) findRows(ctx context.Context, predicate string) error {
 	if err != nil {
 		return err
 	}
+	if err := e.findEntries(ctx, condition, matching, q.Tree.Mentions); err != nil {
+		return err
+	}
 	older, err := e.filesOf(ctx, scanplan.Filter{}, func(s *table.Snapshot) bool { return lacksMentioned(t.SchemaAt(s), t.Schema.Fields(), q.Tree.Mentions) })
 	if err != nil {
 		return err

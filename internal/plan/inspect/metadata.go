@@ -89,10 +89,12 @@ func (m metadata) properties() *Table {
 	}}
 }
 
-// allProperties leaves out the remembered idempotency keys, which are no part of a definition.
+// allProperties leaves out the remembered idempotency keys and the list of ledger files, which are no part of a definition.
 func allProperties(t *catalog.Table) iceberg.Properties {
 	properties := t.Properties()
-	maps.DeleteFunc(properties, func(name, _ string) bool { return strings.HasPrefix(name, commit.UsedKeyPrefix) })
+	maps.DeleteFunc(properties, func(name, _ string) bool {
+		return strings.HasPrefix(name, commit.UsedKeyPrefix) || name == commit.LedgerProperty
+	})
 	properties[table.PropertyFormatVersion] = strconv.Itoa(t.Metadata.Version())
 	return properties
 }

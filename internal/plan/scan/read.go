@@ -45,6 +45,11 @@ func (s *Scanner) ReadWithout(ctx context.Context, target *source.Target, files 
 	return s.read(ctx, reading{table: target.Source, files: files, target: target, gone: gone, selection: selection{fields: fields, recheck: true}, holds: s.held()})
 }
 
+// ReadAll returns a query for every row of some files. Unlike ReadWithout, it relies on earlier checks of their checksums.
+func (s *Scanner) ReadAll(ctx context.Context, table source.Source, files []scanplan.File) (string, error) {
+	return s.read(ctx, reading{table: table, files: files, gone: map[string]*deletes.Positions{}, holds: s.held()})
+}
+
 // ReadStored returns a query for every stored row of one of a target's files, which runs on any connection, and
 // the local path of the file. That has just been compared with its checksums.
 func (s *Scanner) ReadStored(ctx context.Context, target *source.Target, file scanplan.File) (query, path string, err error) {

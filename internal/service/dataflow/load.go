@@ -135,7 +135,7 @@ func (p *pass) writeDelta(l *load, source *rows, step *node) (change.Result, err
 	w, o := p.runnerFor(l), l.options
 	target := deltawrite.Target{
 		Path: l.delta, Mode: deltawrite.Mode(l.mode), Keys: o.Keys, SequenceColumn: o.SequenceColumn,
-		Create: l.create, Exact: true, EvolveSchema: o.EvolveSchema,
+		Create: l.create, InOrder: o.InOrder, Exact: true, EvolveSchema: o.EvolveSchema,
 	}
 	if target.Keys == nil && o.Apply != "" {
 		target.Keys = source.Keys

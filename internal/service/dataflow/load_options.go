@@ -61,7 +61,7 @@ func readLoad(fields mapping) (l *load, err error) {
 		name := e.key.Value
 		switch {
 		case slices.Contains([]string{kindLoad, "into", "delta", "mode", "safeguards"}, name) || isNull(e.value):
-		case l.delta != "" && !slices.Contains([]string{"keys", "sequence_column", "partitioned_by", "create", "evolve_schema", "on_empty_source"}, name):
+		case l.delta != "" && !slices.Contains([]string{"keys", "sequence_column", "in_order", "partitioned_by", "create", "evolve_schema", "on_empty_source"}, name):
 			return nil, errorAt(e.key, "%s does not apply to a Delta table", name)
 		case l.options.As == "" && !l.takesWithoutMerge(name, optionText(e.value)):
 			return nil, errorAt(e.key, "%s does not apply to the mode %s", name, l.mode)

@@ -92,7 +92,7 @@ func keyCells(columns []column) (cells []string) {
 func (s source) changeOptions() []string {
 	options := []string{"operation_column = " + quote.Text(operationColumn), fmt.Sprintf("delete_value = '%d'", deletion)}
 	if s.SCD2 {
-		options = append(options, "effective_column = "+quote.Text(instantColumn))
+		options = append(options, "effective_column = "+quote.Text(instantColumn), "in_order = true")
 	}
 	return options
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/flightlake/flightlake/internal/service/lease"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
+	"github.com/flightlake/flightlake/internal/table/cleanup"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -101,8 +102,9 @@ type move struct {
 	store    storage.Store
 	from, to string
 	has      func(name string) bool
-	dir      string
-	done     map[string]rewritten
+	// oldDir and dir are the table's location before and after.
+	oldDir, dir string
+	done        map[string]rewritten
 }
 
 type rewritten struct {
@@ -120,8 +122,12 @@ func (m *move) table(ctx context.Context, planner *scanplan.Planner, entry *cata
 		return "", nil, err
 	}
 	// Planning notices a manifest or a list that was cut between two blocks, and is still valid Avro.
-	if _, err := filesOf(ctx, m.store, planner, &catalog.Table{Ident: entry.Ident, Version: version}); err != nil {
+	files, err := filesOf(ctx, m.store, planner, &catalog.Table{Ident: entry.Ident, Version: version})
+	if err != nil {
 		return "", nil, m.blameOriginal(err)
+	}
+	if err := m.bringLedger(ctx, files); err != nil {
+		return "", nil, err
 	}
 	for old := range m.done {
 		obsolete = append(obsolete, m.path(old))
@@ -134,6 +140,29 @@ func (m *move) table(ctx context.Context, planner *scanplan.Planner, entry *cata
 		}
 	}
 	return version, obsolete, err
+}
+
+// bringLedger makes sure that the ledger files among a table's files are in its new directory, where alone they are
+// looked for. Those of a table outside the warehouse are copied there.
+func (m *move) bringLedger(ctx context.Context, files cleanup.Files) error {
+	for location := range files {
+		if !strings.HasSuffix(catalog.DirectoryOf(location), catalog.LedgerDirectory) {
+			continue
+		}
+		old := m.oldDir + catalog.LedgerDirectory + "/" + path.Base(location)
+		name, outside, err := nameInCopy(m.from, old)
+		switch {
+		case err != nil || m.has(name):
+		case !outside:
+			err = fault.Damaged.Errorf("the copy lacks %s; to copy a warehouse that is in use, take a backup", m.path(old))
+		default:
+			err = m.store.Download(ctx, old, join(m.to, name))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // blameOriginal adds, to an error that names a rewritten file, the name of the one that it was made from.
@@ -201,13 +230,14 @@ func (m *move) metadata(ctx context.Context, version string) (string, error) {
 	if err != nil {
 		return "", fault.Damaged.Errorf("%s: %w", path.Base(version), err)
 	}
-	dir, _, err := nameInCopy(m.from, fmt.Sprint(root["location"]))
+	m.oldDir = strings.TrimSuffix(fmt.Sprint(root["location"]), "/")
+	dir, _, err := nameInCopy(m.from, m.oldDir)
 	if err != nil {
 		return "", err
 	}
 	m.dir = join(m.to, dir)
 	// Through a link, what follows would write to the original.
-	for _, subdir := range []string{"data", "metadata"} {
+	for _, subdir := range []string{"data", "metadata", catalog.LedgerDirectory[1:]} {
 		if name, _, err := storage.Identify(join(m.dir, subdir)); err != nil || !localio.Within(name, m.to) {
 			return "", fault.Invalid.Errorf("its directory %s leads out of the warehouse", m.dir)
 		}

@@ -11,12 +11,12 @@ import (
 // DeltaOptions are those of a COPY with FORMAT delta.
 type DeltaOptions struct {
 	// Mode is in lower case, and not checked.
-	Mode, SequenceColumn string
-	Keys, PartitionBy    []string
-	EvolveSchema         bool
+	Mode, SequenceColumn  string
+	Keys, PartitionBy     []string
+	EvolveSchema, InOrder bool
 }
 
-var deltaOptions = []string{"format", "mode", "keys", "partition_by", "sequence_column", "evolve_schema"}
+var deltaOptions = []string{"format", "mode", "keys", "partition_by", "sequence_column", "in_order", "evolve_schema"}
 
 func isDeltaFormat(option Option) bool {
 	return option.Name == "format" && strings.EqualFold(strings.Trim(option.Value, `'"`), "delta")
@@ -42,6 +42,8 @@ func (p *parser) deltaOptions() *DeltaOptions {
 			options.PartitionBy = item.words()
 		case "sequence_column":
 			options.SequenceColumn = item.word()
+		case "in_order":
+			options.InOrder = item.done() || item.expect("TRUE", "FALSE") == "TRUE"
 		case "evolve_schema":
 			options.EvolveSchema = item.done() || item.expect("TRUE", "FALSE") == "TRUE"
 		default:

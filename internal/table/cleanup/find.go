@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
+	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -50,6 +51,13 @@ func reach(ctx context.Context, planner *scanplan.Planner, t *catalog.Table, sna
 				files[content.Path] = content.Bytes
 			}
 		}
+	}
+	ledger, err := commit.LedgerFiles(t, snapshots...)
+	if matters(err) {
+		return nil, err
+	}
+	for location, file := range ledger {
+		files[location] = file.Bytes
 	}
 	for statistics := range t.Metadata.Statistics() {
 		if ids[statistics.SnapshotID] {
@@ -108,7 +116,7 @@ func (a *Area) Orphans(ctx context.Context, before time.Time) (old, recent Files
 	if t.IsInTableBucket() {
 		return nil, nil, fault.Unsupported.Errorf("table %s is in Amazon S3 Tables, where only the service deletes files", t.Ident)
 	}
-	files, err := a.list(ctx, t.Location()+"/data", t.Location()+"/metadata", catalog.DataLocation(t), catalog.ManifestLocation(t, ""))
+	files, err := a.list(ctx, t.Location()+"/data", t.Location()+"/metadata", t.Location()+catalog.LedgerDirectory, catalog.DataLocation(t), catalog.ManifestLocation(t, ""))
 	if err != nil {
 		return nil, nil, err
 	}

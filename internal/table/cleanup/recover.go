@@ -56,7 +56,7 @@ func Recover(ctx context.Context, txn *commit.Txn, store storage.Store, warehous
 
 // tableOf returns the location of the table that a new file was for, or "" if it was for none.
 func tableOf(location string) string {
-	for _, dir := range []string{"/data/", "/metadata/"} {
+	for _, dir := range []string{"/data/", "/metadata/", catalog.LedgerDirectory + "/"} {
 		if table, found := strings.CutSuffix(location, dir+path.Base(location)); found {
 			return table
 		}

@@ -44,6 +44,8 @@ type Change struct {
 	Properties map[string]string
 	// IdempotencyKey goes there too.
 	IdempotencyKey string
+	// Ledger is nil if the change neither reads nor writes the table's ledger, which then stays as it is.
+	Ledger *LedgerChange
 
 	snapshotID int64
 	store      storage.Store
@@ -134,10 +136,14 @@ func (p *producer) produce(ctx context.Context, base *catalog.Table) ([]table.Up
 	if p.change.KeepsRows {
 		snapshot.Summary.Operation = table.OpReplace
 	}
+	updates, err := p.listLedger(snapshot)
+	if err != nil {
+		return nil, err
+	}
 	if err := p.writeList(snapshot, manifests); err != nil {
 		return nil, err
 	}
-	return []table.Update{table.NewAddSnapshotUpdate(snapshot), MoveBranch(metadata, p.change.branch, snapshot.SnapshotID)}, nil
+	return append(updates, table.NewAddSnapshotUpdate(snapshot), MoveBranch(metadata, p.change.branch, snapshot.SnapshotID)), nil
 }
 
 // carryOver returns the parent's manifests, rewriting only those that list a removed file.

@@ -138,7 +138,7 @@ func (c *Change) ownSummary() map[string]string {
 func CheckProperties(properties map[string]string) error {
 	for name := range properties {
 		prefix, _, dashed := strings.Cut(name, "-")
-		if slices.Contains([]string{"operation", idempotencyProperty, readsProperty, erasureProperty}, name) ||
+		if slices.Contains([]string{"operation", idempotencyProperty, readsProperty, erasureProperty, LedgerProperty}, name) ||
 			dashed && slices.Contains([]string{"added", "deleted", "removed", "total"}, prefix) {
 			return fault.Invalid.Errorf("snapshot_properties: the name %s is reserved", name)
 		}

@@ -390,6 +390,9 @@ func discardFiles(steps []step) {
 	for _, s := range steps {
 		if s.change != nil && !s.change.Adopted && !s.copied {
 			catalog.Discard(s.change.store, s.change.Added)
+			if s.change.Ledger != nil {
+				catalog.Discard(s.change.store, s.change.Ledger.Added)
+			}
 		}
 	}
 	for _, s := range steps {

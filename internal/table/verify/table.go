@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -134,6 +135,13 @@ func (c *checker) findFiles(ctx context.Context) error {
 				return err
 			}
 		}
+	}
+	ledger, err := commit.LedgerFiles(t, t.Metadata.Snapshots()...)
+	if err := c.note(t.Written(), err); err != nil {
+		return err
+	}
+	for location, file := range ledger {
+		c.files[location] = &needed{bytes: file.Bytes, rows: file.Rows}
 	}
 	for statistics := range t.Metadata.Statistics() {
 		c.files[statistics.StatisticsPath] = &needed{bytes: statistics.FileSizeInBytes, rows: UnknownRows}

@@ -1,0 +1,183 @@
+package engine_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/laketest"
+)
+
+// changeOf returns the statement that applies one operation to the keys that an expression gives.
+func changeOf(ids, operation string, lsn int) string {
+	return fmt.Sprintf("APPLY CHANGES AS SCD1 INTO t USING (SELECT %s AS id, %d AS v, '%s' AS __change_type, %[2]d AS lsn) WITH (sequence_column = 'lsn')", ids, lsn, operation)
+}
+
+// withTombstone returns a session whose table t has the key 2, and has deleted the key 1 at the sequence 9.
+func withTombstone(t *testing.T) session {
+	s := newSession(t)
+	s.rows("CREATE TABLE t (id INT PRIMARY KEY, v INT) AS VALUES (1, 0), (2, 0);" + changeOf("1", "D", 9))
+	return s
+}
+
+// remembers reports whether the table holds off an older change to the key 1.
+func (s session) remembers() bool {
+	s.t.Helper()
+	result, err := s.Exec(s.t.Context(), strings.Replace(changeOf("1", "U", 4), "WITH (", "WITH (dry_run = true, ", 1))
+	require.NoError(s.t, err)
+	return result.RowsInserted == 0
+}
+
+func (s session) ledgerFiles() []string {
+	return slices.DeleteFunc(s.files(".parquet"), func(path string) bool { return !strings.Contains(path, "/_ledger1/") })
+}
+
+func TestTheLedgerLivesAsLongAsItsSnapshots(t *testing.T) {
+	s := withTombstone(t)
+	s.rows("ALTER TABLE t CREATE TAG deleted; INSERT INTO t VALUES (3, 0); CALL rewrite_data_files('t')")
+	s.rows(`CALL rollback_to_snapshot('t', (SELECT snapshot_id FROM "t$snapshots" WHERE parent_id IS NULL)); DELETE FROM t WHERE id = 1`)
+	require.False(t, s.remembers())
+	s.rows(`CALL rollback_to_snapshot('t', (SELECT snapshot_id FROM "t$refs" WHERE name = 'deleted')); ALTER TABLE t DROP TAG deleted`)
+	require.True(t, s.remembers())
+
+	s.rows(changeOf("5", "D", 9) + "; INSERT INTO t VALUES (3, 0); CALL rewrite_data_files('t')")
+	s.rows("BEGIN;" + changeOf("6", "D", 9) + "; ROLLBACK")
+	require.Len(t, s.ledgerFiles(), 2)
+	s.rows(expireAll)
+	kept := s.ledgerFiles()
+	require.Len(t, kept, 1)
+	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(kept[0]), "orphan.parquet"), nil, 0o666))
+	s.rows("CALL remove_orphan_files('t', older_than => now() + INTERVAL 1 HOUR); CALL verify_table('t')")
+	require.Equal(t, kept, s.ledgerFiles())
+	require.True(t, s.remembers())
+
+	s.rows("DROP TABLE t PURGE")
+	require.NoDirExists(t, filepath.Dir(filepath.Dir(kept[0])))
+}
+
+func TestTheLedgerForgetsAfterItsTime(t *testing.T) {
+	s := withTombstone(t)
+	s.rows("ALTER TABLE t SET ('flightlake.ledger.max-age-ms' = '1')")
+	time.Sleep(2 * time.Millisecond)
+	require.False(t, s.remembers())
+	s.rows("INSERT INTO t VALUES (3, 0);" + expireAll)
+	require.Empty(t, s.ledgerFiles())
+}
+
+func TestASmallBatchRewritesLittleOfTheLedger(t *testing.T) {
+	s := withTombstone(t)
+	s.rows(changeOf("unnest(range(10, 100000))", "D", 9) + ";" + expireAll)
+	large := s.ledgerFiles()
+	for batch := range 12 {
+		s.rows(changeOf(fmt.Sprintf("unnest(range(%d, %d))", -1000*(batch+1), -1000*batch), "D", 9))
+	}
+	s.rows(expireAll)
+	require.Subset(t, s.ledgerFiles(), large)
+	require.Len(t, s.ledgerFiles(), 2)
+	s.rows(changeOf("unnest(range(-12000, 100000))", "U", 4))
+	require.Equal(t, []string{"0", "2", "3", "4", "5", "6", "7", "8", "9"}, s.rows("SELECT id FROM t ORDER BY id"))
+}
+
+func TestTheLedgerOutlivesOtherEnginesCommits(t *testing.T) {
+	s := withTombstone(t)
+	s.rows("INSERT INTO t VALUES (3, 0)")
+	s.editMetadata(`"engine-name":"flightlake"`, `"engine-name":"other"`, `"flightlake.ledger.v1":"[`, `"unknown":"[`)
+	s.rows(expireAll + "; CALL remove_orphan_files('t', older_than => now() + INTERVAL 1 HOUR)")
+	require.True(t, s.remembers())
+	s.rows("INSERT INTO t VALUES (4, 0);" + expireAll)
+	require.True(t, s.remembers())
+}
+
+func TestAMissingLedgerFileIsAnError(t *testing.T) {
+	s := withTombstone(t)
+	path := s.ledgerFiles()[0]
+	require.NoError(t, os.Remove(path))
+	err := s.fails(changeOf("1", "U", 4))
+	require.ErrorContains(t, err, filepath.Base(path))
+	require.ErrorContains(t, err, "flightlake.ledger.max-age-ms")
+	require.ErrorContains(t, s.fails("CALL verify_table('t')"), filepath.Base(path))
+	require.Equal(t, []string{"2|0"}, s.rows("FROM t"))
+
+	s.rows("ALTER TABLE t SET ('flightlake.ledger.max-age-ms' = '0');" + changeOf("3", "U", 10) + "; ALTER TABLE t RESET ('flightlake.ledger.max-age-ms')")
+	require.False(t, s.remembers())
+	s.rows(expireAll + "; CALL verify_table('t'); ALTER TABLE t SET ('flightlake.ledger.v2' = '')")
+	require.ErrorContains(t, s.fails(changeOf("1", "U", 4)), "from a newer flightlake")
+}
+
+func TestCopiesOfAWarehouseHaveTheLedger(t *testing.T) {
+	s := withTombstone(t)
+	backup, restored := t.TempDir(), engine.Config{Warehouse: t.TempDir()}
+	_, err := engine.Backup(t.Context(), engine.Config{Warehouse: s.warehouse}, backup)
+	require.NoError(t, err)
+	_, err = engine.Restore(t.Context(), restored, backup)
+	require.NoError(t, err)
+
+	// A second warehouse registers the table where it is, and then moves.
+	before, moved := filepath.Join(t.TempDir(), "before"), engine.Config{Warehouse: filepath.Join(t.TempDir(), "moved"), AllowPaths: []string{s.warehouse}}
+	lake := laketest.Open(t, engine.Config{Warehouse: before, AllowPaths: moved.AllowPaths})
+	sessionOf(t, lake).rows("CALL register_table('t', ?)", slices.Max(s.files(".metadata.json")))
+	require.NoError(t, lake.Close())
+	require.NoError(t, os.Rename(before, moved.Warehouse))
+	_, err = engine.Relocate(t.Context(), moved)
+	require.NoError(t, err)
+
+	require.NoError(t, os.Remove(s.ledgerFiles()[0]))
+	require.True(t, sessionOf(t, laketest.Open(t, restored)).remembers())
+	require.True(t, sessionOf(t, laketest.Open(t, moved)).remembers())
+}
+
+func TestRacingBatchesLeaveTheHighestSequence(t *testing.T) {
+	first, second := onTwoServers(t)
+	first.rows("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
+	var writers sync.WaitGroup
+	for i, s := range []session{first, second} {
+		writers.Go(func() {
+			for id := range 12 {
+				_, err := s.Exec(t.Context(), changeOf(fmt.Sprint(id), []string{"U", "D"}[i], 5+i*(2*(id%2)-1)))
+				assert.NoError(t, err)
+			}
+		})
+	}
+	writers.Wait()
+	require.Equal(t, []string{"0", "2", "4", "6", "8", "10"}, first.rows("SELECT id FROM t ORDER BY id"))
+}
+
+func TestErasedValuesAreInNoLedger(t *testing.T) {
+	const secret = "zz@example.org"
+	s := newSession(t)
+	apply := func(rows string) {
+		s.rows("APPLY CHANGES AS SCD1 INTO t USING (FROM (VALUES " + rows + ") f(email, name, __change_type, lsn)) WITH (keys = ['email'], columns = ['name'], sequence_column = 'lsn', create = true)")
+	}
+	// The key is found by its row, and the entry of a key that stays is kept.
+	apply("('" + secret + "', 'Zed', 'I', 1), ('stays', 'Zed', 'I', 1), ('gone', NULL, 'D', 9)")
+	apply("('" + secret + "', NULL, 'D', 2), ('stays', 'Al', 'U', 5)")
+	s.rows("ALTER TABLE t CREATE TAG audit")
+	require.Contains(t, s.rows("CALL erase('t', 'name = ''Zed'' OR name IS NULL')")[0], "[audit]")
+	s.rows("ALTER TABLE t DROP TAG audit; CALL erase('t', 'name = ''Zed''')")
+	require.Empty(t, telling(t, secret, s.warehouse))
+	apply("('gone', 'late', 'U', 4), ('stays', 'late', 'U', 4)")
+	require.Equal(t, []string{"stays|Al"}, s.rows("FROM t"))
+
+	// The table has never had a row with the key.
+	apply("('" + secret + "', NULL, 'D', 3)")
+	require.NotEmpty(t, telling(t, secret, s.warehouse))
+	s.rows("CALL erase('t', 't.email ^@ ''zz''')")
+	require.Empty(t, telling(t, secret, s.warehouse))
+
+	// The value is only in an event that changed nothing.
+	s.rows(`APPLY CHANGES AS SCD2 INTO dim USING (FROM (VALUES (1, 'a', NULL, DATE '2024-01-01'), (1, 'a', '` + secret + `', DATE '2024-01-02')) f(id, v, note, day))
+		WITH (keys = ['id'], effective_column = 'day', tracked_columns = ['v'], create = true)`)
+	require.NotEmpty(t, telling(t, secret, s.warehouse))
+	s.rows("CALL erase('dim', 'note ^@ ''zz''')")
+	require.Empty(t, telling(t, secret, s.warehouse))
+	require.Equal(t, []string{"1|a"}, s.rows("SELECT id, v FROM dim"))
+}
