@@ -196,6 +196,10 @@ func TestSplicedWritesAgreeWithDuckDB(t *testing.T) {
 				sql := randomSplice(random, step)
 				l.ask(sql)
 				if !strings.HasPrefix(sql, "CALL") {
+					// DuckDB's own UPDATE passes over an equal value, and so would keep the old sign of a zero.
+					if other := strings.NewReplacer("ratio = 0", "ratio = 1", "ratio = '-0.0'", "ratio = 1").Replace(sql); other != sql {
+						sql = other + "; " + sql
+					}
 					_, err := oracle.ExecContext(t.Context(), sql)
 					require.NoError(t, err, sql)
 				}
