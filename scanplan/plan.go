@@ -150,8 +150,16 @@ func (p *Planner) Plan(ctx context.Context, scan Scan) (*Plan, error) {
 	}
 	visits := chooseManifests(scan, list)
 	plan.ManifestsRead = len(visits)
-	if err := p.load(ctx, scan, visits); err != nil {
+	if err := p.findFiles(ctx, scan, visits, plan); err != nil {
 		return nil, err
+	}
+	return plan, nil
+}
+
+// findFiles adds to a plan the files of some manifests that may match.
+func (p *Planner) findFiles(ctx context.Context, scan Scan, visits []*visit, plan *Plan) error {
+	if err := p.load(ctx, scan, visits); err != nil {
+		return err
 	}
 	var deletes deleteIndex
 	for _, v := range visits {
@@ -167,7 +175,7 @@ func (p *Planner) Plan(ctx context.Context, scan Scan) (*Plan, error) {
 	for i := range plan.Files {
 		plan.Files[i].Deletes = deletes.find(plan.Files[i].Content)
 	}
-	return plan, nil
+	return nil
 }
 
 func (s Scan) withDefaults() Scan {

@@ -76,10 +76,13 @@ func (t *Table) On(branch string) *Table {
 	return &on
 }
 
-// At returns the rows of a snapshot, in the given columns. They cannot be written.
+// noSnapshot stands for a table before its first commit. It lists no manifest.
+var noSnapshot = &table.Snapshot{}
+
+// At returns the rows of a snapshot, in the given columns. They cannot be written. A nil snapshot has no rows.
 func (t *Table) At(snapshot *table.Snapshot, schema *iceberg.Schema) *Table {
 	at := *t
-	at.past, at.Schema = snapshot, schema
+	at.past, at.Schema = cmp.Or(snapshot, noSnapshot), schema
 	return &at
 }
 
@@ -91,15 +94,18 @@ func (t *Table) IsPast() bool { return t.past != nil }
 
 // Head returns the snapshot to read, or nil if there is none.
 func (t *Table) Head() *table.Snapshot {
-	if t.past != nil {
-		return t.past
+	switch t.past {
+	case nil:
+		return t.Metadata.SnapshotByName(t.Branch())
+	case noSnapshot:
+		return nil
 	}
-	return t.Metadata.SnapshotByName(t.Branch())
+	return t.past
 }
 
 // Scan describes a scan of the head.
 func (t *Table) Scan(filter scanplan.Filter) scanplan.Scan {
-	return scanplan.Scan{IO: t.Store, Metadata: t.Metadata, Snapshot: t.Head(), Schema: t.Schema, Filter: filter}
+	return scanplan.Scan{IO: t.Store, Metadata: t.Metadata, Snapshot: cmp.Or(t.past, t.Head()), Schema: t.Schema, Filter: filter}
 }
 
 // Kind returns "table" or "view".

@@ -171,7 +171,7 @@ func (p *Planner) TargetFilter(ctx context.Context, sql syntax.UserSQL, target *
 	if err != nil {
 		return scanplan.Filter{}, q.RestoreError(err)
 	}
-	return sets[slices.IndexFunc(sets, func(set prune.FileSet) bool { return set.Target != nil })].Filter, nil
+	return sets[slices.IndexFunc(sets, func(set prune.FileSet) bool { return set.Target == target })].Filter, nil
 }
 
 // findFiles analyzes and prunes. Without a probe, the query's conditions are ignored.

@@ -141,6 +141,10 @@ func (q *Query) replaceSources(ctx context.Context, sql string, files *external.
 	if err != nil {
 		return "", err
 	}
+	changes, err := q.bindTableChanges(ctx)
+	if err != nil {
+		return "", err
+	}
 	guards, err := files.GuardParquet(ctx, sql, q.Tree)
 	if err != nil {
 		return "", err
@@ -157,7 +161,7 @@ func (q *Query) replaceSources(ctx context.Context, sql string, files *external.
 	if err != nil {
 		return "", err
 	}
-	edits := slices.Concat(deltas, texts, tables, inputs)
+	edits := slices.Concat(deltas, changes, texts, tables, inputs)
 	for i, edit := range edits {
 		if edit.Text != "" {
 			q.originals = append(q.originals, edit.Text, sql[edit.Start:edit.End])

@@ -3,20 +3,26 @@ package bind
 import (
 	"context"
 
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
 // Names returns what a name stands for, or nil to leave it to the tables.
 type Names func(name string) (*Named, error)
 
-// Named is rows that are no table's or view's, such as those of a flow's step.
+// Named is rows that the catalog has no name for, such as those of a flow's step.
 type Named struct {
 	// Query passes the gate and is bound with Names, as part of the query that reads it. It may be "".
 	Query syntax.UserSQL
 	Names Names
-	// Finish makes the rows' SQL from that of the bound Query.
+	// Finish, unless nil, makes the rows' SQL from that of the bound Query.
 	Finish func(sql string) string
+	// Scan or Table, in the place of all that, are rows with the hidden columns, or a version of a table or view.
+	Scan  *source.Target
+	Table *catalog.Table
 	Keys   []string
 	// Stored says that the rows can be read again at little cost.
 	Stored bool
@@ -30,7 +36,12 @@ func (b *binding) named(name syntax.Name) (*Named, error) {
 }
 
 func (q *Query) addNamed(ctx context.Context, relation *duckdb.Relation, named *Named) error {
-	if named.Query == "" {
+	switch {
+	case named.Scan != nil:
+		return q.addScan(relation, named.Scan.Source, named.Scan)
+	case named.Table != nil:
+		return q.addEntry(ctx, relation, resolve.Entry{Table: named.Table})
+	case named.Query == "":
 		relation.Define(named.Finish(""))
 		q.TableFunctions = append(q.TableFunctions, "") // Like a table function's, their number is unknown.
 		return nil
@@ -40,6 +51,9 @@ func (q *Query) addNamed(ctx context.Context, relation *duckdb.Relation, named *
 	if err != nil {
 		return err
 	}
-	relation.Define(named.Finish(inner.SQL))
+	relation.Define(inner.SQL)
+	if named.Finish != nil {
+		relation.Define(named.Finish(inner.SQL))
+	}
 	return q.absorb(inner)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/gate"
 )
 
@@ -29,7 +30,7 @@ func (l *Limits) Admit(set FileSet) error {
 	if l == nil || set.Source.Name().Schema == catalog.TempSchema || len(set.Files) == 0 {
 		return nil
 	}
-	if l.gate.DenyFullScan && set.Filter.WantsAll() {
+	if _, onlyChanges := set.Source.(*source.Difference); l.gate.DenyFullScan && set.Filter.WantsAll() && !onlyChanges {
 		return fault.Denied.Errorf("table %s would be read whole, and allow_full_scan is false; "+
 			"add a condition that can prune it, such as a column compared with a constant", set.Source.Name())
 	}

@@ -54,15 +54,17 @@ func (s *Scanner) takeHotFiles(ctx context.Context, scan *scan, mode Mode) error
 }
 
 // readHot returns a query for the live rows of each hot part.
-func (s *Scanner) readHot(ctx context.Context, r reading) (queries []string, _ error) {
+func (s *Scanner) readHot(ctx context.Context, r reading) (queries []string, err error) {
 	var number func(scanplan.File) int
 	if r.target != nil {
 		number = r.target.Number
 	}
 	for _, part := range r.hot {
-		deleted, err := s.Deleted(ctx, r.table, part.Files)
-		if err != nil {
-			return nil, err
+		deleted := r.gone
+		if deleted == nil {
+			if deleted, err = s.Deleted(ctx, r.table, part.Files); err != nil {
+				return nil, err
+			}
 		}
 		queries = append(queries, part.Query(s.Conn, r.table.Hot(), hot.Rows{Deleted: deleted, Only: r.only}, number))
 	}

@@ -31,6 +31,8 @@ type group struct {
 	files     []scanplan.File
 	paths     []string
 	masks     [][]byte
+	// only, for a group of one file with a mask, may list in order the only positions that can matter.
+	only []int64
 	// shields is true of the types for which a stored struct that holds one is built anew, so that DuckDB cannot look into it.
 	shields func(iceberg.Type) bool
 }
@@ -153,6 +155,9 @@ func (s *Scanner) rowFilter(g *group) string {
 	if part := g.selection.slice; part != nil {
 		conditions = append(conditions, fmt.Sprintf("file_row_number >= %d AND file_row_number < %d", part.firstRow, part.lastRow))
 	}
+	if n := len(g.only); n > 0 && g.testsRowNumbers() { // So DuckDB skips the row groups on either side.
+		conditions = append(conditions, fmt.Sprintf("file_row_number BETWEEN %d AND %d", g.only[0], g.only[n-1]))
+	}
 	if g.masks != nil {
 		conditions = append(conditions, s.Conn.Keep(g.masks, g.testsRowNumbers()))
 	}
@@ -184,7 +189,7 @@ func (r reading) gather(locals []local) (groups []*group) {
 		}
 		g := byKind[k]
 		if g == nil {
-			g = &group{table: r.table, selection: r.selection, layout: locals[i].layout}
+			g = &group{table: r.table, selection: r.selection, layout: locals[i].layout, only: r.only[k.alone]}
 			byKind[k], groups = g, append(groups, g)
 		}
 		g.files, g.paths = append(g.files, file), append(g.paths, locals[i].path)

@@ -19,7 +19,9 @@ import (
 	"github.com/flightlake/flightlake/internal/plan/env"
 	"github.com/flightlake/flightlake/internal/plan/hot"
 	"github.com/flightlake/flightlake/internal/plan/prune"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/storage"
+	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -64,6 +66,8 @@ type scan struct {
 	prune.FileSet
 	hot       []hot.Part
 	selection selection
+	// gone, unless nil, has by path the positions to leave out in the place of the deleted ones.
+	gone map[string]*deletes.Positions
 }
 
 // Open returns the SQL for each of a query's file sets, or else, with MayStep, the steps in which to run it.
@@ -71,11 +75,16 @@ func (s *Scanner) Open(ctx context.Context, q *bind.Query, sets []prune.FileSet,
 	scans := make([]*scan, len(sets))
 	for i, set := range sets {
 		scans[i] = &scan{FileSet: set, selection: selection{footers: mode == FootersOnly, used: set.Mentions.Fields(set.Source.Schema())}}
+		if d, differs := set.Source.(*source.Difference); differs && mode != FootersOnly {
+			if err := s.subtract(ctx, scans[i], d); err != nil {
+				return nil, nil, err
+			}
+		}
 		if err := s.takeHotFiles(ctx, scans[i], mode); err != nil {
 			return nil, nil, err
 		}
 	}
-	if mode == MayStep && len(scans) == 1 && scans[0].hot == nil {
+	if mode == MayStep && len(scans) == 1 && scans[0].hot == nil && scans[0].Target == nil {
 		if steps, err = s.inSteps(ctx, q, scans[0]); steps != nil || err != nil {
 			return nil, steps, err
 		}
@@ -92,7 +101,9 @@ func (s *Scanner) Open(ctx context.Context, q *bind.Query, sets []prune.FileSet,
 		return nil, nil, err
 	}
 	for _, scan := range scans {
-		query, err := s.read(ctx, reading{table: scan.Source, files: scan.Files, hot: scan.hot, only: scan.Only, target: scan.Target, selection: scan.selection, holds: s.held()})
+		query, err := s.read(ctx, reading{
+			table: scan.Source, files: scan.Files, hot: scan.hot, only: scan.Only, gone: scan.gone, target: scan.Target, selection: scan.selection, holds: s.held(),
+		})
 		if err != nil {
 			return nil, nil, err
 		}

@@ -84,9 +84,10 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tre
 		switch {
 		case slices.Contains(pureTableFunctions, call.Name):
 		case call.Name == DeltaScan: // It never reaches DuckDB, and its files are checked as they are found.
+		case call.Name == syntax.TableChanges: // Nor does this, whose table is resolved like any other.
 		case !slices.Contains(fileFunctions, call.Name):
 			return fault.Denied.Errorf("the table function %s is unknown or not allowed%s",
-				call.Name, fault.Suggest(call.Name, slices.Concat(fileFunctions, []string{DeltaScan}, pureTableFunctions, transform.Names())))
+				call.Name, fault.Suggest(call.Name, slices.Concat(fileFunctions, []string{DeltaScan, syntax.TableChanges}, pureTableFunctions, transform.Names())))
 		case call.Paths == nil:
 			return fault.Denied.Errorf("%s needs its files as a string or a list of strings, written out, so that they can be checked", call.Name)
 		default:

@@ -78,6 +78,10 @@ type At struct {
 	Value      UserSQL
 }
 
+// TableChanges is the table function for a table's changes. The walk does not enter its arguments, which must be bound
+// as queries of their own.
+const TableChanges = "table_changes"
+
 // Call is a table function in a query. End is zero if the call could not be found in the text.
 type Call struct {
 	Name       string

@@ -61,7 +61,9 @@ func (w *walker) walk(value any, ctes []string, from int) {
 		if w.tableInBrackets(n, from) {
 			return
 		}
-		w.call(n)
+		if w.call(n) == TableChanges {
+			return
+		}
 	case kind == "SHOW_REF" && n["query"] == nil:
 		w.text.unsupported("SHOW cannot be part of a query")
 	}
@@ -210,7 +212,8 @@ func (w *walker) sources(from node) {
 		slices.ContainsFunc(w.tree.Tables, func(ref TableRef) bool { return ref.Start == offset && !ref.Literal }))
 }
 
-func (w *walker) call(n node) {
+// call adds a table function, and returns its name.
+func (w *walker) call(n node) string {
 	function := child(n, "function")
 	call := Call{Name: strings.ToLower(str(function["function_name"])), Aliased: str(n["alias"]) != ""}
 	call.RenamesColumns = len(list(n["column_name_alias"])) > 0
@@ -232,6 +235,7 @@ func (w *walker) call(n node) {
 		}
 	}
 	w.tree.Calls = append(w.tree.Calls, call)
+	return call.Name
 }
 
 func constantStrings(argument any) (texts []string) {

@@ -26,7 +26,7 @@ import (
 // undoCompactions returns the first of those parts for some files of pinned, given with their deletes there.
 // It returns nil if anything but compaction has happened to them.
 func (t *Txn) undoCompactions(ctx context.Context, pinned, latest *catalog.Table, wanted, live fileSet) (*Change, error) {
-	line, _ := since(pinned.Head(), latest)
+	line, _ := Since(pinned.Head(), latest)
 	if pinned.Head() == nil {
 		return nil, nil
 	}
@@ -188,7 +188,7 @@ func (t *Txn) readsUnchanged(ctx context.Context, pinned, latest *catalog.Table,
 		before, after, err := t.planBoth(ctx, from, to, filter)
 		return err == nil && before.equals(after), err
 	}
-	line, _ := since(pinned.Head(), latest)
+	line, _ := Since(pinned.Head(), latest)
 	if !slices.ContainsFunc(line, KeepsRows) {
 		return same(pinned, latest)
 	}

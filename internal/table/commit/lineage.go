@@ -20,9 +20,9 @@ func Ancestors(t *catalog.Table) iter.Seq[*table.Snapshot] {
 	}
 }
 
-// since returns the snapshots that lead from base, which may be nil, to a table's head, the oldest first. It reports
+// Since returns the snapshots that lead from base, which may be nil, to a table's head, the oldest first. It reports
 // false if the head is not known to descend from base.
-func since(base *table.Snapshot, t *catalog.Table) (line []*table.Snapshot, descends bool) {
+func Since(base *table.Snapshot, t *catalog.Table) (line []*table.Snapshot, descends bool) {
 	isBase := func(id *int64) bool {
 		return id == nil && base == nil || id != nil && base != nil && *id == base.SnapshotID
 	}
@@ -51,7 +51,7 @@ func IsOurs(s *table.Snapshot) bool {
 
 // OnlyCompacted reports whether a table's head is base, or descends from it by snapshots that changed no row.
 func OnlyCompacted(base *table.Snapshot, t *catalog.Table) bool {
-	line, descends := since(base, t)
+	line, descends := Since(base, t)
 	return descends && !slices.ContainsFunc(line, func(s *table.Snapshot) bool { return !KeepsRows(s) })
 }
 
