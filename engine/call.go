@@ -118,6 +118,7 @@ const (
 	kindControl = "control"
 	kindUpkeep  = "upkeep"
 	kindSync    = "sync"
+	kindRefresh = "refresh"
 	// kindCatalog is another engine's change through the REST catalog.
 	kindCatalog = "catalog"
 )
@@ -164,7 +165,7 @@ func (e *Engine) ShouldEvict(overdue bool) bool { return e.slots.ShouldEvict(ove
 func (e *Engine) record(stats QueryStats) {
 	e.metrics.observe(stats)
 	level := slog.LevelInfo
-	if stats.Kind == kindUpkeep || stats.Kind == kindSync {
+	if stats.Kind == kindUpkeep || stats.Kind == kindSync || stats.Kind == kindRefresh {
 		level = slog.LevelDebug
 	}
 	if log, ctx := e.config.Logger, context.Background(); log.Enabled(ctx, level) {

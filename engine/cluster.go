@@ -72,7 +72,7 @@ func (e *Engine) startBackground() {
 	})
 }
 
-// watchForUpkeep makes sure that an idle lease has a live holder whenever a table is due for upkeep.
+// watchForUpkeep makes sure that an idle lease has a live holder whenever a table is due for upkeep, or a view is to be kept fresh.
 func (e *Engine) watchForUpkeep(ctx context.Context) {
 	// A table may need compaction for as long as it is unchanged, so each version is a reason only once.
 	var asked map[string]bool
@@ -89,7 +89,7 @@ func (e *Engine) watchForUpkeep(ctx context.Context) {
 				continue
 			}
 			due[t.Version] = maintain.MayNeedCompaction(t, interval)
-			if due[t.Version] && !asked[t.Version] || maintain.NeedsExpiry(t, true) {
+			if due[t.Version] && !asked[t.Version] || e.views.Note(t) || maintain.NeedsExpiry(ctx, t, true, e.views.Reflected) {
 				e.lease.Ask()
 			}
 		}
@@ -111,8 +111,13 @@ func (e *Engine) startTerm(term *lease.Term) (stop func()) {
 	})
 	d := &duties{startUpkeep(e.fencedSession(term), service), service}
 	e.duties.Store(d)
+	refreshes := e.fencedSession(term)
+	var scheduling sync.WaitGroup
+	scheduling.Go(func() { e.views.Schedule(refreshes.alive, scheduledRefresh(refreshes)) })
 	return func() {
 		e.duties.Store(nil)
+		_ = refreshes.Close() // It has no temporary tables.
+		scheduling.Wait()
 		service.Close()
 		_, _ = session.Close(), d.upkeep.session.Close() // They have no temporary tables.
 		d.upkeep.running.Wait()

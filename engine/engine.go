@@ -21,6 +21,7 @@ import (
 	"github.com/flightlake/flightlake/internal/service/address"
 	"github.com/flightlake/flightlake/internal/service/dataflow"
 	"github.com/flightlake/flightlake/internal/service/lease"
+	"github.com/flightlake/flightlake/internal/service/matview"
 	"github.com/flightlake/flightlake/internal/service/restcatalog"
 	"github.com/flightlake/flightlake/internal/service/spark"
 	"github.com/flightlake/flightlake/internal/service/warehouse"
@@ -73,6 +74,7 @@ type Engine struct {
 	addresses      *address.Service // Nil unless it is configured.
 	spark          *spark.Client    // Nil unless it is configured.
 	flowRuns       *dataflow.History
+	views          *matview.Registry
 	logins         *auth.Authenticator
 	queries        activity.Registry
 	slots          *activity.Limit
@@ -157,6 +159,7 @@ func (e *Engine) open(ctx context.Context) (err error) {
 		return err
 	}
 	e.catalog = catalog.WithCache(lake, c.CatalogCache, c.CatalogCacheExpiry)
+	e.views = matview.NewRegistry(e.catalog, c.UpkeepInterval)
 	if err := e.askCatalog(ctx); err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/service/dataflow"
+	"github.com/flightlake/flightlake/internal/service/matview"
 	"github.com/flightlake/flightlake/internal/service/pgsync"
 	"github.com/flightlake/flightlake/internal/service/spark"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
@@ -82,6 +83,11 @@ func handlerOf(statement syntax.Statement) (h handler) {
 		h = defines(n, ddl.CreateSchema)
 	case *syntax.CreateView:
 		h = defines(n, ddl.CreateView)
+		if n.Materialized {
+			h = handler{columns: countColumns, writeAlone: func(w *write) (outcome, error) { return w.createMaterialized(n) }}
+		}
+	case *syntax.Refresh:
+		h = handler{columns: matview.ReportColumns, writeAlone: func(w *write) (outcome, error) { return w.refresh(n, false) }}
 	case *syntax.Alter:
 		h = defines(n, ddl.Alter)
 	case *syntax.DropSchema:
@@ -190,7 +196,7 @@ func procedureHandler(call *syntax.Procedure, onSpark bool) (h handler) {
 	default:
 		h.role, h.columns, h.columnsErr = maintain.Signature(call)
 		h.write = func(w *write, r *dml.Runner) (outcome, error) {
-			maintainer := maintain.Runner{Writer: r.Writer, DebugPath: w.engine.config.DebugUploadPath, Erased: w.engine.forgetRows}
+			maintainer := maintain.Runner{Writer: r.Writer, DebugPath: w.engine.config.DebugUploadPath, Erased: w.engine.forgetRows, Needed: w.engine.views.Reflected}
 			if onSpark {
 				maintainer.RewriteElsewhere = w.rewriteOnSpark
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/activity"
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/duckdb"
+	"github.com/flightlake/flightlake/internal/service/matview"
 	"github.com/flightlake/flightlake/internal/service/pgsync"
 )
 
@@ -25,10 +26,15 @@ type metrics struct {
 	files, bytes *prometheus.CounterVec
 	rows         *prometheus.CounterVec
 	commits      *prometheus.HistogramVec
+	refreshes    *prometheus.CounterVec
 	failedLogins prometheus.Counter
 }
 
-const metricPrefix = "flightlake_"
+const (
+	metricPrefix = "flightlake_"
+	// catalogMetricsTimeout is well within that of a scrape.
+	catalogMetricsTimeout = 2 * time.Second
+)
 
 func newMetrics(e *Engine) *metrics {
 	counter := func(name, help, label string) *prometheus.CounterVec {
@@ -45,11 +51,15 @@ func newMetrics(e *Engine) *metrics {
 		bytes:        counter("scan_bytes_total", "Size of the data files that statements have scanned or pruned.", "outcome"),
 		rows:         counter("rows_total", "Rows that statements have returned or changed.", "outcome"),
 		commits:      times("commit_seconds", "Time taken by commits.", "outcome"),
+		refreshes:    counter("view_refreshes_total", "Refreshes of materialized views.", "outcome"),
 		failedLogins: prometheus.NewCounter(prometheus.CounterOpts{Name: metricPrefix + "failed_logins_total", Help: "Passwords and tokens that were refused."}),
 	}
 	// A series that appears only with its first event hides that event from rate().
 	for _, outcome := range []string{"committed", "conflict", "unknown", "failed"} {
 		m.commits.WithLabelValues(outcome)
+	}
+	for _, outcome := range []string{matview.None, matview.Incremental, matview.Full, "failed"} {
+		m.refreshes.WithLabelValues(outcome)
 	}
 	m.add(QueryStats{})
 	return m
@@ -86,11 +96,18 @@ func (m *metrics) observeCommit(took time.Duration, err error) {
 	m.commits.WithLabelValues(outcome).Observe(took.Seconds())
 }
 
+func (m *metrics) observeRefresh(kind string, err error) {
+	if err != nil {
+		kind = "failed"
+	}
+	m.refreshes.WithLabelValues(kind).Inc()
+}
+
 // Describe sends nothing, which makes this an unchecked collector.
 func (m *metrics) Describe(chan<- *prometheus.Desc) {}
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	for _, counted := range []prometheus.Collector{m.statements, m.phases, m.files, m.bytes, m.rows, m.commits, m.failedLogins} {
+	for _, counted := range []prometheus.Collector{m.statements, m.phases, m.files, m.bytes, m.rows, m.commits, m.refreshes, m.failedLogins} {
 		counted.Collect(out)
 	}
 	send := func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
@@ -118,6 +135,15 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		for _, labels["state"] = range pgsync.States() {
 			send(gauge, "sync_state", "1 for the state that a source is in.", map[string]int64{source.State: 1}[labels["state"]], labels)
 		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), catalogMetricsTimeout)
+	defer cancel()
+	views, _ := e.views.Statuses(ctx) // The other metrics matter most while the catalog is down.
+	for _, view := range views {
+		label := prometheus.Labels{"view": view.Ident.String()}
+		send(gauge, "view_lag_seconds", "Age of the oldest change that a materialized view does not reflect.", int64(view.Lag.Seconds()), label)
+		send(gauge, "view_target_lag_seconds", "The target_lag of a materialized view, or 0.", int64(view.TargetLag.Seconds()), label)
+		send(gauge, "view_failing", "1 while the last refresh of a materialized view on this server has failed.", map[bool]int64{true: 1}[view.Err != nil], label)
 	}
 	send(gauge, "duckdb_memory_limit_bytes", "The setting memory_limit.", e.config.MemoryLimit, nil)
 	send(gauge, "arrow_memory_bytes", "The part of memory_limit that is set aside for results and uploads in progress.", e.db.ArrowBytes(), nil)

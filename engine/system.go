@@ -27,8 +27,9 @@ var systemTables = map[string]func(*Session) *inspect.Table{
 	"caches": listing((*Session).listCaches, inspect.Texts("name"), inspect.Numbers("entries", "bytes", "hits", "misses", "evictions")),
 	"deletions": listing((*Session).listDeletions,
 		inspect.Texts("table_name", "waits_for"), inspect.Numbers("files", "bytes"), inspect.Columns("TIMESTAMPTZ", "since")),
-	"lease":     func(s *Session) *inspect.Table { return s.engine.leaseTable() },
-	"flow_runs": func(s *Session) *inspect.Table { return s.engine.flowRuns.Table(s.user.Oversees) },
+	"lease":              func(s *Session) *inspect.Table { return s.engine.leaseTable() },
+	"materialized_views": func(s *Session) *inspect.Table { return s.engine.views.Table(s.user, s.engine.HoldsLease()) },
+	"flow_runs":          func(s *Session) *inspect.Table { return s.engine.flowRuns.Table(s.user.Oversees) },
 }
 
 // listing defines a table whose rows are in memory.

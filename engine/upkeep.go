@@ -58,8 +58,11 @@ func (e *Engine) committed(txn *commit.Txn, base, next *catalog.Table) {
 	if err := cleanup.TrimMetadata(txn, base, next, e.config.Warehouse); err != nil {
 		e.config.Logger.Warn("an old metadata file could not be deleted", "table", next.Ident.String(), "error", err)
 	}
+	scheduled := e.views.Note(next)
 	if d := e.duties.Load(); d != nil {
 		d.upkeep.noteCommit(next)
+	} else if scheduled && e.lease != nil {
+		e.lease.Ask()
 	}
 }
 
@@ -153,7 +156,7 @@ func (u *upkeep) tend(ctx context.Context, ident catalog.Ident, inRound bool) {
 	if u.tidy[ident] != t.Version && maintain.MayNeedCompaction(t, e.config.UpkeepInterval) && u.attempt(ctx, ident, maintain.Compact) {
 		u.tidy[ident] = t.Version
 	}
-	if maintain.NeedsExpiry(t, inRound) {
+	if maintain.NeedsExpiry(ctx, t, inRound, e.views.Reflected) {
 		u.attempt(ctx, ident, maintain.Expire)
 	}
 	if sweep && cleanup.TrimsMetadata(e.catalog, t, e.config.Warehouse) {
@@ -171,7 +174,7 @@ func (u *upkeep) attempt(ctx context.Context, ident catalog.Ident, job maintain.
 				return err
 			}
 			w := c.newWrite(handler{write: func(w *write, r *dml.Runner) (outcome, error) {
-				return outcome{}, (&maintain.Runner{Writer: r.Writer}).Upkeep(w.ctx, ident, job)
+				return outcome{}, (&maintain.Runner{Writer: r.Writer, Needed: w.engine.views.Reflected}).Upkeep(w.ctx, ident, job)
 			}})
 			_, _, err := w.autocommit(exclusive)
 			return err

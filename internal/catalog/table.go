@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go/view"
 	"github.com/google/uuid"
 
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/s3io"
@@ -114,6 +115,35 @@ func (t *Table) Kind() string {
 		return "view"
 	}
 	return "table"
+}
+
+// MaterializedPrefix starts the names of the properties that make a table a materialized view.
+const MaterializedPrefix = "flightlake.materialized."
+
+// IsMaterialized reports whether the table is a materialized view, which only a refresh may write.
+func (t *Table) IsMaterialized() bool {
+	for name := range t.Properties() {
+		if strings.HasPrefix(name, MaterializedPrefix) {
+			return t.View == nil
+		}
+	}
+	return false
+}
+
+// Noun is Kind as SQL has it, which also knows "materialized view".
+func (t *Table) Noun() string {
+	if t.IsMaterialized() {
+		return "materialized view"
+	}
+	return t.Kind()
+}
+
+// CheckNotMaterialized refuses a write to a materialized view. There may be no table.
+func CheckNotMaterialized(t *Table) error {
+	if t != nil && t.IsMaterialized() {
+		return fault.Invalid.Errorf("%s is a materialized view, which only a refresh writes", t.Ident)
+	}
+	return nil
 }
 
 // UUID identifies the table or view under any name. It is zero for an entry that is unreadable.

@@ -8,10 +8,22 @@ import (
 	"sync/atomic"
 )
 
-// pureFunctions is filled on first use. All instances have the same built-in functions.
-var pureFunctions atomic.Pointer[map[string]bool]
+// behaviour is what holds of all overloads of a function. The zero value is for one that is not listed.
+type behaviour struct {
+	// pure is as in ArePure. varies says that the result may differ from one statement to the next.
+	pure, varies bool
+}
+
+// behaviours is filled on first use. All instances have the same built-in functions.
+var behaviours atomic.Pointer[map[string]behaviour]
 
 var calledName = regexp.MustCompile(`(\w+)"?\(`)
+
+// clocks tell the time. DuckDB lists them as it does every function that depends on the time zone.
+var clocks = []string{
+	"now", "today", "age", "ago", "current_date", "current_localtime", "current_localtimestamp",
+	"get_current_time", "get_current_timestamp", "transaction_timestamp", "txid_current",
+}
 
 // ArePure reports whether each of some functions is known to give one value for a row, and throughout
 // a transaction the same one for the same arguments. The names are in lower case.
@@ -19,40 +31,49 @@ func (conn *Conn) ArePure(ctx context.Context, names []string) bool {
 	if len(names) == 0 {
 		return true
 	}
-	pure := pureFunctions.Load()
-	if pure == nil {
-		listed, err := conn.listPureFunctions(ctx)
-		if err != nil {
-			return false
-		}
-		pure = &listed
-		pureFunctions.Store(pure)
-	}
-	return !slices.ContainsFunc(names, func(name string) bool { return !(*pure)[name] })
+	known, err := conn.behaviours(ctx)
+	return err == nil && !slices.ContainsFunc(names, func(name string) bool { return !known[name].pure })
 }
 
-func (conn *Conn) listPureFunctions(ctx context.Context) (map[string]bool, error) {
+// FirstVarying returns the first of some functions that is random or tells the time, or "".
+func (conn *Conn) FirstVarying(ctx context.Context, names []string) (string, error) {
+	known, err := conn.behaviours(ctx)
+	if i := slices.IndexFunc(names, func(name string) bool { return known[name].varies }); i >= 0 {
+		return names[i], nil
+	}
+	return "", err
+}
+
+func (conn *Conn) behaviours(ctx context.Context) (map[string]behaviour, error) {
+	if known := behaviours.Load(); known != nil {
+		return *known, nil
+	}
 	rows, err := conn.Strings(ctx, `SELECT lower(function_name), lower(string_agg(macro_definition, ' ')),
-		bool_and(function_type = 'macro' OR function_type = 'scalar' AND coalesce(stability, 'VOLATILE') <> 'VOLATILE')
+		bool_and(function_type = 'macro' OR function_type = 'scalar' AND coalesce(stability, 'VOLATILE') <> 'VOLATILE'), bool_or(stability = 'VOLATILE')
 		FROM duckdb_functions() WHERE database_name = 'system' AND function_type NOT IN ('table', 'table_macro', 'pragma') GROUP BY 1`, nil)
 	if err != nil {
 		return nil, err
 	}
-	pure := map[string]bool{}
+	known := map[string]behaviour{"unnest": {}, "unlist": {}}
 	for _, row := range rows {
-		pure[row[0].String] = row[2].String == "true" && !strings.Contains(row[1].String, "select ")
+		name := row[0].String
+		known[name] = behaviour{
+			pure:   row[2].String == "true" && !strings.Contains(row[1].String, "select "),
+			varies: row[3].String == "true" && name != "error" || slices.Contains(clocks, name),
+		}
 	}
-	pure["unnest"], pure["unlist"] = false, false
-	// A macro is as pure as what it calls. A name that is not listed there is syntax, such as CAST.
+	// A macro behaves like what it calls. A name that is not listed there is syntax, such as CAST.
 	for changed := true; changed; {
 		changed = false
 		for _, row := range rows {
 			for _, call := range calledName.FindAllStringSubmatch(row[1].String, -1) {
-				if isPure, listed := pure[call[1]]; listed && !isPure && pure[row[0].String] {
-					pure[row[0].String], changed = false, true
+				own := known[row[0].String]
+				if called, listed := known[call[1]]; listed && (own.pure && !called.pure || !own.varies && called.varies) {
+					known[row[0].String], changed = behaviour{own.pure && called.pure, own.varies || called.varies}, true
 				}
 			}
 		}
 	}
-	return pure, nil
+	behaviours.Store(&known)
+	return known, nil
 }

@@ -33,6 +33,19 @@ func (conn *Conn) NewRelation(alias string) *Relation {
 // Name returns the SQL that refers to the relation. No name is the prefix of another.
 func (r *Relation) Name() string { return `"` + relationSchema + `".r` + strconv.Itoa(r.index) + "_" }
 
+// Relation returns the one that a dotted name without quotes refers to, or nil.
+func (conn *Conn) Relation(name string) *Relation {
+	number, ours := strings.CutPrefix(name, relationSchema+".r")
+	index, err := strconv.Atoi(strings.TrimSuffix(number, "_"))
+	if !ours || err != nil || index < 0 || index >= len(conn.relations) {
+		return nil
+	}
+	return conn.relations[index]
+}
+
+// Definition returns the relation's alias, and the query that it was last defined as.
+func (r *Relation) Definition() (alias, query string) { return r.alias, r.query }
+
 // Define makes the relation stand for a query.
 func (r *Relation) Define(query string) { r.query, r.probe = query, nil }
 
@@ -87,14 +100,13 @@ func flightlakeResolve(call C.call_h, context C.context_h, slot *C.error_h) {
 		if c.err != nil {
 			return
 		}
-		number, ours := strings.CutPrefix(name, relationSchema+".r")
-		index, err := strconv.Atoi(strings.TrimSuffix(number, "_"))
-		if !ours || err != nil || index < 0 || index >= len(conn.relations) {
+		relation := conn.Relation(name)
+		if relation == nil {
 			c.fail(fault.NotFound.Errorf("no table %s", name))
 			conn.noteFailure(c.err)
 			return
 		}
-		conn.relations[index].answer(c, call, context)
+		relation.answer(c, call, context)
 	})
 }
 

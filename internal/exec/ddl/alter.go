@@ -13,6 +13,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/materialized"
 )
 
 // Alter carries out ALTER TABLE, ALTER VIEW and COMMENT ON.
@@ -24,7 +25,7 @@ func Alter(ctx context.Context, planner *plan.Planner, alter *syntax.Alter) erro
 	if err != nil {
 		return unlessMissing(err, alter.IfExists)
 	}
-	subject := fmt.Sprint(t.Kind(), " ", t.Ident)
+	subject := fmt.Sprint(t.Noun(), " ", t.Ident)
 	if err = alterResolved(ctx, planner, t, action); err != nil && !strings.HasPrefix(err.Error(), subject) {
 		return fmt.Errorf("%s: %w", subject, err)
 	}
@@ -52,6 +53,11 @@ func alterResolved(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 	}
 	if t.View != nil {
 		return alterView(planner, t, action)
+	}
+	if t.IsMaterialized() {
+		if err := checkMaterializedTakes(action); err != nil {
+			return err
+		}
 	}
 	var updates []table.Update
 	switch action := action.(type) {
@@ -91,6 +97,27 @@ func alterResolved(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 	return err
 }
 
+// checkMaterializedTakes refuses a change that would set a materialized view apart from its query.
+func checkMaterializedTakes(action any) error {
+	switch action := action.(type) {
+	case syntax.SetProperties:
+		_, err := materialized.TargetLag(action.Set)
+		return err
+	case syntax.AlterColumn:
+		if action.Comment != nil {
+			return nil
+		}
+	case syntax.CreateRef:
+		if action.Tag {
+			return nil
+		}
+		return fault.Invalid.Errorf("only a refresh writes it, so it takes tags but no branches")
+	case syntax.SetPartitioning, syntax.SetSorting, syntax.DropRef:
+		return nil
+	}
+	return fault.Invalid.Errorf("its columns are those of its query; to change them, CREATE OR REPLACE it")
+}
+
 func renameTable(ctx context.Context, planner *plan.Planner, t *catalog.Table, name syntax.Name) error {
 	temporary, within := t.Ident.Schema == catalog.TempSchema, planner.Resolver
 	if !temporary {
@@ -102,9 +129,11 @@ func renameTable(ctx context.Context, planner *plan.Planner, t *catalog.Table, n
 	case err != nil:
 		return err
 	case existing != nil && (existing.Ident != t.Ident || ident == t.Ident): // Only the letter case may be the table's own.
-		return fault.AlreadyExists.Errorf("%s %s already exists", existing.Kind(), existing.Ident)
+		return fault.AlreadyExists.Errorf("%s %s already exists", existing.Noun(), existing.Ident)
 	case !temporary && ident.Schema == catalog.TempSchema:
 		return fault.Invalid.Errorf("it cannot become temporary")
+	case ident.Schema != t.Ident.Schema && t.IsMaterialized(): // Its owner has chosen who may read it.
+		return fault.Invalid.Errorf("it cannot move to another schema; create it there")
 	}
 	if err := CheckName(ident.Name); err != nil {
 		return err

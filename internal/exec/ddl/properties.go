@@ -26,6 +26,8 @@ func checkProperties(schema *iceberg.Schema, stated map[string]string) error {
 		switch {
 		case key == "location" || key == "write.location-provider.impl":
 			return fault.Denied.Errorf("the property %s is not allowed; to put a table's files elsewhere, set %s", key, catalog.DataPathProperty)
+		case strings.HasPrefix(key, catalog.MaterializedPrefix):
+			return errMaterializedProperty(key)
 		case key == catalog.EncryptionKeyProperty:
 			return fault.Unsupported.Errorf("table property %s: encryption is not supported, so the files would be plaintext", key)
 		case (strings.HasPrefix(key, "history.expire.") || key == commit.KeyAgeProperty || key == commit.LedgerAgeProperty) && !isCount(value):
@@ -61,6 +63,10 @@ func PermitProperties(planner *plan.Planner, t *catalog.Table, change syntax.Set
 	return nil
 }
 
+func errMaterializedProperty(key string) error {
+	return fault.Invalid.Errorf("the property %s is set only by CREATE MATERIALIZED VIEW and its refreshes", key)
+}
+
 func isCount(text string) bool {
 	_, err := strconv.ParseUint(text, 10, 63)
 	return err == nil
@@ -79,6 +85,8 @@ func setProperties(t *catalog.Table, action syntax.SetProperties) (updates []tab
 	for _, key := range action.Reset {
 		if key == table.PropertyFormatVersion || key == table.DefaultNameMappingKey {
 			return nil, fault.Invalid.Errorf("the property %s cannot be removed, since the table's files depend on it", key)
+		} else if strings.HasPrefix(key, catalog.MaterializedPrefix) {
+			return nil, errMaterializedProperty(key)
 		}
 	}
 	maps.Copy(all, set)

@@ -90,8 +90,8 @@ func DropTable(ctx context.Context, planner *plan.Planner, drop *syntax.DropTabl
 	switch temporary := table.Ident.Schema == catalog.TempSchema; {
 	case drop.Temporary && !temporary:
 		return nil, fault.Invalid.Errorf("%s %s is not temporary", table.Kind(), table.Ident)
-	case drop.View != (table.View != nil) && table.Schema != nil:
-		return nil, fault.Invalid.Errorf("%s is a %s; use DROP %s", table.Ident, table.Kind(), strings.ToUpper(table.Kind()))
+	case (drop.View != (table.View != nil) || drop.Materialized != table.IsMaterialized()) && table.Schema != nil:
+		return nil, fault.Invalid.Errorf("%s is a %s; use DROP %s", table.Ident, table.Noun(), strings.ToUpper(table.Noun()))
 	case drop.Purge || temporary || table.View != nil:
 		return nil, Purge(ctx, planner, table)
 	}

@@ -30,6 +30,8 @@ type Definition struct {
 	Existing *catalog.Table
 	// Inferred says that the columns' types come from data.
 	Inferred bool
+	// Materialized says that the table is for a materialized view, which can replace only another.
+	Materialized bool
 }
 
 // Locate resolves the name in CREATE TABLE. It returns nil if IF NOT EXISTS leaves nothing to do.
@@ -39,7 +41,7 @@ func Locate(ctx context.Context, planner *plan.Planner, create *syntax.CreateTab
 	case err != nil || existing != nil && create.IfNotExists:
 		return nil, err
 	case existing != nil && !create.Replace:
-		return nil, fault.AlreadyExists.Errorf("%s %s already exists", existing.Kind(), ident)
+		return nil, fault.AlreadyExists.Errorf("%s %s already exists", existing.Noun(), ident)
 	}
 	return &Definition{CreateTable: new(*create), Ident: ident, Existing: existing}, nil
 }
@@ -58,8 +60,8 @@ func CheckName(name string) error {
 // Define adds the table to the transaction. A replaced table keeps its history, and its rows too
 // until the caller writes a fresh snapshot.
 func (d *Definition) Define(ctx context.Context, planner *plan.Planner) (*catalog.Table, error) {
-	if d.Existing != nil && d.Existing.View != nil {
-		return nil, fault.Invalid.Errorf("%s is a view, which a table cannot replace; drop it first", d.Ident)
+	if noun := map[bool]string{false: "table", true: "materialized view"}[d.Materialized]; d.Existing != nil && d.Existing.Noun() != noun {
+		return nil, fault.Invalid.Errorf("%s is a %s, which a %s cannot replace; drop it first", d.Ident, d.Existing.Noun(), noun)
 	}
 	if err := CheckName(d.Ident.Name); err != nil && d.Existing == nil {
 		return nil, err

@@ -35,22 +35,18 @@ func CreateView(ctx context.Context, planner *plan.Planner, create *syntax.Creat
 
 func defineView(ctx context.Context, planner *plan.Planner, d *Definition, create *syntax.CreateView) error {
 	if d.Existing != nil && d.Existing.View == nil {
-		return fault.Invalid.Errorf("it is a table, which a view cannot replace")
+		return fault.Invalid.Errorf("it is a %s, which a view cannot replace", d.Existing.Noun())
 	}
-	q, err := planner.BindView(ctx, d.Ident, planner.Schema, create.Query)
-	if err = cmp.Or(CheckName(d.Ident.Name), err); err != nil {
-		return err
-	}
-	sql, schema, err := describeView(ctx, planner, q, d.Ident, create)
+	stored, columns, err := DescribeView(ctx, planner, d.Ident, create)
 	if err != nil {
 		return err
 	}
-	sources, err := q.SourceColumns()
+	schema, err := viewSchema(columns)
 	if err != nil {
 		return err
 	}
-	version, err := view.NewVersion(1, schema.ID, []view.Representation{view.NewRepresentation(sql, inspect.Dialect)}, table.Identifier{planner.Schema},
-		view.WithVersionSummary(view.VersionSummary{"engine-name": "flightlake", bind.SourceColumnsKey: sources}))
+	version, err := view.NewVersion(1, schema.ID, []view.Representation{view.NewRepresentation(string(stored.SQL), inspect.Dialect)}, table.Identifier{stored.Schema},
+		view.WithVersionSummary(view.VersionSummary{"engine-name": "flightlake", bind.SourceColumnsKey: stored.SourceColumns}))
 	if err != nil {
 		return err
 	}
@@ -85,44 +81,63 @@ func sameVersion(metadata view.Metadata, version view.Version, schema *iceberg.S
 	return nil
 }
 
-// describeView checks a view's query, and returns the text to store, whose columns have lasting names.
-func describeView(ctx context.Context, planner *plan.Planner, q *bind.Query, ident catalog.Ident, create *syntax.CreateView) (string, *iceberg.Schema, error) {
+// DescribeView checks the query of a new view. It returns what to store, and the columns as a table would have them.
+func DescribeView(ctx context.Context, planner *plan.Planner, ident catalog.Ident, create *syntax.CreateView) (*bind.StoredView, []types.Column, error) {
+	q, err := planner.BindView(ctx, ident, planner.Schema, create.Query)
+	if err = cmp.Or(CheckName(ident.Name), err); err != nil {
+		return nil, nil, err
+	}
 	columns, err := planner.Conn.Columns(ctx, q.SQL, nil)
 	if err != nil {
-		return "", nil, q.RestoreError(err)
+		return nil, nil, q.RestoreError(err)
 	}
 	if len(create.Columns) > len(columns) {
-		return "", nil, fault.Invalid.Errorf("it names %d columns, but its query has %d", len(create.Columns), len(columns))
+		return nil, nil, fault.Invalid.Errorf("it names %d columns, but its query has %d", len(create.Columns), len(columns))
 	}
-	sql, names := string(create.Query), types.Names(columns)
+	names := types.Names(columns)
 	if columns, err = q.StoredColumns(columns); err != nil {
-		return "", nil, err
+		return nil, nil, err
 	}
 	for i, column := range columns {
-		// The schema is for other engines to read. Queries have the types that the view's SQL gives.
-		if _, err := (&types.SchemaBuilder{Inferred: true}).Field(types.Column{Name: "c", Type: column.Type}); err != nil {
-			columns[i].Type = types.Of(iceberg.StringType{})
-		}
 		columns[i].Name = q.Restore(column.Name)
 		if i < len(create.Columns) {
 			columns[i].Name = create.Columns[i]
 		}
 	}
-	switch wanted := types.Names(columns); {
+	stored := &bind.StoredView{Name: ident, Schema: planner.Schema, Columns: types.Names(columns)}
+	if stored.SQL, err = withLastingNames(q, create.Query, ident, names, stored.Columns); err == nil {
+		stored.SourceColumns, err = q.SourceColumns()
+	}
+	return stored, columns, err
+}
+
+// withLastingNames returns a view's query with the wanted names in the place of those that DuckDB gave its columns.
+func withLastingNames(q *bind.Query, sql syntax.UserSQL, ident catalog.Ident, names, wanted []string) (syntax.UserSQL, error) {
+	switch {
 	case slices.Equal(names, wanted):
+		return sql, nil
 	case !q.Tree.Starred:
-		sql = fmt.Sprintf("SELECT * FROM (%s) AS %s(%s)", sql, quote.Name(ident.Name), quote.Names(wanted))
-	default: // For other engines, positions would shift when a table gains a column.
-		for i, name := range names {
-			if q.Restore(name) != name {
-				return "", nil, fault.Invalid.Errorf("give column %d of its query a name with AS", i+1)
-			}
-			names[i] = quote.Name(name) + " AS " + quote.Name(wanted[i])
+		return syntax.Sprintf("SELECT * FROM (%s) AS %s(%s)", sql, quote.Name(ident.Name), quote.Names(wanted)), nil
+	}
+	items := make([]string, len(names)) // For other engines, positions would shift when a table gains a column.
+	for i, name := range names {
+		if q.Restore(name) != name {
+			return "", fault.Invalid.Errorf("give column %d of its query a name with AS", i+1)
 		}
-		sql = fmt.Sprintf("SELECT %s FROM (%s)", strings.Join(names, ", "), sql)
+		items[i] = quote.Name(name) + " AS " + quote.Name(wanted[i])
+	}
+	return syntax.Sprintf("SELECT %s FROM (%s)", strings.Join(items, ", "), sql), nil
+}
+
+// viewSchema is for other engines to read. Queries have the types that the view's SQL gives.
+func viewSchema(columns []types.Column) (*iceberg.Schema, error) {
+	for i, column := range columns {
+		if _, err := (&types.SchemaBuilder{Inferred: true}).Field(types.Column{Name: "c", Type: column.Type}); err != nil {
+			columns[i].Type = types.Of(iceberg.StringType{})
+		}
 	}
 	fields, err := (&types.SchemaBuilder{Inferred: true}).Fields(columns)
-	return sql, iceberg.NewSchema(0, fields...), err
+	return iceberg.NewSchema(0, fields...), err
 }
 
 func alterView(planner *plan.Planner, t *catalog.Table, action any) error {

@@ -46,7 +46,7 @@ func (r *Runner) Ingest(ctx context.Context, ingest *Ingest) (change.Set, error)
 func (r *Runner) ResolveIngest(ctx context.Context, ingest *Ingest) (catalog.Ident, *catalog.Table, error) {
 	options := ingest.Options
 	ident, table, err := r.Locate(ctx, ingest.Table, ingest.Temporary)
-	if err == nil && (table != nil && table.View != nil || table == nil && resolve.HasSuffix(ident.Name) && !ingest.Replace) {
+	if err == nil && (table != nil && table.Noun() != "table" || table == nil && resolve.HasSuffix(ident.Name) && !ingest.Replace) {
 		table, err = r.Writable(ctx, ingest.Table)
 	}
 	switch err = cmp.Or(options.Validate(), err); {

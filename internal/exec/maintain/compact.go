@@ -23,7 +23,7 @@ const batchBytes = 4 << 30
 type chooser func(files []scanplan.File) []scanplan.File
 
 func (r *Runner) rewriteDataFiles(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.Writable(ctx, args.table)
+	t, err := r.Compactable(ctx, args.table)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func (r *Runner) compact(ctx context.Context, t *catalog.Table, filter scanplan.
 }
 
 func (r *Runner) rewriteManifests(ctx context.Context, args arguments) ([]any, error) {
-	t, err := r.Writable(ctx, args.table)
+	t, err := r.Compactable(ctx, args.table)
 	if err != nil {
 		return nil, err
 	}

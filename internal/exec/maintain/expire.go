@@ -28,7 +28,12 @@ const (
 type retention struct {
 	now, cutoff, maxRefAge int64
 	minSnapshots           int
+	// needed are kept whatever their age.
+	needed []int64
 }
+
+// Needed returns the ids of those of a table's snapshots from which materialized views go on.
+type Needed func(context.Context, *catalog.Table) ([]int64, error)
 
 func retentionOf(t *catalog.Table) retention {
 	properties, now := t.Properties(), time.Now().UnixMilli()
@@ -65,7 +70,7 @@ func (k retention) expired(t *catalog.Table) (snapshots []int64, refs []string) 
 		}
 	}
 	for _, s := range all {
-		if !kept[s.SnapshotID] && (onBranch[s.SnapshotID] || s.TimestampMs < k.cutoff) {
+		if !kept[s.SnapshotID] && !slices.Contains(k.needed, s.SnapshotID) && (onBranch[s.SnapshotID] || s.TimestampMs < k.cutoff) {
 			snapshots = append(snapshots, s.SnapshotID)
 		}
 	}
@@ -88,6 +93,9 @@ func (r *Runner) expireSnapshots(ctx context.Context, args arguments) ([]any, er
 		return nil, fault.Invalid.Errorf("retain_last must be at least 1")
 	}
 	area, err := cleanup.Claim(ctx, r.Txn, t)
+	if err == nil {
+		k.needed, err = r.Needed(ctx, t)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,7 @@ type Runner struct {
 	DryRun bool
 	// Erased is called once an erasure is committed.
 	Erased func()
+	Needed Needed
 	// RewriteElsewhere, if set, commits a rewrite of data files by itself, and returns the report.
 	RewriteElsewhere func(context.Context, Rewrite) ([]any, error)
 }

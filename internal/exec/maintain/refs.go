@@ -1,6 +1,7 @@
 package maintain
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/apache/iceberg-go/table"
@@ -22,7 +23,7 @@ func (r *Runner) rollback(ctx context.Context, args arguments) ([]any, error) {
 
 func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error) {
 	t, err := r.table(ctx, args)
-	if err != nil {
+	if err = cmp.Or(err, catalog.CheckNotMaterialized(t)); err != nil {
 		return nil, err
 	}
 	branch := resolve.RefName(t, args.values["branch"])

@@ -77,7 +77,7 @@ func MayNeedCompaction(t *catalog.Table, quiet time.Duration) bool {
 
 // NeedsExpiry reports whether a table asks for expiry and has something to expire. An expiry reads the manifest list of
 // every snapshot, so unless thorough it lets a long history run a little over.
-func NeedsExpiry(t *catalog.Table, thorough bool) bool {
+func NeedsExpiry(ctx context.Context, t *catalog.Table, thorough bool, needed Needed) bool {
 	if level, _ := ddl.Upkeep(t.Properties()); level != ddl.UpkeepFull || !cleanup.MayDelete(t) {
 		return false
 	}
@@ -92,6 +92,10 @@ func NeedsExpiry(t *catalog.Table, thorough bool) bool {
 		return false
 	}
 	snapshots, refs := k.expired(t)
+	if len(snapshots) > 0 {
+		k.needed, _ = needed(ctx, t) // The expiry asks again, and reports an error.
+		snapshots, _ = k.expired(t)
+	}
 	return len(snapshots)+len(refs) > 0
 }
 
@@ -114,8 +118,12 @@ func (r *Runner) Upkeep(ctx context.Context, ident catalog.Ident, job Job) error
 		_, err = r.compact(ctx, t, scanplan.Filter{}, tiers(t, claimed), false)
 	case job == Expire && level == ddl.UpkeepFull:
 		var area *cleanup.Area
+		k := retentionOf(t)
+		if k.needed, err = r.Needed(ctx, t); err != nil {
+			return err
+		}
 		if area, err = cleanup.Claim(ctx, r.Txn, t); err == nil {
-			r.expireBy(retentionOf(t), t, area, func([]any) {})
+			r.expireBy(k, t, area, func([]any) {})
 		}
 	}
 	return err

@@ -178,7 +178,7 @@ func (q *Query) replaceSources(ctx context.Context, sql string, files *external.
 // defineSessionMacros makes current_user and current_schema() tell of the session, and not of DuckDB's own catalog.
 func (b *binding) defineSessionMacros(ctx context.Context) error {
 	for name, value := range map[string]string{"current_user": b.User.Name, "session_user": b.User.Name, "current_schema": b.Schema} {
-		if _, err := b.Conn.Exec(ctx, "CREATE TEMP MACRO IF NOT EXISTS "+quote.Name(name)+"() AS "+quote.Text(value), nil); err != nil {
+		if _, err := b.Conn.Exec(ctx, "CREATE OR REPLACE TEMP MACRO "+quote.Name(name)+"() AS "+quote.Text(value), nil); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,8 @@ type Facts struct {
 	Bare bool
 	// OnlyColumns says that each of its values is a table's column or a plain aggregate of one, and so fits an Arrow type.
 	OnlyColumns bool
+	// Functions are as in syntax.Tree.
+	Functions []string
 	// TableFunctions has the name of each that it calls, and "" for other rows that are no table's.
 	TableFunctions []string
 	// These are as in syntax.Usage.
@@ -39,7 +41,7 @@ func (c *Constructs) add(other Constructs) {
 
 func factsOf(tree *syntax.Tree) Facts {
 	facts := Facts{
-		Constructs: constructsOf(tree), Filtered: tree.Filtered, Bare: tree.Bare, OnlyColumns: tree.OnlyColumns,
+		Constructs: constructsOf(tree), Filtered: tree.Filtered, Bare: tree.Bare, OnlyColumns: tree.OnlyColumns, Functions: slices.Clip(tree.Functions),
 		Truncations: len(tree.TruncationUnits), TruncationBounds: tree.TruncationBounds, OtherTruncations: tree.OtherTruncations,
 	}
 	for _, call := range tree.Calls {
@@ -54,6 +56,7 @@ func (f *Facts) addInner(inner *Query) {
 	f.Filtered = f.Filtered || inner.Filtered
 	f.Bare = false
 	f.OnlyColumns = f.OnlyColumns && inner.OnlyColumns && !slices.Contains(inner.Tree.Functions, "sum")
+	f.Functions = append(f.Functions, inner.Functions...)
 	f.TableFunctions = append(f.TableFunctions, inner.TableFunctions...)
 	f.Truncations += inner.Truncations
 	f.TruncationBounds += inner.TruncationBounds

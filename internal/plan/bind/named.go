@@ -3,9 +3,7 @@ package bind
 import (
 	"context"
 
-	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
-	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
@@ -20,9 +18,10 @@ type Named struct {
 	Names Names
 	// Finish, unless nil, makes the rows' SQL from that of the bound Query.
 	Finish func(sql string) string
-	// Scan or Table, in the place of all that, are rows with the hidden columns, or a version of a table or view.
-	Scan  *source.Target
-	Table *catalog.Table
+	// One of these may stand in the place of all that. The rows of a Target have its hidden columns.
+	Source source.Source
+	Target *source.Target
+	View   *StoredView
 	Keys   []string
 	// Stored says that the rows can be read again at little cost.
 	Stored bool
@@ -37,10 +36,12 @@ func (b *binding) named(name syntax.Name) (*Named, error) {
 
 func (q *Query) addNamed(ctx context.Context, relation *duckdb.Relation, named *Named) error {
 	switch {
-	case named.Scan != nil:
-		return q.addScan(relation, named.Scan.Source, named.Scan)
-	case named.Table != nil:
-		return q.addEntry(ctx, relation, resolve.Entry{Table: named.Table})
+	case named.Source != nil:
+		return q.addScan(relation, named.Source, nil)
+	case named.Target != nil:
+		return q.addScan(relation, named.Target.Source, named.Target)
+	case named.View != nil:
+		return q.addStored(ctx, relation, named.View)
 	case named.Query == "":
 		relation.Define(named.Finish(""))
 		q.TableFunctions = append(q.TableFunctions, "") // Like a table function's, their number is unknown.

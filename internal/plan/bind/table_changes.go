@@ -26,7 +26,7 @@ var changesParameters = slices.Concat(inspect.Texts("table", "after", "until"), 
 func Changes(feed *changefeed.Feed, query syntax.UserSQL) *Named {
 	return &Named{Query: query, Names: func(name string) (*Named, error) {
 		if layer := feed.Layer(name); layer != nil {
-			return &Named{Scan: layer}, nil
+			return &Named{Target: layer}, nil
 		}
 		return nil, nil
 	}}

@@ -53,6 +53,11 @@ func (q *Query) bindTables(ctx context.Context, files *external.Rewriter) (edits
 		if found[i].Table, err = q.asViewSawIt(ctx, found[i], ref.At); err != nil {
 			return nil, err
 		}
+		if b.Intercept != nil && (ref.Literal || found[i].Name.Name != "") {
+			if found[i].Table, err = b.Intercept(ctx, found[i].Table); err != nil {
+				return nil, err
+			}
+		}
 		var relation *duckdb.Relation
 		name := ref.Name.String()
 		switch {

@@ -78,27 +78,55 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 	if dialect != inspect.Dialect {
 		return fault.Unsupported.Errorf("view %s is in the SQL of %s, which may mean something else here; SHOW CREATE VIEW has its text", view.Ident, dialect)
 	}
-	schema := cmp.Or(strings.Join(view.View.CurrentVersion().DefaultNamespace, "."), catalog.DefaultSchema)
-	stored, err := storedBinding(view)
-	if err != nil {
+	version := view.View.CurrentVersion()
+	stored := &StoredView{
+		Name: view.Ident, Schema: cmp.Or(strings.Join(version.DefaultNamespace, "."), catalog.DefaultSchema), SQL: syntax.UserSQL(sql),
+		Columns: types.FieldNames(view.Schema.Fields()), SourceColumns: version.Summary[SourceColumnsKey],
+	}
+	if _, recorded := version.Summary[SourceColumnsKey]; !recorded {
+		stored.madeAtMs = version.TimestampMS
+		for _, entry := range view.View.VersionLog() { // A version can be made current more than once.
+			stored.madeAtMs = max(stored.madeAtMs, entry.TimestampMS)
+		}
+	}
+	if err := q.addStored(ctx, relation, stored); err != nil {
 		return fmt.Errorf("view %s: %w", view.Ident, err)
 	}
-	inner, err := q.binding.bindView(ctx, view.Ident, schema, syntax.UserSQL(sql), stored)
+	return nil
+}
+
+// StoredView is the query of a view, plain or materialized, with what it takes to give that the same meaning again.
+type StoredView struct {
+	Name catalog.Ident
+	// Schema is where it looks for tables.
+	Schema  string
+	SQL     syntax.UserSQL
+	Columns []string
+	// SourceColumns is what Query.SourceColumns gave. A view that has no such record has madeAtMs.
+	SourceColumns string
+	madeAtMs      int64
+}
+
+func (q *Query) addStored(ctx context.Context, relation *duckdb.Relation, view *StoredView) error {
+	binding, err := storedBinding(view)
 	if err != nil {
-		return fmt.Errorf("view %s: %w", view.Ident, err)
+		return err
+	}
+	inner, err := q.binding.bindView(ctx, view.Name, view.Schema, view.SQL, binding)
+	if err != nil {
+		return err
 	}
 	// By name, since a view without a record of its sources gains the columns that they gain.
-	columns := types.FieldNames(view.Schema.Fields())
-	items := make([]string, len(columns))
-	for i, name := range columns {
+	items := make([]string, len(view.Columns))
+	for i, name := range view.Columns {
 		items[i] = quote.Name(inner.unqualifiedName(name)) + " AS " + quote.Name(name)
 	}
-	sql = "SELECT " + strings.Join(items, ", ") + " FROM (" + inner.SQL + "\n)"
+	sql := "SELECT " + strings.Join(items, ", ") + " FROM (" + inner.SQL + "\n)"
 	if err := inner.checkMissing(ctx, sql); err != nil {
-		return fmt.Errorf("view %s: %w", view.Ident, err)
+		return err
 	}
 	relation.Define(sql)
-	inner.Views = append(inner.Views, View{view.Ident, sql, inner, columns})
+	inner.Views = append(inner.Views, View{view.Name, sql, inner, view.Columns})
 	return q.absorb(inner)
 }
 

@@ -43,19 +43,12 @@ type missingColumn struct {
 	field  iceberg.NestedField
 }
 
-// storedBinding returns the binding for a view in the catalog.
-func storedBinding(view *catalog.Table) (*viewBinding, error) {
-	binding := &viewBinding{sources: map[string]*iceberg.Schema{}}
-	version := view.View.CurrentVersion()
-	record, recorded := version.Summary[SourceColumnsKey]
-	if !recorded {
-		binding.madeAtMs = version.TimestampMS
-		for _, entry := range view.View.VersionLog() { // A version can be made current more than once.
-			binding.madeAtMs = max(binding.madeAtMs, entry.TimestampMS)
-		}
+func storedBinding(view *StoredView) (*viewBinding, error) {
+	binding := &viewBinding{sources: map[string]*iceberg.Schema{}, madeAtMs: view.madeAtMs}
+	if view.madeAtMs != 0 {
 		return binding, nil
 	}
-	if err := json.Unmarshal([]byte(record), &binding.sources); err != nil || binding.sources == nil {
+	if err := json.Unmarshal([]byte(view.SourceColumns), &binding.sources); err != nil || binding.sources == nil {
 		return nil, fault.Invalid.Errorf("its record of columns, %s, cannot be read; replace the view", SourceColumnsKey)
 	}
 	return binding, nil

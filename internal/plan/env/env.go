@@ -3,6 +3,7 @@
 package env
 
 import (
+	"context"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -68,6 +69,9 @@ type Statement struct {
 	Defer func(func())
 	// System returns a table of the schema sys or sync.
 	System func(catalog.Ident) (*inspect.Table, error)
+	// Intercept, unless nil, is told of each table and view that a query names, and returns the version to read.
+	// It is given nil for other rows that have a name: a file, or a metadata table.
+	Intercept func(context.Context, *catalog.Table) (*catalog.Table, error)
 
 	// The session's settings. NoPruning reads every file, to check pruning against.
 	Schema    string

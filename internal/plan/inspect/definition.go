@@ -12,6 +12,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/table/materialized"
 )
 
 // Dialect names our SQL in a view's metadata.
@@ -62,11 +63,15 @@ func Definition(t *catalog.Table) string {
 	}
 	all := allProperties(t)
 	delete(all, table.DefaultNameMappingKey) // Its ids are those of this table alone.
+	maps.DeleteFunc(all, func(key, _ string) bool { return strings.HasPrefix(key, catalog.MaterializedPrefix) })
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		properties = append(properties, quote.Text(key)+" = "+quote.Text(all[key]))
 	}
-	return fmt.Sprintf("CREATE %s %s (\n  %s\n)", kind, name, strings.Join(elements, ",\n  ")) +
-		clause("PARTITIONED BY", partition) + clause("SORTED BY", order) + clause("WITH", properties)
+	clauses := clause("PARTITIONED BY", partition) + clause("SORTED BY", order) + clause("WITH", properties)
+	if view, err := materialized.Read(t); err == nil {
+		return "CREATE MATERIALIZED VIEW " + name + clauses + "\nAS " + view.SQL
+	}
+	return fmt.Sprintf("CREATE %s %s (\n  %s\n)", kind, name, strings.Join(elements, ",\n  ")) + clauses
 }
 
 func clause(words string, items []string) string {

@@ -87,12 +87,12 @@ func YesOrNo(truth bool) string {
 
 func describeTable(t *catalog.Table) [][]any {
 	kind := "BASE TABLE"
-	if t.View != nil {
-		kind = "VIEW"
+	if t.Noun() != "table" {
+		kind = strings.ToUpper(t.Noun())
 	} else if t.Ident.Schema == catalog.TempSchema {
 		kind = "LOCAL TEMPORARY"
 	}
-	return [][]any{{kind, YesOrNo(t.Metadata != nil), OrNull(t.Properties()["comment"])}}
+	return [][]any{{kind, YesOrNo(t.Metadata != nil && !t.IsMaterialized()), OrNull(t.Properties()["comment"])}}
 }
 
 func describeView(t *catalog.Table) [][]any {

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -76,6 +77,12 @@ func (r Resolver) Lookup(ctx context.Context, name syntax.Name) (entry Entry, er
 
 // Writable resolves the target of a write: a table, or a branch of one.
 func (r Resolver) Writable(ctx context.Context, name syntax.Name) (*catalog.Table, error) {
+	t, err := r.Compactable(ctx, name)
+	return t, cmp.Or(err, catalog.CheckNotMaterialized(t))
+}
+
+// Compactable is Writable for a change that keeps the rows, which a materialized view takes too.
+func (r Resolver) Compactable(ctx context.Context, name syntax.Name) (*catalog.Table, error) {
 	switch entry, err := r.Lookup(ctx, name); {
 	case err != nil:
 		return nil, err

@@ -91,13 +91,13 @@ func (r request) target(ctx context.Context, t *relation) (ident catalog.Ident, 
 			return ident, err
 		}
 	}
-	ident, _, err = r.planner.Locate(ctx, name, false)
+	ident, existing, err := r.planner.Locate(ctx, name, false)
 	if fault.KindOf(err) == fault.NotFound && len(name) == 2 {
 		return catalog.Ident{Schema: name[0], Name: name[1]}, nil
 	} else if err == nil && ident.Schema == catalog.TempSchema {
 		err = fault.Invalid.Errorf("a temporary table cannot be a target")
 	}
-	return ident, err
+	return ident, cmp.Or(err, catalog.CheckNotMaterialized(existing))
 }
 
 // admit refuses a source that would clash with another.

@@ -17,6 +17,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog/restwire"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
 )
@@ -200,6 +201,11 @@ func (c *call) checkChange(base, next *catalog.Table, placedByUs bool) error {
 	}
 	if next.View != nil {
 		return c.checkFiles(base, next)
+	}
+	if !commit.OnlyCompacted(base.Head(), next) {
+		if err := catalog.CheckNotMaterialized(base); err != nil {
+			return err
+		}
 	}
 	change := syntax.SetProperties{Set: next.Properties()}
 	for key := range base.Properties() {

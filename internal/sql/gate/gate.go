@@ -38,6 +38,9 @@ var (
 	}
 )
 
+// ReadsOutside reports whether the rows of a table function can change while its arguments stay the same.
+func ReadsOutside(function string) bool { return !slices.Contains(pureTableFunctions, function) }
+
 // Gate holds the rules for one server.
 type Gate struct {
 	// Warehouse is where tables go, and Private is what of it, or near it, is no table's.

@@ -81,7 +81,7 @@ type DropRef struct {
 }
 
 func (p *parser) alter() *Alter {
-	p.objectKind("ALTER", "TABLE", "VIEW")
+	p.objectKind("ALTER", "TABLE", "VIEW", materializedView)
 	alter := &Alter{IfExists: p.accept("IF EXISTS")}
 	alter.Table = p.name()
 	switch p.expect("RENAME TO", "RENAME", "ADD", "DROP", "ALTER", "SET", "RESET", "CREATE") {
@@ -227,7 +227,7 @@ func (p *parser) duration() time.Duration {
 }
 
 func (p *parser) comment() *Alter {
-	ofColumn := p.objectKind("COMMENT ON", "TABLE", "VIEW", "COLUMN") == "COLUMN"
+	ofColumn := p.objectKind("COMMENT ON", "TABLE", "VIEW", materializedView, "COLUMN") == "COLUMN"
 	name, text := p.name(), ""
 	p.expect("IS")
 	if !p.accept("NULL") {

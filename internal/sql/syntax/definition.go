@@ -15,6 +15,8 @@ import (
 // maxWidth keeps the arithmetic of truncate and bucket within 32 bits, as other engines do it.
 const maxWidth = 1 << 30
 
+const materializedView = "MATERIALIZED VIEW"
+
 func (p *parser) create() Node {
 	if p.accept("SCHEMA") {
 		ifNotExists := p.accept("IF NOT EXISTS")
@@ -24,14 +26,14 @@ func (p *parser) create() Node {
 	if p.at("SCHEMA") {
 		p.unsupported("CREATE SCHEMA takes neither OR REPLACE nor TEMPORARY")
 	}
-	isView := p.objectKind("CREATE", "TABLE", "VIEW", "SCHEMA") == "VIEW"
+	kind := p.objectKind("CREATE", "TABLE", "VIEW", materializedView, "SCHEMA")
 	create.IfNotExists = p.accept("IF NOT EXISTS")
 	create.Table = p.name()
 	if create.Replace && create.IfNotExists {
 		p.fail(fault.Invalid.Errorf("OR REPLACE and IF NOT EXISTS contradict each other"))
 	}
-	if isView {
-		return p.view(create)
+	if kind != "TABLE" {
+		return p.view(create, kind == materializedView)
 	}
 	if p.at("(") {
 		p.parenthesized().each(func(item *parser) { item.tableElement(create) })
@@ -46,10 +48,15 @@ func (p *parser) create() Node {
 	return create
 }
 
-func (p *parser) view(head *CreateTable) *CreateView {
-	view := &CreateView{Head: head}
+func (p *parser) view(head *CreateTable, materialized bool) *CreateView {
+	view := &CreateView{Head: head, Materialized: materialized}
 	if p.at("(") {
 		view.Columns = p.parenthesized().identifiers()
+	}
+	for materialized && p.tableClause(head) {
+	}
+	if materialized && head.Temporary {
+		p.unsupported("a materialized view cannot be temporary; use CREATE TEMPORARY TABLE … AS")
 	}
 	p.expect("AS")
 	if p.has("$") || p.count("input ( )") > 0 {
@@ -60,7 +67,7 @@ func (p *parser) view(head *CreateTable) *CreateView {
 }
 
 func (p *parser) objectKind(verb string, kinds ...string) string {
-	if !p.done() && !is(p.tokens[0], kinds...) && p.tokens[0].Kind == duckdb.Keyword {
+	if !p.done() && !slices.ContainsFunc(kinds, p.at) && p.tokens[0].Kind == duckdb.Keyword {
 		p.unsupported("%s %s is not supported", verb, strings.ToUpper(p.tokens[0].Text))
 	}
 	return p.expect(kinds...)
@@ -266,7 +273,8 @@ func (p *parser) drop() Node {
 	if p.at("SCHEMA") {
 		p.unsupported("DROP SCHEMA does not take TEMPORARY")
 	}
-	drop.View = p.objectKind("DROP", "TABLE", "VIEW", "SCHEMA") == "VIEW"
+	kind := p.objectKind("DROP", "TABLE", "VIEW", materializedView, "SCHEMA")
+	drop.View, drop.Materialized = kind == "VIEW", kind == materializedView
 	drop.IfExists = p.accept("IF EXISTS")
 	drop.Table = p.name()
 	p.accept("CASCADE", "RESTRICT")

@@ -54,7 +54,7 @@ const maxTracedColumns = 4096
 
 // TraceOrigins follows a query's columns through its subqueries, CTEs and VALUES. It asks source about other names in FROM.
 func TraceOrigins(ctx context.Context, conn *duckdb.Conn, sql string, source func(Name) Origins) (Origins, error) {
-	root, err := serialize(ctx, conn, sql)
+	root, err := Serialize(ctx, conn, sql)
 	statement, _ := root.(node)
 	return tracer{source, map[string]Origins{}}.query(child(statement, "node")), err
 }

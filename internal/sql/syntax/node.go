@@ -27,6 +27,7 @@ func (*CreateSchema) isQuery() bool { return false }
 func (*DropSchema) isQuery() bool   { return false }
 func (*CreateTable) isQuery() bool  { return false }
 func (*CreateView) isQuery() bool   { return false }
+func (*Refresh) isQuery() bool      { return false }
 func (*DropTable) isQuery() bool    { return false }
 func (*Alter) isQuery() bool        { return false }
 func (*Insert) isQuery() bool       { return false }

@@ -16,7 +16,7 @@ type Output struct {
 
 // Outputs returns a query's columns, as far as its text tells them.
 func Outputs(ctx context.Context, conn *duckdb.Conn, sql string) ([]Output, error) {
-	root, err := serialize(ctx, conn, sql)
+	root, err := Serialize(ctx, conn, sql)
 	statement, _ := root.(node)
 	return queryOutputs(child(statement, "node")), err
 }

@@ -145,6 +145,9 @@ func (p *parser) statement() Node {
 		return p.drop()
 	case p.accept("ALTER"):
 		return p.alter()
+	case p.accept("REFRESH"):
+		p.expect(materializedView)
+		return &Refresh{p.name(), p.accept("FULL")}
 	case p.accept("COMMENT ON"):
 		return p.comment()
 	case p.accept("CALL"):
@@ -193,7 +196,7 @@ func (p *parser) unknownStatement() {
 	if first := p.tokens[0]; first.Kind == duckdb.Keyword {
 		p.unsupported("%s statements are not supported", strings.ToUpper(first.Text))
 	}
-	p.expected("a statement" + fault.Suggest(p.tokens[0].Text, append([]string{"INSERT", "UPDATE", "DELETE", "MERGE", "APPLY", "CREATE", "EXPLAIN"}, queryWords...)))
+	p.expected("a statement" + fault.Suggest(p.tokens[0].Text, append([]string{"INSERT", "UPDATE", "DELETE", "MERGE", "APPLY", "CREATE", "REFRESH", "EXPLAIN"}, queryWords...)))
 }
 
 func (p *parser) atQuery() bool { return !p.done() && (p.at("(") || is(p.tokens[0], queryWords...)) }

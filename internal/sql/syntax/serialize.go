@@ -12,8 +12,8 @@ import (
 // node is an object in the JSON of DuckDB's syntax tree.
 type node = map[string]any
 
-// serialize returns DuckDB's syntax tree for one query.
-func serialize(ctx context.Context, conn *duckdb.Conn, sql string) (any, error) {
+// Serialize returns DuckDB's syntax tree for one query.
+func Serialize(ctx context.Context, conn *duckdb.Conn, sql string) (any, error) {
 	text, err := conn.Text(sql)
 	if err != nil {
 		return nil, err

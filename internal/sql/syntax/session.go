@@ -29,12 +29,12 @@ func (p *parser) set() *Set {
 
 func (p *parser) show() Node {
 	show := &ShowTables{}
-	switch p.expect("SCHEMAS", "DATABASES", "ALL TABLES", "TABLES", "VIEWS", "CREATE TABLE", "CREATE VIEW", "COLUMNS FROM", "COLUMNS IN") {
+	switch p.expect("SCHEMAS", "DATABASES", "ALL TABLES", "TABLES", "VIEWS", "CREATE TABLE", "CREATE VIEW", "CREATE MATERIALIZED VIEW", "COLUMNS FROM", "COLUMNS IN") {
 	case "SCHEMAS":
 		return &ShowSchemas{}
 	case "DATABASES":
 		return &Query{SQL: "SELECT DISTINCT catalog_name AS database_name FROM information_schema.schemata"}
-	case "CREATE TABLE", "CREATE VIEW":
+	case "CREATE TABLE", "CREATE VIEW", "CREATE MATERIALIZED VIEW":
 		return &ShowCreate{p.name()}
 	case "COLUMNS FROM", "COLUMNS IN":
 		return &DescribeTable{p.name()}

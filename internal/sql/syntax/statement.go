@@ -129,11 +129,18 @@ type CreateTable struct {
 	Query         UserSQL
 }
 
-// CreateView is CREATE VIEW. Its Head has the name and the words before it.
+// CreateView is CREATE VIEW. Its Head has the name and the words before it, and the layout and properties of one that is Materialized.
 type CreateView struct {
-	Head    *CreateTable
-	Columns []string
-	Query   UserSQL
+	Head         *CreateTable
+	Materialized bool
+	Columns      []string
+	Query        UserSQL
+}
+
+// Refresh is REFRESH MATERIALIZED VIEW.
+type Refresh struct {
+	View Name
+	Full bool
 }
 
 // Term is a column, or a transform of one.
@@ -149,10 +156,10 @@ type SortTerm struct {
 	Descending, NullsFirst bool
 }
 
-// DropTable is DROP TABLE or DROP VIEW.
+// DropTable is DROP TABLE, DROP VIEW or DROP MATERIALIZED VIEW.
 type DropTable struct {
-	Table                            Name
-	IfExists, Purge, Temporary, View bool
+	Table                                          Name
+	IfExists, Purge, Temporary, View, Materialized bool
 }
 
 // Target is the table that a write changes.

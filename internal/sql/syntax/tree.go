@@ -15,7 +15,7 @@ type Tree struct {
 	Usage
 	// Nodes are the types of the query nodes, such as SELECT_NODE.
 	Nodes []string
-	// Functions are the names of the scalar, aggregate and window functions, in lower case.
+	// Functions are the names of the scalar, aggregate and window functions, in lower case. A bare current_date counts as now.
 	Functions []string
 	// Tables are the references to anything but CTEs, in the order of the text.
 	Tables []TableRef
@@ -135,7 +135,7 @@ func ParseQuery(ctx context.Context, conn *duckdb.Conn, sql string) (*Tree, erro
 	if isRowOfLiterals(tokens) { // As a one-row INSERT has it, and not worth a statement's parsing and running.
 		return &Tree{Nodes: []string{"SELECT_NODE"}, Sources: []string{"unnamed_subquery"}}, nil
 	}
-	root, err := serialize(ctx, conn, sql)
+	root, err := Serialize(ctx, conn, sql)
 	if err != nil {
 		return nil, err
 	}

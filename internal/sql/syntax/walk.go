@@ -82,9 +82,15 @@ func (w *walker) walk(value any, ctes []string, from int) {
 	}
 }
 
+// bareClocks are the functions that tell the time and are written like a column.
+var bareClocks = []string{"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+
 func (w *walker) expression(n node, class string) {
 	if name := str(n["function_name"]); name != "" {
 		w.tree.Functions = append(w.tree.Functions, strings.ToLower(name))
+	}
+	if name := strs(n["column_names"]); len(name) == 1 && slices.Contains(bareClocks, foldASCII(name[0])) {
+		w.tree.Functions = append(w.tree.Functions, "now")
 	}
 	w.tree.Windowed = w.tree.Windowed || class == "WINDOW"
 	w.tree.Starred = w.tree.Starred || class == "STAR"

@@ -1,0 +1,147 @@
+package algebra
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strconv"
+)
+
+// selection reads a SELECT.
+func (r *reader) selection(n node, ctes map[string]cte) *Relation {
+	if sets, _ := n["group_sets"].([]any); len(sets) > 1 {
+		return r.refuse("grouping sets")
+	} else if n["sample"] != nil {
+		return r.refuse("a sample")
+	}
+	rel := &Relation{}
+	s := &scope{reader: r, columns: r.from(rel, n.child("from_table"), ctes), items: n.children("select_list")}
+	rel.Where = append(rel.Where, s.conjuncts(n.child("where_clause"))...)
+	s.addItems(rel)
+
+	rel.Groups = n["group_expressions"] != nil || n["having"] != nil || n.text("aggregate_handling") == "FORCE_AGGREGATES"
+	rel.Hides = n["having"] != nil || n["qualify"] != nil
+	// Rows depend on one another if they agree in all the keys of any of these.
+	var partitions [][]*Expr
+	for _, clause := range []string{"select_list", "group_expressions", "having", "qualify", "modifiers"} {
+		visit(n[clause], func(part node) bool {
+			switch {
+			case part.text("class") == "WINDOW":
+				partitions = append(partitions, s.exprs(part.children("partitions")))
+			case part["distinct_on_targets"] != nil:
+				partitions, rel.Hides = append(partitions, s.distinctKeys(rel, part.children("distinct_on_targets"))), true
+			case r.mayAggregate(part):
+				rel.Groups = true
+			}
+			return r.check(part)
+		})
+	}
+	if rel.Groups = rel.Groups || partitions != nil; !rel.Groups {
+		return rel
+	}
+	// DuckDB has seen to it that an item without aggregates follows from the keys of GROUP BY. A constant is
+	// of no use, since an aggregate of no rows has it too.
+	for i, item := range rel.Items {
+		if item != nil && (item.Columns == nil || slices.ContainsFunc(partitions, func(keys []*Expr) bool { return !item.followsFrom(keys) })) {
+			rel.Items[i] = nil
+		}
+	}
+	return rel
+}
+
+// addItems gives a SELECT its columns.
+func (s *scope) addItems(rel *Relation) {
+	var unnamed []node
+	var places []int
+	for _, item := range s.items {
+		if item.text("class") == "STAR" {
+			s.expandStar(rel, item)
+			continue
+		}
+		name := item.text("alias")
+		if parts := item.texts("column_names"); parts != nil {
+			name = cmp.Or(name, parts[len(parts)-1])
+		} else if name == "" {
+			unnamed, places = append(unnamed, item), append(places, len(rel.Names))
+		}
+		rel.Names, rel.Items = append(rel.Names, name), append(rel.Items, s.expr(item))
+	}
+	for i, name := range s.spell(unnamed) {
+		rel.Names[places[i]] = name
+	}
+}
+
+func (s *scope) expandStar(rel *Relation, star node) {
+	table, found := star.text("relation_name"), false
+	for _, c := range s.columns {
+		if table == "" && c.merged || table != "" && fold(table) != fold(c.table) {
+			continue
+		}
+		found = true
+		names := func(key node) bool {
+			return fold(key.text("column")) == fold(c.name) && (key.text("table") == "" || fold(key.text("table")) == fold(c.table))
+		}
+		if place(star.texts("exclude_list"), c.name) >= 0 || slices.ContainsFunc(star.children("qualified_exclude_list"), names) {
+			continue
+		}
+		name, item := c.name, reference(c.Column)
+		for _, entry := range star.children("replace_list") {
+			if fold(entry.text("key")) == fold(c.name) {
+				item = s.expr(entry.child("value"))
+			}
+		}
+		for _, entry := range star.children("rename_list") {
+			if names(entry.child("key")) {
+				name = entry.text("value")
+			}
+		}
+		rel.Names, rel.Items = append(rel.Names, name), append(rel.Items, item)
+	}
+	// Which of two columns of one name such a list means is DuckDB's own business.
+	hasLists := star["replace_list"] != nil || star["qualified_exclude_list"] != nil || star["rename_list"] != nil
+	if !found || hasLists && table == "" && s.repeatsName() {
+		s.refuse("a star that cannot be followed")
+	}
+}
+
+func (s *scope) repeatsName() bool {
+	seen := map[string]bool{}
+	for _, c := range s.columns {
+		if seen[fold(c.name)] {
+			return true
+		}
+		seen[fold(c.name)] = true
+	}
+	return false
+}
+
+// distinctKeys reads those of DISTINCT ON, in which a name or a number means first of all a column of the result.
+func (s *scope) distinctKeys(rel *Relation, targets []node) []*Expr {
+	keys := s.exprs(targets)
+	for i, target := range targets {
+		number, _ := strconv.Atoi(target.child("literal").text("text"))
+		if name := target.texts("column_names"); len(name) == 1 {
+			number = place(rel.Names, name[0]) + 1
+			if number > 0 && place(rel.Names[number:], name[0]) >= 0 {
+				keys[i], number = nil, 0
+			}
+		}
+		if 0 < number && number <= len(rel.Items) {
+			keys[i] = rel.Items[number-1]
+		}
+	}
+	return keys
+}
+
+// followsFrom reports whether an expression uses columns only through some keys.
+func (e *Expr) followsFrom(keys []*Expr) bool {
+	follows := true
+	visit(e.tree, func(n node) bool {
+		if slices.ContainsFunc(keys, func(key *Expr) bool { return key != nil && reflect.DeepEqual(key.tree, n) }) {
+			return false
+		}
+		follows = follows && n.text("class") != "COLUMN_REF"
+		return follows
+	})
+	return follows
+}
