@@ -88,8 +88,9 @@ func TestASmallBatchRewritesLittleOfTheLedger(t *testing.T) {
 }
 
 func TestTheLedgerOutlivesOtherEnginesCommits(t *testing.T) {
-	s := withTombstone(t)
-	s.rows("INSERT INTO t VALUES (3, 0)")
+	s := newSession(t)
+	s.rows("CREATE TABLE t (id INT PRIMARY KEY, v INT) AS VALUES (1, 0), (2, 0); ALTER TABLE t CREATE BRANCH b")
+	s.rows(strings.Replace(changeOf("1", "D", 9), "INTO t", `INTO "t$branch_b"`, 1) + "; CALL fast_forward('t', 'main', 'b'); ALTER TABLE t DROP BRANCH b;" + expireAll)
 	s.editMetadata(`"engine-name":"flightlake"`, `"engine-name":"other"`, `"flightlake.ledger.v1":"[`, `"unknown":"[`)
 	s.rows(expireAll + "; CALL remove_orphan_files('t', older_than => now() + INTERVAL 1 HOUR)")
 	require.True(t, s.remembers())

@@ -38,6 +38,13 @@ func (m *Merge) Changes(r Relations) string {
 	} else {
 		changes = g.changeSet()
 	}
+	if parts := m.Parts(r); parts != nil && !r.HasParts {
+		var definitions []string
+		for _, part := range parts {
+			definitions = append(definitions, fmt.Sprintf("%s AS %s (%s)", part.Name, m.dialect.Materialized, part.Query))
+		}
+		changes = "WITH " + commas(definitions) + " " + changes
+	}
 	c := m.only(surrogate)
 	if c == nil {
 		return changes
@@ -60,6 +67,20 @@ func (m *Merge) Changes(r Relations) string {
 	return fmt.Sprintf("SELECT %s FROM (%s)", commas(items), changes)
 }
 
+// Part is a query whose rows Changes reads several times, by a quoted name.
+type Part struct{ Name, Query string }
+
+// Parts returns the parts of Changes, each of which may read those before it. See Relations.HasParts.
+func (m *Merge) Parts(r Relations) []Part {
+	switch g := (generator{m, r}); {
+	case g.placesLateEvents():
+		return g.timeline().parts()
+	case r.Ledger != "" && m.effective != "":
+		return []Part{{g.timeline().events, "SELECT * FROM " + g.withRecalled(g.unlogged())}}
+	}
+	return nil
+}
+
 // steps returns the query for all steps. A step is an event with what it did, the state before it and the state after it.
 // The state after has the table's column names, so that it can be the state before the key's next event.
 func (g generator) steps() string {
@@ -69,7 +90,7 @@ func (g generator) steps() string {
 	if g.Ledger != "" && g.effective == "" {
 		source = g.withFloors()
 	} else if g.Ledger != "" {
-		source = g.withRecalled(g.unlogged())
+		source = g.timeline().events
 	}
 	if g.effective == "" {
 		join := " LEFT JOIN "

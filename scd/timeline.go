@@ -40,12 +40,16 @@ func (g generator) placesLateEvents() bool {
 	return g.Ledger != "" && g.effective != "" && g.options.kind() == SCD2
 }
 
-func (l timeline) changeSet() string {
+func (l timeline) parts() []Part {
 	first := l.step("(SELECT * FROM "+l.events+" WHERE "+l.number+" = 1) AS s", true)
 	next := l.step(fmt.Sprintf("%s AS s JOIN %s AS t ON %s AND s.%s = t.%[4]s + 1", l.events, l.replay, l.sameKeys(l.withRole(key)), l.number), false)
-	return fmt.Sprintf("WITH %s AS %s (%s), %s AS %[2]s (%[5]s), %[6]s AS %[2]s (WITH RECURSIVE %[7]s AS (%[8]s UNION ALL %[9]s) SELECT * FROM %[7]s) %[10]s UNION ALL %[11]s",
-		l.stored, l.dialect.Materialized, l.storedVersions(), l.events, l.allEvents(), l.steps, l.replay, first, next, l.differences(), l.countsAndEntries())
+	return []Part{
+		{l.stored, l.storedVersions()}, {l.events, l.allEvents()},
+		{l.steps, fmt.Sprintf("WITH RECURSIVE %s AS (%s UNION ALL %s) SELECT * FROM %[1]s", l.replay, first, next)},
+	}
 }
+
+func (l timeline) changeSet() string { return l.differences() + " UNION ALL " + l.countsAndEntries() }
 
 // values are the columns that a version has apart from its period.
 func (l timeline) values() []*column { return l.withRole(key, tracked, untracked, kept, surrogate) }
@@ -190,6 +194,8 @@ func (l timeline) differences() string {
 	isOpen, file, position := "s."+l.until+" IS NULL", l.address[0], l.address[1]
 	items := list(l.columns, func(c *column) string {
 		switch c.role {
+		case key: // A row that is only removed has no other values.
+			return "coalesce(s." + c.sql() + ", t." + c.sql() + ") AS " + c.sql()
 		case end:
 			return when(isOpen, l.after(c), l.dialect.Cast("s."+l.until, types.Of(c.Type))) + " AS " + c.sql()
 		case current:
@@ -207,8 +213,8 @@ func (l timeline) differences() string {
 	}
 	changed := list(l.withRole(tracked, untracked, start), func(c *column) string { return "s." + c.sql() + " IS DISTINCT FROM t." + c.sql() })
 	changed = append(changed, "NOT "+exists, "t."+file+" IS NULL", "s."+l.until+" IS DISTINCT FROM "+when("t."+l.live, "NULL", "t."+l.until))
-	return fmt.Sprintf("SELECT %s FROM (%s) AS s FULL JOIN %s AS t ON s.%s = t.%[4]s AND s.%s = t.%[5]s WHERE %s",
-		commas(items), versions, l.stored, file, position, strings.Join(changed, " OR "))
+	return fmt.Sprintf("SELECT %s FROM (%s) AS s FULL JOIN %s AS t ON s.%s = t.%[4]s AND s.%s = t.%[5]s AND %s WHERE %s",
+		commas(items), versions, l.stored, file, position, l.sameKeys(l.withRole(key)), strings.Join(changed, " OR "))
 }
 
 // countsAndEntries returns a row for each event s that counts or goes into the ledger. Its step is t.

@@ -1,8 +1,10 @@
 """Real Spark with Iceberg's Java library, on the same catalog: each side reads and changes the other's tables."""
 
 import itertools
+import os
 import subprocess
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from conftest import TOOLS, Server, start_spark
@@ -286,6 +288,27 @@ def test_spark_reads_and_expires_a_commit_that_undid_a_compaction(server, spark,
     table = java_table(session, name)
     table.expireSnapshots().expireOlderThan(2**62).retainLast(1).commit()
     agree(server, spark, query, rows)
+
+
+def test_the_ledger_is_unseen_by_spark_and_outlives_its_cleanup(server, spark, session, name):
+    def apply(operation, lsn):
+        source = f"SELECT 1 AS id, '{operation}' AS __change_type, {lsn} AS lsn"
+        server.run(f"APPLY CHANGES AS SCD1 INTO {name} USING ({source}) WITH (keys = ['id'], sequence_column = 'lsn')")
+
+    server.run(f"CREATE TABLE {name} AS SELECT 2 AS id")
+    apply("D", 9)
+    for id in (3, 4):
+        spark(f"INSERT INTO {name} VALUES ({id})")
+    table = java_table(session, name)
+    table.expireSnapshots().expireOlderThan(2**62).retainLast(1).commit()
+    folder = Path(table.location().removeprefix("file://"))
+    (folder / "data/orphan.parquet").touch()
+    for path in folder.rglob("*"):
+        os.utime(path, (0, 0))
+    spark(f"CALL lake.system.remove_orphan_files(table => '{name}')")
+    assert not (folder / "data/orphan.parquet").exists()
+    apply("U", 4)
+    agree(server, spark, f"SELECT id FROM {name} ORDER BY id", [(2,), (3,), (4,)])
 
 
 def java_table(session, name):

@@ -327,6 +327,53 @@ def test_the_apply_scripts_leave_equal_tables(server, script, mode):
     here.close(), there.close()
 
 
+@pytest.mark.parametrize(
+    ("kind", "columns", "options"),
+    [
+        ("SCD1", "", "sequence_column = 'lsn', ignored_columns = ['day']"),
+        (
+            "SCD2",
+            ", effective_start TIMESTAMP, effective_end TIMESTAMP, sk BIGINT",
+            "effective_column = 'day', sequence_column = 'lsn', surrogate_column = 'sk'",
+        ),
+        (
+            "HISTORY",
+            ", effective_start DATE, __change_type VARCHAR",
+            "effective_column = 'day', ignored_columns = ['lsn']",
+        ),
+    ],
+    ids=["SCD1", "SCD2", "HISTORY"],
+)
+def test_late_changes_leave_equal_tables(cursor, kind, columns, options):
+    """Spark gets what DuckDB has remembered, and the other way round."""
+    batches = [
+        ("duckdb", "(1, 'a', 'U', 1), (1, 'a', 'U', 5), (2, 'p', 'U', 1), (2, NULL, 'D', 9), (5, 'm', 'U', 4)"),
+        ("spark", "(1, 'b', 'U', 3), (1, 'b', 'U', 3), (2, 'p', 'U', 4), (3, 'x', 'U', 2), (3, 'x', 'U', 8)"),
+        ("duckdb", "(3, 'y', 'U', 6)"),
+    ]
+    if kind == "SCD1":  # It changes only the ledger.
+        batches += [("spark", "(4, NULL, 'D', 7)"), ("duckdb", "(4, 'late', 'U', 5)")]
+    elif kind == "SCD2":  # One version is removed, and one starts earlier.
+        batches[0] = ("duckdb", batches[0][1] + ", (6, 'n', 'U', 4)")
+        batches[1] = ("spark", batches[1][1] + ", (5, NULL, 'D', 4), (6, 'n', 'U', 2)")
+    for table in ("here", "there"):
+        run(cursor, f"CREATE TABLE {table} (id INT, v VARCHAR{columns}) WITH ('flightlake.keys' = 'id')")
+    for engine, rows in batches:
+        run(
+            cursor,
+            f"""CREATE OR REPLACE TABLE feed AS SELECT *, make_date(2024, 1, lsn) AS day
+            FROM (VALUES {rows}) f(id, v, op, lsn)""",
+        )
+        apply = f"APPLY CHANGES AS {kind} INTO {{}} USING feed WITH (operation_column = 'op', {options})"
+        expected = outcome(cursor, apply.format("here"))
+        run(cursor, f"SET engine = '{engine}'")
+        found = outcome(cursor, apply.format("there"))
+        run(cursor, "RESET engine")
+        assert not isinstance(expected, str), expected
+        assert comparable(found) == comparable(expected), rows
+        assert contents(cursor, "there") == contents(cursor, "here"), rows
+
+
 def test_a_session_that_spark_has_ended_goes_on_in_a_new_one(idlers):
     reader, writer, ended = idlers
     time.sleep(max(ended - time.monotonic(), 0))

@@ -80,6 +80,28 @@ def test_a_warehouse_of_an_earlier_release_opens_whole(start, pg, tmp_path, rele
 
 
 @pytest.mark.parametrize("release", RELEASES)
+def test_a_dimension_of_an_earlier_release_gets_its_shape_recorded(start, release):
+    shape = ", surrogate_column = 'sk', current_column = 'is_current', open_end = '9999-12-31'"
+
+    def apply(value, day, options):
+        source = f"SELECT 1 AS id, '{value}' AS v, DATE '2025-01-0{day}' AS day"
+        options = "keys = ['id'], columns = ['v'], effective_column = 'day', create = true" + options
+        server.run(f"APPLY CHANGES AS SCD2 INTO dim USING ({source}) WITH ({options})")
+
+    server = start(program=TOOLS / "releases" / release / "flightlake")
+    apply("a", 1, shape)
+    server.stop()
+    server.program = TOOLS / "flightlake"
+    server.start()
+    with pytest.raises(Exception, match="seems to be the surrogate_column"):
+        apply("c", 5, "")
+    apply("c", 5, shape)
+    apply("b", 3, "")
+    rows = server.run("SELECT sk, v, is_current, day(effective_end) FROM dim ORDER BY effective_start")
+    assert rows == [(1, "a", False, 3), (3, "b", False, 5), (2, "c", True, 31)]
+
+
+@pytest.mark.parametrize("release", RELEASES)
 def test_a_backup_of_an_earlier_release_restores(start, tmp_path, release):
     old = TOOLS / "releases" / release / "flightlake"
     output_of(old, "sql", "--warehouse", tmp_path / "old", "-c", SETUP)

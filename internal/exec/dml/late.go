@@ -40,8 +40,8 @@ const needsOrder = "the changes that the rows do not show, such as deletes, so a
 
 var parameter = regexp.MustCompile(`\$\w+`)
 
-// filterID returns a digest of a filter's text and the values of its parameters.
-func (r *Runner) filterID(ctx context.Context, filter string) (string, error) {
+// FilterID returns a digest of a filter's text and the values of its parameters.
+func (r *Runner) FilterID(ctx context.Context, filter string) (string, error) {
 	digest := sha256.New()
 	_, _ = fmt.Fprint(digest, filter) // A hash takes all that it is given.
 	for _, name := range parameter.FindAllString(filter, -1) {
@@ -67,7 +67,7 @@ func (r *Runner) recall(ctx context.Context, l *ledger.Ledger, filter string, re
 		return err
 	}
 	relations.Ledger = r.Planner.Define(entries)
-	relations.FilterID, err = r.filterID(ctx, filter)
+	relations.FilterID, err = r.FilterID(ctx, filter)
 	return err
 }
 

@@ -79,6 +79,12 @@ func Open(w *change.Writer, t *catalog.Table, keys []string, start string, seque
 // Sequence returns the field in whose type the ledger keeps the sequence, or nil if the merge has none.
 func (l *Ledger) Sequence() *iceberg.NestedField { return l.scope.Sequence }
 
+// Fields returns the columns of an entry.
+func (l *Ledger) Fields() []iceberg.NestedField { return schemaOf(l.table, l.scope).Fields() }
+
+// IsEmpty reports whether the table has no ledger.
+func (l *Ledger) IsEmpty() bool { return len(l.files) == 0 }
+
 // Read returns a query for the entries that bear on the merge. Those made under another sequence column have no order.
 func (l *Ledger) Read(ctx context.Context) (string, error) {
 	var own, others []commit.LedgerFile
@@ -148,7 +154,7 @@ func (l *Ledger) Add(ctx context.Context, entries string) (*commit.LedgerChange,
 		merged, rows = append(merged, file), rows+file.Rows
 	}
 	var items []string
-	for _, field := range schemaOf(l.table, l.scope).Fields() {
+	for _, field := range l.Fields() {
 		value := quote.Name(field.Name)
 		if value == sinceColumn {
 			value = fmt.Sprint(now)

@@ -62,7 +62,7 @@ func (r *Runner) moveBranch(ctx context.Context, t *catalog.Table, id int64, che
 		report[0] = head.SnapshotID
 	}
 	r.Txn.Edit(t.Ident, func(latest *catalog.Table) ([]table.Update, error) {
-		return []table.Update{commit.MoveBranch(latest.Metadata, t.Branch(), id)}, check(latest.On(t.Branch()))
+		return commit.MoveWithLedger(latest, t.Branch(), id), check(latest.On(t.Branch()))
 	})
 	_, err := r.Txn.Load(ctx, t.Ident)
 	return report, err

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/apache/iceberg-go"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
@@ -23,6 +26,7 @@ import (
 const (
 	changesView = "flightlake_changes"
 	fileColumn  = "`$$file`"
+	startColumn = "`$$pos`"
 	addColumn   = "`$$add`"
 	countColumn = "`$$count`"
 )
@@ -51,7 +55,7 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, source []string, sto
 	if _, err := m.own.set(ctx, m.settings(r)); err != nil {
 		return result, err
 	}
-	target, err := targetRows(stored, m.target)
+	target, err := targetRows(stored, m.target, m.lateStart())
 	if err != nil {
 		return result, fmt.Errorf("table %s: %w", m.target.Ident, err)
 	}
@@ -79,21 +83,41 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, source []string, sto
 	if proceed, err := r.MayReplace(int64(len(some))); !proceed {
 		return result, err
 	}
-	relations := scd.Relations{Events: events, Table: "(" + target + ")", Target: "(" + target + ")", Alias: m.target.Ident.Name, Now: now}
-	if problems, err := fetch(firstOf(rules.Checks(relations))); err != nil {
-		return result, err
-	} else if len(problems) > 0 {
-		return result, fault.Invalid.Errorf("table %s: %s", m.target.Ident, problems[0][0])
-	}
-	if _, err := fetch("CACHE LAZY TABLE " + changesView + " AS " + rules.Changes(relations)); err != nil {
+	relations := scd.Relations{Events: events, Table: "(" + target + ")", Target: "(" + target + ")", Alias: m.target.Ident.Name, Now: now, MayRepeat: true}
+	if err := m.recall(ctx, r, rules, &relations, fetch); err != nil {
 		return result, err
 	}
-	counts, err := fetch(fmt.Sprintf("SELECT count_if(%s = 'I'), count_if(%[1]s = 'U'), count_if(%[1]s = 'D') FROM %s", countColumn, changesView))
+	refuseIf := func(checks ...string) error {
+		problems, err := fetch(firstOf(checks))
+		if len(problems) > 0 {
+			return fault.Invalid.Errorf("table %s: %s", m.target.Ident, problems[0][0])
+		}
+		return err
+	}
+	if err := refuseIf(rules.Checks(relations)...); err != nil {
+		return result, err
+	}
+	relations.HasParts = true
+	for _, part := range append(rules.Parts(relations), scd.Part{Name: changesView, Query: rules.Changes(relations)}) {
+		m.cached = append(m.cached, part.Name)
+		if _, err := fetch("CACHE LAZY TABLE " + part.Name + " AS " + part.Query); err != nil {
+			return result, err
+		}
+	}
+	counts, err := fetch(fmt.Sprintf("SELECT count_if(%s = 'I'), count_if(%[1]s = 'U'), count_if(%[1]s = 'D'), count(%s) FROM %s", countColumn, fileColumn, changesView))
 	if err != nil {
 		return result, err
 	}
 	result = change.Result{Inserted: number(counts[0][0]), Updated: number(counts[0][1]), Deleted: number(counts[0][2])}
-	m.write = m.mergeSQL(d, options.Where, rules.Keys(), result.Updated+result.Deleted > 0)
+	if check := rules.CheckRepeat(relations); check != "" && result != (change.Result{}) {
+		if err := refuseIf(check); err != nil {
+			return result, err
+		}
+	}
+	m.write = m.mergeSQL(d, options.Where, rules.Keys(), number(counts[0][3]) > 0)
+	if rules.ExtendsLedger() {
+		m.entries = rules.Entries(relations, changesView)
+	}
 	if limit := m.options.MaxDeleteFraction; limit != nil && result.Deleted > 0 {
 		if counts, err = fetch(rules.LiveRows(relations)); err == nil {
 			err = dml.CheckDeletes(m.target.Ident, result.Deleted, number(counts[0][0]), *limit)
@@ -102,7 +126,48 @@ func (m *merge) compute(ctx context.Context, r *dml.Runner, source []string, sto
 	return result, err
 }
 
-// mergeSQL applies the change set. Spark's MERGE cannot match by position, but a stored row that changes is the one live row of its key within the filter.
+// recall drops the events that repeat others, and adds the ledger to the relations if the merge uses one.
+func (m *merge) recall(ctx context.Context, r *dml.Runner, rules *scd.Merge, relations *scd.Relations, fetch func(string) ([][]string, error)) (err error) {
+	if probe, distinct := rules.Repeats(relations.Events); probe != "" {
+		if found, err := fetch(probe); err != nil {
+			return err
+		} else if len(found) > 0 {
+			relations.Events = "(" + distinct + ")"
+		}
+	}
+	if !rules.UsesLedger() {
+		return nil
+	}
+	if relations.FilterID, err = r.FilterID(ctx, m.options.Where); err == nil {
+		relations.Ledger, err = m.stageLedger(ctx, r, rules)
+	}
+	return err
+}
+
+// lateStart returns the start column if the merge can change closed versions, or else nil.
+func (m *merge) lateStart() *iceberg.NestedField {
+	field, found := m.target.Schema.FindFieldByName(m.rules.LedgerStart())
+	if !found || m.options.As != scd.SCD2 || !m.rules.UsesLedger() {
+		return nil
+	}
+	return &field
+}
+
+// asNumber turns a start into the number by which the change set tells a key's versions apart.
+func asNumber(start string, field *iceberg.NestedField) string {
+	switch t := types.Of(field.Type); {
+	case t.Kind == types.Date:
+		start = "CAST(unix_date(" + start + ") AS BIGINT)"
+	case t.Kind.IsZoned():
+		start = "unix_micros(" + start + ")"
+	default:
+		start = "timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', " + start + ")"
+	}
+	return fmt.Sprintf("coalesce(%s, %dL)", start, math.MaxInt64)
+}
+
+// mergeSQL applies the change set. Spark's MERGE cannot match by position, but a stored row that changes is the one live
+// row of its key within the filter, or else the one version with its key and start.
 func (m *merge) mergeSQL(d scd.Dialect, filter string, keys []string, removes bool) string {
 	alias := name(m.target.Ident.Name)
 	given := func(column string) string { return name(types.Hidden + "given " + column) } // So that the filter's names are the table's.
@@ -123,15 +188,20 @@ func (m *merge) mergeSQL(d scd.Dialect, filter string, keys []string, removes bo
 		conditions = append(conditions, "("+filter+")")
 	}
 	if end, ok := m.target.Schema.FindFieldByNameCaseInsensitive(cmp.Or(m.options.EndColumn, mergerule.EndColumn)); ok && m.options.As == scd.SCD2 {
-		conditions = append(conditions, d.IsOpen(alias+"."+name(end.Name), types.Of(end.Type), m.options.OpenEnd))
+		version := d.IsOpen(alias+"."+name(end.Name), types.Of(end.Type), m.options.OpenEnd)
+		if start := m.lateStart(); start != nil { // One that lasts no time is never changed.
+			first, last := alias+"."+name(start.Name), d.Cast(alias+"."+name(end.Name), types.Of(start.Type))
+			version = fmt.Sprintf("%s = %s AND (%s OR coalesce(%s < %s, true))", asNumber(first, start), startColumn, version, first, last)
+		}
+		conditions = append(conditions, version)
 	}
 	branch := tableName(m.target.Ident, "branch_"+m.work)
 	if !removes || m.options.As == scd.History {
 		return fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s WHERE %s", branch, strings.Join(columns, ", "), changesView, addColumn)
 	}
 	// A key that the table has twice is deleted once, or each of its rows would match twice.
-	changes := fmt.Sprintf("SELECT %s, %s, %s FROM %s WHERE %[3]s UNION ALL SELECT DISTINCT %[5]s, 0, false FROM %[4]s WHERE NOT %[3]s AND %[2]s IS NOT NULL",
-		strings.Join(renamed, ", "), fileColumn, addColumn, changesView, strings.Join(keysOnly, ", "))
+	changes := fmt.Sprintf("SELECT %s, %s, %s, %[6]s FROM %[4]s WHERE %[3]s UNION ALL SELECT DISTINCT %[5]s, 0, false, %[6]s FROM %[4]s WHERE NOT %[3]s AND %[2]s IS NOT NULL",
+		strings.Join(renamed, ", "), fileColumn, addColumn, changesView, strings.Join(keysOnly, ", "), startColumn)
 	isNew := fmt.Sprintf("CASE WHEN %s IS NULL THEN true ELSE raise_error('a row to change has left the filter, which must choose the same rows each time') END", fileColumn)
 	return fmt.Sprintf(`MERGE INTO %s AS %s USING (%s) AS %s ON %s
 		WHEN MATCHED AND %s THEN UPDATE SET %s WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND %s THEN INSERT (%s) VALUES (%s)`,
@@ -170,8 +240,9 @@ func firstOf(checks []string) string {
 }
 
 // targetRows returns Spark's query for the rows of a table with their addresses, in the columns that the merge is to give it.
-func targetRows(stored, wanted *catalog.Table) (string, error) {
-	items := []string{"CAST(NULL AS BIGINT) AS `$$row_id`", "0L AS `$$file`", "0L AS `$$pos`"} // An address need only differ from NULL.
+// An address need only differ from NULL, and between a key's versions if there is a start.
+func targetRows(stored, wanted *catalog.Table, start *iceberg.NestedField) (string, error) {
+	items := []string{"0L AS " + startColumn, "0L AS " + fileColumn, "CAST(NULL AS BIGINT) AS `$$row_id`"}
 	from := "(SELECT 1) WHERE false"
 	if stored != nil && stored.Head() != nil {
 		from = tableName(stored.Ident, "branch_"+stored.Branch())
@@ -188,6 +259,9 @@ func targetRows(stored, wanted *catalog.Table) (string, error) {
 			return "", fmt.Errorf("column %q: %w", field.Name, err)
 		}
 		items = append(items, converted+" AS "+name(field.Name))
+		if start != nil && field.ID == start.ID {
+			items[0] = asNumber(converted, start) + " AS " + startColumn
+		}
 	}
 	return "SELECT " + strings.Join(items, ", ") + " FROM " + from, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -57,10 +58,14 @@ type merge struct {
 	// These belong to one attempt.
 	options scd.Options
 	target  *catalog.Table
-	base    int64
-	result  change.Result
-	// write is the statement that puts the changes into the branch.
-	write    string
+	// base is the target's head, and start that of the branch before Spark writes to it.
+	base, start int64
+	result      change.Result
+	rules       *scd.Merge
+	// write is the statement that puts the changes into the branch, and entries the query for those of the ledger, or "".
+	write, entries string
+	// cached are the views whose rows Spark keeps.
+	cached   []string
 	created  bool
 	branched bool
 }
@@ -80,7 +85,7 @@ func (m *merge) run(ctx context.Context) (result change.Result, err error) {
 		if !m.staged {
 			return nil
 		}
-		return purge(ctx, r, catalog.Ident{Schema: stagingSchema, Name: m.work})
+		return cmp.Or(purge(ctx, r, catalog.Ident{Schema: stagingSchema, Name: m.work}), purge(ctx, r, m.ledgerCopy()))
 	})
 	err = commit.Rerun("the statement can be sent again", func(runs int) bool { return runs < maxAttempts }, func() error { return m.attempt(ctx) })
 	return m.result, err
@@ -97,6 +102,7 @@ func (m *merge) tidy(ctx context.Context, what string, run func(context.Context,
 
 func (m *merge) attempt(ctx context.Context) (err error) {
 	m.own, m.result, m.created, m.branched = m.Session.client.NewSession(m.User.Name), change.Result{}, false, false
+	m.entries, m.cached = "", nil
 	defer m.own.Close()
 	defer m.uncache(ctx)
 	defer func() {
@@ -141,13 +147,12 @@ func (m *merge) prepare(ctx context.Context, r *dml.Runner) error {
 	if err != nil {
 		return err
 	}
-	var rules *scd.Merge
-	if m.target, rules, err = r.PrepareTarget(ctx, ident, stored, s.columns, &m.options); err != nil {
+	if m.target, m.rules, err = r.PrepareTarget(ctx, ident, stored, s.columns, &m.options); err != nil {
 		return err
 	}
 	options := m.options
 	if m.rows == "" {
-		if m.rows, err = m.stage(ctx, s, m.target, rules.Supplied()); err != nil {
+		if m.rows, err = m.stage(ctx, s, m.target, m.rules.Supplied()); err != nil {
 			return err
 		}
 	}
@@ -160,11 +165,23 @@ func (m *merge) prepare(ctx context.Context, r *dml.Runner) error {
 		r.Txn.RollbackTo(0)
 		return nil
 	case m.result == change.Result{}:
-		m.useKey(r)
-		return nil
+		if m.result.SnapshotID, err = m.remember(ctx, r, m.target); err == nil {
+			m.useKey(r)
+		}
+		return err
 	}
 	m.base, m.created, m.branched = m.target.HeadID(), stored == nil, true
-	return m.branch(ctx, r)
+	if err := m.branch(ctx, r); err != nil {
+		return err
+	}
+	// Spark's snapshot then has the new ledger, as the child of one that lists it.
+	t, err := r.Txn.Load(ctx, m.target.Ident)
+	if err != nil {
+		return err
+	}
+	m.start, err = m.remember(ctx, r, t.On(m.work))
+	m.start = cmp.Or(m.start, t.On(m.work).HeadID())
+	return err
 }
 
 func (m *merge) alter(ctx context.Context, r *dml.Runner, action any) error {
@@ -197,7 +214,7 @@ func (m *merge) publish(ctx context.Context, r *dml.Runner) error {
 		return fault.Conflict.Errorf("table %s was dropped while Spark wrote to it", ident)
 	}
 	made, err := resolve.Ref(t, m.work, table.BranchRef)
-	if err != nil || made.SnapshotID == m.base {
+	if err != nil || made.SnapshotID == m.start {
 		return fmt.Errorf("table %s: Spark's commit is not in this catalog; its catalog %s must be this server's", ident, catalog.Name)
 	}
 	m.result.SnapshotID = made.SnapshotID
@@ -205,7 +222,7 @@ func (m *merge) publish(ctx context.Context, r *dml.Runner) error {
 		if latest.On(branch).HeadID() != m.base || latest.Schema.ID != m.target.Schema.ID {
 			return nil, fault.Conflict.Errorf("another writer has changed table %s while Spark wrote to it", ident)
 		}
-		return []table.Update{commit.MoveBranch(latest.Metadata, branch, made.SnapshotID), table.NewRemoveSnapshotRefUpdate(m.work)}, nil
+		return append(commit.MoveWithLedger(latest, branch, made.SnapshotID), table.NewRemoveSnapshotRefUpdate(m.work)), nil
 	})
 	m.useKey(r)
 	return nil
@@ -232,7 +249,7 @@ func (m *merge) undo(ctx context.Context, r *dml.Runner) error {
 func (m *merge) uncache(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	if m.own.isEntered() {
-		_ = m.own.exec(ctx, "UNCACHE TABLE IF EXISTS "+changesView) // The session's end frees it too, in time.
+	for _, view := range slices.Backward(m.cached) {
+		_ = m.own.exec(ctx, "UNCACHE TABLE IF EXISTS "+view) // The session's end frees it too, in time.
 	}
 }

@@ -53,8 +53,6 @@ func (c *Client) NewSession(user string) *Session {
 
 func (s *Session) renew() { s.state.Store(&sessionState{id: uuid.NewString()}) }
 
-func (s *Session) isEntered() bool { return s.state.Load().observed != "" }
-
 func (s *Session) request(fields object) object {
 	state := s.state.Load()
 	maps.Copy(fields, object{"session_id": state.id, "user_context": object{"user_id": s.user}, "client_type": "flightlake"})

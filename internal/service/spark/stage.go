@@ -80,10 +80,9 @@ func (m *merge) stage(ctx context.Context, s source, target *catalog.Table, supp
 		return rows, nil
 	}
 	ident := catalog.Ident{Schema: stagingSchema, Name: m.work}
-	create := &syntax.CreateTable{Table: syntax.Name{ident.Schema, ident.Name}, Properties: map[string]string{"flightlake.upkeep": "off"}}
-	create.Query = syntax.UserSQL(rows)
+	query := syntax.UserSQL(rows)
 	if s.here == "" {
-		create.Query = syntax.UserSQL(types.NoRows(columns))
+		query = syntax.UserSQL(types.NoRows(columns))
 	}
 	if err := m.prepareStaging(ctx); err != nil {
 		return "", err
@@ -93,17 +92,22 @@ func (m *merge) stage(ctx context.Context, s source, target *catalog.Table, supp
 	if stager.Schemas = maps.Clone(stager.Schemas); stager.Schemas != nil {
 		stager.Schemas[stagingSchema] = auth.Writer
 	}
-	err := m.Transact(ctx, stager, func(r *dml.Runner) error {
-		set, err := r.CreateTable(ctx, create)
-		if err == nil {
-			_, err = r.Write(ctx, set)
-		}
-		return err
-	})
+	err := m.Transact(ctx, stager, func(r *dml.Runner) error { return createStaging(ctx, r, ident, query) })
 	if err == nil && s.here == "" {
 		err = m.Session.exec(ctx, "INSERT INTO "+tableName(ident)+" "+rows)
 	}
 	return "SELECT * FROM " + tableName(ident), err
+}
+
+// createStaging stores a query's rows in a staging table. It replaces what an earlier attempt has left there.
+func createStaging(ctx context.Context, r *dml.Runner, ident catalog.Ident, query syntax.UserSQL) error {
+	create := &syntax.CreateTable{Table: syntax.Name{ident.Schema, ident.Name}, Properties: map[string]string{"flightlake.upkeep": "off"}}
+	create.Query, create.Replace = query, true
+	set, err := r.CreateTable(ctx, create)
+	if err == nil {
+		_, err = r.Write(ctx, set)
+	}
+	return err
 }
 
 // prepareStaging makes the schema, and drops the tables that crashes have left in it.

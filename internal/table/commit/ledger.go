@@ -1,9 +1,9 @@
 package commit
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"time"
@@ -93,7 +93,7 @@ func LedgerCutoff(t *catalog.Table) int64 {
 
 // Ledger returns the files of the ledger at a table's head that are not yet forgotten, the oldest first.
 func Ledger(t *catalog.Table) ([]LedgerFile, error) {
-	list := ledgerList(t)
+	list := string(ledgerOf(t).Files)
 	if list == "" || LedgerAge(t) == 0 {
 		return nil, nil
 	}
@@ -105,18 +105,18 @@ func newerThan(files []LedgerFile, cutoff int64) []LedgerFile {
 	return slices.DeleteFunc(slices.Clone(files), func(f LedgerFile) bool { return f.Newest <= cutoff })
 }
 
-// ledgerList returns the JSON that lists the ledger of a table's head, or "" if that has none.
-func ledgerList(t *catalog.Table) string {
+// ledgerOf finds the list for a table's head. It has no Files if that has no ledger.
+func ledgerOf(t *catalog.Table) ledgerCopy {
 	var oldest *table.Snapshot
 	for oldest = range Ancestors(t) {
 		if IsOurs(oldest) {
-			return oldest.Summary.Properties[LedgerProperty]
+			return ledgerCopy{min(oldest.TimestampMs, t.Head().TimestampMs), []byte(oldest.Summary.Properties[LedgerProperty])}
 		}
 	}
 	if kept := copyOfLedger(t); oldest != nil && !startsAnew(oldest) && kept.AsOf <= oldest.TimestampMs {
-		return string(kept.Files)
+		return kept
 	}
-	return ""
+	return ledgerCopy{}
 }
 
 var ledgerFileName = regexp.MustCompile(`^[\w-]+\.parquet$`)
@@ -143,12 +143,12 @@ func LedgerFiles(t *catalog.Table, snapshots ...table.Snapshot) (_ map[string]Le
 	}
 	for _, s := range snapshots {
 		if IsOurs(&s) || heads[s.SnapshotID] { // Any other has that of an ancestor, or none.
-			lists[ledgerList(t.At(&s, t.Schema))] = true
+			lists[string(ledgerOf(t.At(&s, t.Schema)).Files)] = true
 		}
 	}
 	delete(lists, "")
 	byLocation := map[string]LedgerFile{}
-	for list := range maps.Keys(lists) {
+	for list := range lists {
 		files, err := parseLedger(t, list)
 		if err != nil {
 			failure = err
@@ -182,12 +182,26 @@ func (p *producer) listLedger(snapshot *table.Snapshot) (updates []table.Update,
 		}
 		snapshot.Summary.Properties[LedgerProperty] = string(list)
 	}
-	switch {
-	case p.table.Branch() != table.MainBranch || string(copyOfLedger(p.table).Files) == string(list):
-		return nil, nil
-	case list == nil:
-		return []table.Update{table.NewRemovePropertiesUpdate([]string{LedgerProperty})}, nil
+	return updateCopy(p.table, ledgerCopy{snapshot.TimestampMs, list}), nil
+}
+
+// MoveWithLedger returns the updates that point a branch at an existing snapshot, and keep the table's copy of the list up to date.
+func MoveWithLedger(t *catalog.Table, branch string, snapshotID int64) []table.Update {
+	updates := []table.Update{MoveBranch(t.Metadata, branch, snapshotID)}
+	if snapshot := t.Metadata.SnapshotByID(snapshotID); snapshot != nil {
+		updates = append(updates, updateCopy(t.On(branch), ledgerOf(t.At(snapshot, t.Schema)))...)
 	}
-	kept, err := json.Marshal(ledgerCopy{snapshot.TimestampMs, list})
-	return []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{LedgerProperty: string(kept)})}, err
+	return updates
+}
+
+// updateCopy returns the update, if one is needed, for a table whose branch gets a ledger.
+func updateCopy(t *catalog.Table, ledger ledgerCopy) []table.Update {
+	if t.Branch() != table.MainBranch || bytes.Equal(copyOfLedger(t).Files, ledger.Files) {
+		return nil
+	}
+	value, err := json.Marshal(ledger)
+	if len(ledger.Files) == 0 || err != nil { // A list that is no JSON is reported when it is read from its snapshot.
+		return []table.Update{table.NewRemovePropertiesUpdate([]string{LedgerProperty})}
+	}
+	return []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{LedgerProperty: string(value)})}
 }
