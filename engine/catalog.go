@@ -74,6 +74,18 @@ func (s *Session) Tables(ctx context.Context) (tables []TableName, err error) {
 	return tables, err
 }
 
+// MaterializedViews lists, in order, those of the lake's Tables that are materialized views. It has the ones in
+// sys.materialized_views, so another server's may take a while to appear.
+func (s *Session) MaterializedViews(ctx context.Context) (views []TableName, _ error) {
+	statuses, err := s.engine.views.Statuses(ctx)
+	for _, view := range statuses {
+		if s.user.RoleIn(view.Ident.Schema) >= Reader {
+			views = append(views, TableName{Schema: catalog.SchemaLabel(view.Ident.Schema), Name: view.Ident.Name})
+		}
+	}
+	return views, err
+}
+
 // Columns describes a table. An empty schema means the current one.
 func (s *Session) Columns(ctx context.Context, table TableName) (columns []Column, err error) {
 	name := syntax.Name{table.Schema, table.Name}

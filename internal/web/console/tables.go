@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/flightlake/flightlake/engine"
@@ -14,16 +15,19 @@ type tableName struct {
 	Table     string `json:"table"`
 	Temporary bool   `json:"temporary"`
 	View      bool   `json:"view"`
+	// Materialized views are tables, and so have no View.
+	Materialized bool `json:"materialized"`
 }
 
 func listTables(in call) (any, error) {
 	schemas, schemasErr := in.session.Schemas(in.Context())
 	tables, tablesErr := in.session.Tables(in.Context())
+	views, viewsErr := in.session.MaterializedViews(in.Context())
 	names := []tableName{}
 	for _, t := range tables {
-		names = append(names, tableName{t.Schema, t.Name, t.Temporary, t.View})
+		names = append(names, tableName{t.Schema, t.Name, t.Temporary, t.View, slices.Contains(views, t)})
 	}
-	return map[string]any{"schemas": append([]string{}, schemas...), "tables": names}, cmp.Or(schemasErr, tablesErr)
+	return map[string]any{"schemas": append([]string{}, schemas...), "tables": names}, cmp.Or(schemasErr, tablesErr, viewsErr)
 }
 
 // In these, %[1]s is a table's name as SQL spells it, less its closing quote, and %[2]s a file's partition.
@@ -41,6 +45,9 @@ const (
 		FROM %[1]s$files" GROUP BY 1 HAVING files > 0 QUALIFY row_number() OVER (ORDER BY bytes DESC) <= 200 ORDER BY 1`
 )
 
+const freshnessSQL = `SELECT lag_seconds, target_lag, refreshed_at, refresh, reason, last_error, next_run, array_to_string(sources, ', '), owner
+	FROM sys.materialized_views WHERE schema_name = ? AND view_name = ?`
+
 func describeTable(in call) (any, error) {
 	columns, err := in.session.Columns(in.Context(), engine.TableName{Schema: in.Schema, Name: in.Table, Temporary: in.Temporary})
 	if err != nil {
@@ -55,15 +62,25 @@ func describeTable(in call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply := map[string]any{"name": name, "columns": described, "definition": definition.Rows[0][len(definition.Columns)-1]}
+	text := *definition.Rows[0][len(definition.Columns)-1]
+	reply := map[string]any{"name": name, "columns": described, "definition": text}
 	if in.View {
 		return reply, nil
+	}
+	if strings.HasPrefix(text, "CREATE MATERIALIZED VIEW") {
+		found, err := ask(in, freshnessSQL, in.Schema, in.Table)
+		if err != nil {
+			return nil, err
+		}
+		if len(found.Rows) > 0 { // It has no row until its transaction commits.
+			reply["freshness"], reply["mayRefresh"] = found.Rows[0], in.user.RoleIn(in.Schema) >= engine.Writer
+		}
 	}
 	open := name[:len(name)-1]
 	partition := "NULL"
 	// This fails for a table without partitions. Any other cause shows below.
 	if fields, err := ask(in, `SELECT "partition".* FROM `+open+`$files" LIMIT 0`); err == nil {
-		partition = partitionLabel(fields.Columns, *definition.Rows[0][len(definition.Columns)-1])
+		partition = partitionLabel(fields.Columns, text)
 	}
 	for key, sql := range map[string]string{"snapshots": snapshotsSQL, "refs": refsSQL, "partitions": partitionsSQL} {
 		found, askErr := ask(in, fmt.Sprintf(sql, open, partition))

@@ -1,6 +1,6 @@
-// One table: its columns, its history and its files.
+// One table: its columns, its history and its files, and how fresh it is if it is a materialized view.
 
-import { $, bytes, count, el, plural, problem, table } from "./dom.js";
+import { $, bytes, count, duration, el, plural, problem, table } from "./dom.js";
 import { call } from "./session.js";
 import { timeline } from "./timeline.js";
 
@@ -34,9 +34,26 @@ function partitions(all) {
   return card("Files", `${plural(files, "data file")}, ${bytes(size)}${shown}`, table(headings, all.map(row), { class: "partitions" }));
 }
 
+function freshness([lag, target, at, kind, reason, error, next, sources, owner], failure) {
+  const time = (text) => text.replace(/\.\d+/, "");
+  const unscheduled = target ? "on the server that holds the lease" : "only on request";
+  const facts = {
+    Lag: Number(lag) ? duration(lag * 1000) : "up to date",
+    "Target lag": target ?? "none",
+    "Last refresh": `${time(at)}, ${kind}${reason ? `: ${reason}` : ""}`,
+    "Next run": next ? time(next) : unscheduled,
+    Sources: sources || "none",
+    Owner: owner,
+  };
+  const row = ([name, text]) => el("tr", {}, el("td", { class: "muted" }, name), el("td", {}, text));
+  const trouble = failure ?? error;
+  return card("Materialized view", "", el("table", { class: "freshness" }, el("tbody", {}, Object.entries(facts).map(row))), trouble && problem(trouble));
+}
+
 let latest;
 
-export async function showTable(chosen, query) {
+// A failure is that of the refresh that the user has just asked for.
+export async function showTable(chosen, query, failure) {
   const title = el("h2", {}, `${chosen.schema}.${chosen.table}`);
   $("table").replaceChildren(title);
   latest = chosen;
@@ -44,8 +61,20 @@ export async function showTable(chosen, query) {
   if (latest !== chosen) return;
   if (found.error) return $("table").append(problem(found.error.message));
   const preview = (version) => query(`FROM ${found.name}${version ? ` AT (VERSION => ${version})` : ""} LIMIT 100`);
+  async function refresh({ target }) {
+    Object.assign(target, { disabled: true, textContent: "Refreshing…" });
+    const { error } = await call("run", { sql: `REFRESH MATERIALIZED VIEW ${found.name}` }).catch((error) => ({ error }));
+    if (latest === chosen) showTable(chosen, query, error?.message);
+  }
   $("table").replaceChildren(
-    el("div", { class: "row" }, title, el("button", { class: "primary", onclick: () => preview() }, "Show rows")),
+    el(
+      "div",
+      { class: "row" },
+      title,
+      found.mayRefresh && el("button", { onclick: refresh }, "Refresh"),
+      el("button", { class: "primary", onclick: () => preview() }, "Show rows"),
+    ),
+    found.freshness ? freshness(found.freshness, failure) : "",
     el(
       "div",
       { class: "cards" },

@@ -15,8 +15,8 @@ function draw() {
     if (!bySchema.has(table.schema)) bySchema.set(table.schema, []);
     bySchema.get(table.schema).push(table);
   }
-  const entry = (table) =>
-    el("button", { title: table.table, onclick: () => choose(table) }, table.table, table.view && el("small", {}, "view"));
+  const mark = ({ view, materialized }) => (view || materialized) && el("small", {}, view ? "view" : "materialized");
+  const entry = (table) => el("button", { title: table.table, onclick: () => choose(table) }, table.table, mark(table));
   const branch = ([name, tables]) =>
     el(
       "details",
