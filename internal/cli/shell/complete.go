@@ -18,7 +18,7 @@ var (
 	lastWord     = regexp.MustCompile(`(?:([\pL\pN_]+|"[^"]+")\.)?([\pL\pN_]*|"[^"]*)$`)
 	plainName    = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 	beforeTables = []string{"FROM", "JOIN", "INTO", "UPDATE", "TABLE", "VIEW", "DESCRIBE", "SUMMARIZE", "TRUNCATE", "USING", "USE", "OVERWRITE"}
-	ownKeywords  = []string{"apply", "changes", "snapshot", "scd1", "scd2", "history", "overwrite", "purge", "branch", "tag", "scan"}
+	ownKeywords  = []string{"apply", "changes", "snapshot", "scd1", "scd2", "history", "overwrite", "purge", "branch", "tag", "scan", "refresh", "materialized"}
 )
 
 // completer suggests the rest of a word. It asks the lake only when Tab is pressed.
@@ -88,6 +88,9 @@ func (c *completer) complete(ctx context.Context, earlier, line string, at int) 
 		}
 	case slices.Contains(beforeTables, previous) || earlier == "" && strings.HasPrefix(head, ".schema "):
 		choices = c.tables(ctx, qualifier, word)
+		if len(choices) == 0 && qualifier == "" && (previous == "FROM" || previous == "JOIN") { // It must not make a table's name take more keys.
+			choices = withPrefix([]string{syntax.TableChanges + "("}, word)
+		}
 	default:
 		after, _ := c.shell.Parser.Tokenize(tail) // The tokens up to an open quote will do.
 		choices = c.spell(c.columns(ctx, append(before, after...)), word, "")
@@ -119,7 +122,7 @@ func (c *completer) tables(ctx context.Context, schema, typed string) []string {
 	const tables = "SELECT table_name FROM information_schema.tables WHERE "
 	switch {
 	case strings.EqualFold(schema, "sys"):
-		return withPrefix([]string{"caches", "flow_runs", "lease", "queries", "sessions"}, typed)
+		return withPrefix([]string{"caches", "deletions", "flow_runs", "lease", "materialized_views", "queries", "sessions"}, typed)
 	case strings.EqualFold(schema, "sync"):
 		return withPrefix([]string{"groups", "status", "tables"}, typed)
 	case schema != "":
