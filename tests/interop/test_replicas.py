@@ -74,6 +74,60 @@ def token_from(address):
     return post(f"{address}/v1/oauth/tokens", form)["access_token"]
 
 
+@pytest.fixture(params=["rest", "directory", "postgres"])
+def each_lease_store(request, tmp_path, seaweed):
+    """Returns a lake's flags. A new SeaweedFS stalls writes for some seconds, which pass during the first cases."""
+    if request.param == "rest":
+        address, warehouse = request.getfixturevalue("reference_rest")
+        return [f"--catalog=http://{address}", f"--allow-path={warehouse}"]
+    return request.getfixturevalue("on_postgres") if request.param == "postgres" else [f"--warehouse={tmp_path}/lake"]
+
+
+def test_a_view_stays_fresh_when_the_holder_is_killed(replicas, each_lease_store):
+    """It comes before the tests of sync, since a REST catalog's lease is idle only while no group is enabled."""
+    flags = [PASSWORD, "--upkeep-interval=500ms", *each_lease_store]
+    [holder], [other] = replicas("a", *flags), replicas("b", *flags)
+    becomes(holder, "SELECT is_holder FROM sys.lease", [(True,)])
+    assert holder.run("FROM sync.groups WHERE enabled") == []
+    query = "SELECT n % 3 AS k, count(*) AS rows, sum(n)::BIGINT AS total FROM fresh.t GROUP BY k"
+    other.run(f"""CREATE SCHEMA fresh; CREATE TABLE fresh.t AS SELECT 0 AS n;
+        CREATE MATERIALIZED VIEW fresh.v WITH ('target_lag' = '1 second') AS {query}""")
+    done = threading.Event()
+
+    def write():
+        for n in itertools.count(1):
+            other.run(f"INSERT INTO fresh.t VALUES ({n})" if n % 4 else f"DELETE FROM fresh.t WHERE n = {n - 3}")
+            if done.wait(0.05):
+                return
+
+    def refreshes(server):
+        return server.run("SELECT count(*) FROM sys.queries WHERE kind = 'refresh'")[0][0]
+
+    def moves_on():
+        [(reached,)] = other.run("SELECT count(*) FROM fresh.t")
+        becomes(other, f"SELECT sum(rows) > {reached} FROM fresh.v", [(True,)])
+
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write)
+        try:
+            moves_on()  # So the holder has found a view that it did not make.
+            assert refreshes(holder) > 0 and refreshes(other) == 0
+            assert other.run("SELECT next_run FROM sys.materialized_views") == [(None,)]
+            take_over(holder, signal.SIGKILL, [other])
+            moves_on()
+        finally:
+            done.set()
+    writing.result()
+    becomes(other, "FROM fresh.v ORDER BY k", other.run(f"{query} ORDER BY k"))
+    status = "SELECT lag_seconds, refresh, last_error, next_run IS NOT NULL FROM sys.materialized_views"
+    becomes(other, status, [(0, "incremental", None, True)])
+
+    # Later tests use the same REST catalog, and need its lease.
+    other.run("DROP MATERIALIZED VIEW fresh.v; DROP TABLE fresh.t; DROP SCHEMA fresh")
+    other.process.terminate()
+    assert other.process.wait(60) == 0
+
+
 class Delay(Relay):
     """Passes requests on to a REST catalog, but keeps back a transaction once it is armed."""
 
@@ -86,6 +140,7 @@ class Delay(Relay):
         status, content = super().answer(body)
         if kept:
             gate.verdict = status, content.decode()
+            gate.answered.set()
         return status, content
 
 
@@ -94,7 +149,7 @@ def test_a_rest_catalog_refuses_the_commit_of_a_paused_holder(replicas, referenc
     address, warehouse = reference_rest
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Delay) as gate:
         gate.catalog, gate.verdict = address, None
-        gate.armed, gate.keeping, gate.proceed = (threading.Event() for _ in range(3))
+        gate.armed, gate.keeping, gate.proceed, gate.answered = (threading.Event() for _ in range(4))
         threading.Thread(target=gate.serve_forever, daemon=True).start()
         flags = [PASSWORD, f"--catalog=http://127.0.0.1:{gate.server_port}", f"--allow-path={warehouse}"]
         [holder], others = replicas("a", *flags), replicas("bc", *flags)
@@ -107,6 +162,7 @@ def test_a_rest_catalog_refuses_the_commit_of_a_paused_holder(replicas, referenc
         gate.proceed.set()
         holder.process.send_signal(signal.SIGCONT)
         holder.says("has lost the lease")
+        assert gate.answered.wait(30)  # The holder can find out by itself, before the catalog has answered.
         assert gate.verdict[0] == 409 and "last assigned field id" in gate.verdict[1]
         change(pg)
         has_each_change_once(successor, pg)

@@ -5,6 +5,7 @@ FLIGHTLAKE_TURNS_SEED and FLIGHTLAKE_TURNS_ROUNDS give other and longer runs.
 
 import os
 import random
+from collections import Counter
 
 import duckdb
 import pyarrow as pa
@@ -55,7 +56,7 @@ class Turns:
     def __init__(self, server, spark, name, version, seed):
         self.server, self.name, self.version = server, name, version
         self.random = random.Random(seed)
-        self.rows, self.next_id = {}, 0
+        self.rows, self.checked, self.next_id = {}, {}, 0
         self.catalog = load_catalog("served", uri=server.http)
         duck = attach(server)
         self.engines = {
@@ -73,6 +74,9 @@ class Turns:
         if self.version == 2:  # PyIceberg writes no later one.
             turns += [("pyiceberg", self.insert), ("pyiceberg", self.delete)]
         self.insert("duckdb", 24)
+        self.server.run(f"""CREATE MATERIALIZED VIEW {self.name}_parts AS
+            SELECT p, count(*) AS n, sum(v)::BIGINT AS total, max(id) AS last FROM {self.name} GROUP BY p""")
+        self.mark()
         for _ in range(rounds):
             for engine, change in self.random.sample(turns, len(turns)):
                 # DuckDB has only the one mode.
@@ -100,6 +104,30 @@ class Turns:
         part = self.random.choice(PARTS)
         found = self.server.run(f"SELECT count(*) FROM {self.name} WHERE p IS NOT DISTINCT FROM {literal(part)}")
         assert found == [(sum(p == part for p, _ in self.rows.values()),)], f"{part!r} {when}"
+        self.check_changes(when)
+        self.check_view(when)
+        self.mark()
+
+    def mark(self):
+        self.server.run(f"ALTER TABLE {self.name} CREATE OR REPLACE TAG checked")
+        self.checked = dict(self.rows)
+
+    def check_changes(self, when):
+        before, after = (Counter((key, *row) for key, row in rows.items()) for rows in (self.checked, self.rows))
+        expected = [(*row, "B" if row[0] in self.rows else "D") for row in (before - after).elements()]
+        expected += [(*row, "U" if row[0] in self.checked else "I") for row in (after - before).elements()]
+        changes = self.server.run(f"FROM table_changes('{self.name}', after => 'checked', keys => ['id'])")
+        assert Counter(changes) == Counter(expected), f"table_changes {when}"
+
+    def parts(self):
+        """Returns the rows that the materialized view should have."""
+        groups = {part: {key: v for key, (p, v) in self.rows.items() if p == part} for part in PARTS}
+        return Counter((part, len(group), sum(group.values()), max(group)) for part, group in groups.items() if group)
+
+    def check_view(self, when):
+        [(kind, reason, *_)] = self.server.run(f"REFRESH MATERIALIZED VIEW {self.name}_parts")
+        assert kind != "full", f"{reason} {when}"
+        assert Counter(self.server.run(f"FROM {self.name}_parts")) == self.parts(), f"the view {when}"
 
     def new_rows(self, count):
         self.next_id += count
@@ -149,7 +177,14 @@ class Turns:
 @pytest.mark.parametrize("version", [2, 3])
 def test_four_engines_take_turns_at_one_table(server, spark, version):
     seed, rounds = (int(os.environ.get(f"FLIGHTLAKE_TURNS_{key}", "1")) for key in ("SEED", "ROUNDS"))
-    Turns(server, spark, f"v{version}", version, seed).run(rounds)
+    turns = Turns(server, spark, f"v{version}", version, seed)
+    turns.run(rounds)
+
+    # Another engine may compact a materialized view, which leaves the next refresh nothing to repair.
+    view = f"main.v{version}_parts"
+    [(rewritten, *_)] = spark(f"CALL served.system.rewrite_data_files('{view}', options => map('rewrite-all', 'true'))")
+    assert rewritten > 0 and Counter(spark(f"SELECT * FROM served.{view}")) == turns.parts()
+    turns.check_view("after Spark compacted it")
 
 
 @pytest.mark.parametrize("first", ["flightlake", "spark"])
