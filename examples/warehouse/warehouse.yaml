@@ -3,7 +3,7 @@
 #   flightlake run --warehouse /tmp/shop warehouse.yaml --param day=2026-03-01
 #   flightlake run --warehouse /tmp/shop warehouse.yaml --param day=2026-03-08
 #
-# Each day can be loaded once, and only after those before it.
+# Each day can be loaded once, and only after those before it. reports.sql builds materialized views on the result.
 parameters:
   day:
 

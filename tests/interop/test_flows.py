@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 from adbc_driver_flightsql import dbapi
-from conftest import ROOT, output_of
+from conftest import ROOT, TOOLS, output_of
 from deltalake import DeltaTable
 
 
@@ -26,6 +26,29 @@ def test_the_example_looks_orders_up_as_of_their_date(server):
     ]
     assert server.run("SELECT order_id, __rule_known_customer FROM shop.rejected_orders") == [(105, "FAIL")]
     assert server.pyiceberg().load_table("shop.customers").scan().to_arrow().num_rows == 5
+
+
+def test_the_examples_reports_follow_its_loads(tmp_path):
+    def run(command, *arguments):
+        place = ("--warehouse", tmp_path / "shop")
+        return output_of(TOOLS / "flightlake", command, *place, *arguments, cwd=ROOT / "examples/warehouse")
+
+    def sql(*arguments):
+        return run("sql", "--format", "csv", *arguments).splitlines()
+
+    run("run", "warehouse.yaml", "-p", "day=2026-03-01")
+    sql("-f", "reports.sql")
+    run("run", "warehouse.yaml", "-p", "day=2026-03-08")
+    assert sql("-c", "REFRESH MATERIALIZED VIEW shop.city_revenue")[1] == "incremental,,4,2"
+    assert sql("-c", "SELECT refresh FROM sys.materialized_views")[1:] == ["incremental"] * 2
+    assert sql("-c", "FROM shop.city_revenue ORDER BY city")[1:] == [
+        "Graz,310.00,2026-03-08",
+        "Leeds,290.00,2026-03-05",
+        "Porto,95.75,2026-03-07",
+        "York,1200.00,2026-03-08",
+    ]
+    assert sql("-f", "news.sql") == ["city,gained", "Graz,310.00", "Leeds,40.00", "Porto,15.25", "York,1200.00"]
+    assert sql("-f", "news.sql") == ["city,gained"]
 
 
 def test_a_flow_may_be_saved_as_utf16(server, tmp_path):
