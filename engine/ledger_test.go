@@ -181,4 +181,9 @@ func TestErasedValuesAreInNoLedger(t *testing.T) {
 	s.rows("CALL erase('dim', 'note ^@ ''zz''')")
 	require.Empty(t, telling(t, secret, s.warehouse))
 	require.Equal(t, []string{"1|a"}, s.rows("SELECT id, v FROM dim"))
+
+	// The predicate picks one of a key's versions, by a column that entries lack.
+	s.rows(`APPLY CHANGES AS SCD2 INTO dim USING (SELECT 2 AS id, if(i < 3, '` + secret + `', 'b') AS v, NULL AS note, make_date(2024, 1, i) AS day FROM range(1, 4) r(i))
+		WITH (effective_column = 'day'); CALL erase('dim', 'effective_end IS NOT NULL')`)
+	require.Empty(t, telling(t, secret, s.warehouse))
 }

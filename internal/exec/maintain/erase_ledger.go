@@ -18,8 +18,8 @@ import (
 	"github.com/flightlake/flightlake/internal/table/deletes"
 )
 
-// findEntries finds, in the ledger files of all snapshots, the entries that meet a condition and those whose keys the
-// erasure takes out of the table. Matching is a FROM clause for the stored rows that meet the condition.
+// findEntries finds, in the ledger files of all snapshots, the entries that meet a condition and those with the
+// keys of erased rows. Matching is a FROM clause for the stored rows that meet the condition.
 func (e *erasure) findEntries(ctx context.Context, condition, matching syntax.UserSQL, mentions syntax.Mentions) error {
 	t := e.table
 	all, err := commit.LedgerFiles(t, t.Metadata.Snapshots()...)
@@ -70,9 +70,11 @@ func (e *erasure) isErased(ctx context.Context, scope commit.LedgerScope, condit
 		return meets, nil
 	}
 	key := "{" + strings.Join(parts, ", ") + "}"
-	gone, err := e.Planner.Prepare(ctx,
-		syntax.Sprintf("SELECT %s %s EXCEPT SELECT %[1]s FROM %[3]s AS %[4]s WHERE (%[5]s) IS NOT TRUE", key, matching, bind.TableName, quote.Name(e.table.Ident.Name), condition),
-		bind.Options{Target: &source.Target{Source: source.Iceberg{Env: e.Statement, Table: e.table}}})
+	keys := syntax.Sprintf("SELECT %s %s", key, matching)
+	if scope.Start == 0 { // A key that stays may keep its sequence. Whole changes could be copies of an erased version.
+		keys += syntax.Sprintf(" EXCEPT SELECT %s FROM %s AS %s WHERE (%s) IS NOT TRUE", key, bind.TableName, quote.Name(e.table.Ident.Name), condition)
+	}
+	gone, err := e.Planner.Prepare(ctx, keys, bind.Options{Target: &source.Target{Source: source.Iceberg{Env: e.Statement, Table: e.table}}})
 	if err != nil {
 		return "", err
 	}
