@@ -57,7 +57,7 @@ func newDamagedLake(t *testing.T, version int) *damagedLake {
 	l.with(func(lake *engine.Engine, s *engine.Session) {
 		l.rows(s, fmt.Sprintf(`CREATE TABLE t (id INT, v INT) WITH ('format-version' = '%d', %s);
 			INSERT INTO t SELECT i, i FROM range(100) r(i); INSERT INTO t SELECT i, i FROM range(100, 200) r(i); DELETE FROM t WHERE id = 3`, version, mergeOnRead))
-		deleteByEquality(t, lake, `[{"id": 104}]`)
+		deleteByEquality(t, lake, "id", `[{"id": 104}]`)
 		require.Equal(t, []string{"19793|19793|198"}, l.rows(s, damageRead))
 		for _, row := range l.rows(s, `SELECT ['data', 'position deletes', 'equality deletes'][content + 1] || ' in ' || file_format, min(file_path) FROM "t$files" GROUP BY 1
 			UNION ALL SELECT ['data', 'delete'][content + 1] || ' manifest', min(path) FROM "t$manifests" GROUP BY 1
@@ -73,7 +73,7 @@ func newDamagedLake(t *testing.T, version int) *damagedLake {
 }
 
 // deleteByEquality commits what only other engines write, with iceberg-go through the REST catalog.
-func deleteByEquality(t *testing.T, lake *engine.Engine, keys string) {
+func deleteByEquality(t *testing.T, lake *engine.Engine, column, keys string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		lake.ServeCatalog(w, r, engine.User{Name: "admin", Role: engine.Admin})
 	}))
@@ -83,7 +83,7 @@ func deleteByEquality(t *testing.T, lake *engine.Engine, keys string) {
 	table, err := client.LoadTable(t.Context(), []string{"main", "t"})
 	require.NoError(t, err)
 	txn := table.NewTransaction()
-	files, err := txn.WriteEqualityDeletes(t.Context(), []int{1}, array.IterFromReader(laketest.Stream(t, laketest.Schema("id", arrow.PrimitiveTypes.Int32), keys)))
+	files, err := txn.WriteEqualityDeletes(t.Context(), []int{1}, array.IterFromReader(laketest.Stream(t, laketest.Schema(column, arrow.PrimitiveTypes.Int32), keys)))
 	require.NoError(t, err)
 	require.NoError(t, txn.NewRowDelta(nil).AddDeletes(files...).Commit(t.Context()))
 	_, err = txn.Commit(t.Context())

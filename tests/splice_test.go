@@ -129,7 +129,7 @@ func TestRowsDeletedByEqualityStayDeleted(t *testing.T) {
 			l := spliceLake{t, lake.NewSession()}
 			l.ask("CREATE TABLE t WITH (" + smallGroups + ", " + properties + ") AS " + fmt.Sprintf(spliceRows, 0, 10240))
 			for i, change := range []string{"UPDATE t SET n = -1 WHERE id = 9000", "UPDATE t SET ratio = 1", "CALL rewrite_data_files('t')"} {
-				deleteByEquality(t, lake, fmt.Sprintf(`[{"id": %d}]`, i))
+				deleteByEquality(t, lake, "id", fmt.Sprintf(`[{"id": %d}]`, i))
 				l.ask(change)
 				require.Equal(t, fmt.Sprintf("%d|%d|1", 10239-i, i+1), l.ask("SELECT count(n), min(id + 0), count(*) FILTER (n < 0) FROM t"), change)
 			}
