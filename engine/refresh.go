@@ -22,7 +22,7 @@ func (w *write) createMaterialized(create *syntax.CreateView) (outcome, error) {
 	defer unlock()
 	for _, view := range chain.Views {
 		if _, err := w.refreshOne(view, chain, ""); err != nil {
-			return outcome{}, err
+			return outcome{}, matview.Disclose(err, view, w.user)
 		}
 	}
 	started := time.Now()
@@ -41,6 +41,10 @@ func (w *write) refresh(refresh *syntax.Refresh, scheduled bool) (outcome, error
 	}
 	defer unlock()
 	var last matview.Outcome
+	asker := w.user
+	if scheduled { // The error is kept for the view's owner, who need not own those below it.
+		asker = User{Name: chain.Views[len(chain.Views)-1].Owner}
+	}
 	for i, view := range chain.Views {
 		started, isLast, whyFull := time.Now(), i == len(chain.Views)-1, ""
 		if isLast && refresh.Full {
@@ -51,7 +55,7 @@ func (w *write) refresh(refresh *syntax.Refresh, scheduled bool) (outcome, error
 			w.engine.views.Finished(view.Ident, started, err)
 		}
 		if err != nil {
-			return outcome{}, err
+			return outcome{}, matview.Disclose(err, view, asker)
 		}
 	}
 	return outcome{Result: resultOf(last.Result), listed: [][]any{last.Report()}}, nil

@@ -27,9 +27,17 @@ const killSetup = `CREATE TABLE stream (id BIGINT, v BIGINT) PARTITIONED BY (v) 
 	CREATE TABLE copied PARTITIONED BY (k) WITH (` + spliced + `) AS SELECT i AS id, i % 2 AS k, 0 AS v FROM range(100) r(i);
 	CREATE TABLE masked PARTITIONED BY (k) WITH ('format-version' = '2', ` + mergeOnRead + `) AS FROM copied;
 	CREATE TABLE debit WITH ('format-version' = '3', ` + mergeOnRead + `) AS FROM copied;
-	CREATE TABLE credit (id BIGINT)`
+	CREATE TABLE credit (id BIGINT);
+	CREATE MATERIALIZED VIEW joined WITH ('target_lag' = '1 second') AS SELECT d.id, k, v, c.id AS credited FROM debit d LEFT JOIN credit c ON c.id % 100 = d.id;
+	CREATE MATERIALIZED VIEW balances AS SELECT k, count(credited) AS n, sum(v) AS v FROM joined GROUP BY k`
 
-var killTables = []string{"stream", "copied", "masked", "debit", "credit"}
+// staleRows counts those by which the views differ from their queries.
+const staleRows = `REFRESH MATERIALIZED VIEW balances;
+	WITH fresh AS (SELECT d.id, k, v, c.id AS credited FROM debit d LEFT JOIN credit c ON c.id % 100 = d.id)
+	SELECT (SELECT count(*) FROM ((FROM fresh EXCEPT ALL FROM joined) UNION ALL (FROM joined EXCEPT ALL FROM fresh))) +
+		(SELECT count(*) FROM (FROM balances EXCEPT ALL SELECT k, count(credited), sum(v) FROM fresh GROUP BY k))`
+
+var killTables = []string{"stream", "copied", "masked", "debit", "credit", "joined", "balances"}
 
 // numberedWrites are one client's writes, made in order, so that its tables say how many there have been.
 type numberedWrites struct {
@@ -64,7 +72,7 @@ func killWriters(t *testing.T) []*numberedWrites {
 	}
 }
 
-// TestKilledServerLosesNoAcknowledgedWrite sends the real binary SIGKILL amid writes, maintenance and spills.
+// TestKilledServerLosesNoAcknowledgedWrite sends the real binary SIGKILL amid writes, refreshes, maintenance and spills.
 func TestKilledServerLosesNoAcknowledgedWrite(t *testing.T) {
 	t.Parallel()
 	warehouse, random := t.TempDir(), rand.New(rand.NewPCG(*seed, 0))
@@ -95,6 +103,7 @@ func TestKilledServerLosesNoAcknowledgedWrite(t *testing.T) {
 			}
 			require.Equal(t, fmt.Sprint(w.acknowledged, "|true"), row, "after kill %d: %s", kill, w.count)
 		}
+		require.Equal(t, []string{"0"}, client.Rows(staleRows), "after kill %d", kill)
 		if (kills-1-kill)%20 == 0 {
 			orphans += removeAllOrphans(t, client, warehouse)
 		}
@@ -138,6 +147,7 @@ func loadAndKill(t *testing.T, server *laketest.Process, warehouse string, write
 		calls := []string{"rewrite_data_files('%s')", "expire_snapshots('%s', older_than => now(), retain_last => 2)", "rewrite_manifests('%s')"}
 		return c.Err("CALL " + fmt.Sprintf(calls[chores.IntN(len(calls))], killTables[chores.IntN(len(killTables))]))
 	})
+	repeat(func(c *laketest.Client) error { return c.Err("REFRESH MATERIALIZED VIEW balances") })
 	own := laketest.Dial(t, server.Address)
 	defer own.Close()
 	own.Rows("CREATE TEMP TABLE mine AS SELECT 1 AS id")

@@ -57,6 +57,16 @@ rwa-o  CREATE TEMP TABLE x AS FROM hr.t
 -wa--  CREATE OR REPLACE TABLE ref.t (a INT)
 -wa--  CREATE VIEW ref.made AS SELECT 1
 -wa--  CREATE VIEW sales.made AS FROM hr.t
+rwaso  FROM table_changes('sales.t', after => 0), sys.materialized_views
+rwa-o  FROM table_changes('hr.t', after => 0)
+rwa-o  FROM table_changes('sales.t', after => (SELECT 0 FROM hr.t LIMIT 1))
+-was-  CREATE MATERIALIZED VIEW sales.made AS FROM ref.t
+-wa--  CREATE MATERIALIZED VIEW sales.made AS FROM hr.t
+-wa--  CREATE MATERIALIZED VIEW ref.made AS FROM sales.t
+-was-  REFRESH MATERIALIZED VIEW sales.m FULL
+-wa--  REFRESH MATERIALIZED VIEW ref.m
+-wa--  ALTER MATERIALIZED VIEW ref.m SET ('target_lag' = '1 hour')
+-wa--  DROP MATERIALIZED VIEW ref.m
 -wa--  CREATE SCHEMA made
 -wa--  DROP SCHEMA ref CASCADE
 -was-  DROP VIEW sales.v
@@ -116,6 +126,7 @@ func TestWhatEachRoleMayRun(t *testing.T) {
 	admin := laketest.DialAs(t, server.Address, "a", "pw")
 	for _, schema := range []string{"sales", "ref", "hr"} {
 		admin.Rows("CREATE SCHEMA " + schema + "; USE " + schema + "; CREATE TABLE t WITH ('flightlake.upkeep' = 'off') AS SELECT 1 AS id; ALTER TABLE t CREATE BRANCH b")
+		admin.Rows("CREATE MATERIALIZED VIEW m AS FROM t")
 	}
 	_, dropped, _ := strings.Cut(admin.Rows("CREATE TABLE gone (a INT); DROP TABLE gone")[0], "|")
 	paths := strings.NewReplacer("$ROOT", root, "$DROPPED", dropped)

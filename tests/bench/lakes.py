@@ -64,6 +64,13 @@ class DuckLake(Engine):
     def delete(self, condition: str) -> Reply:
         return self.write(f"DELETE FROM t WHERE {condition}")
 
+    def changes(self, table: str, statement: str) -> Reply:
+        """Times reading what a statement has changed. The last column says whether a row is new."""
+        self.db.execute(statement)
+        [(last,)] = self.db.execute("FROM lake.current_snapshot()").fetchall()
+        columns = "* EXCLUDE (snapshot_id, rowid, change_type), (change_type IN ('insert', 'update_postimage'))::VARCHAR"
+        return self.query([f"SELECT {columns} FROM lake.table_changes('{table}', {last}, {last})"])
+
     def upsert(self, path: str, changes: str, key: str) -> Reply:
         self.load("t", [path])
         self.hold(changes)
