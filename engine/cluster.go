@@ -44,11 +44,12 @@ func (e *Engine) startBackground() {
 			LeaseStore: catalog.LeaseStoreOf(e.catalog.Lake), Dir: c.Sync.Dir, Server: c.ServerName, KeyID: e.logins.Key.ID(), Timeout: c.LeaseTimeout, Work: e.startTerm, Logger: c.Logger,
 		}
 		if c.catalogKind() == restCatalog { // Each renewal is a commit there.
-			config.Idle = pgsync.IsIdle
+			config.Idle = func(syncState string) bool { return pgsync.IsIdle(syncState) && !e.views.HasScheduled() }
 		}
 		e.lease = lease.Start(config)
 		if config.Idle != nil {
 			recovering.Go(func() { e.watchForUpkeep(ctx) })
+			recovering.Go(func() { e.views.Watch(ctx) })
 		}
 		stopDuties = e.lease.Close
 	} else {
@@ -72,7 +73,7 @@ func (e *Engine) startBackground() {
 	})
 }
 
-// watchForUpkeep makes sure that an idle lease has a live holder whenever a table is due for upkeep, or a view is to be kept fresh.
+// watchForUpkeep makes sure that an idle lease has a live holder whenever a table is due for upkeep.
 func (e *Engine) watchForUpkeep(ctx context.Context) {
 	// A table may need compaction for as long as it is unchanged, so each version is a reason only once.
 	var asked map[string]bool
@@ -89,7 +90,7 @@ func (e *Engine) watchForUpkeep(ctx context.Context) {
 				continue
 			}
 			due[t.Version] = maintain.MayNeedCompaction(t, interval)
-			if due[t.Version] && !asked[t.Version] || e.views.Note(t) || maintain.NeedsExpiry(ctx, t, true, e.views.Reflected) {
+			if due[t.Version] && !asked[t.Version] || maintain.NeedsExpiry(ctx, t, true, e.views.Reflected) {
 				e.lease.Ask()
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -149,4 +150,18 @@ func TestALargeChangeIsRecomputedInFull(t *testing.T) {
 		require.Contains(t, mustRun(t, e, write+"; REFRESH MATERIALIZED VIEW v"), want, write)
 		requireAnswer(t, e, "SELECT count(*) FROM v JOIN (SELECT k, sum(v) AS v FROM t GROUP BY k) USING (k, v)", "1000")
 	}
+}
+
+func TestARESTLeaseIsNotIdleWhileAViewIsScheduled(t *testing.T) {
+	t.Parallel()
+	lake := laketest.Open(t, engine.Config{})
+	var dead atomic.Bool
+	config := engine.Config{LeaseTimeout: 500 * time.Millisecond, UpkeepInterval: time.Hour}
+	a := replicaOf(t, lake, config, func(*http.Request) bool { return !dead.Load() })
+	mustRun(t, a, "CREATE TABLE t AS SELECT 1 AS k; CREATE MATERIALIZED VIEW v"+everySecond+"AS FROM t; UPDATE t SET k = 2")
+	b := replicaOf(t, lake, config, nil)
+	requireAnswerSoon(t, b, "FROM v", "2")
+	dead.Store(true)
+	mustRun(t, b, "UPDATE t SET k = 3")
+	requireAnswerSoon(t, b, "FROM v", "3")
 }

@@ -58,11 +58,9 @@ func (e *Engine) committed(txn *commit.Txn, base, next *catalog.Table) {
 	if err := cleanup.TrimMetadata(txn, base, next, e.config.Warehouse); err != nil {
 		e.config.Logger.Warn("an old metadata file could not be deleted", "table", next.Ident.String(), "error", err)
 	}
-	scheduled := e.views.Note(next)
+	e.views.Note(next)
 	if d := e.duties.Load(); d != nil {
 		d.upkeep.noteCommit(next)
-	} else if scheduled && e.lease != nil {
-		e.lease.Ask()
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/flightlake/flightlake/internal/base/parallel"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/table/materialized"
 )
@@ -56,10 +57,10 @@ func NewRegistry(lake catalog.Catalog, maxSearchInterval time.Duration) *Registr
 	return &Registry{lake: lake, maxSearchInterval: maxSearchInterval, changed: make(chan struct{}, 1), entries: map[catalog.Ident]*entry{}}
 }
 
-// Note takes in a version of a table, and reports whether it is a view with a target lag.
-func (r *Registry) Note(t *catalog.Table) (scheduled bool) {
+// Note takes in a version of a table, which may be a view.
+func (r *Registry) Note(t *catalog.Table) {
 	if !t.IsMaterialized() {
-		return false
+		return
 	}
 	lag, _ := materialized.TargetLag(t.Properties()) // A view with a bad one has none.
 	r.mu.Lock()
@@ -73,7 +74,6 @@ func (r *Registry) Note(t *catalog.Table) (scheduled bool) {
 		e.targetLag = lag
 		r.wake()
 	}
-	return lag > 0
 }
 
 func (r *Registry) wake() {
@@ -92,6 +92,27 @@ func (r *Registry) update(ident catalog.Ident, change func(*entry)) {
 	}
 }
 
+// known returns the entries. A state of the catalog that is taken afterwards has each view that is not gone.
+func (r *Registry) known() map[catalog.Ident]*entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.entries)
+}
+
+// HasScheduled reports whether any view is known to have a target lag.
+func (r *Registry) HasScheduled() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.entries)), func(e *entry) bool { return e.targetLag > 0 })
+}
+
+// Watch searches whenever that is due, until its context ends.
+func (r *Registry) Watch(ctx context.Context) {
+	for next := time.Now(); parallel.Sleep(ctx, time.Until(next)); {
+		next, _ = r.search(ctx) // It is tried again.
+	}
+}
+
 // search looks through the catalog if that is due, and returns when it is due next.
 func (r *Registry) search(ctx context.Context) (next time.Time, _ error) {
 	r.searching.Lock()
@@ -100,6 +121,7 @@ func (r *Registry) search(ctx context.Context) (next time.Time, _ error) {
 	if start.Before(r.nextSearch) {
 		return r.nextSearch, nil
 	}
+	known := r.known()
 	state, err := r.lake.State(ctx, catalog.Current)
 	if err != nil {
 		return start.Add(minSearchInterval), err
@@ -112,6 +134,9 @@ func (r *Registry) search(ctx context.Context) (next time.Time, _ error) {
 		if t, _ := state.Load(ctx, ident); t != nil { // A query on an unreadable table says what is wrong with it.
 			r.Note(t)
 		}
+	}
+	for ident, e := range known {
+		_, _ = r.load(ctx, state, ident, e) // To forget it if it is gone.
 	}
 	interval := max(minRemoteInterval, searchShare*time.Since(start))
 	if r.lake.Abilities().Atomic {
@@ -146,9 +171,7 @@ func (r *Registry) views(ctx context.Context) (views []*materialized.View, state
 	if _, err := r.search(ctx); err != nil {
 		return nil, nil, err
 	}
-	r.mu.Lock()
-	entries := maps.Clone(r.entries) // Before the state, which then has all of them that are not gone.
-	r.mu.Unlock()
+	entries := r.known()
 	if len(entries) == 0 {
 		return nil, nil, nil
 	}

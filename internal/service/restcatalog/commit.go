@@ -18,6 +18,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/materialized"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
 )
@@ -202,7 +203,8 @@ func (c *call) checkChange(base, next *catalog.Table, placedByUs bool) error {
 	if next.View != nil {
 		return c.checkFiles(base, next)
 	}
-	if !commit.OnlyCompacted(base.Head(), next) {
+	isRefresh := base.Properties()[materialized.StateProperty] != next.Properties()[materialized.StateProperty] // By another flightlake.
+	if !isRefresh && !commit.OnlyCompacted(base.Head(), next) {
 		if err := catalog.CheckNotMaterialized(base); err != nil {
 			return err
 		}
