@@ -53,7 +53,7 @@ func TestCatalogs(t *testing.T) {
 			t.Parallel()
 			c := &contract{t: t, lake: lake}
 			c.start()
-			for _, check := range []func(){c.definitions, c.transactions, c.races, c.lostMessages} {
+			for _, check := range []func(){c.definitions, c.transactions, c.races, c.lateChanges, c.lostMessages} {
 				c.rows(c.a, "CREATE SCHEMA db; USE db; CREATE TABLE t (id INT, n INT); INSERT INTO t VALUES (0, 0)")
 				c.rows(c.b, "USE db")
 				check()
@@ -204,6 +204,15 @@ func (c *contract) transactions() {
 	c.rows(b, "DROP TABLE t PURGE; CREATE TABLE t (id INT, n INT); INSERT INTO t VALUES (1, 1); INSERT INTO t VALUES (2, 1); INSERT INTO t VALUES (3, 1)")
 	require.ErrorIs(t, c.err(a, "COMMIT"), engine.ErrConflict)
 	require.Equal(t, []string{"3"}, c.rows(a, "SELECT sum(n) FROM t"))
+}
+
+// lateChanges has one engine remember a delete, in the commit that removes the row, and the other go by that.
+func (c *contract) lateChanges() {
+	const apply = "APPLY CHANGES AS SCD1 INTO t USING (SELECT 0 AS id, 1 AS n, '%s' AS __change_type, %d AS lsn) WITH (keys = ['id'], sequence_column = 'lsn')"
+	c.rows(c.a, fmt.Sprintf(apply, "D", 9))
+	c.rows(c.b, "INSERT INTO t VALUES (1, 1); CALL expire_snapshots('t', older_than => now(), retain_last => 1)")
+	c.rows(c.b, fmt.Sprintf(apply, "U", 4))
+	require.Equal(c.t, []string{"1|1"}, c.rows(c.b, "FROM t"))
 }
 
 func (c *contract) races() {

@@ -152,6 +152,7 @@ var faultStatements = []string{
 	"DELETE FROM t WHERE id = 2",
 	"MERGE INTO t USING (VALUES (2, 2, 0), (8, 2, 0)) s(id, k, v) USING (id) WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT",
 	"APPLY SNAPSHOT AS SCD1 INTO t USING (SELECT 2 AS id, 1 AS k, 9 AS v)",
+	"APPLY CHANGES AS SCD1 INTO t USING (SELECT 2 AS id, 1 AS k, 9 AS v, 1 AS lsn) WITH (sequence_column = 'lsn')",
 	"APPLY CHANGES AS SCD2 INTO u USING t WITH (create = true, keys = ['id'], effective_at = DATE '2025-01-01')",
 	"BEGIN; INSERT INTO t VALUES (9, 9, 9); UPDATE t SET v = 0 WHERE id IN (2, 9); COMMIT",
 	"CREATE OR REPLACE TABLE t AS SELECT v FROM t",

@@ -303,7 +303,8 @@ func TestATableBucketsFilesAreLeftToTheService(t *testing.T) {
 	store.Requests()
 	c.rows(c.a, "CALL expire_snapshots('t', older_than => now())")
 	require.Equal(t, []string{"1|2"}, c.rows(c.a, `SELECT count(*), (FROM t) FROM "t$snapshots"`))
-	for _, refused := range []string{"CALL remove_orphan_files('t')", "CALL erase('t', 'n = 2')"} {
+	const needsLedger = "APPLY CHANGES AS SCD1 INTO t USING (SELECT 3 AS n, 1 AS lsn) WITH (keys = ['n'], sequence_column = 'lsn')"
+	for _, refused := range []string{"CALL remove_orphan_files('t')", "CALL erase('t', 'n = 2')", needsLedger} {
 		require.ErrorContains(t, c.err(c.a, refused), "S3 Tables")
 	}
 	require.Equal(t, []string{"2"}, c.rows(c.a, "FROM t"))
