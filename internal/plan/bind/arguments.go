@@ -31,6 +31,10 @@ func (b *binding) arguments(ctx context.Context, parameters []types.Column, requ
 		if _, repeated := args[names[i]]; repeated {
 			return nil, fault.Invalid.Errorf("%s is given twice", names[i])
 		}
+		if text, isLiteral := syntax.PlainLiteral(b.Conn, argument.Value); isLiteral && parameters[i].Type.Text == "VARCHAR" {
+			args[names[i]] = text
+			continue
+		}
 		expr := syntax.Sprintf("CAST((%s) AS %s)", argument.Value, parameters[i].Type.Text)
 		if parameters[i].Type.Text == "TIMESTAMPTZ" {
 			expr = "epoch_us(" + expr + ")"

@@ -74,6 +74,8 @@ type binding struct {
 	Options
 	// nested is true of a view or a flow's step, which cannot read the statement's input or temporary rows.
 	nested bool
+	// plain is as in Named.
+	plain bool
 	// views are those being expanded, the outermost first, and view is the innermost.
 	views []catalog.Ident
 	view  *viewBinding
@@ -131,7 +133,11 @@ func (b *binding) bind(ctx context.Context, text syntax.UserSQL) (_ *Query, err 
 		scan.Mentions.add(tree.Mentions)
 	}
 	q.Lookup = q.bindLookup(sql)
-	q.noteWidening()
+	if b.plain {
+		q.Filtered = false
+	} else {
+		q.noteWidening()
+	}
 	return q, nil
 }
 

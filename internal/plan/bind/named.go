@@ -25,6 +25,8 @@ type Named struct {
 	Keys   []string
 	// Stored says that the rows can be read again at little cost.
 	Stored bool
+	// plain says that Query is the server's own, in which no condition can prune and no function widens a value.
+	plain bool
 }
 
 func (b *binding) named(name syntax.Name) (*Named, error) {
@@ -47,7 +49,7 @@ func (q *Query) addNamed(ctx context.Context, relation *duckdb.Relation, named *
 		q.TableFunctions = append(q.TableFunctions, "") // Like a table function's, their number is unknown.
 		return nil
 	}
-	b := &binding{Binder: q.binding.Binder, Resolver: q.binding.Resolver, Options: Options{Names: named.Names}, nested: true}
+	b := &binding{Binder: q.binding.Binder, Resolver: q.binding.Resolver, Options: Options{Names: named.Names}, nested: true, plain: named.plain}
 	inner, err := b.bind(ctx, named.Query)
 	if err != nil {
 		return err

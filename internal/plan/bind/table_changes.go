@@ -24,7 +24,7 @@ var changesParameters = slices.Concat(inspect.Texts("table", "after", "until"), 
 
 // Changes returns the rows of a query that a feed has made.
 func Changes(feed *changefeed.Feed, query syntax.UserSQL) *Named {
-	return &Named{Query: query, Names: func(name string) (*Named, error) {
+	return &Named{Query: query, plain: true, Names: func(name string) (*Named, error) {
 		if layer := feed.Layer(name); layer != nil {
 			return &Named{Target: layer}, nil
 		}
@@ -95,6 +95,9 @@ func (b *binding) changesArguments(call syntax.Call) (given []syntax.Argument) {
 		case b.describing: // The columns are the same for any ends, which may not be known yet.
 			value = "0"
 		default:
+			if _, isLiteral := syntax.PlainLiteral(b.Conn, value); isLiteral {
+				break
+			}
 			value = syntax.Sprintf("SELECT CAST(v AS VARCHAR) || if(typeof(v) = 'DATE', ' 00:00:00', '') FROM (SELECT (%s) AS v)", value)
 		}
 		given = append(given, syntax.Argument{Name: option.Name, Value: value})

@@ -147,8 +147,8 @@ func (f *follower) changedRows(ctx context.Context, table string, columns []int,
 	}
 	key := quote.Names(types.FieldNames(fields))
 	if c.staged[key] == nil {
-		changes := bind.Changes(c.feed, c.feed.Rows(fields))
-		if c.staged[key], err = f.stage(ctx, string(changes.Query), changes.Names); err != nil {
+		changes := func(string) (*bind.Named, error) { return bind.Changes(c.feed, c.feed.Rows(fields)), nil }
+		if c.staged[key], err = f.stage(ctx, "FROM changes", changes); err != nil {
 			return "", err
 		}
 	}

@@ -106,6 +106,15 @@ func isPlainLiteral(token duckdb.Token) bool {
 	return token.Kind == duckdb.String && token.Text[0] == '\'' && strings.Count(token.Text, "'") == 2
 }
 
+// PlainLiteral returns the text of an expression that is just a simple string, or a whole number as DuckDB prints it.
+func PlainLiteral(conn *duckdb.Conn, expr UserSQL) (text string, found bool) {
+	tokens, err := conn.Tokenize(string(expr))
+	if err != nil || len(tokens) != 1 || !isPlainLiteral(tokens[0]) || len(tokens[0].Text) > 1 && tokens[0].Text[0] == '0' {
+		return "", false
+	}
+	return unquote(tokens[0]), true
+}
+
 // shapeOf blanks out each plain literal that follows an equals sign, and returns their spans too. A text has no NUL.
 func shapeOf(sql string, tokens []duckdb.Token) (shape string, blanked []Span) {
 	text := []byte(sql)
