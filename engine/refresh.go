@@ -89,8 +89,8 @@ func (w *write) refreshOne(view *materialized.View, chain *matview.Chain, whyFul
 	if w.goCold(err) {
 		result, err = w.onView(view.TimeZone, run)
 	}
-	if _, mayGoInFull := errors.AsType[*matview.IncrementalError](err); mayGoInFull {
-		whyFull = "following the changes failed" // The error may show rows that the view's readers are not to see.
+	if failed, mayGoInFull := errors.AsType[*matview.IncrementalError](err); mayGoInFull {
+		whyFull = failed.Reason()
 		result, err = w.onView(view.TimeZone, run)
 	}
 	w.engine.metrics.observeRefresh(result.Kind, err)

@@ -84,6 +84,9 @@ func (w smallWorld) query(depth int, further []string) string {
 	case 7:
 		return fmt.Sprintf("WITH w(c, b, a) AS (FROM %s) SELECT l.a, r.b, l.c FROM w l, w r WHERE l.a = r.c", input())
 	case 8:
+		if w.IntN(4) == 0 {
+			return fmt.Sprintf("SELECT b AS a, a AS b, c FROM (SELECT b, a FROM %s) NATURAL LEFT JOIN (SELECT a, c FROM %s, (SELECT count(*) FROM %s WHERE a = 1))", input(), input(), input())
+		}
 		return fmt.Sprintf("SELECT a, l.b, r.c FROM %s l %s JOIN %s r USING (a)", input(), w.choose("", "LEFT", "RIGHT"), input())
 	}
 	on := func(l, r string) string {

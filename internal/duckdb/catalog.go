@@ -21,7 +21,7 @@ var calledName = regexp.MustCompile(`(\w+)"?\(`)
 
 // clocks tell the time. DuckDB lists them as it does every function that depends on the time zone.
 var clocks = []string{
-	"now", "today", "age", "ago", "current_date", "current_localtime", "current_localtimestamp",
+	"now", "today", "ago", "current_date", "current_localtime", "current_localtimestamp",
 	"get_current_time", "get_current_timestamp", "transaction_timestamp", "txid_current",
 }
 

@@ -52,6 +52,8 @@ type Set struct {
 	Reencode bool
 	// Fresh drops all the table's files, whoever added them and when.
 	Fresh bool
+	// Refreshes says that it comes from the refresh of a materialized view, which takes no other change to its rows but an erasure.
+	Refreshes bool
 	// Guard can refuse the staged change set, before anything is written.
 	Guard func(staged string, counts Result) error
 	// Accept can refuse or skip it afterwards, when Append has been counted.

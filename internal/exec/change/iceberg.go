@@ -52,6 +52,11 @@ func (w *Writer) prepare(ctx context.Context, set Set) (commit.Change, Result, e
 	if err := cmp.Or(catalog.CheckWritable(table), catalog.CheckDirectory(table, catalog.DataLocation(table), w.Gate.Reaches)); err != nil {
 		return commit.Change{}, Result{}, err
 	}
+	if !set.Refreshes && set.Compact == nil { // In case a statement has found its table without Writable.
+		if err := catalog.CheckNotMaterialized(table); err != nil {
+			return commit.Change{}, Result{}, err
+		}
+	}
 	mode, err := readMode(table, set.Kind, set.Isolation)
 	if err != nil {
 		return commit.Change{}, Result{}, fmt.Errorf("table %s: %w", table.Ident, err)

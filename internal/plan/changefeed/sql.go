@@ -128,12 +128,16 @@ func Unmatched(rows string, fields []iceberg.NestedField, further ...string) str
 func identity(fields []iceberg.NestedField) []string {
 	exprs := names(fields)
 	for _, field := range fields {
-		if types.Of(field.Type).Kind.IsFloat() {
+		if isFloat(field.Type) {
 			exprs = append(exprs, fmt.Sprintf("(%s = 0 AND signbit(%[1]s))", quote.Name(field.Name)))
+		} else if types.Contains(field.Type, isFloat) {
+			exprs = append(exprs, "CAST("+quote.Name(field.Name)+" AS VARCHAR)")
 		}
 	}
 	return exprs
 }
+
+func isFloat(t iceberg.Type) bool { return types.Of(t).Kind.IsFloat() }
 
 func names(fields []iceberg.NestedField) (quoted []string) {
 	for _, field := range fields {

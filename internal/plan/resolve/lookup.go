@@ -78,7 +78,10 @@ func (r Resolver) Lookup(ctx context.Context, name syntax.Name) (entry Entry, er
 // Writable resolves the target of a write: a table, or a branch of one.
 func (r Resolver) Writable(ctx context.Context, name syntax.Name) (*catalog.Table, error) {
 	t, err := r.Compactable(ctx, name)
-	return t, cmp.Or(err, catalog.CheckNotMaterialized(t))
+	if err = cmp.Or(err, catalog.CheckNotMaterialized(t)); err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 // Compactable is Writable for a change that keeps the rows, which a materialized view takes too.

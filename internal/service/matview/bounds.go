@@ -97,8 +97,17 @@ func (s *stagedRows) summary(column string, t types.SQL) string {
 }
 
 func (s summary) condition(column types.Column) string {
-	name := quote.Name(column.Name)
-	constant := func(text string) string { return types.Cast(quote.Text(text), column.Type) }
+	name, sameKind := "TRY_CAST("+quote.Name(column.Name)+" AS "+column.Type.Text+")", quote.Text(column.Type.Text)
+	if column.Type.Kind.IsInteger() {
+		sameKind = "'SMALLINT', 'INTEGER', 'BIGINT', " + sameKind
+	}
+	// Two values of different types can be equal without one being the other's cast. DuckDB folds this test away.
+	return fmt.Sprintf("(typeof(%s) NOT IN (%s) OR %s)", quote.Name(column.Name), sameKind, s.holds(name, column.Type))
+}
+
+// holds returns a condition that is true of an expression with any of the values.
+func (s summary) holds(name string, t types.SQL) string {
+	constant := func(text string) string { return types.Cast(quote.Text(text), t) }
 	switch {
 	case !s.Spellable:
 		return "true"

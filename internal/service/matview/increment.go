@@ -109,7 +109,7 @@ func (f *follower) lookup(name string) (named algebra.Named) {
 // chooseKeys returns the places of the view's columns by which its touched rows are found.
 func (f *follower) chooseKeys(root *algebra.Relation) (keys []int) {
 	for i, isKey := range f.of(root).keys {
-		if isKey && f.columns[i].Type.Fields == nil {
+		if isKey {
 			keys = append(keys, i)
 		}
 	}
@@ -125,7 +125,7 @@ func (f *follower) touchedSlice(ctx context.Context, root *algebra.Relation, key
 	for i, scan := range f.query.Scans {
 		f.changes[scan.Relation.Name()].used = usage.Fields[i]
 	}
-	touched, err := f.touched(ctx, root, keys, either)
+	touched, err := f.touched(ctx, root, keys, either, true)
 	if touched == "" {
 		return nil, err
 	}

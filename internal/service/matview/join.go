@@ -64,7 +64,12 @@ func (j *join) sql(from map[int]string, conditions ...string) string {
 		}
 	}
 	items := selectList(j.keys, func(key int) string { return j.rel.Items[key].SQL })
-	return fmt.Sprintf("SELECT DISTINCT %s FROM %s WHERE %s", items, joined, strings.Join(append(conditions, conjunction(j.where)), " AND "))
+	distinct := []string{"1"}
+	for _, key := range j.keys {
+		distinct = append(distinct, algebra.ColumnName(key), spelling(j.rel.Items[key].SQL))
+	}
+	return fmt.Sprintf("SELECT DISTINCT ON (%s) %s FROM %s WHERE %s",
+		strings.Join(distinct, ", "), items, joined, strings.Join(append(conditions, conjunction(j.where)), " AND "))
 }
 
 // selectList names an expression for each of some columns. A query needs one even if there are none.

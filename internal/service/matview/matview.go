@@ -17,6 +17,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -218,6 +219,14 @@ type IncrementalError struct{ error }
 
 func (e *IncrementalError) Unwrap() error { return e.error }
 
+// Reason says why the view is then refreshed in full. The error itself may show rows that its readers are not to see.
+func (e *IncrementalError) Reason() string {
+	if strings.Contains(e.Error(), reasonEqualValues) {
+		return reasonEqualValues
+	}
+	return "following the changes failed"
+}
+
 func incrementalError(ctx context.Context, err error) error {
 	if ctx.Err() != nil || fault.KindOf(err) == fault.Conflict {
 		return err
@@ -231,7 +240,7 @@ func (f *refresh) overwrite(ctx context.Context, reason string) (Outcome, error)
 	if err != nil {
 		return Outcome{}, err
 	}
-	result, err := f.Write(ctx, change.Set{Table: f.view.Table, Append: rows.SQL, Small: rows.Small(), Fresh: true})
+	result, err := f.Write(ctx, change.Set{Table: f.view.Table, Append: rows.SQL, Small: rows.Small(), Fresh: true, Refreshes: true})
 	if err != nil {
 		return Outcome{}, rows.RestoreError(err)
 	}

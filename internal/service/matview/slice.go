@@ -38,7 +38,7 @@ func (f *refresh) newSlice(ctx context.Context, query string, places []int) (*sl
 		return nil, err
 	}
 	s := &slice{keys: types.FieldNames(fields), values: &stagedRows{}}
-	if s.values.name, s.values.count, err = f.Planner.Stage(ctx, converted); err != nil || s.values.count == 0 {
+	if s.values.name, s.values.count, err = f.Planner.Stage(ctx, "SELECT DISTINCT * FROM ("+converted+")"); err != nil || s.values.count == 0 {
 		return nil, err
 	}
 	s.bounds, err = s.values.bounds(ctx, f.Conn, s.keys, s.keys)
@@ -86,7 +86,7 @@ func (f *refresh) replaceSlice(ctx context.Context, s *slice) (change.Result, er
 	if err != nil {
 		return change.Result{}, err
 	}
-	result, err := f.Write(ctx, change.Set{Table: f.view.Table, Target: target, Kind: change.Merge, Rows: q.SQL})
+	result, err := f.Write(ctx, change.Set{Table: f.view.Table, Target: target, Kind: change.Merge, Rows: q.SQL, Refreshes: true})
 	if err != nil {
 		return result, q.RestoreError(err)
 	}

@@ -42,7 +42,8 @@ type follower struct {
 }
 
 // touched returns a query for some keys of a relation, with the names of algebra.ColumnName. It is "" if there are no rows.
-func (f *follower) touched(ctx context.Context, rel *algebra.Relation, keys []int, v version) (_ string, err error) {
+// Compared says that the keys are only compared from here on, so that any one of some equal values will do.
+func (f *follower) touched(ctx context.Context, rel *algebra.Relation, keys []int, v version, compared bool) (_ string, err error) {
 	own := f.of(rel)
 	switch {
 	case !own.changed:
@@ -54,7 +55,7 @@ func (f *follower) touched(ctx context.Context, rel *algebra.Relation, keys []in
 	}
 	var parts []string
 	for _, branch := range rel.Branches {
-		rows, err := f.touched(ctx, branch, keys, v)
+		rows, err := f.touched(ctx, branch, keys, v, compared)
 		if err != nil {
 			return "", err
 		}
@@ -62,7 +63,7 @@ func (f *follower) touched(ctx context.Context, rel *algebra.Relation, keys []in
 	}
 	for i, input := range own.inputs {
 		if input.changed {
-			rows, err := f.touchedThrough(ctx, own, i, keys, v)
+			rows, err := f.touchedThrough(ctx, own, i, keys, v, compared)
 			if err != nil {
 				return "", err
 			}
@@ -80,16 +81,20 @@ func (f *follower) touched(ctx context.Context, rel *algebra.Relation, keys []in
 	return union(parts), nil
 }
 
-func union(queries []string) string { return "FROM ((" + strings.Join(queries, ") UNION (") + "))" }
+func union(queries []string) string { return "FROM ((" + strings.Join(queries, ") UNION ALL (") + "))" }
 
 // touchedThrough returns the queries for the rows of a SELECT that the changes to one input touch.
-func (f *follower) touchedThrough(ctx context.Context, s *shape, changed int, keys []int, v version) (queries []string, _ error) {
+func (f *follower) touchedThrough(ctx context.Context, s *shape, changed int, keys []int, v version, compared bool) (queries []string, _ error) {
 	input := s.rel.Inputs[changed]
 	j := s.join(keys, s.anchors(changed), false)
 	var matches []*algebra.Expr
 	if input.Optional {
 		matches = s.onlyKnown(input.On, changed)
 		j.need(matches...)
+	}
+	var guards []string
+	if !compared || !j.showsCompared() {
+		guards = j.refuseSpellings()
 	}
 	versions := []version{v}
 	if v == either && slices.ContainsFunc(j.inputs, func(i int) bool { return s.inputs[i].changed && (i != changed || input.Optional) }) {
@@ -100,7 +105,7 @@ func (f *follower) touchedThrough(ctx context.Context, s *shape, changed int, ke
 		if input.Optional {
 			own = either
 		}
-		rows, err := f.touched(ctx, input.Relation, j.columns[changed], own)
+		rows, err := f.touched(ctx, input.Relation, j.columns[changed], own, compared && j.onlyCompares(matches))
 		if err != nil {
 			return nil, err
 		} else if rows == "" {
@@ -112,10 +117,11 @@ func (f *follower) touchedThrough(ctx context.Context, s *shape, changed int, ke
 		}
 		if !input.Optional {
 			from[changed] = rows
-			queries = append(queries, j.sql(from))
+			queries = append(queries, j.sql(from, guards...))
 			continue
 		}
-		queries = append(queries, j.sql(from, fmt.Sprintf("EXISTS (FROM (%s) AS %s WHERE %s)", rows, algebra.InputName(changed), conjunction(matches))))
+		matched := fmt.Sprintf("EXISTS (FROM (%s) AS %s WHERE %s)", rows, algebra.InputName(changed), conjunction(matches))
+		queries = append(queries, j.sql(from, append(guards, matched)...))
 	}
 	return queries, nil
 }

@@ -38,8 +38,10 @@ type Relation struct {
 	Items []*Expr
 	// Groups says that rows depend on one another, as in a group or a window's partition.
 	Groups bool
-	// Hides says that it leaves out rows by more than Where, as HAVING does.
+	// Hides says that whether it has a row depends on more than its inputs and Where, as with HAVING.
 	Hides bool
+	// Compared are the expressions by whose equality rows are grouped, partitioned or taken for duplicates.
+	Compared []*Expr
 }
 
 // Input is an item of a FROM clause.
@@ -60,6 +62,9 @@ type Expr struct {
 
 	tree node
 }
+
+// IsColumn reports whether the expression is just a column.
+func (e *Expr) IsColumn() bool { return len(e.tree.texts("column_names")) == 2 }
 
 // Column is one of an input.
 type Column struct{ Input, Index int }
@@ -183,6 +188,9 @@ func (r *reader) union(n node, ctes map[string]cte) *Relation {
 		return union
 	}
 	union.Names = slices.Clone(union.Branches[0].Names)
+	if n["setop_all"] != true {
+		union.compareItems()
+	}
 	if n.text("setop_type") != "UNION_BY_NAME" {
 		return union
 	}
@@ -197,6 +205,13 @@ func (r *reader) union(n node, ctes map[string]cte) *Relation {
 		branch.arrange(union.Names, places)
 	}
 	return union
+}
+
+func (rel *Relation) compareItems() {
+	rel.Compared = append(rel.Compared, rel.Items...)
+	for _, branch := range rel.Branches {
+		branch.compareItems()
+	}
 }
 
 // arrange gives a SELECT or a union other columns: each is its own at a place, or NULL if that is negative.

@@ -22,13 +22,11 @@ type scope struct {
 	items   []node
 }
 
-// check refuses an expression that reads other rows, or may stand for several rows or columns. It reports whether to go on.
+// check refuses an expression that reads other rows, or gives several. It reports whether to go on.
 func (r *reader) check(n node) bool {
 	switch name := fold(n.text("function_name")); {
 	case n.text("class") == "SUBQUERY":
 		r.refuse("a subquery in an expression")
-	case n["columns"] == true || n.text("class") == "STAR" && n["expr"] != nil:
-		r.refuse("COLUMNS")
 	case name == "unnest" || name == "unlist":
 		r.refuse("unnest")
 	}
@@ -98,7 +96,7 @@ func (s *scope) expr(n node) *Expr {
 	if e.tree = asNode(rebuild(n, resolve)); opaque {
 		return nil
 	}
-	isColumn := func(side string) bool { return len(e.tree.child(side).texts("column_names")) == 2 }
+	isColumn := func(side string) bool { return (&Expr{tree: e.tree.child(side)}).IsColumn() }
 	e.Equates = e.tree.text("type") == "COMPARE_EQUAL" && isColumn("left") && isColumn("right")
 	s.reader.exprs = append(s.reader.exprs, e)
 	return e

@@ -80,7 +80,7 @@ func (r *reader) join(into *Relation, n node, ctes map[string]cte) []visible {
 	kind, form := n.text("join_type"), n.text("ref_type")
 	var left, right []visible
 	switch {
-	case form != "REGULAR" && form != "CROSS":
+	case !slices.Contains([]string{"REGULAR", "CROSS", "NATURAL"}, form):
 		r.refuse("a join of the kind " + form)
 		return nil
 	case kind == "INNER":
@@ -98,7 +98,13 @@ func (r *reader) join(into *Relation, n node, ctes map[string]cte) []visible {
 	}
 	both := slices.Concat(left, right)
 	conditions := (&scope{reader: r, columns: both}).conjuncts(n.child("condition"))
-	for _, name := range n.texts("using_columns") {
+	using := n.texts("using_columns")
+	for _, c := range left {
+		if form == "NATURAL" && !c.merged && slices.ContainsFunc(right, func(other visible) bool { return !other.merged && fold(other.name) == fold(c.name) }) {
+			using = append(using, c.name)
+		}
+	}
+	for _, name := range using {
 		named := func(c visible) bool { return !c.merged && fold(c.name) == fold(name) }
 		i, j := slices.IndexFunc(both, named), slices.IndexFunc(both[len(both)-len(right):], named)
 		if j += len(both) - len(right); i < 0 || i >= j || !named(both[j]) {

@@ -19,7 +19,8 @@ func (r *reader) selection(n node, ctes map[string]cte) *Relation {
 	rel.Where = append(rel.Where, s.conjuncts(n.child("where_clause"))...)
 	s.addItems(rel)
 
-	rel.Groups = n["group_expressions"] != nil || n["having"] != nil || n.text("aggregate_handling") == "FORCE_AGGREGATES"
+	byAll := n.text("aggregate_handling") == "FORCE_AGGREGATES"
+	rel.Groups = n["group_expressions"] != nil || n["having"] != nil || byAll
 	rel.Hides = n["having"] != nil || n["qualify"] != nil
 	// Rows depend on one another if they agree in all the keys of any of these.
 	var partitions [][]*Expr
@@ -30,12 +31,22 @@ func (r *reader) selection(n node, ctes map[string]cte) *Relation {
 				partitions = append(partitions, s.exprs(part.children("partitions")))
 			case part["distinct_on_targets"] != nil:
 				partitions, rel.Hides = append(partitions, s.distinctKeys(rel, part.children("distinct_on_targets"))), true
+			case part.text("type") == "DISTINCT_MODIFIER":
+				rel.compareItems()
 			case r.mayAggregate(part):
 				rel.Groups = true
 			}
 			return r.check(part)
 		})
 	}
+	groups := n.children("group_expressions")
+	keys := slices.Concat(s.exprs(groups), s.distinctKeys(rel, groups)) // A name may mean a column or an item.
+	if byAll {
+		keys = slices.Clone(rel.Items)
+	}
+	rel.Compared = slices.Concat(rel.Compared, keys, slices.Concat(partitions...))
+	// An aggregate without keys has a row even if its input has none.
+	rel.Hides = rel.Hides || rel.Groups && !slices.ContainsFunc(keys, func(key *Expr) bool { return key != nil && key.Columns != nil })
 	if rel.Groups = rel.Groups || partitions != nil; !rel.Groups {
 		return rel
 	}
@@ -54,10 +65,16 @@ func (s *scope) addItems(rel *Relation) {
 	var unnamed []node
 	var places []int
 	for _, item := range s.items {
-		if item.text("class") == "STAR" {
+		if item.text("class") == "STAR" && item["columns"] != true && item["expr"] == nil {
 			s.expandStar(rel, item)
 			continue
 		}
+		visit(item, func(part node) bool {
+			if part.text("class") == "STAR" {
+				s.refuse("COLUMNS, or a star within an expression")
+			}
+			return s.check(part)
+		})
 		name := item.text("alias")
 		if parts := item.texts("column_names"); parts != nil {
 			name = cmp.Or(name, parts[len(parts)-1])
@@ -133,11 +150,16 @@ func (s *scope) distinctKeys(rel *Relation, targets []node) []*Expr {
 	return keys
 }
 
+// IsAmong reports whether an expression is the same as one of some.
+func (e *Expr) IsAmong(others []*Expr) bool {
+	return slices.ContainsFunc(others, func(other *Expr) bool { return other != nil && reflect.DeepEqual(other.tree, e.tree) })
+}
+
 // followsFrom reports whether an expression uses columns only through some keys.
 func (e *Expr) followsFrom(keys []*Expr) bool {
 	follows := true
 	visit(e.tree, func(n node) bool {
-		if slices.ContainsFunc(keys, func(key *Expr) bool { return key != nil && reflect.DeepEqual(key.tree, n) }) {
+		if (&Expr{tree: n}).IsAmong(keys) {
 			return false
 		}
 		follows = follows && n.text("class") != "COLUMN_REF"

@@ -15,7 +15,7 @@ type Tree struct {
 	Usage
 	// Nodes are the types of the query nodes, such as SELECT_NODE.
 	Nodes []string
-	// Functions are the names of the scalar, aggregate and window functions, in lower case. A bare current_date counts as now.
+	// Functions are the names of the scalar, aggregate and window functions, in lower case. Other ways to read the clock count as now.
 	Functions []string
 	// Tables are the references to anything but CTEs, in the order of the text.
 	Tables []TableRef

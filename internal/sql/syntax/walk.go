@@ -82,14 +82,18 @@ func (w *walker) walk(value any, ctes []string, from int) {
 	}
 }
 
-// bareClocks are the functions that tell the time and are written like a column.
-var bareClocks = []string{"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+// tellsTime reports whether an expression reads the clock, although no function's name shows that.
+func tellsTime(n node) bool {
+	name := strs(n["column_names"])
+	return len(name) == 1 && slices.Contains([]string{"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}, foldASCII(name[0])) ||
+		foldASCII(str(n["function_name"])) == "age" && len(list(n["arguments"])) < 2
+}
 
 func (w *walker) expression(n node, class string) {
 	if name := str(n["function_name"]); name != "" {
 		w.tree.Functions = append(w.tree.Functions, strings.ToLower(name))
 	}
-	if name := strs(n["column_names"]); len(name) == 1 && slices.Contains(bareClocks, foldASCII(name[0])) {
+	if tellsTime(n) {
 		w.tree.Functions = append(w.tree.Functions, "now")
 	}
 	w.tree.Windowed = w.tree.Windowed || class == "WINDOW"
