@@ -187,3 +187,37 @@ func TestErasedValuesAreInNoLedger(t *testing.T) {
 		WITH (effective_column = 'day'); CALL erase('dim', 'effective_end IS NOT NULL')`)
 	require.Empty(t, telling(t, secret, s.warehouse))
 }
+
+// dated returns the statement that applies one change of January 2024 to t. A value of NULL deletes.
+func dated(as string, id int, value string, day int, options string) string {
+	return fmt.Sprintf(`APPLY CHANGES AS %s INTO t USING (SELECT %d AS id, %s::VARCHAR AS v, if(v IS NULL, 'D', 'U') AS __change_type, make_date(2024, 1, %d) AS day)
+		WITH (keys = ['id'], effective_column = 'day', create = true%s);`, as, id, value, day, options)
+}
+
+func TestTheLedgerDoesNotUndoOtherWrites(t *testing.T) {
+	const versions = "SELECT v, day(effective_start) FROM t ORDER BY effective_start"
+	for name, c := range map[string]struct {
+		as, write, late string
+		day             int
+		want            []string
+	}{
+		"a repeat after an update":       {"SCD2", "UPDATE t SET v = 'fixed'", "'fixed'", 1, []string{"fixed|1"}},
+		"a late change after an update":  {"SCD2", "UPDATE t SET v = 'fixed'", "'b'", 3, []string{"fixed|1", "b|3", "fixed|5"}},
+		"a late delete after a delete":   {"SCD2", "DELETE FROM t WHERE id = 1", "NULL", 3, nil},
+		"a log's repeat after an update": {"HISTORY", "UPDATE t SET v = 'fixed'", "'fixed'", 3, []string{"fixed|1"}},
+		"a log's late change":            {"HISTORY", "UPDATE t SET v = 'fixed'", "'b'", 3, []string{"fixed|1", "b|3", "fixed|5"}},
+		"a log's delete after a delete":  {"HISTORY", "DELETE FROM t WHERE id = 1", "NULL", 3, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSession(t)
+			s.rows(dated(c.as, 1, "'a'", 1, "") + dated(c.as, 1, "'a'", 5, "") + c.write + ";" + dated(c.as, 1, c.late, c.day, ""))
+			require.ElementsMatch(t, c.want, s.rows(versions))
+		})
+	}
+
+	s := newSession(t)
+	s.rows(dated("SCD2", 1, "'a'", 1, "") + dated("SCD2", 1, "'a'", 5, "") + "DELETE FROM t WHERE id = 1")
+	result, err := s.Exec(t.Context(), dated("SCD2", 1, "'a'", 5, ""))
+	require.NoError(t, err)
+	require.EqualValues(t, 1, result.RowsInserted)
+}

@@ -76,7 +76,7 @@ func (m *Merge) Parts(r Relations) []Part {
 	case g.placesLateEvents():
 		return g.timeline().parts()
 	case r.Ledger != "" && m.effective != "":
-		return []Part{{g.timeline().events, "SELECT * FROM " + g.withRecalled(g.unlogged())}}
+		return []Part{{g.timeline().events, "SELECT * FROM " + g.withRecalled(g.unlogged(), g.lastLogged())}}
 	}
 	return nil
 }

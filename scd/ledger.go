@@ -99,9 +99,34 @@ func (g generator) earliest(events string) string {
 	return fmt.Sprintf("(SELECT %s, min(%s) AS %[2]s FROM %s GROUP BY %[1]s)", g.dialect.Names(g.Keys()), g.at, events)
 }
 
+// reconciled returns entries as the rows now have them. An upsert that left no trace equalled the version that covered it.
+// If they differ, another write has changed that version since, and the entry must not undo that. If the version is
+// gone, so is the entry. Versions have the further columns live and until.
+func (g generator) reconciled(entries, versions string) string {
+	first := g.only(start).sql()
+	within := fmt.Sprintf("t.%s IS NOT NULL AND NOT s.%s AND t.%s IS DISTINCT FROM s.%[3]s", g.live, g.deletes, first)
+	items := list(g.withRole(key, tracked, untracked, start), func(c *column) string {
+		ours, theirs := "s."+c.sql(), "t."+c.sql()
+		if c.role != tracked {
+			return ours
+		}
+		return when(within+" AND ("+g.anyDiffers([]*column{c})+")", theirs, ours) + " AS " + c.sql()
+	})
+	for _, name := range g.steering() {
+		items = append(items, "s."+name)
+	}
+	return fmt.Sprintf("SELECT %s FROM (%s) AS s LEFT JOIN %s AS t ON %s AND coalesce(t.%s <= s.%[5]s, true) AND (t.%s OR s.%[5]s < t.%[7]s) WHERE s.%s OR t.%[6]s IS NOT NULL",
+		commas(items), entries, versions, g.sameKeys(g.withRole(key)), first, g.live, g.until, g.deletes)
+}
+
+// lastLogged returns the rows of a History table that are current, as versions for reconciled.
+func (g generator) lastLogged() string {
+	return fmt.Sprintf("(SELECT *, %s AS %s FROM (%s) WHERE %s)", g.null(g.only(start)), g.until, g.states(g.Target), g.live)
+}
+
 // withRecalled returns some events together with the entries from each key's first event on, one for each key and instant.
 // A row also says whether it is given by the batch, and whether the ledger already knows it.
-func (g generator) withRecalled(events string) string {
+func (g generator) withRecalled(events, versions string) string {
 	keys, instant := g.sameKeys(g.withRole(key)), g.only(start).sql()
 	entries := g.dialect.Latest(fmt.Sprintf("SELECT t.* FROM %s AS t JOIN %s AS s ON %s AND t.%s >= s.%s", g.recalled(), g.earliest(events), keys, instant, g.at),
 		g.dialect.Names(g.Keys())+", "+instant, g.since+" DESC")
@@ -118,7 +143,7 @@ func (g generator) withRecalled(events string) string {
 		items = append(items, when(given, "s."+name, "t."+name)+" AS "+name)
 	}
 	return fmt.Sprintf("(SELECT %s, coalesce(s.%s, t.%s) AS %[2]s, %[4]s AS %[5]s, NOT (%[4]s AND (%[6]s)) AS %[7]s FROM %[8]s AS s FULL JOIN (%[9]s) AS t ON %[10]s AND s.%[2]s = t.%[3]s)",
-		commas(items), g.at, instant, given, g.given, differs, g.known, events, entries, keys)
+		commas(items), g.at, instant, given, g.given, differs, g.known, events, g.reconciled(entries, versions), keys)
 }
 
 // eventsDiffer is true if only one of two events s and t deletes, or if they differ in some columns.

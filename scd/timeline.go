@@ -130,7 +130,7 @@ func (l timeline) allEvents() string {
 		items = append(items, order+" AS "+l.order)
 	}
 	return fmt.Sprintf("SELECT *, row_number() OVER (PARTITION BY %s ORDER BY %s NULLS FIRST) AS %s FROM (SELECT %s FROM %s AS s FULL JOIN (%s) AS t ON %s AND s.%[2]s = t.%[2]s)",
-		l.dialect.Names(l.Keys()), l.at, l.number, commas(items), l.withRecalled(l.Events), l.storedEvents(), l.sameKeys(l.withRole(key)))
+		l.dialect.Names(l.Keys()), l.at, l.number, commas(items), l.withRecalled(l.Events, l.stored), l.storedEvents(), l.sameKeys(l.withRole(key)))
 }
 
 // classify says what an event s does to the version t before it.
