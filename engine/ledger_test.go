@@ -221,3 +221,13 @@ func TestTheLedgerDoesNotUndoOtherWrites(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, 1, result.RowsInserted)
 }
+
+func TestTheSurrogateKeyOfARemovedVersionIsNotUsedAgain(t *testing.T) {
+	s := newSession(t)
+	s.rows(dated("SCD2", 1, "'a'", 1, ", surrogate_column = 'sk'") + dated("SCD2", 2, "'b'", 2, "") + dated("SCD2", 2, "NULL", 2, ""))
+	s.rows(dated("SCD2", 1, "NULL", 1, "") + dated("SCD2", 3, "'c'", 2, "") + dated("SCD2", 4, "'d'", 2, ""))
+	require.Equal(t, []string{"3|3", "4|4"}, s.rows("SELECT id, sk FROM t ORDER BY id"))
+
+	s.rows("CREATE OR REPLACE TABLE t AS FROM t LIMIT 0;" + dated("SCD2", 5, "'e'", 2, ", surrogate_column = 'sk'"))
+	require.Equal(t, []string{"5|1"}, s.rows("SELECT id, sk FROM t"))
+}

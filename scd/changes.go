@@ -53,7 +53,11 @@ func (m *Merge) Changes(r Relations) string {
 	if c := m.only(start); c != nil {
 		ordering = c.sql() + ", " + ordering + ", " + m.isOld + " DESC"
 	}
-	next := fmt.Sprintf("(SELECT coalesce(max(%s), 0) FROM %s) + row_number() OVER (PARTITION BY %s ORDER BY %s)", c.sql(), r.Table, m.born, ordering)
+	highest := "coalesce(max(" + c.sql() + "), 0)"
+	if r.RetiredSurrogate > 0 {
+		highest = fmt.Sprintf("greatest(%s, %d)", highest, r.RetiredSurrogate)
+	}
+	next := fmt.Sprintf("(SELECT %s FROM %s) + row_number() OVER (PARTITION BY %s ORDER BY %s)", highest, r.Table, m.born, ordering)
 	items := list(m.columns, func(other *column) string {
 		if other != c {
 			return other.sql()
@@ -65,6 +69,16 @@ func (m *Merge) Changes(r Relations) string {
 		items = slices.Concat(items, []string{m.remember}, m.steering())
 	}
 	return fmt.Sprintf("SELECT %s FROM (%s)", commas(items), changes)
+}
+
+// Retires returns a query for the highest surrogate key among the versions that some rows of Changes remove for good, or ""
+// if they can remove none. It yields no row if there is no such key. Other tables may still refer to it.
+func (m *Merge) Retires(r Relations, changes string) string {
+	c := m.only(surrogate)
+	if c == nil || !(generator{m, r}).placesLateEvents() {
+		return ""
+	}
+	return fmt.Sprintf("SELECT max(%s) FROM %s WHERE NOT %s AND %s IS NOT NULL HAVING max(%[1]s) > %[5]d", c.sql(), changes, m.add, m.address[0], r.RetiredSurrogate)
 }
 
 // Part is a query whose rows Changes reads several times, by a quoted name.

@@ -30,6 +30,8 @@ type Relations struct {
 	Ledger string
 	// FilterID tells the merge's filter from others in the ledger.
 	FilterID string
+	// RetiredSurrogate is the highest result that Merge.Retires has had. New surrogate keys are greater.
+	RetiredSurrogate int64
 	// HasParts says that the caller has stored each of Merge.Parts under its name, for an engine that would evaluate a CTE at each use.
 	HasParts bool
 	// MayRepeat has Checks accept the table's latest instant for the batch. Merge.CheckRepeat must then be run too.

@@ -196,6 +196,8 @@ func (l timeline) differences() string {
 		switch c.role {
 		case key: // A row that is only removed has no other values.
 			return "coalesce(s." + c.sql() + ", t." + c.sql() + ") AS " + c.sql()
+		case surrogate: // For Merge.Retires.
+			return when("s."+l.live+" IS NULL", "t."+c.sql(), "s."+c.sql()) + " AS " + c.sql()
 		case end:
 			return when(isOpen, l.after(c), l.dialect.Cast("s."+l.until, types.Of(c.Type))) + " AS " + c.sql()
 		case current:

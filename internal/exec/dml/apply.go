@@ -111,7 +111,7 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 	if err != nil {
 		return change.Set{}, err
 	}
-	changes, relations, err := r.changesByKey(ctx, with, merge, s, options, l)
+	changes, relations, err := r.changesByKey(ctx, with, merge, s, options, l, retiredSurrogate(table))
 	// Or two writers could hand out the same numbers, or each miss the other's change to a key.
 	if options.SurrogateColumn != "" || l != nil {
 		set.Isolation = change.Serializable
@@ -133,15 +133,18 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 				return err
 			}
 		}
-		return r.limitDeletes(ctx, prefixed(with, syntax.UserSQL(merge.LiveRows(relations))), counts.Deleted, options.MaxDeleteFraction)
+		if err := r.limitDeletes(ctx, prefixed(with, syntax.UserSQL(merge.LiveRows(relations))), counts.Deleted, options.MaxDeleteFraction); err != nil || counts.Deleted == 0 {
+			return err
+		}
+		return r.retireSurrogates(ctx, table, merge.Retires(relations, staged))
 	}
 	return set, err
 }
 
 // changesByKey checks a merge into the Target, and plans its change set. That is "" if there is nothing to do.
-// The ledger may be nil.
-func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options, l *ledger.Ledger) (_ string, relations scd.Relations, err error) {
-	relations = scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: r.target.Name().Name, Now: time.Now(), MayRepeat: true}
+// The ledger may be nil. Retired is for Relations.RetiredSurrogate.
+func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options, l *ledger.Ledger, retired int64) (_ string, relations scd.Relations, err error) {
+	relations = scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: r.target.Name().Name, Now: time.Now(), MayRepeat: true, RetiredSurrogate: retired}
 	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options, l); err != nil {
 		return "", relations, err
 	}

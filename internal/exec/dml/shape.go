@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -26,6 +27,39 @@ import (
 
 // A table records its shape, the options that say how it stores versions, in properties. The first APPLY that has any
 // such option writes them, and later ones must agree with them.
+
+// retiredName is the one such property that is no option. It has the highest surrogate key of a version that APPLY has removed.
+const retiredName = "retired_surrogate"
+
+func recordedShape(t *catalog.Table) map[string]string {
+	shape := resolve.Shape(t)
+	delete(shape, retiredName)
+	return shape
+}
+
+func retiredSurrogate(t *catalog.Table) int64 {
+	return t.Metadata.Properties().GetInt64(resolve.ShapePrefix+retiredName, 0)
+}
+
+// retireSurrogates keeps the result of scd.Merge.Retires, which may be "", from being handed out again.
+func (r *Runner) retireSurrogates(ctx context.Context, t *catalog.Table, query string) error {
+	if query == "" {
+		return nil
+	}
+	rows, err := r.Conn.Strings(ctx, query, nil)
+	if len(rows) == 0 {
+		return err
+	}
+	retired, err := strconv.ParseInt(rows[0][0].String, 10, 64)
+	if err != nil {
+		return err
+	}
+	r.Txn.Edit(t.Ident, func(latest *catalog.Table) ([]table.Update, error) {
+		highest := strconv.FormatInt(max(retired, retiredSurrogate(latest)), 10)
+		return []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{resolve.ShapePrefix + retiredName: highest})}, nil
+	})
+	return nil
+}
 
 // givenShape returns the options of a shape that are stated, without the defaults that scd.Options.Shape fills in.
 func givenShape(o scd.Options) map[string]string {
@@ -79,7 +113,7 @@ func (r *Runner) takeShape(ctx context.Context, t *catalog.Table, options *scd.O
 
 // readShape returns the options that a table has recorded, or nil if it has no record.
 func readShape(t *catalog.Table) (*scd.Options, error) {
-	shape := resolve.Shape(t)
+	shape := recordedShape(t)
 	if err := commit.CheckFormat(t, resolve.ShapePrefix); err != nil || len(shape) == 0 {
 		return nil, err
 	}
@@ -152,7 +186,7 @@ func contradiction(t *catalog.Table, name, given, recorded string) error {
 // checkTurnedOff refuses a statement that gives the default value for an option that the table has recorded. In
 // scd.Options, that looks the same as leaving it out.
 func checkTurnedOff(apply *syntax.Apply, options scd.Options, t *catalog.Table) error {
-	given, recorded := givenShape(options), resolve.Shape(t)
+	given, recorded := givenShape(options), recordedShape(t)
 	for _, option := range apply.Options {
 		if text, shapes := given[option.Name]; shapes && text == "" && recorded[option.Name] != "" && recorded[option.Name] != "false" {
 			return contradiction(t, option.Name, "", recorded[option.Name])
@@ -172,7 +206,7 @@ func shapeProperties(options scd.Options) map[string]string {
 // recordShape has a table that has no record take a merge's options, unless its rows seem to have been written with others.
 func (r *Runner) recordShape(ctx context.Context, t *catalog.Table, merge *scd.Merge, options scd.Options) error {
 	wanted := options.Shape()
-	if len(wanted) == 0 || len(resolve.Shape(t)) > 0 {
+	if len(wanted) == 0 || len(recordedShape(t)) > 0 {
 		return nil
 	}
 	if t.Head() != nil {
@@ -191,7 +225,7 @@ func (r *Runner) recordShape(ctx context.Context, t *catalog.Table, merge *scd.M
 		}
 	}
 	r.Txn.Edit(t.Ident, func(latest *catalog.Table) ([]table.Update, error) {
-		if shape := resolve.Shape(latest); len(shape) > 0 && !maps.Equal(shape, wanted) {
+		if shape := recordedShape(latest); len(shape) > 0 && !maps.Equal(shape, wanted) {
 			return nil, fault.Conflict.Errorf("another writer has recorded other options of APPLY for table %s", t.Ident)
 		}
 		return []table.Update{table.NewSetPropertiesUpdate(shapeProperties(options))}, nil
