@@ -231,3 +231,15 @@ func TestTheSurrogateKeyOfARemovedVersionIsNotUsedAgain(t *testing.T) {
 	s.rows("CREATE OR REPLACE TABLE t AS FROM t LIMIT 0;" + dated("SCD2", 5, "'e'", 2, ", surrogate_column = 'sk'"))
 	require.Equal(t, []string{"5|1"}, s.rows("SELECT id, sk FROM t"))
 }
+
+func TestTheLatestChangeOfADayWinsInPeriodsOfDates(t *testing.T) {
+	for _, batches := range [][]string{{"8", "20"}, {"20", "8"}, {"20, 8"}, {"8", "20", "8"}} {
+		s := newSession(t)
+		s.rows("CREATE TABLE t (id INT, v INT, effective_start DATE, effective_end DATE)")
+		for _, hours := range batches {
+			s.rows("APPLY CHANGES AS SCD2 INTO t USING (SELECT 1 AS id, v, TIMESTAMP '2024-01-01' + to_hours(v) AS ts FROM unnest([" + hours +
+				"]) u(v)) WITH (keys = ['id'], effective_column = 'ts')")
+		}
+		require.Equal(t, []string{"20"}, s.rows("SELECT v FROM t"), batches)
+	}
+}

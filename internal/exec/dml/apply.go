@@ -281,6 +281,7 @@ func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *
 	if err != nil {
 		return nil, nil, err
 	}
+	orderWithinDays(table, source, options)
 	merge, err := scd.New(*options, table.Schema, types.Names(source))
 	if err != nil {
 		return nil, nil, fmt.Errorf("table %s: %w", ident, err)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/ledger"
@@ -82,4 +83,17 @@ func (r *Runner) dropRepeats(ctx context.Context, with syntax.With, merge *scd.M
 		return events, err
 	}
 	return r.stage(ctx, prefixed(with, syntax.UserSQL(distinct)))
+}
+
+// orderWithinDays makes the effective column the sequence too, if it has times of day that an SCD2 table's periods lack.
+// The changes of one day would otherwise correct each other in the order of their batches.
+func orderWithinDays(table *catalog.Table, source []types.Column, options *scd.Options) {
+	if options.As != scd.SCD2 || options.InOrder || options.SequenceColumn != "" || options.EffectiveColumn == "" {
+		return
+	}
+	start, found := table.Schema.FindFieldByNameCaseInsensitive(options.Shape()["start_column"])
+	i := quote.Match(options.EffectiveColumn, types.Names(source))
+	if found && types.Of(start.Type).Kind == types.Date && i >= 0 && source[i].Type.Kind.IsTimestamp() {
+		options.SequenceColumn = options.EffectiveColumn
+	}
 }
