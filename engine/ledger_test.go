@@ -243,3 +243,10 @@ func TestTheLatestChangeOfADayWinsInPeriodsOfDates(t *testing.T) {
 		require.Equal(t, []string{"20"}, s.rows("SELECT v FROM t"), batches)
 	}
 }
+
+func TestTheLedgerFollowsARenamedSequenceColumn(t *testing.T) {
+	s := newSession(t)
+	s.rows("CREATE TABLE t (id INT PRIMARY KEY, v INT, lsn INT);" + changeOf("1", "D", 9) + "; ALTER TABLE t RENAME COLUMN lsn TO seq")
+	s.rows(strings.ReplaceAll(changeOf("2", "D", 9)+";"+changeOf("unnest([1, 2, 3])", "U", 4), "lsn", "seq"))
+	require.Equal(t, []string{"3"}, s.rows("SELECT id FROM t"))
+}

@@ -57,8 +57,9 @@ func (l *Ledger) sequenceField(column types.Column) (*iceberg.NestedField, error
 		return nil, fault.Unsupported.Errorf("sequence_column %s is %s, which cannot be stored; cast it to a number, a time or a text, or set in_order", column.Name, t.Text)
 	}
 	isNumber := func(t types.SQL) bool { return t.Kind.IsInteger() || t.Kind.IsFloat() || t.Kind == types.Decimal }
+	names := namesOf(l.table, name)
 	for _, file := range l.files {
-		if known := file.Sequence; known != nil && known.Name == name && sameSubject(file.LedgerScope, l.scope) {
+		if known := file.Sequence; known != nil && slices.Contains(names, known.Name) && sameSubject(file.LedgerScope, l.scope) {
 			stored := types.Of(known.Type)
 			if t.Kind == types.Null || isNumber(t) && isNumber(stored) || types.Of(field.Type).Kind == stored.Kind {
 				return known, nil
@@ -75,6 +76,23 @@ func (l *Ledger) sequenceField(column types.Column) (*iceberg.NestedField, error
 		field.Type = iceberg.DecimalTypeOf(38, max(stored.Scale, min(9, 38-stored.Precision+stored.Scale)))
 	}
 	return &field, nil
+}
+
+// namesOf returns a name in lower case and, if it is that of a table's column, the former ones that no other column has taken.
+func namesOf(t *catalog.Table, name string) []string {
+	names := []string{name}
+	column, stored := t.Schema.FindFieldByNameCaseInsensitive(name)
+	if !stored {
+		return names
+	}
+	for _, schema := range t.Metadata.Schemas() {
+		if former, had := schema.FindFieldByID(column.ID); had {
+			if _, taken := t.Schema.FindFieldByNameCaseInsensitive(former.Name); !taken {
+				names = append(names, strings.ToLower(former.Name))
+			}
+		}
+	}
+	return names
 }
 
 // schemaOf returns the columns of a scope's files. All are optional, since most entries have only a key.
