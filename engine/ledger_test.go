@@ -250,3 +250,15 @@ func TestTheLedgerFollowsARenamedSequenceColumn(t *testing.T) {
 	s.rows(strings.ReplaceAll(changeOf("2", "D", 9)+";"+changeOf("unnest([1, 2, 3])", "U", 4), "lsn", "seq"))
 	require.Equal(t, []string{"3"}, s.rows("SELECT id FROM t"))
 }
+
+func TestAFullCompactionTakesDroppedColumnsOutOfTheLedger(t *testing.T) {
+	const secret = "zz@example.org"
+	for _, rows := range []string{"", "DELETE FROM t WHERE id = 1;"} {
+		s := newSession(t)
+		s.rows(dated("SCD2", 1, "'"+secret+"'", 1, "") + dated("SCD2", 1, "'"+secret+"'", 2, "") + dated("SCD2", 2, "NULL", 5, ""))
+		s.rows(rows + "ALTER TABLE t DROP COLUMN v; CALL rewrite_data_files('t', strategy => 'all');" + expireAll)
+		require.Empty(t, telling(t, secret, filepath.Dir(s.ledgerFiles()[0])))
+		s.rows(dated("SCD2", 2, "'late'", 3, ", ignored_columns = ['v']"))
+		require.Equal(t, []string{"5"}, s.rows("SELECT day(effective_end) FROM t WHERE id = 2"))
+	}
+}

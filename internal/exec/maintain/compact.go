@@ -7,11 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
 	"github.com/flightlake/flightlake/writer"
 )
@@ -102,12 +105,20 @@ func (r *Runner) compact(ctx context.Context, t *catalog.Table, filter scanplan.
 	}
 	dangling := commit.Dangling(all, chosen.Files)
 	report := []any{len(chosen.Files), chosen.Bytes(), len(dangling), nil, nil}
-	if r.DryRun || len(chosen.Files)+len(dangling) == 0 {
+	// Dropped columns leave the ledger when they leave all data files.
+	renewsLedger := reencode && hasDroppedFields(t) && hasLedger(t)
+	if r.DryRun || len(chosen.Files)+len(dangling) == 0 && !renewsLedger {
 		return report, nil
 	}
 	start, added := 0, 0
 	for _, end := range slices.Compact(append(ends, len(chosen.Files))) {
-		result, err := r.Write(ctx, change.Set{Table: t, Reencode: reencode, Compact: append([]scanplan.File{}, chosen.Files[start:end]...)})
+		set := change.Set{Table: t, Reencode: reencode, Compact: append([]scanplan.File{}, chosen.Files[start:end]...)}
+		if renewsLedger && end == len(chosen.Files) {
+			set.Ledger = func(ctx context.Context) (*commit.LedgerChange, error) {
+				return r.rewriteLedger(ctx, t, map[string]*deletes.Positions{}, true)
+			}
+		}
+		result, err := r.Write(ctx, set)
 		if err != nil {
 			return nil, err
 		}
@@ -115,6 +126,21 @@ func (r *Runner) compact(ctx context.Context, t *catalog.Table, filter scanplan.
 		report[3], report[4] = added, result.SnapshotID
 	}
 	return report, nil
+}
+
+// hasDroppedFields reports whether a table has handed out more field ids than its schema has.
+func hasDroppedFields(t *catalog.Table) bool {
+	fields, err := iceberg.IndexByID(t.Schema)
+	return err != nil || len(fields) < t.Metadata.LastColumnID()
+}
+
+// hasLedger reports whether a table's head lists ledger files, however old their entries.
+func hasLedger(t *catalog.Table) bool {
+	if t.Head() == nil {
+		return false
+	}
+	files, _ := commit.LedgerFiles(t, *t.Head()) // The commit reports a damaged list.
+	return len(files) > 0
 }
 
 func (r *Runner) rewriteManifests(ctx context.Context, args arguments) ([]any, error) {

@@ -162,7 +162,10 @@ func (e *erasure) rewrite(ctx context.Context) (files int, result change.Result,
 			chosen = append(chosen, file)
 		}
 	}
-	result, err = e.Write(ctx, change.Set{Table: e.table, Compact: chosen, Erase: e.matches, Ledger: e.rewriteLedger, Options: change.Options{DryRun: e.DryRun}})
+	withoutEntries := func(ctx context.Context) (*commit.LedgerChange, error) {
+		return e.rewriteLedger(ctx, e.table, e.entries, false)
+	}
+	result, err = e.Write(ctx, change.Set{Table: e.table, Compact: chosen, Erase: e.matches, Ledger: withoutEntries, Options: change.Options{DryRun: e.DryRun}})
 	if err == nil && result.SnapshotID != 0 {
 		e.own = []int64{result.SnapshotID}
 		err = e.hideEmptiedPartitions(ctx, chosen)

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/ledger"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/source"
@@ -93,9 +94,8 @@ func (e *erasure) hasEntries(snapshot table.Snapshot) bool {
 	return false
 }
 
-// rewriteLedger writes the files of the main branch's ledger again without those entries.
-func (e *erasure) rewriteLedger(ctx context.Context) (*commit.LedgerChange, error) {
-	t := e.table
+// rewriteLedger writes the files of a table's ledger again without some entries. Unless all are wanted, it takes only those that have any.
+func (r *Runner) rewriteLedger(ctx context.Context, t *catalog.Table, without map[string]*deletes.Positions, all bool) (*commit.LedgerChange, error) {
 	files, err := commit.Ledger(t)
 	if err != nil {
 		return nil, err
@@ -103,16 +103,16 @@ func (e *erasure) rewriteLedger(ctx context.Context) (*commit.LedgerChange, erro
 	change := &commit.LedgerChange{Base: files, Next: files}
 	queries := map[string]string{}
 	for _, file := range files {
-		if e.entries[file.Location(t)] != nil {
-			target := &source.Target{Source: ledger.Source(&e.Writer, t, file.LedgerScope)}
-			if queries[file.Name], err = e.Planner.Scanner.ReadWithout(ctx, target, ledger.Planned(t, []commit.LedgerFile{file}), e.entries); err != nil {
+		if all || without[file.Location(t)] != nil {
+			target := &source.Target{Source: ledger.Source(&r.Writer, t, file.LedgerScope)}
+			if queries[file.Name], err = r.Planner.Scanner.ReadWithout(ctx, target, ledger.Planned(t, []commit.LedgerFile{file}), without); err != nil {
 				return nil, err
 			}
 		}
 	}
 	for _, file := range files {
 		if query := queries[file.Name]; query != "" {
-			if err := ledger.Replace(ctx, &e.Writer, t, change, []commit.LedgerFile{file}, file, query); err != nil {
+			if err := ledger.Replace(ctx, &r.Writer, t, change, []commit.LedgerFile{file}, file, query); err != nil {
 				return nil, err
 			}
 		}
