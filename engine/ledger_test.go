@@ -262,3 +262,15 @@ func TestAFullCompactionTakesDroppedColumnsOutOfTheLedger(t *testing.T) {
 		require.Equal(t, []string{"5"}, s.rows("SELECT day(effective_end) FROM t WHERE id = 2"))
 	}
 }
+
+func TestARefAtAnotherEnginesCommitKeepsItsLedger(t *testing.T) {
+	s := withTombstone(t)
+	s.rows(`APPLY CHANGES AS SCD1 INTO t USING (SELECT 3 AS id, 0 AS v) WITH (snapshot_properties = {"engine-n": 'next'})`)
+	s.editMetadata(`"engine-n":"next","engine-name":"flightlake"`, `"engine-name":"other"`)
+	s.rows("ALTER TABLE t CREATE TAG theirs;" + changeOf("5", "D", 9) + ";" + expireAll)
+	s.rows(`CALL rollback_to_snapshot('t', (SELECT snapshot_id FROM "t$refs" WHERE name = 'theirs'))`)
+	require.True(t, s.remembers())
+
+	s.rows("ALTER TABLE t SET ('flightlake.ledger.max-age-ms' = '0');" + expireAll)
+	require.Equal(t, []string{"1"}, s.rows(`SELECT count(*) FROM "t$snapshots"`))
+}

@@ -57,6 +57,11 @@ func (k retention) expired(t *catalog.Table) (snapshots []int64, refs []string) 
 			continue
 		}
 		kept[ref.SnapshotID] = true
+		if name != table.MainBranch {
+			for _, id := range commit.LedgerLine(t.At(byID[ref.SnapshotID], t.Schema)) {
+				kept[id] = true
+			}
+		}
 		if ref.SnapshotRefType != table.BranchRef {
 			continue
 		}

@@ -119,6 +119,21 @@ func ledgerOf(t *catalog.Table) ledgerCopy {
 	return ledgerCopy{}
 }
 
+// LedgerLine returns the snapshots through which a table's head, if another engine made it, has a ledger that is not yet
+// forgotten. Only the main branch can do without them.
+func LedgerLine(t *catalog.Table) (ids []int64) {
+	for s := range Ancestors(t) {
+		if ids = append(ids, s.SnapshotID); !IsOurs(s) {
+			continue
+		}
+		if files, _ := Ledger(t); len(files) > 0 { // A damaged list is not worth keeping.
+			return ids
+		}
+		break
+	}
+	return nil
+}
+
 var ledgerFileName = regexp.MustCompile(`^[\w-]+\.parquet$`)
 
 func parseLedger(t *catalog.Table, list string) (files []LedgerFile, err error) {
