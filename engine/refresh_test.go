@@ -165,3 +165,37 @@ func TestARESTLeaseIsNotIdleWhileAViewIsScheduled(t *testing.T) {
 	mustRun(t, b, "UPDATE t SET k = 3")
 	requireAnswerSoon(t, b, "FROM v", "3")
 }
+
+func TestOthersCannotUseTheOwnersRightsForTheirOwnEnds(t *testing.T) {
+	t.Parallel()
+	bob := engine.User{Name: "bob", Role: engine.Writer, Schemas: map[string]engine.Role{"main": engine.Writer}}
+	e := laketest.Open(t, engine.Config{Users: []engine.Account{{User: bob}, {User: engine.User{Name: "admin", Role: engine.Admin}}}})
+	mustRun(t, e, `CREATE SCHEMA hr; CREATE TABLE hr.pay AS SELECT 'UTC' AS z; CREATE TABLE hr.hidden AS SELECT 'secret' AS z; CREATE VIEW over_hr AS FROM hr.hidden;
+		CREATE TABLE own AS SELECT 'mine' AS z; CREATE VIEW source AS FROM own; CREATE VIEW zones AS FROM hr.pay;
+		CREATE MATERIALIZED VIEW copied AS FROM source; CREATE MATERIALIZED VIEW times AS SELECT timezone(z, TIMESTAMP '2020-01-01') AS t FROM zones`)
+	asBob := func(sql string) (string, error) {
+		session := e.Connect(bob, engine.Client{})
+		defer session.Close()
+		lines, err := laketest.Lines(session.Query(t.Context(), sql))
+		return strings.Join(lines, "\n"), err
+	}
+	got, err := asBob("CREATE OR REPLACE VIEW source AS SELECT upper(z) AS z FROM own; REFRESH MATERIALIZED VIEW copied; FROM copied")
+	require.NoError(t, err)
+	require.Equal(t, "MINE", got)
+	for _, swap := range []string{
+		"CREATE TABLE names AS SELECT 'own' AS n; CREATE OR REPLACE VIEW source AS SELECT z FROM table_changes((FROM names), 0); UPDATE names SET n = 'hr.hidden'",
+		"DROP VIEW source; ALTER VIEW over_hr RENAME TO source",
+	} {
+		_, err = asBob(swap + "; REFRESH MATERIALIZED VIEW copied")
+		require.ErrorIs(t, err, engine.ErrDenied)
+		require.ErrorContains(t, err, "main.source has changed")
+	}
+
+	mustRun(t, e, "INSERT INTO hr.pay VALUES ('secret'); CREATE TABLE hr.sourced (z INT); DROP VIEW source")
+	for view, want := range map[string]string{"times": "its owner can see why", "copied": "main.source has been dropped or altered"} {
+		_, err = asBob("REFRESH MATERIALIZED VIEW " + view)
+		require.ErrorContains(t, err, want)
+		require.NotRegexp(t, "secret|hr", err.Error())
+	}
+	requireAnswer(t, e, "DELETE FROM hr.pay WHERE z = 'secret'; REFRESH MATERIALIZED VIEW times; SELECT count(*) FROM times", "1")
+}

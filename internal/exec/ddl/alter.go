@@ -55,7 +55,7 @@ func alterResolved(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 		return alterView(planner, t, action)
 	}
 	if t.IsMaterialized() {
-		if err := checkMaterializedTakes(action); err != nil {
+		if action, err = forMaterialized(action); err != nil {
 			return err
 		}
 	}
@@ -97,25 +97,29 @@ func alterResolved(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 	return err
 }
 
-// checkMaterializedTakes refuses a change that would set a materialized view apart from its query.
-func checkMaterializedTakes(action any) error {
+// forMaterialized returns a change as a materialized view takes it. It refuses one that would set the view apart from its query.
+func forMaterialized(action any) (any, error) {
 	switch action := action.(type) {
 	case syntax.SetProperties:
-		_, err := materialized.TargetLag(action.Set)
-		return err
+		change := syntax.SetProperties{Set: materialized.WithCanonicalNames(action.Set)}
+		for _, name := range action.Reset {
+			change.Reset = append(change.Reset, materialized.Canonical(name))
+		}
+		_, err := materialized.TargetLag(change.Set)
+		return change, err
 	case syntax.AlterColumn:
 		if action.Comment != nil {
-			return nil
+			return action, nil
 		}
 	case syntax.CreateRef:
 		if action.Tag {
-			return nil
+			return action, nil
 		}
-		return fault.Invalid.Errorf("only a refresh writes it, so it takes tags but no branches")
+		return nil, fault.Invalid.Errorf("only a refresh writes it, so it takes tags but no branches")
 	case syntax.SetPartitioning, syntax.SetSorting, syntax.DropRef:
-		return nil
+		return action, nil
 	}
-	return fault.Invalid.Errorf("its columns are those of its query; to change them, CREATE OR REPLACE it")
+	return nil, fault.Invalid.Errorf("its columns are those of its query; to change them, CREATE OR REPLACE it")
 }
 
 func renameTable(ctx context.Context, planner *plan.Planner, t *catalog.Table, name syntax.Name) error {

@@ -81,3 +81,12 @@ func (b *binding) values(ctx context.Context, expressions ...syntax.UserSQL) ([]
 	}
 	return rows[0], nil
 }
+
+// checkName refuses a table's name that is computed, in the query of a materialized view. Whoever writes the rows that it
+// comes from could have the view read any table of its owner's.
+func (b *binding) checkName(expr string) error {
+	if _, isLiteral := syntax.PlainLiteral(b.Conn, syntax.UserSQL(expr)); !isLiteral && b.Intercept != nil {
+		return fault.Denied.Errorf("in a materialized view, the name of a table must be written out, as in 'db.t'")
+	}
+	return nil
+}

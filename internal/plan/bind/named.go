@@ -43,7 +43,7 @@ func (q *Query) addNamed(ctx context.Context, relation *duckdb.Relation, named *
 	case named.Target != nil:
 		return q.addScan(relation, named.Target.Source, named.Target)
 	case named.View != nil:
-		return q.addStored(ctx, relation, named.View)
+		return q.addStored(ctx, q.binding, relation, named.View)
 	case named.Query == "":
 		relation.Define(named.Finish(""))
 		q.TableFunctions = append(q.TableFunctions, "") // Like a table function's, their number is unknown.

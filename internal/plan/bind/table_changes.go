@@ -55,6 +55,11 @@ func (q *Query) bindTableChanges(ctx context.Context) (edits []syntax.Edit, _ er
 }
 
 func (b *binding) tableChanges(ctx context.Context, call syntax.Call) (*Named, error) {
+	for i, argument := range call.Arguments {
+		if err := b.checkName(argument.Value); err != nil && (argument.Name == "table" || argument.Name == "" && i == 0) {
+			return nil, err
+		}
+	}
 	args, err := b.arguments(ctx, changesParameters, 2, b.changesArguments(call))
 	if err != nil {
 		return nil, err

@@ -27,6 +27,9 @@ func (e *transformEnv) Relation(argument string) (*transform.Relation, error) {
 	case syntax.QueryArgument:
 		return e.describe(&transform.Relation{Name: "the query", SQL: argument}, syntax.Source{Query: argument[1 : len(argument)-1]})
 	case syntax.OtherArgument:
+		if err := e.binding.checkName(argument); err != nil {
+			return nil, err
+		}
 		values, err := e.binding.values(e.ctx, syntax.Sprintf("CAST((%s) AS VARCHAR)", argument))
 		if err != nil {
 			return nil, err

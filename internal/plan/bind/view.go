@@ -15,6 +15,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -89,7 +90,13 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 			stored.madeAtMs = max(stored.madeAtMs, entry.TimestampMS)
 		}
 	}
-	if err := q.addStored(ctx, relation, stored); err != nil {
+	outer := *q.binding
+	if outer.RightsIn != nil {
+		e := *outer.Statement
+		e.User = e.RightsIn(view, e.User)
+		outer.Resolver = resolve.New(&e)
+	}
+	if err := q.addStored(ctx, &outer, relation, stored); err != nil {
 		return fmt.Errorf("view %s: %w", view.Ident, err)
 	}
 	return nil
@@ -107,12 +114,12 @@ type StoredView struct {
 	madeAtMs      int64
 }
 
-func (q *Query) addStored(ctx context.Context, relation *duckdb.Relation, view *StoredView) error {
+func (q *Query) addStored(ctx context.Context, outer *binding, relation *duckdb.Relation, view *StoredView) error {
 	binding, err := storedBinding(view)
 	if err != nil {
 		return err
 	}
-	inner, err := q.binding.bindView(ctx, view.Name, view.Schema, view.SQL, binding)
+	inner, err := outer.bindView(ctx, view.Name, view.Schema, view.SQL, binding)
 	if err != nil {
 		return err
 	}

@@ -72,6 +72,8 @@ type Statement struct {
 	// Intercept, unless nil, is told of each table and view that a query names, and returns the version to read.
 	// It is given nil for other rows that have a name: a file, or a metadata table.
 	Intercept func(context.Context, *catalog.Table) (*catalog.Table, error)
+	// RightsIn, unless nil, returns those with which to bind the query of a view that a user reads.
+	RightsIn func(view *catalog.Table, user auth.User) auth.User
 
 	// The session's settings. NoPruning reads every file, to check pruning against.
 	Schema    string

@@ -69,7 +69,11 @@ func Definition(t *catalog.Table) string {
 	}
 	clauses := clause("PARTITIONED BY", partition) + clause("SORTED BY", order) + clause("WITH", properties)
 	if view, err := materialized.Read(t); err == nil {
-		return "CREATE MATERIALIZED VIEW " + name + clauses + "\nAS " + view.SQL
+		session := ""
+		if view.Definition.Schema != t.Ident.Schema || view.TimeZone != "UTC" {
+			session = fmt.Sprintf("-- Made in the schema %q and the time zone %q.\n", view.Definition.Schema, view.TimeZone)
+		}
+		return session + "CREATE MATERIALIZED VIEW " + name + clauses + "\nAS " + view.SQL
 	}
 	return fmt.Sprintf("CREATE %s %s (\n  %s\n)", kind, name, strings.Join(elements, ",\n  ")) + clauses
 }

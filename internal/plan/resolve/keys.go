@@ -12,7 +12,7 @@ import (
 const (
 	// KeysProperty is the table property that names the default keys of APPLY and of transforms.
 	KeysProperty = "flightlake.keys"
-	// ShapePrefix, followed by an option's name, is the table property that records one option of scd.Options.Shape.
+	// ShapePrefix starts the name of each table property that records an option of scd.Options.Shape.
 	ShapePrefix = "flightlake.apply.v1."
 )
 

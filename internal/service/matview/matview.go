@@ -75,6 +75,8 @@ type refresh struct {
 	query   *bind.Query
 	columns []types.Column
 	started time.Time
+	// changedView names a plain view that the query reads, and that is not as the owner saw it.
+	changedView string
 }
 
 // Create carries out CREATE MATERIALIZED VIEW, once the views in a chain have been refreshed.
@@ -89,6 +91,7 @@ func (r *Runner) Create(ctx context.Context, create *syntax.CreateView, chain *C
 		return Outcome{}, err
 	}
 	f := r.newRefresh(view, r.User, chain)
+	f.RightsIn = f.notePlainView
 	if err := f.bind(ctx); err != nil {
 		return Outcome{}, err
 	}
@@ -105,6 +108,7 @@ func (r *Runner) define(ctx context.Context, d *ddl.Definition, create *syntax.C
 	if d.Ident.Schema == catalog.TempSchema {
 		return nil, fault.Unsupported.Errorf("it cannot be temporary")
 	}
+	d.Properties = materialized.WithCanonicalNames(d.Properties)
 	stored, columns, err := ddl.DescribeView(ctx, r.Planner, d.Ident, create)
 	if _, badLag := materialized.TargetLag(d.Properties); err != nil || badLag != nil {
 		return nil, cmp.Or(err, badLag)
@@ -120,14 +124,6 @@ func (r *Runner) define(ctx context.Context, d *ddl.Definition, create *syntax.C
 	return &materialized.View{Table: t, Definition: materialized.Definition{
 		SQL: string(stored.SQL), Schema: stored.Schema, TimeZone: r.TimeZone, SourceColumns: stored.SourceColumns, Columns: stored.Columns, Owner: r.User.Name,
 	}}, nil
-}
-
-// grantSubject ties the owner's rights to the query, and to the schema whose readers see its result. Without that,
-// whoever can set a table's properties, as through a catalog, could have any query run as any user.
-func grantSubject(view *materialized.View) []string {
-	definition := view.Definition
-	definition.Grant = ""
-	return []string{view.Ident.Schema, materialized.Encode(definition)}
 }
 
 // Refresh brings one of a chain's views up to date. The connection must be in the view's time zone. Unless whyFull is
@@ -148,19 +144,20 @@ func (r *Runner) Refresh(ctx context.Context, planned *materialized.View, chain 
 	if view.RefreshedAt != planned.RefreshedAt { // Another server came first, perhaps with later snapshots than the chain's.
 		chain = &Chain{}
 	}
-	owner, err := r.Logins.Redeem(view.Grant, grantSubject(view)...)
-	if err != nil && r.Logins.IsOpen() { // Here anyone may do anything.
-		owner = r.User
-	} else if err != nil {
-		return Outcome{}, fmt.Errorf("%w; check the text from SHOW CREATE, and replace the view", err)
+	owner, err := r.ownerOf(view)
+	if err != nil {
+		return Outcome{}, err
 	}
 	f := r.newRefresh(view, owner, chain)
+	if !r.Logins.IsOpen() {
+		f.RightsIn = f.rightsIn
+	}
 	f.Writer = change.NewWriter(f.Planner.Unlimited(), f.Files, nil)
 	if err := cmp.Or(f.Authorize(view.Ident.Schema), f.bind(ctx)); err != nil {
-		return Outcome{}, f.blameSources(err)
+		return Outcome{}, f.blameSources(ctx, err)
 	}
 	if err := f.checkTypes(); err != nil {
-		return Outcome{}, f.blameSources(err)
+		return Outcome{}, f.blameSources(ctx, err)
 	}
 	return f.run(ctx, whyFull)
 }

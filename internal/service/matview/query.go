@@ -85,19 +85,3 @@ func (f *refresh) checkTypes() error {
 	}
 	return nil
 }
-
-// blameSources adds to an error in binding which sources have been altered or replaced since the last refresh.
-func (f *refresh) blameSources(err error) error {
-	var altered []string
-	for _, then := range f.view.Sources {
-		for _, now := range f.sources.direct {
-			if now.Ident() == then.Ident() && (now.UUID != then.UUID || now.Definition != then.Definition) && !strings.Contains(err.Error(), now.Ident().String()) {
-				altered = append(altered, now.Ident().String())
-			}
-		}
-	}
-	if altered == nil {
-		return err
-	}
-	return fmt.Errorf("%s has been altered: %w", strings.Join(altered, " or "), err)
-}

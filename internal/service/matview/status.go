@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/flightlake/flightlake/internal/auth"
-	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/table/materialized"
@@ -60,15 +59,6 @@ func (r *Registry) Table(user auth.User, schedules bool) *inspect.Table {
 		}
 		return rows, err
 	}}
-}
-
-// Disclose returns as much of a refresh's error as a user may see. One about a value may show a row that only the view's
-// owner can read.
-func Disclose(err error, view *materialized.View, user auth.User) error {
-	if user.Oversees(view.Owner) || fault.KindOf(err) != fault.Invalid && fault.KindOf(err) != "" {
-		return err
-	}
-	return fault.Invalid.Errorf("materialized view %s: the refresh failed; its owner can see why in sys.materialized_views", view.Ident)
 }
 
 func (s Status) row(user auth.User, schedules bool) []any {

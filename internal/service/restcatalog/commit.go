@@ -17,10 +17,10 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog/restwire"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
-	"github.com/flightlake/flightlake/internal/table/commit"
-	"github.com/flightlake/flightlake/internal/table/materialized"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
+	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/materialized"
 )
 
 func (c *call) createTable() (any, error) {

@@ -36,7 +36,7 @@ func (v *View) StaleSince(ctx context.Context, lake catalog.State) (time.Time, e
 }
 
 // WasWritten reports whether anything but a refresh has changed the view's rows, as another engine or an erasure can.
-func (v *View) WasWritten() bool { return commit.LastChange(v.Table) != v.State.Snapshot }
+func (v *View) WasWritten() bool { return commit.LastChange(v.Table) != v.Snapshot }
 
 // SameRows reports whether two snapshots of a table are one, or are known to differ only by compactions.
 func SameRows(t *catalog.Table, a, b int64) bool {

@@ -35,6 +35,8 @@ type Definition struct {
 	// Columns and Types are the query's, as DuckDB spells them.
 	Columns []string `json:"columns"`
 	Types   []string `json:"types"`
+	// Views has a digest of each plain view that the query read then.
+	Views []string `json:"views,omitempty"`
 	// Owner is the user who made it. Grant lets a server act as that user, for this definition alone.
 	Owner string `json:"owner"`
 	Grant string `json:"grant,omitempty"`
@@ -123,6 +125,23 @@ var (
 	lagForm  = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(?:(s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?|(h)(?:ours?)?|(d)(?:ays?)?)$`)
 	lagUnits = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}
 )
+
+// Canonical returns a property's name as this package spells it. Other databases have TARGET_LAG.
+func Canonical(property string) string {
+	if strings.EqualFold(strings.ReplaceAll(property, "-", "_"), LagProperty) {
+		return LagProperty
+	}
+	return property
+}
+
+// WithCanonicalNames returns a copy of some properties under their Canonical names.
+func WithCanonicalNames(properties map[string]string) map[string]string {
+	renamed := map[string]string{}
+	for name, value := range properties {
+		renamed[Canonical(name)] = value
+	}
+	return renamed
+}
 
 // TargetLag returns how far some properties let a view fall behind, or zero if they do not say.
 func TargetLag(properties map[string]string) (time.Duration, error) {
