@@ -182,6 +182,12 @@ func TestErasedValuesAreInNoLedger(t *testing.T) {
 	require.Empty(t, telling(t, secret, s.warehouse))
 	require.Equal(t, []string{"1|a"}, s.rows("SELECT id, v FROM dim"))
 
+	// The value is in a column of the filter, and its key stays.
+	s.rows(`CREATE TABLE owned (id INT PRIMARY KEY, owner VARCHAR, v INT);
+		APPLY CHANGES AS SCD1 INTO owned WHERE owner <> '' USING (SELECT 1 AS id, '` + secret + `' AS owner, 1 AS v, 1 AS lsn) WITH (sequence_column = 'lsn');
+		UPDATE owned SET owner = 'other', v = 2; CALL erase('owned', 'v = 1')`)
+	require.Empty(t, telling(t, secret, s.warehouse))
+
 	// The predicate picks one of a key's versions, by a column that entries lack.
 	s.rows(`APPLY CHANGES AS SCD2 INTO dim USING (SELECT 2 AS id, if(i < 3, '` + secret + `', 'b') AS v, NULL AS note, make_date(2024, 1, i) AS day FROM range(1, 4) r(i))
 		WITH (effective_column = 'day'); CALL erase('dim', 'effective_end IS NOT NULL')`)
@@ -273,4 +279,21 @@ func TestARefAtAnotherEnginesCommitKeepsItsLedger(t *testing.T) {
 
 	s.rows("ALTER TABLE t SET ('flightlake.ledger.max-age-ms' = '0');" + expireAll)
 	require.Equal(t, []string{"1"}, s.rows(`SELECT count(*) FROM "t$snapshots"`))
+}
+
+func TestATupleCanBeTheSequence(t *testing.T) {
+	s := newSession(t)
+	for _, change := range []string{"'D', 2, 1", "'U', 1, 9", "'U', 2, 0"} {
+		s.rows(`APPLY CHANGES AS SCD1 INTO t USING (SELECT 1 AS id, op AS __change_type, (day, line) AS position FROM (VALUES (` + change + `)) f(op, day, line))
+			WITH (keys = ['id'], columns = ['id'], sequence_column = 'position', create = true)`)
+	}
+	require.Empty(t, s.rows("FROM t"))
+}
+
+func TestADroppedColumnCanBeRemovedForGood(t *testing.T) {
+	const secret = "zz-secret"
+	s := newSession(t)
+	s.rows(`CREATE TABLE t WITH ('write.avro.compression-codec' = 'uncompressed') AS SELECT 1 AS id, '` + secret + `' AS note; ALTER TABLE t DROP note;
+		CALL rewrite_data_files('t', strategy => 'all'); CALL rewrite_manifests('t'); CALL expire_snapshots('t', older_than => now())`)
+	require.Empty(t, telling(t, secret, s.warehouse))
 }

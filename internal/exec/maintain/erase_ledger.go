@@ -71,16 +71,16 @@ func (e *erasure) isErased(ctx context.Context, scope commit.LedgerScope, condit
 		return meets, nil
 	}
 	key := "{" + strings.Join(parts, ", ") + "}"
-	keys := syntax.Sprintf("SELECT %s %s", key, matching)
-	if scope.Start == 0 { // A key that stays may keep its sequence. Whole changes could be copies of an erased version.
-		keys += syntax.Sprintf(" EXCEPT SELECT %s FROM %s AS %s WHERE (%s) IS NOT TRUE", key, bind.TableName, quote.Name(e.table.Ident.Name), condition)
-	}
+	// A key that stays may keep a bare sequence. Any other entry has values, which could be copies of an erased row's.
+	hasValues := map[bool]string{true: "true", false: ledger.FilterColumn + " IS NOT NULL"}[scope.Start != 0]
+	keys := syntax.Sprintf("SELECT {key: k, has_values: v} FROM (SELECT %s AS k %s), (VALUES (true), (false)) AS kinds(v) "+
+		"EXCEPT SELECT {key: %[1]s, has_values: false} FROM %[3]s AS %s WHERE (%s) IS NOT TRUE", key, matching, bind.TableName, quote.Name(e.table.Ident.Name), condition)
 	gone, err := e.Planner.Prepare(ctx, keys, bind.Options{Target: &source.Target{Source: source.Iceberg{Env: e.Statement, Table: e.table}}})
 	if err != nil {
 		return "", err
 	}
 	staged, _, err := e.Planner.Stage(ctx, gone.SQL)
-	return syntax.Sprintf("%s OR %s IN (FROM %s)", meets, key, staged), err
+	return syntax.Sprintf("%s OR {key: %s, has_values: %s} IN (FROM %s)", meets, key, hasValues, staged), err
 }
 
 // hasEntries reports whether a snapshot's ledger has entries to erase.
