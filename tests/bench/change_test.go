@@ -106,6 +106,7 @@ func BenchmarkPeersLargeUpsert(b *testing.B) {
 	s, orders := serve(b), tpchRows(b, "orders")
 	upserting := func(table string, rows int) contender {
 		s.Rows(fmt.Sprintf("CREATE TABLE %s (PRIMARY KEY (o_orderkey)) AS %s", table, orders))
+		mark := 0 // All of TPC-H's orders have a shipping priority of 0.
 		wholeCopies := 4 * rows / orderKeys()
 		var more []string
 		for n := 1; n*orderKeys() < 4*rows; n++ {
@@ -114,8 +115,8 @@ func BenchmarkPeersLargeUpsert(b *testing.B) {
 		if len(more) > 0 {
 			s.Rows("INSERT INTO " + table + " " + strings.Join(more, " UNION ALL "))
 		}
-		return contender{run: func(round int) (time.Duration, answer) {
-			mark := round + 1 // All of TPC-H's orders have a shipping priority of 0.
+		return contender{run: func(int) (time.Duration, answer) {
+			mark++
 			changes := load(b, fmt.Sprintf(`SELECT * REPLACE (o_orderkey + %d * (hash(o_custkey) %% %d)::BIGINT AS o_orderkey, %d AS o_shippriority)
 				%s ORDER BY hash(o_orderkey, %[3]d) LIMIT 1000`, orderKeys(), wholeCopies, mark, orders))
 			took := timed(func() {
@@ -125,8 +126,10 @@ func BenchmarkPeersLargeUpsert(b *testing.B) {
 			return took, s.contents(fmt.Sprintf("(SELECT o_orderkey %% %d, o_totalprice FROM %s WHERE o_shippriority = %d)", orderKeys(), table, mark))
 		}}
 	}
-	publish(b, race(b, "Upsert 1,000 keys into 50 million", 5, upserting("large", sized(50_000, 50_000_000)),
-		upserting("small", orderKeys()/4).as("flightlake, 1.5 million", target{atMost: 3})))
+	large, small := upserting("large", sized(50_000, 50_000_000)), upserting("small", orderKeys()/4).as("flightlake, 1.5 million", target{atMost: 3})
+	publish(b, race(b, "Upsert 1,000 keys into 50 million", 5, large, small))
+	s.warm("large", "small")
+	publish(b, race(b, "Upsert 1,000 keys into 50 million, warm", 5, large, small))
 }
 
 // BenchmarkPeersManyUpserts changes ten scattered orders at a time, and then compares the table with a fresh one of the

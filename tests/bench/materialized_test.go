@@ -21,7 +21,7 @@ const dailyRevenue = `SELECT o_orderdate AS day, c_mktsegment AS segment, sum(l_
 func BenchmarkPeersRefresh(b *testing.B) {
 	s, tables := serve(b), []string{"customer", "orders", "lineitem"}
 	for _, table := range tpch.Tables {
-		if strings.Contains(dailyRevenue, " "+table.Name+" ") {
+		if slices.Contains(tables, table.Name) {
 			s.Rows(fmt.Sprintf("CREATE TABLE %s %s AS FROM %s", table.Name, table.Layout, quote.Text(tpchFile(b, table.Name, 10))))
 		}
 	}
@@ -33,7 +33,6 @@ func BenchmarkPeersRefresh(b *testing.B) {
 				var report []string
 				took := timed(func() { report = s.Rows("REFRESH MATERIALIZED VIEW " + view + how) })
 				require.NotContains(s.b, report[0], "none")
-				s.b.Log(view, report)
 				return took, s.contents(view)
 			}}
 		}
