@@ -58,7 +58,8 @@ func atTime(ctx context.Context, table source.Iceberg, text string) (*table.Snap
 	return nil, fault.NotFound.Errorf("table %s no longer has the snapshot of %s; %s", t.Ident, text, oldestLeft(t))
 }
 
-// hasWholeHistory reports whether the table's first commit is still in its log.
+// hasWholeHistory reports whether the table's first commit is known to be still in its log. Format version 1 does not
+// number its commits.
 func hasWholeHistory(t *catalog.Table) bool {
 	for entry := range t.Metadata.SnapshotLogs() {
 		first := t.Metadata.SnapshotByID(entry.SnapshotID)
@@ -67,7 +68,7 @@ func hasWholeHistory(t *catalog.Table) bool {
 		}
 		// One transaction may have made several, of which only the last is logged.
 		line, _ := commit.Since(nil, t.At(first, t.Schema))
-		return len(line) > 0 && line[0].SequenceNumber <= 1
+		return len(line) > 0 && line[0].SequenceNumber == 1
 	}
 	return t.Metadata.CurrentSnapshot() == nil
 }
