@@ -68,7 +68,8 @@ class DuckLake(Engine):
         """Times reading what a statement has changed. The last column says whether a row is new."""
         self.db.execute(statement)
         [(last,)] = self.db.execute("FROM lake.current_snapshot()").fetchall()
-        columns = "* EXCLUDE (snapshot_id, rowid, change_type), (change_type IN ('insert', 'update_postimage'))::VARCHAR"
+        is_new = "change_type IN ('insert', 'update_postimage')"
+        columns = f"* EXCLUDE (snapshot_id, rowid, change_type), ({is_new})::VARCHAR"
         return self.query([f"SELECT {columns} FROM lake.table_changes('{table}', {last}, {last})"])
 
     def upsert(self, path: str, changes: str, key: str) -> Reply:
