@@ -254,7 +254,8 @@ def test_a_materialized_view(start, visit):
     page = visit(server)
     log_in(page, "ana", "pw")
     open_view(page, "totals")
-    expect(page.locator("#table .error")).to_have_text("the last refresh failed; the view's owner can see why")
+    hidden = "materialized view main.totals: the refresh failed; its owner can see why in sys.materialized_views"
+    expect(page.locator("#table .error")).to_have_text(hidden)
     expect(page.get_by_role("button", name="Refresh", exact=True)).to_have_count(0)
 
 
