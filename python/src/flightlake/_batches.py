@@ -1,7 +1,7 @@
 """Turns a frame into a stream of Arrow batches that each fit in one message of the driver."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -21,7 +21,7 @@ def stream(frame: object) -> Iterator[pa.RecordBatchReader]:
     The driver reports a failure of the reader as an error of its own. On leaving the block, the original is raised.
     """
     source = _reader(frame)
-    schema = pa.schema([_plain_field(field) for field in source.schema])
+    schema = pa.schema([_convert(field, _plain) for field in source.schema])
     failures: list[Exception] = []
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -58,36 +58,44 @@ def _reader(frame: object) -> pa.RecordBatchReader:
     return reader
 
 
-def _plain_field(field: pa.Field) -> pa.Field:
-    return field.with_type(_plain_type(field.type))
+def _convert(field: pa.Field, leaf: Callable[[pa.DataType], pa.DataType]) -> pa.Field:
+    """Applies a function to each type in a field that is not a struct, list or map."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct([_convert(child, leaf) for child in kind]))
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(_convert(kind.key_field, leaf), _convert(kind.item_field, leaf)))
+    if pa.types.is_fixed_size_list(kind):
+        return field.with_type(pa.list_(_convert(kind.value_field, leaf), kind.list_size))
+    if pa.types.is_list(kind):
+        return field.with_type(pa.list_(_convert(kind.value_field, leaf)))
+    if pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(_convert(kind.value_field, leaf)))
+    return field.with_type(leaf(kind))
 
 
-def _plain_type(kind: pa.DataType) -> pa.DataType:
+def _plain(kind: pa.DataType) -> pa.DataType:
     """Replaces dictionaries and views, whose slices carry the values of all the other rows too."""
     if pa.types.is_dictionary(kind):
-        return _plain_type(kind.value_type)
+        return _plain(kind.value_type)
     if pa.types.is_string_view(kind):
         return pa.large_string()
     if pa.types.is_binary_view(kind):
         return pa.large_binary()
-    if pa.types.is_struct(kind):
-        return pa.struct([_plain_field(field) for field in kind])
-    if pa.types.is_map(kind):
-        return pa.map_(_plain_field(kind.key_field), _plain_field(kind.item_field))
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(_plain_field(kind.value_field), kind.list_size)
-    if pa.types.is_list(kind):
-        return pa.list_(_plain_field(kind.value_field))
-    if pa.types.is_large_list(kind):
-        return pa.large_list(_plain_field(kind.value_field))
     return kind
+
+
+def _decodable(kind: pa.DataType) -> pa.DataType:
+    """Replaces the views in a dictionary, as polars makes them. Arrow cannot decode such a dictionary directly."""
+    return pa.dictionary(kind.index_type, _plain(kind.value_type)) if pa.types.is_dictionary(kind) else kind
 
 
 def _split(source: pa.RecordBatchReader, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Cuts batches by their measured size. Each piece's size gives the number of rows to try for the next."""
+    decodable = pa.schema([_convert(field, _decodable) for field in source.schema])
     rows, sent = _FIRST_ROWS, 0
     for batch in source:
-        start = 0
+        batch, start = batch.cast(decodable), 0
         while start < batch.num_rows:
             piece = batch.slice(start, rows).cast(schema)
             size = pa.ipc.get_record_batch_size(piece)
