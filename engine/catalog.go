@@ -59,7 +59,7 @@ func (s *Session) Tables(ctx context.Context) (tables []TableName, err error) {
 			return err
 		}
 		for _, schema := range append(schemas, catalog.TempSchema) {
-			names, namesErr := planner.Txn.Tables(c.ctx, schema)
+			names, namesErr := catalog.WithoutMacros(planner.Txn.Tables(c.ctx, schema))
 			views, viewsErr := planner.Txn.Views(c.ctx, schema)
 			if err := cmp.Or(namesErr, viewsErr); err != nil {
 				return err

@@ -70,6 +70,8 @@ func handlerOf(statement syntax.Statement) (h handler) {
 
 	case *syntax.Set:
 		h.control = func(c *call) error { return c.set(n) }
+	case *syntax.SetVariable:
+		h = handler{control: func(c *call) error { return c.setVariable(n) }, parameters: inQuery("SELECT (" + n.Value + ")")}
 	case *syntax.Use:
 		h.control = func(c *call) error { return c.use(n.Schema) }
 	case *syntax.Transaction:
@@ -86,6 +88,10 @@ func handlerOf(statement syntax.Statement) (h handler) {
 		if n.Materialized {
 			h = handler{columns: countColumns, writeAlone: func(w *write) (outcome, error) { return w.createMaterialized(n) }}
 		}
+	case *syntax.CreateMacro:
+		h = defines(n, ddl.CreateMacro)
+	case *syntax.DropMacro:
+		h = defines(n, ddl.DropMacro)
 	case *syntax.Refresh:
 		h = handler{columns: matview.ReportColumns, writeAlone: func(w *write) (outcome, error) { return w.refresh(n, false) }}
 	case *syntax.Alter:

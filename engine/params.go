@@ -89,8 +89,11 @@ func (c *call) bindAll(names []string, input array.RecordReader) (sets []duckdb.
 		if err := duckdb.Validate(batch, input.Schema()); err != nil { // Slicing trusts it.
 			return nil, err
 		}
-		for i := range batch.NumRows() {
-			row := batch.NewSlice(i, i+1)
+		for i := range int(batch.NumRows()) {
+			row, err := rowOf(batch, i)
+			if err != nil {
+				return nil, err
+			}
 			values, err := c.conn.Values(c.ctx, row)
 			row.Release()
 			if err != nil {

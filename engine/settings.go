@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scd"
@@ -21,6 +23,19 @@ type settings struct {
 	pruning, hotCache, progress, onSpark bool
 	// write has the defaults for the options of the same names.
 	write scd.Options
+	// searchPath starts with schema, unless it is empty. Like variables it is replaced, and never changed.
+	searchPath []string
+	variables  map[string]*duckdb.Variable
+}
+
+const maxSearchPath = 32
+
+// laterSchemas returns those in which a name is looked for after the current one. As in DuckDB, a path ends with main.
+func (s settings) laterSchemas() []string {
+	if s.searchPath == nil || slices.Contains(s.searchPath, catalog.DefaultSchema) {
+		return s.searchPath[min(1, len(s.searchPath)):]
+	}
+	return slices.Concat(s.searchPath[1:], []string{catalog.DefaultSchema})
 }
 
 var defaultSettings = settings{schema: catalog.DefaultSchema, timeZone: "UTC", pruning: true, hotCache: true}
@@ -30,7 +45,7 @@ func (s settings) texts() map[string]string {
 		"schema": s.schema, "timezone": s.timeZone, "file_pruning": strconv.FormatBool(s.pruning), "engine": map[bool]string{false: "duckdb", true: "spark"}[s.onSpark],
 		"isolation_level": s.write.IsolationLevel, "on_empty_source": s.write.OnEmptySource,
 		"skip_data_sorting": strconv.FormatBool(s.write.SkipDataSorting), "track_progress": strconv.FormatBool(s.progress),
-		"hot_cache": strconv.FormatBool(s.hotCache),
+		"hot_cache": strconv.FormatBool(s.hotCache), "search_path": quote.Names(s.searchPath),
 	}
 }
 
@@ -64,8 +79,7 @@ func (c *call) set(set *syntax.Set) error {
 	defaultTexts["schema"] = c.homeSchema()
 	fallback, known := defaultTexts[name]
 	if !known {
-		names := slices.Sorted(maps.Keys(defaultTexts))
-		return fault.Invalid.Errorf("no setting %s%s", set.Name, cmp.Or(fault.Suggest(name, names), "; a session can set "+strings.Join(names, ", ")))
+		return c.refuseSetting(name, slices.Sorted(maps.Keys(defaultTexts)))
 	}
 	if set.Reset {
 		value = fallback
@@ -73,6 +87,8 @@ func (c *call) set(set *syntax.Set) error {
 	switch name {
 	case "schema":
 		return c.use(syntax.Name{value})
+	case "search_path":
+		return c.setSearchPath(value)
 	case "timezone":
 		c.settings.timeZone = value
 		return c.change(c.startSQL(), func(s *settings) { s.timeZone = value })
@@ -99,13 +115,65 @@ func (c *call) set(set *syntax.Set) error {
 	return c.change(cmp.Or(trial.Set(name, value), trial.Validate()), func(s *settings) { _ = s.write.Set(name, value) })
 }
 
+// settingRemedies say what to do instead of changing a setting of DuckDB or PostgreSQL.
+var settingRemedies = map[string]string{
+	"threads":                  "start the server with --threads",
+	"memory_limit":             "start the server with --memory-limit",
+	"statement_timeout":        "start the server with --query-timeout, or set a timeout in the client",
+	"lambda_syntax":            "write lambda x: x + 1",
+	"default_order":            "write ASC or DESC",
+	"default_null_order":       "write NULLS FIRST or NULLS LAST",
+	"default_collation":        "write COLLATE after the value",
+	"integer_division":         "divide with //",
+	"preserve_insertion_order": "leave it out; only ORDER BY fixes the order of rows",
+	"client_encoding":          "leave it out; all text is UTF-8",
+}
+
+// refuseSetting returns the error for a name that is not among the known ones.
+func (c *call) refuseSetting(name string, known []string) error {
+	others := "a session can set " + strings.Join(known, ", ")
+	if exists, err := c.conn.HasSetting(c.ctx, name); err != nil {
+		return err
+	} else if remedy, listed := settingRemedies[name]; exists || listed {
+		return fault.Unsupported.Errorf("SET %s is not supported; %s", name, cmp.Or(remedy, others))
+	}
+	return fault.Invalid.Errorf("no setting %s%s", name, cmp.Or(fault.Suggest(name, known), "; "+others))
+}
+
 func (c *call) use(name syntax.Name) error {
 	return c.read(func(planner *plan.Planner) error {
-		schema, err := planner.ResolveSchema(c.ctx, name)
-		if err != nil && len(name) == 1 && strings.EqualFold(name[0], catalog.Name) {
-			schema, err = c.homeSchema(), nil
+		schema, err := c.schemaNamed(planner, name)
+		return c.change(err, func(s *settings) { s.schema, s.searchPath = schema, nil })
+	})
+}
+
+// schemaNamed resolves the name of a schema, or of the catalog, which stands for the user's first schema.
+func (c *call) schemaNamed(planner *plan.Planner, name syntax.Name) (string, error) {
+	schema, err := planner.ResolveSchema(c.ctx, name)
+	if err != nil && len(name) == 1 && strings.EqualFold(name[0], catalog.Name) {
+		return c.homeSchema(), nil
+	}
+	return schema, err
+}
+
+func (c *call) setSearchPath(text string) error {
+	names, err := syntax.ParseSearchPath(c.conn, text)
+	if len(names) > maxSearchPath {
+		return fault.Exhausted.Errorf("search_path can have at most %d schemas", maxSearchPath)
+	}
+	if names == nil {
+		return c.change(err, func(s *settings) { s.schema, s.searchPath = c.homeSchema(), nil })
+	}
+	return c.read(func(planner *plan.Planner) error {
+		var path []string
+		for _, name := range names {
+			if schema, err := c.schemaNamed(planner, name); err != nil {
+				return err
+			} else if !slices.Contains(path, schema) {
+				path = append(path, schema)
+			}
 		}
-		return c.change(err, func(s *settings) { s.schema = schema })
+		return c.change(nil, func(s *settings) { s.schema, s.searchPath = path[0], path })
 	})
 }
 

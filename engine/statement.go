@@ -299,15 +299,15 @@ func (st *Statement) execute(ctx context.Context, input array.RecordReader) (res
 		if st.handler.control != nil {
 			return st.control(c, input)
 		}
-		result, err = c.writeStatement(st.parsed, st.handler, input)
+		result, err = c.writeStatement(rowByRow(st.parsed, input), st.handler, input)
 		return err
 	})
 	return result, err
 }
 
-// control runs a statement that changes only a session or another statement. It waits for no turn, unless it has a query.
+// control runs a statement that changes only a session or another statement. It waits for no turn, unless it may run a query.
 func (st *Statement) control(c *call, input array.RecordReader) error {
-	if !st.parsed.Selects {
+	if _, evaluates := st.parsed.Node.(*syntax.SetVariable); !st.parsed.Selects && !evaluates {
 		c.track(kindControl, st.parsed.Shown)
 	} else if err := c.admit(kindQuery, st.parsed); err != nil {
 		return err

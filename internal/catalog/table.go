@@ -240,3 +240,12 @@ func (t *Table) HeadID() int64 {
 	}
 	return 0
 }
+
+// EstimatedRows counts the rows by the summary of Head, which is exact unless another engine has deleted by equality.
+func (t *Table) EstimatedRows() int64 {
+	head := t.Head()
+	if head == nil || head.Summary == nil {
+		return 0
+	}
+	return head.Summary.Properties.GetInt64("total-records", 0) - head.Summary.Properties.GetInt64("total-position-deletes", 0)
+}

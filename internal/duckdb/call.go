@@ -88,6 +88,7 @@ func newError(code int, text string) error {
 	text, _, _ = strings.Cut(text, "\n\nStack Trace")
 	text, _, tooDeep := strings.Cut(text, ` Use "SET max_expression_depth`)
 	text = strings.TrimPrefix(strings.TrimPrefix(text, "Invalid Input Error: "), "Not implemented Error: ")
+	text = withOwnAdvice(text)
 	switch family := code / 1000; {
 	case code == codeInterrupted:
 		return context.Canceled
@@ -99,7 +100,7 @@ func newError(code int, text string) error {
 		return fault.Exhausted.Errorf("%s", text)
 	case code == codePermission:
 		return fault.Denied.Errorf("%s", text)
-	case code == codeNotImplemented:
+	case code == codeNotImplemented || needsExtension(text):
 		return fault.Unsupported.Errorf("%s", text)
 	case family == 2 || family == 4 || family == 5 || family == 6 || family == 7:
 		return fault.Invalid.Errorf("%s", text)

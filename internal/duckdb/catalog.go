@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+
+	"github.com/flightlake/flightlake/internal/base/quote"
 )
 
 // behaviour is what holds of all overloads of a function. The zero value is for one that is not listed.
@@ -42,6 +44,31 @@ func (conn *Conn) FirstVarying(ctx context.Context, names []string) (string, err
 		return names[i], nil
 	}
 	return "", err
+}
+
+// HasFunction reports whether DuckDB has a scalar, aggregate or window function with a name in lower case.
+func (conn *Conn) HasFunction(ctx context.Context, name string) (bool, error) {
+	known, err := conn.behaviours(ctx)
+	_, has := known[name]
+	return has, err
+}
+
+// HasTableFunction is HasFunction for table functions. It asks DuckDB each time.
+func (conn *Conn) HasTableFunction(ctx context.Context, name string) (bool, error) {
+	rows, err := conn.Strings(ctx, "SELECT 1 FROM duckdb_functions() WHERE function_type LIKE 'table%' AND function_name = "+quote.Text(name), nil)
+	return len(rows) > 0, err
+}
+
+// IsOfExtension reports whether an extension that is not loaded has a table function, for which HasTableFunction is false.
+func (conn *Conn) IsOfExtension(name string) bool {
+	_, _, err := conn.Describe("FROM " + quote.Name(name) + "()")
+	return err != nil && needsExtension(err.Error())
+}
+
+// HasSetting reports whether DuckDB has a setting with a name in lower case.
+func (conn *Conn) HasSetting(ctx context.Context, name string) (bool, error) {
+	rows, err := conn.Strings(ctx, "SELECT 1 FROM duckdb_settings() WHERE list_contains(aliases || [lower(name)], "+quote.Text(name)+")", nil)
+	return len(rows) > 0, err
 }
 
 func (conn *Conn) behaviours(ctx context.Context) (map[string]behaviour, error) {

@@ -56,6 +56,9 @@ func DropSchema(ctx context.Context, planner *plan.Planner, drop *syntax.DropSch
 		return nil, err
 	}
 	if len(names) > 0 && !drop.Cascade {
+		if macro, _ := catalog.MacroOf(names[0]); macro != "" {
+			return nil, fault.Invalid.Errorf("schema %s still has the macro %s; add CASCADE to drop its macros and tables too", schema, macro)
+		}
 		return nil, fault.Invalid.Errorf("schema %s still has the table %s; add CASCADE to drop its tables too", schema, names[0])
 	}
 	for _, name := range names {
@@ -65,7 +68,11 @@ func DropSchema(ctx context.Context, planner *plan.Planner, drop *syntax.DropSch
 		} else if table == nil {
 			return nil, fault.Conflict.Errorf("table %s.%s was dropped by another writer", schema, name)
 		}
-		dropped = append(dropped, dropKeeping(planner, table)...)
+		if !storesMacro(table) {
+			dropped = append(dropped, dropKeeping(planner, table)...)
+		} else if err := Purge(ctx, planner, table); err != nil {
+			return nil, err
+		}
 	}
 	planner.Txn.DropSchema(schema)
 	return dropped, nil

@@ -71,7 +71,9 @@ var (
 			inspect.Columns("VARCHAR[]", "warnings")), (*Runner).verifyTable},
 		"warm_table":           {auth.Writer, nil, 0, numbers("files_total", "files_hot", "files_indexed", "cache_bytes"), (*Runner).warmTable},
 		"rollback_to_snapshot": {auth.Writer, numbers("snapshot_id"), 1, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).rollback},
-		"fast_forward":         {auth.Writer, texts("branch", "to"), 2, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).fastForward},
+		"rollback_to_timestamp": {auth.Writer, inspect.Columns("TIMESTAMPTZ", "timestamp"), 1,
+			numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).rollbackToTime},
+		"fast_forward": {auth.Writer, texts("branch", "to"), 2, numbers("previous_snapshot_id", "current_snapshot_id"), (*Runner).fastForward},
 	}
 )
 

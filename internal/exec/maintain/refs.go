@@ -21,6 +21,21 @@ func (r *Runner) rollback(ctx context.Context, args arguments) ([]any, error) {
 	return r.moveBranch(ctx, t, id, func(t *catalog.Table) error { return checkHead(t, id) })
 }
 
+func (r *Runner) rollbackToTime(ctx context.Context, args arguments) ([]any, error) {
+	t, err := r.Writable(ctx, args.table)
+	if err != nil {
+		return nil, err
+	}
+	if t.Branch() != table.MainBranch {
+		return nil, fault.Unsupported.Errorf("table %s records only when main changed; for a branch, CALL rollback_to_snapshot", t.Ident)
+	}
+	then, err := resolve.AtTime(t, args.values["timestamp"])
+	if err != nil {
+		return nil, err
+	}
+	return r.moveBranch(ctx, t, then.HeadID(), func(t *catalog.Table) error { return checkHead(t, then.HeadID()) })
+}
+
 func (r *Runner) fastForward(ctx context.Context, args arguments) ([]any, error) {
 	t, err := r.table(ctx, args)
 	if err = cmp.Or(err, catalog.CheckNotMaterialized(t)); err != nil {

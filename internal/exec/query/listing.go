@@ -83,7 +83,7 @@ func TableColumns(show *syntax.ShowTables) []types.Column {
 
 // ShowTables returns a row for each table or view.
 func ShowTables(ctx context.Context, planner *plan.Planner, show *syntax.ShowTables) (rows [][]any, err error) {
-	schemas := planner.Visible([]string{planner.Schema, catalog.TempSchema})
+	schemas := planner.Visible(slices.Concat([]string{planner.Schema}, planner.SearchPath, []string{catalog.TempSchema}))
 	if show.All {
 		schemas, err = planner.Schemas(ctx)
 		schemas = append(schemas, catalog.TempSchema)
@@ -97,7 +97,7 @@ func ShowTables(ctx context.Context, planner *plan.Planner, show *syntax.ShowTab
 	}
 	for i := 0; i < len(schemas) && err == nil; i++ {
 		var names []string
-		names, err = list(ctx, schemas[i])
+		names, err = catalog.WithoutMacros(list(ctx, schemas[i]))
 		for _, name := range names {
 			row := []any{catalog.SchemaLabel(schemas[i]), name}
 			rows = append(rows, row[len(row)-len(TableColumns(show)):])

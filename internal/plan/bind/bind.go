@@ -1,6 +1,6 @@
 // Package bind is the first phase of planning: it turns a user's query into one that is safe to give to DuckDB.
 //
-// Bind writes out transforms and PIVOTs, has the gate check the result, and resolves every name. DuckDB's catalog
+// Bind writes out macros, transforms and PIVOTs, has the gate check the result, and resolves every name. DuckDB's catalog
 // holds nothing of the lake, so each name is replaced by a relation: a placeholder whose definition can change while
 // the query's text stays the same. A view's relation is its own bound query. A table's has only columns at first.
 // The later phases define it as a scan of the files that remain after pruning.
@@ -47,6 +47,12 @@ type Binder struct {
 	// keysOf has the keys of each expanded transform, by its SQL.
 	keysOf map[string][]string
 	seen   Constructs
+	// hasVariables says that the connection has the session's.
+	hasVariables bool
+	// expansions counts the queries that may have had macros, and macroDepth those with macros that are being expanded.
+	expansions, macroDepth int
+	// defining is the macro that CheckMacro is trying.
+	defining catalog.Ident
 }
 
 // NewBinder returns the Binder for a statement. Input may be nil.
@@ -112,6 +118,9 @@ func (b *binding) bind(ctx context.Context, text syntax.UserSQL) (_ *Query, err 
 		err = b.defineSessionMacros(ctx)
 	}
 	if err == nil {
+		err = b.defineVariables(ctx, tree)
+	}
+	if err == nil {
 		err = b.guardTruncation(ctx, tree)
 	}
 	if err != nil {
@@ -167,7 +176,11 @@ func (q *Query) replaceSources(ctx context.Context, sql string, files *external.
 	if err != nil {
 		return "", err
 	}
-	edits := slices.Concat(deltas, changes, texts, tables, inputs)
+	listings, err := q.bindCatalogFunctions()
+	if err != nil {
+		return "", err
+	}
+	edits := slices.Concat(deltas, changes, texts, tables, inputs, listings)
 	for i, edit := range edits {
 		if edit.Text != "" {
 			q.originals = append(q.originals, edit.Text, sql[edit.Start:edit.End])

@@ -19,7 +19,7 @@ import (
 type Query struct {
 	// SQL has a relation in the place of each name.
 	SQL string
-	// Expanded is the user's text, with its transforms and the values of its PIVOTs written out.
+	// Expanded is the user's text, with its macros, its transforms and the values of its PIVOTs written out.
 	Expanded string
 	// Tree is that of the query's own text. The rest takes in its views too.
 	Tree *syntax.Tree

@@ -130,11 +130,15 @@ type listing struct {
 	relation *duckdb.Relation
 }
 
+func (q *Query) addListing(relation *duckdb.Relation, table *inspect.Table) {
+	relation.Define(types.NoRows(table.Columns))
+	q.listings = append(q.listings, listing{table, relation})
+}
+
 func (q *Query) addEntry(ctx context.Context, relation *duckdb.Relation, entry resolve.Entry) error {
 	switch table := entry.Table; {
 	case entry.Listing != nil:
-		relation.Define(types.NoRows(entry.Listing.Columns))
-		q.listings = append(q.listings, listing{entry.Listing, relation})
+		q.addListing(relation, entry.Listing)
 		return nil
 	case table.View != nil:
 		return q.addView(ctx, relation, table)

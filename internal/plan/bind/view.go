@@ -15,7 +15,6 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
-	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
@@ -92,9 +91,7 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 	}
 	outer := *q.binding
 	if outer.RightsIn != nil {
-		e := *outer.Statement
-		e.User = e.RightsIn(view, e.User)
-		outer.Resolver = resolve.New(&e)
+		outer.Resolver = outer.As(outer.RightsIn(view, outer.User))
 	}
 	if err := q.addStored(ctx, &outer, relation, stored); err != nil {
 		return fmt.Errorf("view %s: %w", view.Ident, err)

@@ -69,16 +69,19 @@ type Statement struct {
 	Defer func(func())
 	// System returns a table of the schema sys or sync.
 	System func(catalog.Ident) (*inspect.Table, error)
-	// Intercept, unless nil, is told of each table and view that a query names, and returns the version to read.
+	// Intercept, unless nil, is told of each table, view and macro that a query names, and returns the version to read.
 	// It is given nil for other rows that have a name: a file, or a metadata table.
 	Intercept func(context.Context, *catalog.Table) (*catalog.Table, error)
-	// RightsIn, unless nil, returns those with which to bind the query of a view that a user reads.
+	// RightsIn, unless nil, returns those with which to bind the query of a view that a user reads, or one that calls a macro.
 	RightsIn func(view *catalog.Table, user auth.User) auth.User
 
 	// The session's settings. NoPruning reads every file, to check pruning against.
 	Schema    string
 	TimeZone  string
 	NoPruning bool
+	// SearchPath has the schemas in which a name is looked for after Schema.
+	SearchPath []string
+	Variables  map[string]*duckdb.Variable
 
 	// Pruning may run a subquery early, which the statement itself might never come to. If that fails it calls
 	// EarlySubqueryFailed, unless nil. The statement should then start again, with NoEarlySubqueries.

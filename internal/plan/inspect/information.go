@@ -50,31 +50,55 @@ func Information(txn *commit.Txn, visible func([]string) []string, name string) 
 			return rows, err
 		}}, nil
 	}
+	if name == "routines" {
+		return routines(txn, visible), nil
+	}
 	description, ok := descriptions[name]
 	if !ok {
-		return nil, fault.NotFound.Errorf("no table %s.%s; there are schemata, %s", InformationSchema, name, strings.Join(slices.Sorted(maps.Keys(descriptions)), ", "))
+		return nil, fault.NotFound.Errorf("no table %s.%s; there are schemata, routines, %s", InformationSchema, name, strings.Join(slices.Sorted(maps.Keys(descriptions)), ", "))
 	}
 	return &Table{slices.Concat(tableName, description.columns), func(ctx context.Context) (rows [][]any, err error) {
-		idents, err := catalog.Idents(ctx, txn, catalog.TempSchema)
-		for _, ident := range idents {
-			if len(visible([]string{ident.Schema})) == 0 {
-				continue
-			}
-			t, err := txn.Load(ctx, ident)
-			// One broken table must not hide the others. A query on it says what is wrong.
-			if broken, ok := errors.AsType[*catalog.Unreadable](err); ok {
-				t = &catalog.Table{Ident: broken.Entry.Ident, Schema: iceberg.NewSchema(0)}
-			} else if err != nil {
-				return nil, err
-			} else if t == nil { // It has been dropped since the listing.
-				continue
-			}
+		err = eachEntry(ctx, txn, visible, false, func(t *catalog.Table) {
 			for _, row := range description.rows(t) {
-				rows = append(rows, append([]any{catalog.Name, catalog.SchemaLabel(ident.Schema), ident.Name}, row...))
+				rows = append(rows, append([]any{catalog.Name, catalog.SchemaLabel(t.Ident.Schema), t.Ident.Name}, row...))
 			}
-		}
+		})
 		return rows, err
 	}}, nil
+}
+
+// eachEntry visits the tables and views of the visible schemas, or else the tables that store their macros.
+func eachEntry(ctx context.Context, txn *commit.Txn, visible func([]string) []string, macros bool, visit func(*catalog.Table)) error {
+	idents, err := catalog.Idents(ctx, txn, catalog.TempSchema)
+	for _, ident := range idents {
+		if len(visible([]string{ident.Schema})) == 0 || catalog.IsMacro(ident.Name) != macros {
+			continue
+		}
+		t, err := txn.Load(ctx, ident)
+		// One broken table must not hide the others. A query on it says what is wrong.
+		if broken, ok := errors.AsType[*catalog.Unreadable](err); ok {
+			t = &catalog.Table{Ident: broken.Entry.Ident, Schema: iceberg.NewSchema(0)}
+		} else if err != nil {
+			return err
+		}
+		if t != nil { // Or it has been dropped since the listing.
+			visit(t)
+		}
+	}
+	return err
+}
+
+// routines lists the macros.
+func routines(txn *commit.Txn, visible func([]string) []string) *Table {
+	columns := Texts("routine_catalog", "routine_schema", "routine_name", "routine_type", "routine_definition")
+	return &Table{columns, func(ctx context.Context) (rows [][]any, err error) {
+		err = eachEntry(ctx, txn, visible, true, func(t *catalog.Table) {
+			name, isTable := catalog.MacroOf(t.Ident.Name)
+			kind := map[bool]string{false: "MACRO", true: "TABLE MACRO"}[isTable]
+			rows = append(rows, []any{catalog.Name, catalog.SchemaLabel(t.Ident.Schema), name, kind, OrNull(t.Properties()[catalog.MacroProperty])})
+		})
+		return rows, err
+	}}
 }
 
 // YesOrNo spells a truth as the SQL standard does.

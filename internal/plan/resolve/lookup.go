@@ -53,6 +53,11 @@ func (r Resolver) Lookup(ctx context.Context, name syntax.Name) (entry Entry, er
 		entry.Name = entry.Table.Ident
 		return entry, nil
 	}
+	if len(name) == 1 && fault.KindOf(err) == fault.NotFound { // DuckDB has a view for each of duckdb_tables() and its kin.
+		if listing := inspect.DuckDBFunction(r.Txn, r.Visible, strings.ToLower(last)); listing != nil {
+			return Entry{Name: catalog.Ident{Schema: inspect.SystemSchema, Name: last}, Listing: listing}, nil
+		}
+	}
 	parts := suffixed.FindStringSubmatch(last)
 	if parts == nil || fault.KindOf(err) != fault.NotFound {
 		return entry, err

@@ -77,20 +77,30 @@ func (r Resolver) searchPath(ctx context.Context, name syntax.Name) ([]string, e
 // Locate resolves a table's name for a statement that may create or replace it, and returns the table if it
 // exists. Unlike Resolve it sees temporary tables only if asked, and then no others.
 func (r Resolver) Locate(ctx context.Context, name syntax.Name, temporary bool) (catalog.Ident, *catalog.Table, error) {
-	path, err := r.searchPath(ctx, name)
+	schema, err := r.destination(ctx, name, temporary)
 	if err != nil {
 		return catalog.Ident{}, nil, err
 	}
+	ident, table, err := r.load(ctx, schema, name[len(name)-1])
+	if catalog.IsMacro(strings.ToLower(ident.Name)) && (table == nil || table.Properties()[catalog.MacroProperty] != "") {
+		return ident, nil, fault.Invalid.Errorf("the name %s is reserved for a macro", ident.Name)
+	}
+	return ident, table, err
+}
+
+// destination returns the schema in which a statement creates a name, if the user may do that.
+func (r Resolver) destination(ctx context.Context, name syntax.Name, temporary bool) (string, error) {
+	path, err := r.searchPath(ctx, name)
+	if err != nil {
+		return "", err
+	}
 	if temporary && path[0] != catalog.TempSchema {
-		return catalog.Ident{}, nil, fault.Invalid.Errorf("a temporary table has no schema; write %s, not %s", name[len(name)-1], name)
+		return "", fault.Invalid.Errorf("a temporary table has no schema; write %s, not %s", name[len(name)-1], name)
 	}
 	if temporary {
 		path = path[:1]
 	}
-	if err := r.Authorize(path[len(path)-1]); err != nil {
-		return catalog.Ident{}, nil, err
-	}
-	return r.load(ctx, path[len(path)-1], name[len(name)-1])
+	return path[len(path)-1], r.Authorize(path[len(path)-1])
 }
 
 // load returns no table if there is none. One that is listed may still be missing, since most
@@ -116,14 +126,16 @@ func (r Resolver) Resolve(ctx context.Context, name syntax.Name) (*catalog.Table
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", name, err)
 	}
-	var ident catalog.Ident
+	missing := catalog.Ident{Schema: path[len(path)-1], Name: name[len(name)-1]}
+	if len(name) == 1 {
+		path = append(path, r.Visible(r.further)...)
+	}
 	for _, schema := range path {
-		var table *catalog.Table
-		if ident, table, err = r.load(ctx, schema, name[len(name)-1]); table != nil || err != nil {
+		if _, table, err := r.load(ctx, schema, missing.Name); table != nil || err != nil {
 			return table, err
 		}
 	}
-	return nil, r.NoTable(ctx, ident)
+	return nil, r.NoTable(ctx, missing)
 }
 
 // ResolveTable is Resolve for what cannot be done to a view.
@@ -140,7 +152,7 @@ func (r Resolver) ResolveTable(ctx context.Context, name syntax.Name) (*catalog.
 func (r Resolver) NoTable(ctx context.Context, ident catalog.Ident) error {
 	schemas, _ := r.Schemas(ctx)
 	for _, schema := range slices.Concat([]string{ident.Schema, catalog.TempSchema}, schemas) {
-		names, _ := r.Txn.Tables(ctx, schema)
+		names, _ := catalog.WithoutMacros(r.Txn.Tables(ctx, schema))
 		if schema == ident.Schema && quote.Match(ident.Name, names) >= 0 { // It is only listed.
 			continue
 		}

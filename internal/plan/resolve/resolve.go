@@ -16,21 +16,32 @@ type Resolver struct {
 	*env.Statement
 	// current is the schema of a name that has none.
 	current string
+	// further are the schemas in which such a name is looked for next.
+	further []string
 	// inStoredView hides temporary tables, so that a stored view means the same in every session.
 	inStoredView bool
 }
 
 // New returns the Resolver for a statement's own text.
-func New(e *env.Statement) Resolver { return Resolver{Statement: e, current: e.Schema} }
+func New(e *env.Statement) Resolver {
+	return Resolver{Statement: e, current: e.Schema, further: e.SearchPath}
+}
+
+// As returns a Resolver with another user's rights.
+func (r Resolver) As(user auth.User) Resolver {
+	r.Statement = new(*r.Statement)
+	r.User = user
+	return r
+}
 
 // InSchema returns a Resolver that takes a name without a schema to be in this one.
 func (r Resolver) InSchema(schema string) Resolver {
-	return Resolver{r.Statement, schema, r.inStoredView}
+	return Resolver{r.Statement, schema, nil, r.inStoredView}
 }
 
 // InView returns the Resolver for the text of a view, which looks for tables in a schema of its own.
 func (r Resolver) InView(view catalog.Ident, schema string) Resolver {
-	return Resolver{r.Statement, schema, view.Schema != catalog.TempSchema}
+	return Resolver{r.Statement, schema, nil, view.Schema != catalog.TempSchema}
 }
 
 // Visible returns those of some schemas that the user can see.

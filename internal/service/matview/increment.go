@@ -69,7 +69,7 @@ func (r *refresh) increment(ctx context.Context) (_ change.Result, whyFull strin
 	}
 	if rows > smallRows {
 		stored, err := r.countSlice(ctx, touched)
-		if err != nil || float64(stored) > maxTouchedShare*float64(liveRows(r.view.Table)) {
+		if err != nil || float64(stored) > maxTouchedShare*float64(r.view.Table.EstimatedRows()) {
 			return change.Result{}, "the changes touch much of the result", err
 		}
 	}
@@ -87,7 +87,7 @@ func (f *follower) findChanges(ctx context.Context) (rows, cost int64, err error
 			return 0, 0, err
 		}
 		f.changes[scan.Relation.Name()] = c
-		rows, cost = rows+liveRows(c.now.Table), cost+c.feed.Cost()
+		rows, cost = rows+c.now.Table.EstimatedRows(), cost+c.feed.Cost()
 	}
 	return rows, cost, nil
 }

@@ -75,7 +75,7 @@ type refresh struct {
 	query   *bind.Query
 	columns []types.Column
 	started time.Time
-	// changedView names a plain view that the query reads, and that is not as the owner saw it.
+	// changedView names a plain view or a macro that the query uses, and that is not as the owner saw it.
 	changedView string
 }
 
@@ -241,17 +241,8 @@ func (f *refresh) overwrite(ctx context.Context, reason string) (Outcome, error)
 	if err != nil {
 		return Outcome{}, rows.RestoreError(err)
 	}
-	result.Deleted = liveRows(f.view.Table)
+	result.Deleted = f.view.Table.EstimatedRows()
 	return f.record(Outcome{Result: result, Kind: Full, Reason: reason}), nil
-}
-
-// liveRows counts a table's rows by the summary of its head, which is exact unless another engine has deleted by equality.
-func liveRows(t *catalog.Table) int64 {
-	head := t.Head()
-	if head == nil || head.Summary == nil {
-		return 0
-	}
-	return head.Summary.Properties.GetInt64("total-records", 0) - head.Summary.Properties.GetInt64("total-position-deletes", 0)
 }
 
 // record adds to the commit what the rows now reflect.

@@ -40,6 +40,9 @@ func (r *Runner) ownerOf(view *materialized.View) (auth.User, error) {
 }
 
 func digestOf(plain *catalog.Table) string {
+	if plain.View == nil { // It stores a macro.
+		return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", []any{plain.Ident, plain.Properties()[catalog.MacroProperty]})))
+	}
 	sql, _ := inspect.ViewSQL(plain)
 	version := plain.View.CurrentVersion()
 	meaning := []any{plain.Ident.Schema, plain.Ident.Name, version.DefaultNamespace, sql, version.Summary[bind.SourceColumnsKey], types.FieldNames(plain.Schema.Fields())}
@@ -54,13 +57,15 @@ func (f *refresh) notePlainView(plain *catalog.Table, owner auth.User) auth.User
 	return owner
 }
 
-// rightsIn is that of a refresh. Any writer of its schema may have changed a plain view, which then reaches only what
+// rightsIn is that of a refresh. Any writer of its schema may have changed a plain view or a macro, which then reaches only what
 // that writer can read anyway, or what the result's readers can.
 func (f *refresh) rightsIn(plain *catalog.Table, owner auth.User) auth.User {
 	if slices.Contains(f.view.Views, digestOf(plain)) {
 		return owner
 	}
-	f.changedView = plain.Ident.String()
+	if f.changedView = "view " + plain.Ident.String(); plain.View == nil {
+		f.changedView = plain.Ident.Describe()
+	}
 	own, result := plain.Ident.Schema, f.view.Ident.Schema
 	return auth.User{Name: owner.Name, Role: auth.Reader, Schemas: map[string]auth.Role{own: owner.RoleIn(own), result: owner.RoleIn(result)}}
 }
@@ -76,14 +81,14 @@ func (e *sourceError) Unwrap() error { return e.error }
 // blameSources names, for an error in binding, the sources that have been dropped or altered since the last refresh.
 func (f *refresh) blameSources(ctx context.Context, err error) error {
 	if f.changedView != "" && errors.Is(err, fault.Denied) {
-		return fault.Denied.Errorf("the view %s has changed since this one was made, and so may read only its own schema and %s; check it, and replace this one",
+		return fault.Denied.Errorf("the %s has changed since this one was made, and so may read only its own schema and %s; check it, and replace this one",
 			f.changedView, f.view.Ident.Schema)
 	}
 	var names []string
 	for _, then := range f.view.Sources {
 		t, _ := f.Txn.Load(ctx, then.Ident()) // One that cannot be read is at fault too.
 		if !then.Indirect && (t == nil || t.UUID() != then.UUID || materialized.SourceOf(t).Definition != then.Definition) {
-			names = append(names, then.Ident().String())
+			names = append(names, then.Label())
 		}
 	}
 	if names == nil {

@@ -174,7 +174,7 @@ func (s *sources) areSame(recorded []materialized.Source) bool {
 // whyIncomparable says why the changes since a record cannot be told, or returns "" if they can.
 func (s *sources) whyIncomparable(recorded []materialized.Source) string {
 	for _, now := range s.all() {
-		then, name := find(recorded, now.UUID), now.Ident().String()
+		then, name := find(recorded, now.UUID), now.Label()
 		switch {
 		case now.Indirect:
 		case then == nil || then.Indirect || then.Ident() != now.Ident():

@@ -72,7 +72,7 @@ func (s Status) row(user auth.User, schedules bool) []any {
 	sources := []string{}
 	for _, source := range s.Sources {
 		if !source.Indirect {
-			sources = append(sources, source.Ident().String())
+			sources = append(sources, source.Label())
 		}
 	}
 	return []any{

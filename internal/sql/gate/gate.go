@@ -21,8 +21,8 @@ import (
 var (
 	readingNodes = []string{"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 
-	// These bind SQL from a string, reveal the server's SQL, or act on the server.
-	deniedFunctions = []string{"json_serialize_plan", "json_execute_serialized_sql", "current_query", "write_log", "sleep_ms"}
+	// These never reach DuckDB. The files of the first are checked as they are found, and the rest read what names resolve to.
+	lakeFunctions = []string{DeltaScan, syntax.TableChanges, "duckdb_tables", "duckdb_columns", "duckdb_views", "duckdb_schemas"}
 
 	pureTableFunctions = []string{
 		"input", "range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree",
@@ -40,6 +40,21 @@ var (
 
 // ReadsOutside reports whether the rows of a table function can change while its arguments stay the same.
 func ReadsOutside(function string) bool { return !slices.Contains(pureTableFunctions, function) }
+
+// ReadsFiles reports whether the first argument of a table function names files.
+func ReadsFiles(function string) bool {
+	return slices.Contains(fileFunctions, function) || function == DeltaScan
+}
+
+var tableFunctions = slices.Concat(fileFunctions, lakeFunctions, pureTableFunctions, transform.Names())
+
+// Allows reports whether a query may call a table function, or a transform.
+func Allows(function string) bool { return slices.Contains(tableFunctions, function) }
+
+// IsInternal reports whether a function is only for the SQL of the server, or of DuckDB itself.
+func IsInternal(function string) bool {
+	return strings.HasPrefix(function, "$") || strings.HasPrefix(function, "__internal")
+}
 
 // Gate holds the rules for one server.
 type Gate struct {
@@ -74,23 +89,23 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tre
 	for _, kind := range tree.Nodes {
 		if !slices.Contains(readingNodes, kind) {
 			verb, _, _ := strings.Cut(kind, "_")
-			return fault.Denied.Errorf("%s is not allowed inside a query", verb)
+			return fault.Unsupported.Errorf("%s is not supported inside a query; send it as a statement of its own", verb)
 		}
 	}
 	for _, name := range tree.Functions {
-		if strings.HasPrefix(name, "$") || strings.HasPrefix(name, "__internal") || slices.Contains(deniedFunctions, name) {
+		if IsInternal(name) {
 			return fault.Denied.Errorf("the function %s is not allowed", name)
+		} else if remedy, refused := refusedFunctions[name]; refused {
+			return fault.Unsupported.Errorf("the function %s is not supported; %s", name, remedy)
 		}
 	}
 	var patterns []string
 	for _, call := range tree.Calls {
 		switch {
 		case slices.Contains(pureTableFunctions, call.Name):
-		case call.Name == DeltaScan: // It never reaches DuckDB, and its files are checked as they are found.
-		case call.Name == syntax.TableChanges: // Nor does this, whose table is resolved like any other.
+		case slices.Contains(lakeFunctions, call.Name):
 		case !slices.Contains(fileFunctions, call.Name):
-			return fault.Denied.Errorf("the table function %s is unknown or not allowed%s",
-				call.Name, fault.Suggest(call.Name, slices.Concat(fileFunctions, []string{DeltaScan, syntax.TableChanges}, pureTableFunctions, transform.Names())))
+			return refuseTableFunction(ctx, conn, call.Name)
 		case call.Paths == nil:
 			return fault.Denied.Errorf("%s needs its files as a string or a list of strings, written out, so that they can be checked", call.Name)
 		default:

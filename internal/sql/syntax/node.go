@@ -20,6 +20,9 @@ func (s *Spark) isQuery() bool { return s.Reads }
 
 func (*Use) isQuery() bool          { return false }
 func (*Set) isQuery() bool          { return false }
+func (*SetVariable) isQuery() bool  { return false }
+func (*CreateMacro) isQuery() bool  { return false }
+func (*DropMacro) isQuery() bool    { return false }
 func (*Transaction) isQuery() bool  { return false }
 func (*Savepoint) isQuery() bool    { return false }
 func (*KillQuery) isQuery() bool    { return false }

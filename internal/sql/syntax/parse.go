@@ -65,6 +65,9 @@ func (p *parser) ownStatement() (statement Statement, err error) {
 	if p, err = numberParams(p); err != nil {
 		return statement, err
 	}
+	if p, err = rewriteAsOf(p); err != nil {
+		return statement, err
+	}
 	statement = Statement{SQL: text, Params: paramNames(p), Inputs: p.count("input ( )"), Shown: shown, ReadsSystem: p.count("sys .") > 0}
 	statement.Selects = p.has(queryWords...)
 	statement.Node = p.statement()
@@ -125,6 +128,12 @@ func checkBrackets(p *parser) error {
 }
 
 func (p *parser) statement() Node {
+	if p.refuse(); p.err != nil {
+		return nil
+	}
+	if node := p.macroStatement(); node != nil {
+		return node
+	}
 	with := p.leadingWith()
 	switch {
 	case p.accept("INSERT"):
@@ -168,6 +177,8 @@ func (p *parser) statement() Node {
 		return p.transaction(Rollback)
 	case p.accept("USE"):
 		return &Use{p.name()}
+	case p.at("SET VARIABLE"), p.at("RESET VARIABLE"):
+		return p.setVariable()
 	case p.at("SET"), p.at("RESET"):
 		return p.set()
 	case p.accept("SHOW"):

@@ -14,11 +14,20 @@ type node = map[string]any
 
 // Serialize returns DuckDB's syntax tree for one query.
 func Serialize(ctx context.Context, conn *duckdb.Conn, sql string) (any, error) {
+	return serialize(ctx, conn, sql, false)
+}
+
+// serialize leaves out the empty parts, unless the tree must be whole, with its numbers exact, to become text again.
+func serialize(ctx context.Context, conn *duckdb.Conn, sql string, whole bool) (any, error) {
 	text, err := conn.Text(sql)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := conn.Varchars(ctx, "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)::VARCHAR", duckdb.Params{"1": text})
+	query := "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)::VARCHAR"
+	if whole {
+		query = "SELECT json_serialize_sql($1)::VARCHAR"
+	}
+	rows, err := conn.Varchars(ctx, query, duckdb.Params{"1": text})
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +36,11 @@ func Serialize(ctx context.Context, conn *duckdb.Conn, sql string) (any, error) 
 		Type       string `json:"error_type"`
 		Message    string `json:"error_message"`
 	}
-	switch err := json.Unmarshal([]byte(rows[0][0].String), &result); {
+	decoder := json.NewDecoder(strings.NewReader(rows[0][0].String))
+	if whole {
+		decoder.UseNumber()
+	}
+	switch err := decoder.Decode(&result); {
 	case err != nil:
 		return nil, fault.Exhausted.Errorf("the statement nests too deeply: %w", err)
 	case strings.HasPrefix(result.Message, "Only SELECT statements"):

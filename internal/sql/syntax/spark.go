@@ -79,7 +79,7 @@ func newScriptParser(conn *duckdb.Conn, sql string, onSpark bool) (*parser, erro
 }
 
 // sessionSettings are those that SET changes here, and not in Spark.
-var sessionSettings = []string{"engine", "schema", "timezone", "time", "file_pruning", "track_progress", "isolation_level", "on_empty_source", "skip_data_sorting"}
+var sessionSettings = []string{"engine", "schema", "search_path", "timezone", "time", "file_pruning", "track_progress", "isolation_level", "on_empty_source", "skip_data_sorting"}
 
 // staysHere reports whether a statement is about the session or the server, or calls a procedure of ours.
 func (p *parser) staysHere() bool {

@@ -3,6 +3,8 @@
 package materialized
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"regexp"
 	"strconv"
@@ -35,7 +37,7 @@ type Definition struct {
 	// Columns and Types are the query's, as DuckDB spells them.
 	Columns []string `json:"columns"`
 	Types   []string `json:"types"`
-	// Views has a digest of each plain view that the query read then.
+	// Views has a digest of each plain view and macro that the query used then.
 	Views []string `json:"views,omitempty"`
 	// Owner is the user who made it. Grant lets a server act as that user, for this definition alone.
 	Owner string `json:"owner"`
@@ -64,7 +66,7 @@ type Source struct {
 	Schema string    `json:"schema"`
 	Name   string    `json:"name"`
 	UUID   uuid.UUID `json:"uuid"`
-	// Definition is the id of a table's schema, or of a view's version.
+	// Definition is the id of a table's schema, or of a view's version, or the hash of a macro's text.
 	Definition int64 `json:"definition-id"`
 	// Snapshot is zero for a view, and for a table without one.
 	Snapshot int64 `json:"snapshot-id"`
@@ -77,6 +79,9 @@ func SourceOf(t *catalog.Table) Source {
 	s := Source{Schema: t.Ident.Schema, Name: t.Ident.Name, UUID: t.UUID()}
 	if t.View != nil {
 		s.Definition = t.View.CurrentVersionID()
+	} else if catalog.IsMacro(t.Ident.Name) && t.Head() == nil {
+		hash := sha256.Sum256([]byte(t.Properties()[catalog.MacroProperty]))
+		s.Definition = int64(binary.BigEndian.Uint64(hash[:]) >> 1)
 	} else {
 		s.Definition, s.Snapshot = int64(t.Schema.ID), t.HeadID()
 	}
@@ -85,6 +90,14 @@ func SourceOf(t *catalog.Table) Source {
 
 // Ident returns the source's name.
 func (s Source) Ident() catalog.Ident { return catalog.Ident{Schema: s.Schema, Name: s.Name} }
+
+// Label returns the source's name as users know it.
+func (s Source) Label() string {
+	if catalog.IsMacro(s.Name) {
+		return s.Ident().Describe()
+	}
+	return s.Ident().String()
+}
 
 // View is a version of a materialized view.
 type View struct {
