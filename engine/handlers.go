@@ -95,7 +95,7 @@ func handlerOf(statement syntax.Statement) (h handler) {
 	case *syntax.Refresh:
 		h = handler{columns: matview.ReportColumns, writeAlone: func(w *write) (outcome, error) { return w.refresh(n, false) }}
 	case *syntax.Alter:
-		h = defines(n, ddl.Alter)
+		h.write = func(w *write, r *dml.Runner) (outcome, error) { return outcome{}, r.Alter(w.ctx, n) }
 	case *syntax.DropSchema:
 		h = drops(n, ddl.DropSchema)
 	case *syntax.DropTable:

@@ -209,6 +209,9 @@ func (g generator) after(c *column) string {
 
 // defaultOf returns the value that a new key's row gets in a column that the source does not supply.
 func (g generator) defaultOf(c *column) string {
+	if value, found := g.Defaults[c.ID]; found {
+		return value
+	}
 	value, err := types.Default(c.WriteDefault, c.Type)
 	if err != nil {
 		return g.dialect.Fail(g.dialect.Text(err.Error()))

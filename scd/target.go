@@ -32,6 +32,8 @@ type Relations struct {
 	FilterID string
 	// RetiredSurrogate is the highest result that Merge.Retires has had. New surrogate keys are greater.
 	RetiredSurrogate int64
+	// Defaults has, by field id, SQL that takes the place of a column's write-default.
+	Defaults map[int]string
 	// HasParts says that the caller has stored each of Merge.Parts under its name, for an engine that would evaluate a CTE at each use.
 	HasParts bool
 	// MayRepeat has Checks accept the table's latest instant for the batch. Merge.CheckRepeat must then be run too.

@@ -41,6 +41,8 @@ func (c conversion) convert(expr string, from SQL, to iceberg.Type) (string, err
 		from.Kind = List
 	}
 	switch {
+	case isJSON(to) && from.Kind != Null && from.Kind != Varchar && from.Kind != Enum:
+		return toJSON(expr), nil
 	case from.Kind == Null || Same(from, target):
 		return Cast(expr, target), nil
 	case target.Kind == Null:
@@ -117,6 +119,9 @@ var plainTime = regexp.MustCompile(`(?i)^\(*(NULL|(TIME\s*)?'[^']*')\)*$`)
 // CastValue casts an expression whose type is not known yet to the type of a field. As Convert does, it refuses a TIMETZ for a TIME.
 func CastValue(expr string, to iceberg.NestedField) string {
 	target := Of(to.Type)
+	if isJSON(to.Type) {
+		return toJSON(expr)
+	}
 	if !hasTime(to.Type) || plainTime.MatchString(expr) {
 		return Cast(expr, target)
 	}

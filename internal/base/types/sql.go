@@ -83,6 +83,9 @@ type SQL struct {
 	Precision, Scale int
 	// Width is the length of a fixed-width BLOB, which DuckDB itself does not track.
 	Width int
+	// IsJSON and Labels, the values of an ENUM, restrict a string. Only a type that a definition spells out has them.
+	IsJSON bool
+	Labels []string
 	// Fields are a struct's fields, a list's element, or a map's key and value.
 	Fields []Column
 }
@@ -128,6 +131,8 @@ func Of(t iceberg.Type) SQL {
 		return Of(iceberg.VariantType{})
 	}
 	switch t := t.(type) {
+	case JSON:
+		return Of(t.StringType)
 	case iceberg.DecimalType:
 		text := fmt.Sprintf("DECIMAL(%d,%d)", t.Precision(), t.Scale())
 		return SQL{Kind: Decimal, Text: text, Precision: t.Precision(), Scale: t.Scale()}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/internal/table/deletes"
 	"github.com/flightlake/flightlake/scanplan"
 	"github.com/flightlake/flightlake/writer"
@@ -36,6 +37,8 @@ type write struct {
 	parts    []string
 	expected int64
 	large    bool
+	// tests are those of the table's constraints that the change could fail.
+	tests []constraint.Test
 }
 
 func (w *write) do(ctx context.Context) error {
@@ -51,6 +54,9 @@ func (w *write) do(ctx context.Context) error {
 	if err := w.Debug.Keep(ctx, w.Planner, w.Table, "appended", &w.Append); err != nil {
 		return err
 	}
+	if err := cmp.Or(w.readTests(), w.guardAppend(ctx)); err != nil {
+		return err
+	}
 	tallies, err := w.stage(ctx)
 	if err != nil {
 		return err
@@ -59,6 +65,9 @@ func (w *write) do(ctx context.Context) error {
 		if err := w.Guard(w.staged, w.result); err != nil {
 			return err
 		}
+	}
+	if err := w.testStaged(ctx); err != nil {
+		return err
 	}
 	if w.DryRun {
 		return cmp.Or(w.addStaged(ctx, nil), w.rehearse(ctx))
@@ -102,7 +111,7 @@ func (w *write) stage(ctx context.Context) (tallies map[int]tally, err error) {
 	}
 	rows := w.Rows
 	// The other columns are then never read, if the files can be spliced.
-	w.narrow = w.UpdatesAll && w.Debug == nil && !slices.ContainsFunc(w.Assigned, w.arranges) &&
+	w.narrow = w.UpdatesAll && w.Debug == nil && w.testsOnlyAssigned() && !slices.ContainsFunc(w.Assigned, w.arranges) &&
 		!slices.ContainsFunc(w.Target.Files, func(file scanplan.File) bool { return !w.mightSplice(file) || len(file.Deletes) > 0 })
 	if w.narrow {
 		hidden := []string{types.FileColumn, types.PositionColumn, types.RowIDColumn, types.AddColumn, types.CountColumn}

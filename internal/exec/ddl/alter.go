@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go/table"
@@ -16,9 +17,12 @@ import (
 	"github.com/flightlake/flightlake/internal/table/materialized"
 )
 
+// Fill gives a column its default in every row of a table's branch.
+type Fill func(ctx context.Context, t *catalog.Table, column string) error
+
 // Alter carries out ALTER TABLE, ALTER VIEW and COMMENT ON.
-func Alter(ctx context.Context, planner *plan.Planner, alter *syntax.Alter) error {
-	t, action, err := resolveAltered(ctx, planner, alter)
+func Alter(ctx context.Context, planner *plan.Planner, alter *syntax.Alter, fill Fill) error {
+	t, actions, err := resolveAltered(ctx, planner, alter)
 	if err == nil {
 		err = planner.Authorize(t.Ident.Schema)
 	}
@@ -26,47 +30,72 @@ func Alter(ctx context.Context, planner *plan.Planner, alter *syntax.Alter) erro
 		return unlessMissing(err, alter.IfExists)
 	}
 	subject := fmt.Sprint(t.Noun(), " ", t.Ident)
-	if err = alterResolved(ctx, planner, t, action); err != nil && !strings.HasPrefix(err.Error(), subject) {
+	if rename, ok := actions[0].(syntax.Rename); ok {
+		err = renameTable(ctx, planner, t, rename.To)
+	} else {
+		err = (&alteration{planner, t, fill}).run(ctx, actions...)
+	}
+	if err != nil && !strings.Contains(err.Error(), subject) {
 		return fmt.Errorf("%s: %w", subject, err)
 	}
 	return err
 }
 
 // resolveAltered also splits the name in COMMENT ON COLUMN, after the longest start that names a table.
-func resolveAltered(ctx context.Context, planner *plan.Planner, alter *syntax.Alter) (t *catalog.Table, _ any, err error) {
+func resolveAltered(ctx context.Context, planner *plan.Planner, alter *syntax.Alter) (t *catalog.Table, _ []any, err error) {
 	if alter.Table != nil {
 		t, err = planner.Resolve(ctx, alter.Table)
-		return t, alter.Action, err
+		return t, alter.Actions, err
 	}
-	action := alter.Action.(syntax.AlterColumn)
+	action := alter.Actions[0].(syntax.AlterColumn)
 	name, err := action.Column, fault.Invalid.Errorf("name the column with its table, as in t.%s", action.Column)
 	for n := min(len(name)-1, 3); n > 0 && t == nil; n-- {
 		t, err = planner.Resolve(ctx, name[:n])
 		action.Column = name[n:]
 	}
-	return t, action, err
+	return t, []any{action}, err
 }
 
-func alterResolved(ctx context.Context, planner *plan.Planner, t *catalog.Table, action any) (err error) {
-	if rename, ok := action.(syntax.Rename); ok {
-		return renameTable(ctx, planner, t, rename.To)
-	}
-	if t.View != nil {
-		return alterView(planner, t, action)
-	}
-	if t.IsMaterialized() {
-		if action, err = forMaterialized(action); err != nil {
+// alteration is one ALTER. Its table is as the actions so far have left it.
+type alteration struct {
+	planner *plan.Planner
+	table   *catalog.Table
+	fill    Fill
+}
+
+func (a *alteration) run(ctx context.Context, actions ...any) (err error) {
+	for _, action := range actions {
+		if a.table.IsMaterialized() {
+			if action, err = forMaterialized(action); err != nil {
+				return err
+			}
+		}
+		if a.table.View != nil {
+			err = cmp.Or(alterView(a.planner, a.table, action), a.redefine(ctx, nil))
+		} else {
+			err = a.act(ctx, action)
+		}
+		if err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+func (a *alteration) act(ctx context.Context, action any) (err error) {
+	planner, t := a.planner, a.table
 	var updates []table.Update
 	switch action := action.(type) {
 	case syntax.AddColumn:
-		updates, err = addColumn(ctx, planner, t, action)
+		return a.addColumn(ctx, action)
 	case syntax.DropColumn:
-		updates, err = dropColumn(t, action)
+		return a.redraft(ctx, func(d *draft) ([]table.Update, error) { return nil, d.dropColumn(t, action) })
 	case syntax.AlterColumn:
-		updates, err = alterColumn(ctx, planner, t, action)
+		return a.redraft(ctx, func(d *draft) ([]table.Update, error) { return d.alterColumn(ctx, t, action) })
+	case syntax.Constraints:
+		return a.redraft(ctx, func(d *draft) ([]table.Update, error) { return nil, d.addConstraints(ctx, action) })
+	case syntax.DropConstraint:
+		return a.redraft(ctx, func(d *draft) ([]table.Update, error) { return nil, d.dropConstraint(action) })
 	case syntax.SetPartitioning:
 		updates, err = setPartitioning(t, action.Terms)
 	case syntax.SetSorting:
@@ -79,7 +108,7 @@ func alterResolved(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 		}
 	case syntax.CreateRef:
 		action.Name = resolve.RefName(t, action.Name)
-		err = createRef(planner, t, action)
+		err = cmp.Or(CheckSnapshot(ctx, planner, t, branchStart(t, action)), createRef(planner, t, action))
 	case syntax.DropRef:
 		action.Name = resolve.RefName(t, action.Name)
 		dropRef(planner, t, action)
@@ -87,14 +116,84 @@ func alterResolved(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 	if err != nil {
 		return err
 	}
-	if updates != nil {
-		planner.Txn.Redefine(t.Ident, updates)
+	return a.redefine(ctx, updates)
+}
+
+// branchStart returns the snapshot at which a new branch starts, or 0 for a tag, whose rows nobody can publish or add to.
+func branchStart(t *catalog.Table, create syntax.CreateRef) int64 {
+	if create.Tag {
+		return 0
 	}
-	// Replaying now makes a refusal this statement's, and not the commit's.
-	if _, err = planner.Txn.Load(ctx, t.Ident); err != nil && fault.KindOf(err) == "" {
+	return cmp.Or(create.SnapshotID, t.HeadID())
+}
+
+// redefine adds updates to the transaction, and replays its steps. That makes a refusal this statement's, and not the commit's.
+func (a *alteration) redefine(ctx context.Context, updates []table.Update) error {
+	if updates != nil {
+		a.planner.Txn.Redefine(a.table.Ident, updates)
+	}
+	t, err := a.planner.Txn.Load(ctx, a.table.Ident)
+	if err == nil {
+		a.table = t
+	} else if fault.KindOf(err) == "" {
 		return fault.Invalid.Errorf("%w", err)
 	}
 	return err
+}
+
+// redraft changes the table's columns or constraints, and checks that its conditions and its rows still fit them.
+func (a *alteration) redraft(ctx context.Context, edit func(*draft) (following []table.Update, _ error)) error {
+	before := a.table
+	d, err := draftOf(a.planner, before)
+	if err != nil {
+		return err
+	}
+	following, err := edit(d)
+	if err != nil {
+		return err
+	}
+	updates, err := d.updates(before)
+	if err == nil {
+		err = a.redefine(ctx, append(updates, following...))
+	}
+	if err != nil {
+		return err
+	}
+	for _, check := range d.rules.Within(a.table.Schema).Checks {
+		if before.Schema.ID == a.table.Schema.ID {
+			break
+		}
+		if err := d.bindCheck(ctx, check); err != nil {
+			return err
+		}
+	}
+	return checkNewRules(ctx, a.planner, before, a.table)
+}
+
+// addColumn adds the field, fills it, and only then makes it NOT NULL and adds its constraints.
+func (a *alteration) addColumn(ctx context.Context, add syntax.AddColumn) error {
+	var added *addition
+	err := a.redraft(ctx, func(d *draft) (_ []table.Update, err error) {
+		added, err = d.addColumn(ctx, a.table, add)
+		return nil, err
+	})
+	if err != nil || added == nil {
+		return err
+	}
+	if added.fill {
+		a.planner.Txn.RowsChecked(a.table.Ident)
+		for _, branch := range branches(a.table) {
+			if err := cmp.Or(a.fill(ctx, a.table.On(branch.Branch()), add.Column.Name), a.redefine(ctx, nil)); err != nil {
+				return err
+			}
+		}
+	}
+	if added.notNull {
+		if err := a.act(ctx, syntax.AlterColumn{Column: append(slices.Clip(add.Parent), add.Column.Name), SetNotNull: true}); err != nil {
+			return err
+		}
+	}
+	return a.act(ctx, add.Constraints)
 }
 
 // forMaterialized returns a change as a materialized view takes it. It refuses one that would set the view apart from its query.

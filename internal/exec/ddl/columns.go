@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,69 +16,49 @@ import (
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/scd"
 )
 
-func addColumn(ctx context.Context, planner *plan.Planner, t *catalog.Table, add syntax.AddColumn) ([]table.Update, error) {
+// addColumn returns the new field, or nil if IF NOT EXISTS leaves nothing to do. If the rows that are already there cannot get
+// their value from the field's initial-default, it must be filled, and is optional until then.
+func (d *draft) addColumn(ctx context.Context, t *catalog.Table, add syntax.AddColumn) (added *addition, _ error) {
 	field, err := builderFor(t).Field(add.Column)
 	if err != nil {
 		return nil, err
 	}
-	if field.InitialDefault, err = evaluateDefault(ctx, planner, add.Default, field, t.Metadata.Version()); err != nil {
+	d.restrict(field, add.Column.Type)
+	if err := d.setOptions(ctx, &field, add.ColumnOptions, len(add.Parent) > 0); err != nil {
 		return nil, err
 	}
-	field.WriteDefault = field.InitialDefault
-	if field.Required && field.InitialDefault == nil {
-		return nil, fault.Invalid.Errorf("column %q cannot be added as NOT NULL without a DEFAULT, for the rows already there would have no value", field.Name)
-	}
-	edited, err := editWithin(t.Schema.Fields(), nil, add.Parent, func(siblings fields, parent iceberg.Type) (fields, error) {
+	field.InitialDefault = field.WriteDefault
+	rules := d.rules.Columns[field.ID]
+	added = &addition{fill: rules.Default != "" || rules.Identity != nil, notNull: field.Required && field.InitialDefault == nil}
+	field.Required = field.Required && !added.notNull
+	d.fields, err = editWithin(d.fields, nil, add.Parent, func(siblings fields, parent iceberg.Type) (fields, error) {
 		switch err := checkFree(siblings, field.Name, -1); {
 		case !isStruct(parent):
 			return nil, errNotAStruct
 		case errors.Is(err, fault.AlreadyExists) && add.IfNotExists:
+			added = nil
 			return siblings, nil
 		case err != nil:
 			return nil, err
 		}
 		return move(append(siblings, field), len(siblings), add.Position)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return newSchema(t, edited)
+	return added, err
 }
 
-// evaluateDefault turns the SQL of a constant, which may be "", into a field's default.
-func evaluateDefault(ctx context.Context, planner *plan.Planner, sql syntax.UserSQL, field iceberg.NestedField, version int) (any, error) {
-	switch {
-	case sql == "" || strings.EqualFold(string(sql), "NULL"):
-		return nil, nil
-	case version < 3:
-		return nil, fault.Unsupported.Errorf("column %q: Iceberg has defaults from format version 3; create the table WITH, or ALTER it to SET, ('format-version' = '3')", field.Name)
-	case types.Children(field.Type) != nil || slices.Contains([]types.Kind{types.Geometry, types.Null}, types.Of(field.Type).Kind):
-		return nil, fault.Unsupported.Errorf("column %q: the type %s can have no default", field.Name, types.Declared(field.Type))
-	}
-	value := types.Check(types.CastValue(fmt.Sprintf("(%s)", sql), field), field)
-	values, err := planner.Values(ctx, syntax.UserSQL(types.Portable(types.Stored(value, field.Type), field.Type)))
-	if err == nil && !values[0].Valid {
-		return nil, nil
-	}
-	var literal iceberg.Literal
-	if err == nil {
-		literal, err = types.ParsePortable(values[0].String, field.Type)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the default of column %q: %w", field.Name, err)
-	}
-	return types.DefaultOf(literal, field.Type)
-}
+// addition is what remains to be done for a new field.
+type addition struct{ fill, notNull bool }
 
-func dropColumn(t *catalog.Table, drop syntax.DropColumn) ([]table.Update, error) {
-	updates, err := editField(t, drop.Column, func(siblings fields, i int, parent iceberg.Type) (fields, error) {
-		switch use := useOf(t, siblings[i]); {
+// dropColumn also drops the checks that read nothing else.
+func (d *draft) dropColumn(t *catalog.Table, drop syntax.DropColumn) error {
+	err := d.editField(drop.Column, func(siblings fields, i int, parent iceberg.Type) (fields, error) {
+		switch use := cmp.Or(useOf(t, siblings[i]), d.sharedCheck(siblings[i])); {
 		case !isStruct(parent):
 			return nil, errNotAStruct
 		case len(siblings) == 1:
@@ -87,7 +68,19 @@ func dropColumn(t *catalog.Table, drop syntax.DropColumn) ([]table.Update, error
 		}
 		return slices.Delete(siblings, i, i+1), nil
 	})
-	return updates, unlessMissing(err, drop.IfExists)
+	return unlessMissing(err, drop.IfExists)
+}
+
+// sharedCheck says which CHECK reads both a field and others, if one does.
+func (d *draft) sharedCheck(field iceberg.NestedField) string {
+	isOwn := func(path types.Path) bool { return types.PathTo(fields{field}, path.Field().ID) != nil }
+	for _, check := range d.rules.Checks {
+		paths := check.Paths(d.schema())
+		if all, others := len(paths), len(slices.DeleteFunc(paths, isOwn)); 0 < others && others < all {
+			return fmt.Sprintf("a CHECK reads it with other columns; first DROP CONSTRAINT %s", quote.Name(check.Name))
+		}
+	}
+	return ""
 }
 
 // useOf says what depends on a field or on a part of it, if anything does.
@@ -127,18 +120,23 @@ func applyKeys(t *catalog.Table) []string {
 	return options.Keys
 }
 
-func alterColumn(ctx context.Context, planner *plan.Planner, t *catalog.Table, alter syntax.AlterColumn) ([]table.Update, error) {
-	var following []table.Update
-	updates, err := editField(t, alter.Column, func(siblings fields, i int, parent iceberg.Type) (_ fields, err error) {
-		switch field := &siblings[i]; {
+// alterColumn returns the updates to other properties that go with the change.
+func (d *draft) alterColumn(ctx context.Context, t *catalog.Table, alter syntax.AlterColumn) (following []table.Update, _ error) {
+	err := d.editField(alter.Column, func(siblings fields, i int, parent iceberg.Type) (_ fields, err error) {
+		field := &siblings[i]
+		switch identity := d.rules.Columns[field.ID].Identity; {
 		case isMapKey(parent, i) && (alter.DropNotNull || types.Children(field.Type) != nil):
 			return nil, errMapKey
 		case alter.Type != nil:
-			err = changeType(t, field, *alter.Type)
-		case alter.DropNotNull && slices.ContainsFunc(t.Schema.IdentifierFieldIDs, func(id int) bool { return types.PathTo(fields{*field}, id) != nil }):
+			if err = changeType(t, field, *alter.Type); err == nil {
+				d.restrict(*field, *alter.Type)
+			}
+		case identity != nil && (alter.DropNotNull || alter.Default != ""):
+			err = fault.Invalid.Errorf("column %q is an identity; first ALTER COLUMN … DROP IDENTITY", alter.Column)
+		case alter.DropNotNull && slices.ContainsFunc(d.key, func(id int) bool { return types.PathTo(fields{*field}, id) != nil }):
 			err = fault.Invalid.Errorf("column %q is in the primary key, and so must stay NOT NULL", alter.Column)
-		case alter.DropNotNull:
-			field.Required = false
+		case alter.DropNotNull, alter.SetNotNull:
+			field.Required = alter.SetNotNull
 		case !isStruct(parent):
 			err = errNotAStruct
 		case alter.RenameTo != "":
@@ -146,16 +144,26 @@ func alterColumn(ctx context.Context, planner *plan.Planner, t *catalog.Table, a
 				field.Name = alter.RenameTo
 			}
 		case alter.Default != "":
-			field.WriteDefault, err = evaluateDefault(ctx, planner, alter.Default, *field, t.Metadata.Version())
+			err = d.setDefault(ctx, field, alter.Default, parent != nil)
 		case alter.Comment != nil:
 			field.Doc = *alter.Comment
+		case alter.Position != syntax.Position{}:
+		case identity == nil:
+			err = fault.Invalid.Errorf("column %q is not an identity", alter.Column)
+		case alter.DropIdentity:
+			d.editRules(field.ID, func(column *constraint.Column) { column.Identity = nil })
+		case alter.Restart != nil:
+			identity.Start = *alter.Restart
+			following = []table.Update{table.NewRemovePropertiesUpdate([]string{constraint.LastNumberProperty(field.ID)})}
+		default:
+			identity.Always = alter.Generated == "ALWAYS"
 		}
 		if err != nil {
 			return nil, err
 		}
 		return move(siblings, i, alter.Position)
 	})
-	return append(updates, following...), err
+	return following, err
 }
 
 // changeType allows what needs no file rewritten, since each old value is also one of the new type.

@@ -22,7 +22,7 @@ func Accommodate(ctx context.Context, planner *plan.Planner, t *catalog.Table, c
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", t.Ident, err)
 	}
-	updates, err := newSchema(t, fields)
+	updates, err := newSchema(t, iceberg.NewSchemaWithIdentifiers(0, t.Schema.IdentifierFieldIDs, fields...))
 	if err != nil || updates == nil {
 		return t, err
 	}

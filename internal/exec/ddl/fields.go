@@ -66,19 +66,19 @@ func find(siblings fields, name string) (int, error) {
 	return 0, fault.NotFound.Errorf("no column %q%s", name, cmp.Or(fault.Suggest(name, names), fmt.Sprintf("; there are %.300s", strings.Join(names, ", "))))
 }
 
-// editField is editWithin for the field that a name leads to, which is at i among its siblings.
-func editField(t *catalog.Table, name syntax.Name, edit func(siblings fields, i int, parent iceberg.Type) (fields, error)) ([]table.Update, error) {
-	edited, err := editWithin(t.Schema.Fields(), nil, name[:len(name)-1], func(siblings fields, parent iceberg.Type) (fields, error) {
+// editField is editWithin for the field of a draft that a name leads to, which is at i among its siblings.
+func (d *draft) editField(name syntax.Name, edit func(siblings fields, i int, parent iceberg.Type) (fields, error)) error {
+	edited, err := editWithin(d.fields, nil, name[:len(name)-1], func(siblings fields, parent iceberg.Type) (fields, error) {
 		i, err := find(siblings, name[len(name)-1])
 		if err != nil {
 			return nil, err
 		}
 		return edit(siblings, i, parent)
 	})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		d.fields = edited
 	}
-	return newSchema(t, edited)
+	return err
 }
 
 // checkFree refuses a name that is invalid, or that a field other than the one at self has.
@@ -106,9 +106,8 @@ func move(siblings fields, i int, to syntax.Position) (fields, error) {
 	return slices.Insert(others, at, field), nil
 }
 
-// newSchema returns the updates that give a table other fields, which are none if it has those.
-func newSchema(t *catalog.Table, fields []iceberg.NestedField) ([]table.Update, error) {
-	schema := iceberg.NewSchemaWithIdentifiers(0, t.Schema.IdentifierFieldIDs, fields...)
+// newSchema returns the updates that give a table another schema, which are none if it has that one.
+func newSchema(t *catalog.Table, schema *iceberg.Schema) ([]table.Update, error) {
 	if schema.Equals(t.Schema) {
 		return nil, nil
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/writer"
 )
 
@@ -28,6 +29,8 @@ func checkProperties(schema *iceberg.Schema, stated map[string]string) error {
 			return fault.Denied.Errorf("the property %s is not allowed; to put a table's files elsewhere, set %s", key, catalog.DataPathProperty)
 		case strings.HasPrefix(key, catalog.MaterializedPrefix):
 			return errMaterializedProperty(key)
+		case constraint.Owns(key):
+			return errConstraintProperty(key)
 		case key == catalog.EncryptionKeyProperty:
 			return fault.Unsupported.Errorf("table property %s: encryption is not supported, so the files would be plaintext", key)
 		case (strings.HasPrefix(key, "history.expire.") || key == commit.KeyAgeProperty || key == commit.LedgerAgeProperty) && !isCount(value):
@@ -67,6 +70,10 @@ func errMaterializedProperty(key string) error {
 	return fault.Invalid.Errorf("the property %s is set only by CREATE MATERIALIZED VIEW and its refreshes", key)
 }
 
+func errConstraintProperty(key string) error {
+	return fault.Invalid.Errorf("the property %s follows the table's columns and constraints; change those with ALTER TABLE", key)
+}
+
 func isCount(text string) bool {
 	_, err := strconv.ParseUint(text, 10, 63)
 	return err == nil
@@ -87,6 +94,8 @@ func setProperties(t *catalog.Table, action syntax.SetProperties) (updates []tab
 			return nil, fault.Invalid.Errorf("the property %s cannot be removed, since the table's files depend on it", key)
 		} else if strings.HasPrefix(key, catalog.MaterializedPrefix) {
 			return nil, errMaterializedProperty(key)
+		} else if constraint.Owns(key) {
+			return nil, errConstraintProperty(key)
 		}
 	}
 	maps.Copy(all, set)

@@ -18,6 +18,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/writer"
 )
 
@@ -43,7 +44,13 @@ func Locate(ctx context.Context, planner *plan.Planner, create *syntax.CreateTab
 	case existing != nil && !create.Replace:
 		return nil, fault.AlreadyExists.Errorf("%s %s already exists", existing.Noun(), ident)
 	}
-	return &Definition{CreateTable: new(*create), Ident: ident, Existing: existing}, nil
+	d := &Definition{CreateTable: new(*create), Ident: ident, Existing: existing}
+	if d.Like != nil {
+		if err := d.copyLike(ctx, planner); err != nil {
+			return nil, fmt.Errorf("LIKE: %w", err)
+		}
+	}
+	return d, nil
 }
 
 // CheckName refuses a name for a new table or view that could not be told from another.
@@ -97,9 +104,19 @@ func (d *Definition) define(ctx context.Context, planner *plan.Planner) error {
 			return err
 		}
 	}
-	schema, err := d.schema(ctx, planner, &builder)
+	made, err := d.draft(ctx, planner, &builder)
 	if err != nil {
 		return err
+	}
+	schema := made.schema()
+	rules, err := made.properties()
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(properties, func(name, _ string) bool { return constraint.Owns(name) })
+	maps.Copy(properties, rules)
+	if d.Comment != "" {
+		properties["comment"] = d.Comment
 	}
 	if err := checkProperties(schema, d.Properties); err != nil {
 		return err
@@ -189,10 +206,15 @@ func (d *Definition) replacement(version int, schema *iceberg.Schema, spec *iceb
 			outdated = append(outdated, name)
 		}
 	}
+	for name := range d.Existing.Properties() {
+		if _, stays := properties[name]; constraint.Owns(name) && !stays {
+			outdated = append(outdated, name)
+		}
+	}
 	return append(updates, table.NewRemovePropertiesUpdate(outdated))
 }
 
-func (d *Definition) schema(ctx context.Context, planner *plan.Planner, builder *types.SchemaBuilder) (*iceberg.Schema, error) {
+func (d *Definition) draft(ctx context.Context, planner *plan.Planner, builder *types.SchemaBuilder) (*draft, error) {
 	if len(d.Columns) == 0 {
 		return nil, fault.Invalid.Errorf("a table needs at least one column")
 	}
@@ -205,37 +227,18 @@ func (d *Definition) schema(ctx context.Context, planner *plan.Planner, builder 
 	if err != nil {
 		return nil, err
 	}
-	for i, sql := range d.Defaults {
-		if fields[i].WriteDefault, err = evaluateDefault(ctx, planner, sql, fields[i], builder.FormatVersion); err != nil {
-			return nil, err
-		}
-	}
 	if d.Existing != nil {
 		fields = keepIDs(fields, d.Existing.Schema.Fields())
 	}
-	var key []int
-	for _, name := range d.PrimaryKey {
-		path, err := types.FindPath(fields, name)
-		if err != nil {
-			return nil, fmt.Errorf("PRIMARY KEY: %w", err)
+	made := &draft{planner: planner, name: d.Ident.Name, version: builder.FormatVersion, fields: fields}
+	made.rules.Columns = map[int]constraint.Column{}
+	for i, options := range d.Options {
+		made.restrict(fields[i], d.Columns[i].Type)
+		if err := made.setOptions(ctx, &fields[i], options, false); err != nil {
+			return nil, err
 		}
-		field := path.Field()
-		if sql := types.Of(field.Type); sql.Fields != nil || sql.Kind.IsFloat() || slices.Contains(key, field.ID) {
-			return nil, fault.Invalid.Errorf("PRIMARY KEY: column %q is repeated, nested, FLOAT or DOUBLE, which Iceberg does not allow", path)
-		}
-		require(fields, path)
-		key = append(key, field.ID)
 	}
-	return iceberg.NewSchemaWithIdentifiers(0, key, fields...), nil
-}
-
-// require makes a field, and the structs around it, NOT NULL.
-func require(fields []iceberg.NestedField, path types.Path) {
-	field := &fields[slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.ID == path[0].ID })]
-	field.Required = true
-	if !path.IsColumn() {
-		require(field.Type.(*iceberg.StructType).FieldList, path[1:])
-	}
+	return made, made.addConstraints(ctx, d.Constraints)
 }
 
 // keepIDs lets a column that comes back under its name and type stay the same column, so that

@@ -36,7 +36,7 @@ type action struct {
 func (m *merge) class(ctx context.Context, match syntax.Match, clauses []syntax.Clause) (string, error) {
 	actions, slots := make([]action, len(clauses)), 1
 	for i, clause := range clauses {
-		assignments, err := m.assignments(clause)
+		assignments, err := m.assignments(ctx, clause)
 		if err != nil {
 			return "", about(m.table, err)
 		}
@@ -60,7 +60,7 @@ func (m *merge) class(ctx context.Context, match syntax.Match, clauses []syntax.
 }
 
 // assignments resolves a clause's columns, and spells out its star and its defaults.
-func (m *merge) assignments(clause syntax.Clause) (assignments []assignment, err error) {
+func (m *merge) assignments(ctx context.Context, clause syntax.Clause) (assignments []assignment, err error) {
 	if clause.Verb != syntax.VerbInsert && clause.Verb != syntax.VerbUpdate {
 		return nil, nil
 	}
@@ -87,8 +87,8 @@ func (m *merge) assignments(clause syntax.Clause) (assignments []assignment, err
 			name = name[1:]
 		}
 		a := assignment{value: values[i]}
-		if a.path, err = types.FindPath(fields, name); err == nil && a.value == "" {
-			a.value, err = defaultOf(a.path.Field())
+		if a.path, err = types.FindPath(fields, name); err == nil {
+			a.value, err = m.valueFor(ctx, a.path.Field(), a.value)
 		}
 		if err != nil {
 			return nil, err
@@ -98,7 +98,30 @@ func (m *merge) assignments(clause syntax.Clause) (assignments []assignment, err
 		}
 		assignments = append(assignments, a)
 	}
+	for _, field := range fields {
+		column := m.rules.Columns[field.ID]
+		isAssigned := slices.ContainsFunc(assignments, func(a assignment) bool { return a.within(field) })
+		if clause.Verb == syntax.VerbInsert && !isAssigned && (column.Default != "" || column.Identity != nil) {
+			value, err := m.valueFor(ctx, field, "")
+			if err != nil {
+				return nil, err
+			}
+			assignments = append(assignments, assignment{path: types.Path{field}, value: value})
+		}
+	}
 	return assignments, nil
+}
+
+// valueFor returns the SQL for a value that a clause gives to a field, in which "" is DEFAULT.
+func (m *merge) valueFor(ctx context.Context, field iceberg.NestedField, value syntax.UserSQL) (syntax.UserSQL, error) {
+	if value != "" {
+		return givenValue(m.rules, field, value)
+	}
+	isField := func(other iceberg.NestedField) bool { return other.ID == field.ID }
+	if m.rules.Columns[field.ID].Identity != nil && !slices.ContainsFunc(m.numbered, isField) {
+		m.numbered = append(m.numbered, field)
+	}
+	return m.defaultOf(ctx, m.rules, field)
 }
 
 // within reports whether the assignment is to a field or to a part of it.
@@ -194,7 +217,7 @@ func (m *merge) value(a action, path types.Path, slots []types.Column) (_ string
 	case len(a.assignments[i].path) == len(path):
 		slot := slots[a.assignments[i].slot]
 		field.Name = path.String()
-		return types.Convert(outcome+"."+slot.Name, slot.Type, field, m.Planner.Input() == nil)
+		return types.Convert(outcome+"."+slot.Name, slot.Type, m.rules.Written(field), m.Planner.Input() == nil)
 	}
 	parts := types.Children(field.Type)
 	items := make([]string, len(parts))

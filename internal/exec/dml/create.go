@@ -38,10 +38,10 @@ func (r *Runner) create(ctx context.Context, d *ddl.Definition, s *rowSource) (c
 	if err != nil {
 		return change.Set{}, err
 	}
-	if s == nil {
+	if s == nil || d.NoData {
 		return change.Set{Table: table, Fresh: true}, nil
 	}
-	return r.append(table, s, types.Names(d.Columns), true)
+	return r.append(ctx, table, s, types.Names(d.Columns), true)
 }
 
 // inferColumns takes from a source whatever the definition leaves out: all columns, or their types.

@@ -87,7 +87,7 @@ func (r *Runner) ingest(ctx context.Context, ingest *Ingest, ident catalog.Ident
 	if ingest.ReplaceWhere != "" {
 		return r.replace(ctx, &syntax.Insert{Target: syntax.Target{Table: ingest.Table}, ReplaceWhere: ingest.ReplaceWhere}, table, s, types.Names(s.columns))
 	}
-	return r.append(table, s, types.Names(s.columns), false)
+	return r.append(ctx, table, s, types.Names(s.columns), false)
 }
 
 func (r *Runner) ingestSource(ctx context.Context, ingest *Ingest, table *catalog.Table) (*rowSource, error) {
@@ -101,7 +101,7 @@ func (r *Runner) ingestSource(ctx context.Context, ingest *Ingest, table *catalo
 	// Whoever loses a race to define the table, or to replace its rows, must be able to run again.
 	defines := table == nil && ingest.Append || ingest.Replace || ingest.Options.EvolveSchema
 	replacesRows := table != nil && ingest.ReplaceWhere != ""
-	return r.inputSource(ctx, ingest.Options.Apply != "" || replacesRows || defines && r.Planner.Input().Small())
+	return r.inputSource(ctx, ingest.Options.Apply != "" || replacesRows || hasIdentity(table) || defines && r.Planner.Input().Small())
 }
 
 // adopt puts a statement's own options over the session's. The table may not exist yet.

@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 )
 
 // Insert returns the change set of an INSERT.
@@ -41,10 +42,15 @@ func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Set,
 	if err != nil {
 		return change.Set{}, err
 	}
-	rows, err := fillValues(table, fields, insert.Values)
+	rules, err := constraint.Read(table)
 	if err != nil {
 		return change.Set{}, err
 	}
+	rows, err := r.fillValues(ctx, rules, fields, insert.Values)
+	if err != nil {
+		return change.Set{}, about(table, err)
+	}
+	fields = writtenFields(rules, fields)
 	if len(rows) == 1 {
 		return r.insertQuery(ctx, insert, table, names, "SELECT "+syntax.Join(rows[0], ", ")+insert.From)
 	}
@@ -63,10 +69,12 @@ func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *
 		insert = new(*insert)
 		insert.With = with
 	}
-	s, err := r.querySource(ctx, insert.With, query, bind.Options{Stream: !replaces}) // Only a plain append is sure not to have to run again.
+	streams := !replaces && !hasIdentity(table) // Only a plain append is sure not to have to run again.
+	s, err := r.querySource(ctx, insert.With, query, bind.Options{Stream: streams})
 	if err != nil {
 		return change.Set{}, err
 	}
+	s.values = insert.Values
 	if insert.Copy != nil { // Nobody has looked over a file's values.
 		s.rounding = types.Exact
 	}
@@ -77,7 +85,7 @@ func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *
 	if replaces {
 		return r.replace(ctx, insert, table, s, names)
 	}
-	return r.append(table, s, names, false)
+	return r.append(ctx, table, s, names, false)
 }
 
 // hasAll reports whether the table has a column for each of the given ones.
@@ -86,37 +94,10 @@ func hasAll(table *catalog.Table, columns []types.Column) bool {
 	return err == nil
 }
 
-func (r *Runner) append(table *catalog.Table, s *rowSource, names []string, fresh bool) (_ change.Set, err error) {
+func (r *Runner) append(ctx context.Context, table *catalog.Table, s *rowSource, names []string, fresh bool) (_ change.Set, err error) {
 	set := change.Set{Table: table, Options: r.Defaults, Small: s.small, Given: s.given, Fresh: fresh}
-	set.Append, err = s.rowsFor(table, names)
+	set.Append, err = r.rowsFor(ctx, table, s, names)
 	return set, err
-}
-
-// fillValues checks the length of each row, and puts in the defaults.
-func fillValues(table *catalog.Table, fields []iceberg.NestedField, values [][]syntax.UserSQL) (rows [][]syntax.UserSQL, err error) {
-	for n, given := range values {
-		if given != nil && len(given) != len(fields) {
-			return nil, fault.Invalid.Errorf("table %s: expected %d values a row, for %s, but row %d has %d",
-				table.Ident, len(fields), strings.Join(types.FieldNames(fields), ", "), n+1, len(given))
-		}
-		row := make([]syntax.UserSQL, len(fields))
-		copy(row, given)
-		for i, field := range fields {
-			if row[i] != "" {
-				row[i] = "(" + row[i] + ")"
-			} else if row[i], err = defaultOf(field); err != nil {
-				return nil, err
-			}
-		}
-		rows = append(rows, row)
-	}
-	return rows, nil
-}
-
-// defaultOf returns what DEFAULT stands for in a field.
-func defaultOf(field iceberg.NestedField) (syntax.UserSQL, error) {
-	value, err := types.Default(field.WriteDefault, field.Type)
-	return syntax.UserSQL(value), err
 }
 
 // valuesSQL casts each value on its own. Left to itself, VALUES would first find a common type for
@@ -128,7 +109,8 @@ func valuesSQL(fields []iceberg.NestedField, rows [][]syntax.UserSQL) syntax.Use
 		row = slices.Clone(row)
 		for i, target := range targets {
 			// A cast to a struct would drop the fields that it does not know.
-			if !types.Contains(fields[i].Type, isStruct) && target.Type.Kind != types.Null {
+			nestsJSON := target.Type.Fields != nil && types.HasJSON(fields[i].Type)
+			if !types.Contains(fields[i].Type, isStruct) && !nestsJSON && target.Type.Kind != types.Null {
 				row[i] = syntax.UserSQL(types.CastValue(string(row[i]), fields[i]))
 			}
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -45,6 +46,9 @@ type merge struct {
 	sourceColumns []types.Column
 	// assigned are the columns that an UPDATE clause sets.
 	assigned []iceberg.NestedField
+	rules    constraint.Rules
+	// numbered are the identity columns to which a clause gives their default.
+	numbered []iceberg.NestedField
 }
 
 // Merge returns the change set of an UPDATE, DELETE, TRUNCATE or MERGE.
@@ -65,6 +69,9 @@ func (r *Runner) changeSet(ctx context.Context, table *catalog.Table, statement 
 	set = r.aimAt(table, kinds[statement.Verb])
 	m := &merge{Runner: r, statement: statement, table: table, source: statement.Source}
 	m.Alias, m.On = cmp.Or(m.Alias, table.Ident.Name), slices.Clone(m.On)
+	if m.rules, err = constraint.Read(table); err != nil {
+		return set, err
+	}
 	if err := m.prepareSource(ctx); err != nil {
 		return set, err
 	}
@@ -92,6 +99,9 @@ func (r *Runner) changeSet(ctx context.Context, table *catalog.Table, statement 
 		classes = append(classes, rows)
 	}
 	set.Rows, set.Assigned = strings.Join(classes, " UNION ALL "), m.assigned
+	if set.Rows, err = r.number(ctx, table, m.numbered, numbering{rows: set.Rows, wanted: types.AddColumn + " AND %s IS NULL"}); err != nil {
+		return set, err
+	}
 	set.UpdatesAll = m.Verb == syntax.VerbUpdate && m.Source == "" && m.On == nil
 	switch {
 	case m.Source == "" && m.Verb == syntax.VerbDelete && (m.condition() == "true" || m.condition() == "(true)"):

@@ -26,7 +26,7 @@ func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *cata
 		return change.Set{}, fault.Invalid.Errorf("table %s is partitioned, and engines differ on what INSERT OVERWRITE then replaces; "+
 			"write INSERT INTO … REPLACE WHERE condition, or REPLACE USING (columns)", table.Ident)
 	}
-	rows, err := s.rowsFor(table, names)
+	rows, err := r.rowsFor(ctx, table, s, names)
 	if err != nil {
 		return change.Set{}, err
 	}

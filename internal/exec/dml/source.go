@@ -47,6 +47,8 @@ type rowSource struct {
 	given bool
 	// staged says that the query reads only a staged table, and so may run again.
 	staged bool
+	// values are the rows as the statement spells them, if the source is a VALUES list.
+	values [][]syntax.UserSQL
 }
 
 // querySource plans a user's query, with the statement's leading WITH clause if it has one.
@@ -113,13 +115,6 @@ func (r *Runner) inputSource(ctx context.Context, staged bool) (_ *rowSource, er
 }
 
 func (s *rowSource) column(i int) string { return quote.Name(types.Numbered(i)) }
-
-// rowsFor returns a query for the source's rows as the table's columns. Names says which column
-// each of the source's goes to. The others take their defaults.
-func (s *rowSource) rowsFor(table *catalog.Table, names []string) (string, error) {
-	rows, err := types.Assign(s.query, s.columns, names, table.Schema.Fields(), s.rounding)
-	return rows, about(table, err)
-}
 
 // findFields resolves a list of distinct column names.
 func findFields(table *catalog.Table, names []string) ([]iceberg.NestedField, error) {

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/flightlake/flightlake/internal/base/quote"
-	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/internal/table/materialized"
 )
 
@@ -38,20 +38,7 @@ func Definition(t *catalog.Table) string {
 		sql, _ := ViewSQL(t)
 		return fmt.Sprintf("CREATE %s %s AS %s", kind, name, sql)
 	}
-	var elements, keys, partition, order, properties []string
-	for _, field := range t.Schema.Fields() {
-		element := quote.Name(field.Name) + " " + declaration(field)
-		if value := types.DefaultText(field.WriteDefault, field.Type); value != "" {
-			element += " DEFAULT " + value
-		}
-		elements = append(elements, element)
-	}
-	for _, id := range t.Schema.IdentifierFieldIDs {
-		keys = append(keys, term(t, id, iceberg.IdentityTransform{}))
-	}
-	if keys != nil {
-		elements = append(elements, "PRIMARY KEY ("+strings.Join(keys, ", ")+")")
-	}
+	var partition, order, properties []string
 	spec := t.Metadata.PartitionSpec()
 	for _, field := range spec.Fields() {
 		if !field.Transform.Equals(iceberg.VoidTransform{}) {
@@ -63,7 +50,9 @@ func Definition(t *catalog.Table) string {
 	}
 	all := allProperties(t)
 	delete(all, table.DefaultNameMappingKey) // Its ids are those of this table alone.
-	maps.DeleteFunc(all, func(key, _ string) bool { return strings.HasPrefix(key, catalog.MaterializedPrefix) })
+	maps.DeleteFunc(all, func(key, _ string) bool {
+		return strings.HasPrefix(key, catalog.MaterializedPrefix) || constraint.Owns(key)
+	})
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		properties = append(properties, quote.Text(key)+" = "+quote.Text(all[key]))
 	}
@@ -75,7 +64,7 @@ func Definition(t *catalog.Table) string {
 		}
 		return session + "CREATE MATERIALIZED VIEW " + name + clauses + "\nAS " + view.SQL
 	}
-	return fmt.Sprintf("CREATE %s %s (\n  %s\n)", kind, name, strings.Join(elements, ",\n  ")) + clauses
+	return fmt.Sprintf("CREATE %s %s (\n  %s\n)", kind, name, strings.Join(elements(t), ",\n  ")) + clauses
 }
 
 func clause(words string, items []string) string {
@@ -85,25 +74,45 @@ func clause(words string, items []string) string {
 	return "\n" + words + " (" + strings.Join(items, ", ") + ")"
 }
 
-// declaration spells a field's type with NOT NULL at every depth at which a definition can have it.
-func declaration(field iceberg.NestedField) string {
-	text, parts := types.Declared(field.Type), types.Children(field.Type)
-	switch types.Of(field.Type).Kind {
-	case types.List:
-		text = declaration(iceberg.NestedField{Type: parts[0].Type}) + "[]"
-	case types.Map:
-		text = "MAP(" + declaration(iceberg.NestedField{Type: parts[0].Type}) + ", " + declaration(parts[1]) + ")"
-	case types.Struct:
-		items := make([]string, len(parts))
-		for i, part := range parts {
-			items[i] = quote.Name(part.Name) + " " + declaration(part)
+// Rules returns a table's rules, to be shown. If they cannot be read it has none to show, and a write says why.
+func Rules(t *catalog.Table) constraint.Rules {
+	rules, _ := constraint.Read(t)
+	return rules
+}
+
+// elements returns a table's columns and constraints as its definition lists them.
+func elements(t *catalog.Table) (elements []string) {
+	rules := Rules(t)
+	for _, field := range t.Schema.Fields() {
+		element := quote.Name(field.Name) + " " + rules.Declaration(field)
+		if column := rules.Columns[field.ID]; column.Identity != nil {
+			element += " " + column.Identity.String()
+		} else if value := rules.Default(field); value != "" {
+			element += " DEFAULT " + value
 		}
-		text = "STRUCT(" + strings.Join(items, ", ") + ")"
+		if field.Doc != "" {
+			element += " COMMENT " + quote.Text(field.Doc)
+		}
+		elements = append(elements, element)
 	}
-	if field.Required {
-		text += " NOT NULL"
+	if key, enforced := constraint.PrimaryKey(t.Schema, t.Metadata.Properties()); key != nil {
+		var columns []string
+		for _, field := range key {
+			columns = append(columns, term(t, field.ID, iceberg.IdentityTransform{}))
+		}
+		element := "PRIMARY KEY (" + strings.Join(columns, ", ") + ")"
+		if rules.KeyName != "" {
+			element = "CONSTRAINT " + quote.Name(rules.KeyName) + " " + element
+		}
+		if !enforced {
+			element += " NOT ENFORCED"
+		}
+		elements = append(elements, element)
 	}
-	return text
+	for _, check := range rules.Checks {
+		elements = append(elements, "CONSTRAINT "+quote.Name(check.Name)+" CHECK ("+check.SQL(t.Schema)+")")
+	}
+	return elements
 }
 
 func term(t *catalog.Table, id int, transform iceberg.Transform) string {

@@ -15,7 +15,6 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
-	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/exec/dml"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
@@ -185,7 +184,7 @@ func (m *merge) prepare(ctx context.Context, r *dml.Runner) error {
 }
 
 func (m *merge) alter(ctx context.Context, r *dml.Runner, action any) error {
-	return ddl.Alter(ctx, r.Planner, &syntax.Alter{Table: syntax.Name{m.target.Ident.Schema, m.target.Ident.Name}, Action: action})
+	return r.Alter(ctx, &syntax.Alter{Table: syntax.Name{m.target.Ident.Schema, m.target.Ident.Name}, Actions: []any{action}})
 }
 
 func (m *merge) branch(ctx context.Context, r *dml.Runner) (err error) {

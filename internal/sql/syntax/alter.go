@@ -5,15 +5,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
 )
+
+// maxActions bounds one ALTER, each of whose actions may add a schema to the table's metadata.
+const maxActions = 1000
 
 // Alter is ALTER TABLE, ALTER VIEW or COMMENT ON.
 type Alter struct {
 	Table    Name
 	IfExists bool
-	// Action is one of the types that follow.
-	Action any
+	// Actions are Constraints to add, or of the types that follow. They take effect in order.
+	Actions []any
 }
 
 // Rename gives a table or view another name.
@@ -24,8 +28,8 @@ type AddColumn struct {
 	Parent      Name
 	Column      types.Column
 	IfNotExists bool
-	// Default is SQL, or "".
-	Default UserSQL
+	ColumnOptions
+	Constraints
 	Position
 }
 
@@ -47,10 +51,21 @@ type AlterColumn struct {
 	RenameTo    string
 	Type        *types.SQL
 	DropNotNull bool
+	SetNotNull  bool
+	// Generated is ALWAYS or BY DEFAULT, for an identity column. Restart is its next number.
+	Generated    string
+	Restart      *int64
+	DropIdentity bool
 	// Default is SQL, which is NULL to drop the default.
 	Default UserSQL
 	Comment *string
 	Position
+}
+
+// DropConstraint removes a CHECK or the primary key. Without a Name it is the primary key.
+type DropConstraint struct {
+	Name     string
+	IfExists bool
 }
 
 // SetPartitioning gives later files another partition spec.
@@ -84,43 +99,56 @@ func (p *parser) alter() *Alter {
 	p.objectKind("ALTER", "TABLE", "VIEW", materializedView)
 	alter := &Alter{IfExists: p.accept("IF EXISTS")}
 	alter.Table = p.name()
-	switch p.expect("RENAME TO", "RENAME", "ADD", "DROP", "ALTER", "SET", "RESET", "CREATE") {
-	case "RENAME TO":
-		alter.Action = Rename{p.name()}
+	if p.accept("RENAME TO") {
+		alter.Actions = []any{Rename{p.name()}}
+		if p.at(",") {
+			p.unsupported(renameAlone)
+		}
+		return alter
+	}
+	p.each(func(item *parser) {
+		if len(alter.Actions) == maxActions {
+			p.fail(fault.Exhausted.Errorf("ALTER has more actions than the limit of %d", maxActions))
+		}
+		alter.Actions = append(alter.Actions, item.action())
+	})
+	return alter
+}
+
+func (p *parser) action() any {
+	p.refuseListed(alterClauses)
+	switch p.expect("RENAME", "ADD", "DROP", "ALTER", "SET", "RESET", "CREATE") {
 	case "RENAME":
 		p.accept("COLUMN")
 		rename := AlterColumn{Column: p.name()}
 		p.expect("TO")
 		rename.RenameTo = p.identifier()
-		alter.Action = rename
+		return rename
 	case "ADD":
-		alter.Action = p.addColumn()
+		if !p.atConstraint() {
+			return p.addColumn()
+		}
+		var added Constraints
+		p.tableConstraint(&added)
+		return added
 	case "DROP":
-		alter.Action = p.dropPart()
+		return p.dropPart()
 	case "ALTER":
-		alter.Action = p.alterColumn()
+		return p.alterColumn()
 	case "SET":
-		alter.Action = p.setPart()
+		return p.setPart()
 	case "RESET":
-		alter.Action = p.resetPart()
-	case "CREATE":
-		alter.Action = p.createRef()
+		return p.resetPart()
 	}
-	return alter
+	return p.createRef()
 }
 
 func (p *parser) addColumn() (add AddColumn) {
-	if p.at("PRIMARY KEY") || p.at("CONSTRAINT") || p.at("PARTITION FIELD") {
-		p.unsupported("ALTER TABLE can ADD only a column; to partition otherwise, use SET PARTITIONED BY (…)")
-	}
 	p.accept("COLUMN")
 	add.IfNotExists = p.accept("IF NOT EXISTS")
 	path := p.name()
-	definition := p.before("FIRST", "AFTER")
-	add.Parent, add.Column = path[:len(path)-1], definition.typed(path[len(path)-1])
-	add.Default = definition.defaultValue(&add.Column)
-	definition.refuseConstraint()
-	definition.expectEnd()
+	add.Parent, add.Column = path[:len(path)-1], p.typed(path[len(path)-1])
+	add.ColumnOptions = p.before("FIRST", "AFTER").columnOptions(&add.Column, path, &add.Constraints)
 	add.Position = p.position()
 	return add
 }
@@ -140,6 +168,14 @@ func (p *parser) dropPart() any {
 			return DropRef{p.word(), kind == "TAG", ifExists}
 		}
 	}
+	if p.accept("PRIMARY KEY") {
+		return DropConstraint{IfExists: p.accept("IF EXISTS")}
+	}
+	defer p.accept("CASCADE", "RESTRICT") // Nothing outside the table can depend on a part of it.
+	if p.accept("CONSTRAINT") {
+		ifExists := p.accept("IF EXISTS")
+		return DropConstraint{p.identifier(), ifExists}
+	}
 	p.accept("COLUMN")
 	ifExists := p.accept("IF EXISTS")
 	return DropColumn{p.name(), ifExists}
@@ -151,13 +187,24 @@ func (p *parser) alterColumn() AlterColumn {
 	if alter.Position = p.position(); alter.Position != (Position{}) {
 		return alter
 	}
-	switch p.expect("TYPE", "SET DATA TYPE", "SET TYPE", "DROP NOT NULL", "SET NOT NULL", "SET DEFAULT", "DROP DEFAULT") {
+	p.refuseListed(alterColumnClauses)
+	switch p.expect("TYPE", "SET DATA TYPE", "SET TYPE", "DROP NOT NULL", "SET NOT NULL", "SET DEFAULT", "DROP DEFAULT",
+		"SET GENERATED", "RESTART", "DROP IDENTITY", "COMMENT") {
 	case "DROP NOT NULL":
 		alter.DropNotNull = true
 	case "SET NOT NULL":
-		p.unsupported("SET NOT NULL is not supported: files already written, in this snapshot or an earlier one, may hold NULL")
+		alter.SetNotNull = true
+	case "SET GENERATED":
+		alter.Generated = p.expect("ALWAYS", "BY DEFAULT")
+	case "RESTART":
+		p.expect("WITH")
+		alter.Restart = new(p.integer())
+	case "DROP IDENTITY":
+		alter.DropIdentity = true
+	case "COMMENT":
+		alter.Comment = new(p.literal())
 	case "SET DEFAULT":
-		alter.Default = p.constant()
+		alter.Default = p.userSQL("an expression")
 	case "DROP DEFAULT":
 		alter.Default = "NULL"
 	default:
@@ -235,9 +282,9 @@ func (p *parser) comment() *Alter {
 	}
 	switch {
 	case ofColumn: // Only the catalog can tell where the table's name ends.
-		return &Alter{Action: AlterColumn{Column: name, Comment: &text}}
+		return &Alter{Actions: []any{AlterColumn{Column: name, Comment: &text}}}
 	case text == "":
-		return &Alter{Table: name, Action: SetProperties{Reset: []string{"comment"}}}
+		return &Alter{Table: name, Actions: []any{SetProperties{Reset: []string{"comment"}}}}
 	}
-	return &Alter{Table: name, Action: SetProperties{Set: map[string]string{"comment": text}}}
+	return &Alter{Table: name, Actions: []any{SetProperties{Set: map[string]string{"comment": text}}}}
 }

@@ -133,6 +133,25 @@ func (p *parser) word() string {
 	return p.name().String()
 }
 
+// literal reads a string.
+func (p *parser) literal() string {
+	if p.done() || p.tokens[0].Text[0] != '\'' {
+		p.expected("a string")
+		return ""
+	}
+	return p.word()
+}
+
+// cutEnding drops the last tokens if they are the words of phrase, and reports whether they were.
+func (p *parser) cutEnding(phrase string) bool {
+	start := len(p.tokens) - len(strings.Fields(phrase))
+	if start < 0 || !p.from(start).at(phrase) {
+		return false
+	}
+	p.tokens = p.tokens[:start]
+	return true
+}
+
 // take splits off the next n tokens.
 func (p *parser) take(n int) *parser {
 	taken := &parser{p.source, p.tokens[:n]}

@@ -15,6 +15,9 @@ import (
 // maxWidth keeps the arithmetic of truncate and bucket within 32 bits, as other engines do it.
 const maxWidth = 1 << 30
 
+// maxLabels is how many values an ENUM can have. They are part of every version of the table's metadata.
+const maxLabels = 1000
+
 const materializedView = "MATERIALIZED VIEW"
 
 func (p *parser) create() Node {
@@ -37,14 +40,19 @@ func (p *parser) create() Node {
 	}
 	if p.at("(") {
 		p.parenthesized().each(func(item *parser) { item.tableElement(create) })
+	} else if p.at("LIKE") {
+		p.like(create)
 	}
 	for p.tableClause(create) {
 	}
 	if p.accept("AS") {
+		create.NoData = p.cutEnding("WITH NO DATA")
+		p.cutEnding("WITH DATA")
 		create.Query = p.query()
-	} else if p.done() && create.Columns == nil {
+	} else if p.done() && create.Columns == nil && create.Like == nil {
 		p.expected("a list of columns, or AS and a query")
 	}
+	p.refuseClause(tableClauses, "the columns can be followed by PARTITIONED BY, SORTED BY, COMMENT, WITH and AS")
 	return create
 }
 
@@ -81,6 +89,8 @@ func (p *parser) tableClause(create *CreateTable) bool {
 		create.SortedBy = p.sortTerms()
 	case create.Properties == nil && p.accept("WITH"):
 		create.Properties = p.properties()
+	case create.Comment == "" && p.accept("COMMENT =", "COMMENT"):
+		create.Comment = p.literal()
 	default:
 		return false
 	}
@@ -116,77 +126,6 @@ func (p *parser) properties() map[string]string {
 	return properties
 }
 
-// defaultValue reads a column's DEFAULT, if it has one, and the NOT NULL that may follow.
-func (p *parser) defaultValue(column *types.Column) (sql UserSQL) {
-	if p.accept("DEFAULT") {
-		sql = p.before("NOT", "PRIMARY").constant()
-		column.NotNull = p.accept("NOT NULL") || column.NotNull
-	}
-	return sql
-}
-
-// constant takes the SQL of a value, and refuses one that could differ from row to row.
-func (p *parser) constant() UserSQL {
-	for i, token := range p.tokens {
-		isCall := isWord(token) && i+1 < len(p.tokens) && is(p.tokens[i+1], "(") && !is(token, "CAST", "DECIMAL", "NUMERIC")
-		if isCall || is(token, "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "SELECT", "FROM") {
-			p.unsupported("a default must be a constant, since Iceberg stores only its value; %s is not", token.Text)
-		}
-	}
-	return p.userSQL("a constant")
-}
-
-func (p *parser) tableElement(create *CreateTable) {
-	setKey := func(key []Name) {
-		if create.PrimaryKey != nil {
-			p.fail(fault.Invalid.Errorf("a table has one primary key; for several columns write PRIMARY KEY (a, b)"))
-		}
-		create.PrimaryKey = key
-	}
-	if p.accept("CONSTRAINT") {
-		p.identifier()
-	}
-	if p.accept("PRIMARY KEY") {
-		var key []Name
-		p.parenthesized().each(func(item *parser) { key = append(key, item.name()) })
-		setKey(key)
-		return
-	}
-	p.refuseConstraint()
-	column := p.field()
-	value := p.defaultValue(&column)
-	if p.accept("PRIMARY KEY") {
-		setKey([]Name{{column.Name}})
-		p.accept("NOT NULL")
-	}
-	create.Defaults = append(create.Defaults, cmp.Or(value, p.defaultValue(&column)))
-	p.refuseConstraint()
-	create.Columns = append(create.Columns, column)
-}
-
-var constraints = []string{"UNIQUE", "CHECK", "FOREIGN", "REFERENCES", "DEFAULT", "GENERATED", "COLLATE"}
-
-func (p *parser) refuseConstraint() {
-	if !p.done() && is(p.tokens[0], constraints...) && !p.at("GENERATED") || p.at("GENERATED ALWAYS") {
-		p.unsupported("%s is not supported in a table's definition", strings.ToUpper(p.tokens[0].Text))
-	}
-}
-
-// field reads a name and, unless the tokens end there, its type.
-func (p *parser) field() types.Column {
-	name := p.identifier()
-	if p.done() {
-		return types.Column{Name: name}
-	}
-	return p.typed(name)
-}
-
-func (p *parser) typed(name string) types.Column {
-	column := types.Column{Name: name, Type: p.before(append([]string{"NOT", "NULL", "PRIMARY"}, constraints...)...).sqlType()}
-	column.NotNull = p.oneOf("NOT NULL", "NULL") == "NOT NULL"
-	return column
-}
-
 // sqlType reads nested types itself, to allow within them NOT NULL and the types that DuckDB lacks.
 func (p *parser) sqlType() types.SQL {
 	t := p.baseType()
@@ -198,12 +137,13 @@ func (p *parser) sqlType() types.SQL {
 			p.fail(fault.Exhausted.Errorf("a type nests deeper than the limit of %d", types.MaxDepth))
 		}
 	}
+	p.refuseClause(columnClauses, columnSyntax)
 	p.expectEnd()
 	return t
 }
 
 func (p *parser) baseType() (t types.SQL) {
-	switch p.oneOf("STRUCT", "MAP", "FIXED", "GEOGRAPHY", "UNKNOWN") {
+	switch p.oneOf("STRUCT", "MAP", "FIXED", "GEOGRAPHY", "UNKNOWN", "ENUM", "JSON") {
 	case "STRUCT":
 		t.Kind = types.Struct
 		p.parenthesized().each(func(item *parser) { t.Fields = append(t.Fields, item.typed(item.identifier())) })
@@ -221,13 +161,49 @@ func (p *parser) baseType() (t types.SQL) {
 		t.Kind = types.Geography
 	case "UNKNOWN":
 		t.Kind = types.Unknown
+	case "ENUM":
+		t.Kind, t.Labels = types.Enum, p.labels()
+	case "JSON":
+		t = types.SQL{Kind: types.Varchar, Text: "JSON", IsJSON: true}
 	default:
-		text := p.before("[").text("a type")
-		if p.err == nil {
-			t, p.err = p.conn.ParseType(text)
-		}
+		t = p.before("[").plainType()
 	}
 	return t
+}
+
+// plainType has DuckDB read a type. If only the first words are one, the error names the clause that follows them.
+func (p *parser) plainType() types.SQL {
+	p.refuseListed(typeNames)
+	all := *p
+	text := p.text("a type")
+	if p.err != nil {
+		return types.SQL{}
+	}
+	t, err := p.conn.ParseType(text)
+	const longestType = 8 // In tokens, as in TIMESTAMP(6) WITHOUT TIME ZONE.
+	for n := min(len(all.tokens)-1, longestType); err != nil && n > 0; n-- {
+		if _, err := p.conn.ParseType(new(all).take(n).text("")); err == nil {
+			all.from(n).refuseClause(columnClauses, columnSyntax)
+			break
+		}
+	}
+	p.fail(err)
+	return t
+}
+
+// labels reads the values of an ENUM.
+func (p *parser) labels() (labels []string) {
+	seen := map[string]bool{}
+	p.parenthesized().each(func(item *parser) {
+		label := item.literal()
+		if seen[label] {
+			p.fail(fault.Invalid.Errorf("ENUM has the value %.60q twice", label))
+		} else if len(labels) == maxLabels {
+			p.fail(fault.Exhausted.Errorf("ENUM has more values than the limit of %d", maxLabels))
+		}
+		labels, seen[label] = append(labels, label), true
+	})
+	return labels
 }
 
 func (p *parser) width() int { return int(p.number(maxWidth)) }

@@ -82,6 +82,16 @@ func show(value any) string {
 			text += " NOT NULL"
 		}
 		return text
+	case []any:
+		items := make([]string, len(value))
+		for i, item := range value {
+			items[i] = reflect.TypeOf(item).Name() + show(item)
+		}
+		return strings.Join(items, ", ")
+	case []syntax.ColumnOptions:
+		if !slices.ContainsFunc(value, func(options syntax.ColumnOptions) bool { return options != syntax.ColumnOptions{} }) {
+			return "[]"
+		}
 	case *types.SQL:
 		return showType(*value)
 	}
@@ -111,6 +121,8 @@ func showType(t types.SQL) string {
 		types.Struct: "STRUCT", types.List: "LIST", types.Map: "MAP", types.Geography: "GEOGRAPHY", types.Unknown: "UNKNOWN",
 	}[t.Kind]
 	switch {
+	case t.Labels != nil:
+		return "ENUM" + show(t.Labels)
 	case t.Width > 0:
 		return fmt.Sprintf("FIXED(%d)", t.Width)
 	case t.Fields != nil:

@@ -120,13 +120,17 @@ type CreateTable struct {
 	Table                           Name
 	Replace, Temporary, IfNotExists bool
 	Columns                         []types.Column
-	// Defaults has the SQL of each column's default, or "".
-	Defaults      []UserSQL
-	PrimaryKey    []Name
+	// Options has an item for each of the Columns, or none at all.
+	Options []ColumnOptions
+	Constraints
+	Like          *Like
+	Comment       string
 	PartitionedBy []Term
 	SortedBy      []SortTerm
 	Properties    map[string]string
 	Query         UserSQL
+	// NoData takes only the columns of the Query.
+	NoData bool
 }
 
 // CreateView is CREATE VIEW. Its Head has the name and the words before it, and the layout and properties of one that is Materialized.

@@ -95,6 +95,8 @@ type step struct {
 	change       *Change
 	key          string // The idempotency key that the edit records.
 	afterCommit  func(context.Context) error
+	// usedRules and checkedRows are set by RulesUsed and RowsChecked.
+	usedRules, checkedRows bool
 	// moved marks the drop with which a rename leaves a name, and copied the steps that it takes
 	// along. The steps under the old name go on owning their files.
 	moved, copied bool

@@ -21,7 +21,7 @@ import (
 //     compacted, it returns the changes that bring it back: see undoCompactions.
 //   - If serializable: every scan the transaction made would find the same rows.
 //
-// An append that read nothing therefore conflicts only with columns that its files do not fit.
+// An append that read nothing therefore conflicts only with columns that its files do not fit, and with new constraints.
 func (t *Txn) validate(ctx context.Context, ident catalog.Ident, pinned, latest *catalog.Table, steps []step) (undos []*Change, err error) {
 	for _, s := range steps {
 		if repeated, _, err := findUse(latest, s.key); err != nil {
@@ -83,7 +83,7 @@ func checkDefinition(pinned, latest *catalog.Table, steps []step) (problem strin
 		}):
 		return "changed the definition of"
 	}
-	return ""
+	return checkConstraints(pinned, latest, steps)
 }
 
 // survivesAlter reports whether a change is an append that could as well have come before the change of

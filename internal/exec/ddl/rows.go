@@ -1,0 +1,183 @@
+package ddl
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/flightlake/flightlake/internal/base/quote"
+	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/plan"
+	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/source"
+	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/constraint"
+)
+
+// branches returns a table on each of its branches that has a snapshot.
+func branches(t *catalog.Table) (all []*catalog.Table) {
+	refs := maps.Collect(t.Metadata.Refs())
+	for _, name := range slices.Sorted(maps.Keys(refs)) {
+		if refs[name].SnapshotRefType == table.BranchRef {
+			all = append(all, t.On(name))
+		}
+	}
+	return all
+}
+
+// demands are what the stored rows are to be checked for.
+type demands struct {
+	// notNull has field ids.
+	notNull map[int]bool
+	tests   []constraint.Test
+	unique  bool
+}
+
+func (d demands) none() bool { return len(d.notNull) == 0 && len(d.tests) == 0 && !d.unique }
+
+// demandsOf returns all that a table asks of rows which were written with a schema.
+func demandsOf(t *catalog.Table, written *iceberg.Schema) (demands, error) {
+	rules, err := constraint.Read(t)
+	d := demands{notNull: map[int]bool{}, tests: rules.Tests(t.Schema)}
+	_, d.unique = constraint.PrimaryKey(t.Schema, t.Metadata.Properties())
+	var visit func(fields)
+	visit = func(all fields) {
+		for _, field := range all {
+			old, existed := written.FindFieldByID(field.ID)
+			if field.Required && !old.Required && (existed || field.InitialDefault == nil) {
+				d.notNull[field.ID] = true
+			}
+			if existed {
+				visit(types.Children(field.Type))
+			}
+		}
+	}
+	visit(t.Schema.Fields())
+	return d, err
+}
+
+// checkNewRules checks the rows of every branch for what a table demands after an action of ALTER, and did not before.
+func checkNewRules(ctx context.Context, planner *plan.Planner, before, after *catalog.Table) error {
+	d, err := demandsOf(after, before.Schema)
+	if err != nil {
+		return err
+	}
+	old, err := constraint.Read(before)
+	if err != nil {
+		return err
+	}
+	passed := old.Within(after.Schema).Tests(after.Schema)
+	d.tests = slices.DeleteFunc(d.tests, func(test constraint.Test) bool {
+		return slices.ContainsFunc(passed, func(other constraint.Test) bool { return other.Violation == test.Violation })
+	})
+	if _, enforced := constraint.PrimaryKey(before.Schema, before.Metadata.Properties()); enforced {
+		d.unique = false
+	}
+	if d.none() {
+		return nil
+	}
+	planner.Txn.RowsChecked(after.Ident)
+	for _, t := range branches(after) {
+		if err := d.check(ctx, planner, t); err != nil && t.Branch() != table.MainBranch {
+			return fmt.Errorf("branch %s: %w", t.Branch(), err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckSnapshot refuses to put a branch at a snapshot whose rows break a constraint, which may be younger than they are.
+func CheckSnapshot(ctx context.Context, planner *plan.Planner, t *catalog.Table, id int64) error {
+	snapshot := t.Metadata.SnapshotByID(id)
+	if snapshot == nil {
+		return nil // The caller reports that.
+	}
+	planner.Txn.RulesUsed(t.Ident)
+	if slices.ContainsFunc(branches(t), func(branch *catalog.Table) bool { return branch.HeadID() == id }) {
+		return nil
+	}
+	d, err := demandsOf(t, t.SchemaAt(snapshot))
+	if err == nil {
+		err = d.check(ctx, planner, t.At(snapshot, t.Schema))
+	}
+	if err != nil {
+		return fmt.Errorf("snapshot %d does not meet the table's present constraints: %w", id, err)
+	}
+	return nil
+}
+
+// CheckBranch refuses the rows that a table has now if they break a CHECK, JSON or ENUM. It is for rows that no change set wrote.
+func CheckBranch(ctx context.Context, planner *plan.Planner, t *catalog.Table) error {
+	d, err := demandsOf(t, t.Schema)
+	if err != nil {
+		return err
+	}
+	return d.check(ctx, planner, t)
+}
+
+func (d demands) check(ctx context.Context, planner *plan.Planner, t *catalog.Table) error {
+	planner = planner.Unlimited() // There is no condition that a user could add.
+	// A scan may take the schema's word that a field has no NULL.
+	lenient := iceberg.NewSchema(t.Schema.ID, d.withoutNotNull(t.Schema.Fields())...)
+	options := bind.Options{Target: &source.Target{Source: source.Iceberg{Env: planner.Statement, Table: t.At(t.Head(), lenient)}}}
+	var tests []constraint.Test
+	for _, field := range t.Schema.Fields() {
+		if violation := constraint.FindNull(field, d.notNull); violation != "" {
+			tests = append(tests, constraint.Test{Violation: violation})
+		}
+	}
+	if tests = append(tests, d.tests...); len(tests) > 0 {
+		violation, err := change.Violation(ctx, planner, t.Schema, tests)
+		if err == nil {
+			err = change.RefuseViolation(ctx, planner, violation, bind.TableName, options)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !d.unique {
+		return nil
+	}
+	return checkUnique(ctx, planner, t, options)
+}
+
+func (d demands) withoutNotNull(all fields) fields {
+	all = slices.Clone(all)
+	for i, field := range all {
+		all[i].Required = field.Required && !d.notNull[field.ID]
+		if parts := types.Children(field.Type); parts != nil {
+			all[i].Type = types.WithChildren(field.Type, d.withoutNotNull(parts))
+		}
+	}
+	return all
+}
+
+func checkUnique(ctx context.Context, planner *plan.Planner, t *catalog.Table, options bind.Options) error {
+	key, _ := constraint.PrimaryKey(t.Schema, t.Metadata.Properties())
+	var names, values []string
+	for _, field := range key {
+		path := t.PathTo(field.ID)
+		names, values = append(names, path.String()), append(values, path.SQL()+" AS "+quote.Name(types.Numbered(len(values))))
+	}
+	q, err := planner.Prepare(ctx, syntax.Sprintf("SELECT %s FROM %s GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1",
+		strings.Join(values, ", "), bind.TableName), options)
+	if err != nil {
+		return err
+	}
+	found, err := planner.Conn.Strings(ctx, q.SQL, planner.Params)
+	if len(found) == 0 {
+		return err
+	}
+	for i, value := range found[0] {
+		values[i] = value.String
+	}
+	return constraint.DuplicateKey(t.Ident, names, values)
+}

@@ -1,0 +1,75 @@
+package syntax
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/duckdb"
+)
+
+// CheckEnclosed refuses a stored expression that could reach out of the parentheses which it is put in, or that does not give
+// one value for a row.
+func CheckEnclosed(conn *duckdb.Conn, sql UserSQL) error {
+	p, err := newFragmentParser(conn, string(sql))
+	if err != nil {
+		return err
+	}
+	if p.has(";") {
+		return fault.Invalid.Errorf("it must be one expression")
+	}
+	p.requireOneValue()
+	return p.err
+}
+
+// NameUse is a dotted name in an expression that may be a column's. Ends has the offset after each of its parts.
+type NameUse struct {
+	Name  Name
+	Start int
+	Ends  []int
+}
+
+// NameUses returns those of an expression, in the order of its text.
+func NameUses(ctx context.Context, conn *duckdb.Conn, expression UserSQL) (uses []NameUse, _ error) {
+	const head = "SELECT ("
+	sql := head + string(expression) + "\n)"
+	p, err := newParser(conn, sql)
+	if err != nil {
+		return nil, err
+	}
+	root, err := Serialize(ctx, conn, sql)
+	if err != nil {
+		return nil, err
+	}
+	w := walker{text: *p}
+	var visit func(value any)
+	visit = func(value any) {
+		for _, item := range list(value) {
+			visit(item)
+		}
+		n, _ := value.(node)
+		for _, part := range n {
+			visit(part)
+		}
+		name := strs(n["column_names"])
+		if path := strs(child(n, "qualified_name")["path"]); n["class"] == "FUNCTION" && len(path) > 1 { // As in name.lower().
+			name = path[:len(path)-1]
+		}
+		at := w.at(n)
+		if name == nil || at == nil || len(at.tokens) < 2*len(name)-1 {
+			return
+		}
+		use := NameUse{Name: name, Start: at.tokens[0].Start - len(head)}
+		for i, part := range name {
+			if !strings.EqualFold(unquote(at.tokens[2*i]), part) {
+				return
+			}
+			use.Ends = append(use.Ends, at.tokens[2*i].End()-len(head))
+		}
+		uses = append(uses, use)
+	}
+	visit(root)
+	slices.SortFunc(uses, func(a, b NameUse) int { return a.Start - b.Start })
+	return slices.CompactFunc(uses, func(a, b NameUse) bool { return a.Start == b.Start }), nil
+}
