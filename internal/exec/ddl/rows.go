@@ -19,6 +19,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/constraint"
+	"github.com/flightlake/flightlake/scanplan"
 )
 
 // branches returns a table on each of its branches that has a snapshot.
@@ -38,6 +39,8 @@ type demands struct {
 	notNull map[int]bool
 	tests   []constraint.Test
 	unique  bool
+	// passed has the paths of files whose rows need no test.
+	passed map[string]bool
 }
 
 func (d demands) none() bool { return len(d.notNull) == 0 && len(d.tests) == 0 && !d.unique }
@@ -114,20 +117,32 @@ func CheckSnapshot(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 	return nil
 }
 
-// CheckBranch refuses the rows that a table has now if they break a CHECK, JSON or ENUM. It is for rows that no change set wrote.
-func CheckBranch(ctx context.Context, planner *plan.Planner, t *catalog.Table) error {
-	d, err := demandsOf(t, t.Schema)
+// CheckAdded refuses the files that the transaction has just added to a table, unread, if their rows break a constraint.
+func CheckAdded(ctx context.Context, planner *plan.Planner, before *catalog.Table) error {
+	d, err := demandsOf(before, before.Schema)
+	if err != nil || d.none() {
+		return err
+	}
+	earlier, err := planner.Txn.Planner().Plan(ctx, before.Scan(scanplan.Filter{}))
 	if err != nil {
 		return err
 	}
-	return d.check(ctx, planner, t)
+	d.passed = map[string]bool{}
+	for _, file := range earlier.Files {
+		d.passed[file.Path] = true
+	}
+	after, err := planner.Txn.Load(ctx, before.Ident)
+	if err != nil {
+		return err
+	}
+	return d.check(ctx, planner, after.On(before.Branch()))
 }
 
 func (d demands) check(ctx context.Context, planner *plan.Planner, t *catalog.Table) error {
 	planner = planner.Unlimited() // There is no condition that a user could add.
 	// A scan may take the schema's word that a field has no NULL.
 	lenient := iceberg.NewSchema(t.Schema.ID, d.withoutNotNull(t.Schema.Fields())...)
-	options := bind.Options{Target: &source.Target{Source: source.Iceberg{Env: planner.Statement, Table: t.At(t.Head(), lenient)}}}
+	options := bind.Options{Target: &source.Target{Source: source.Iceberg{Env: planner.Statement, Table: t.At(t.Head(), lenient)}, Skip: d.passed}}
 	var tests []constraint.Test
 	for _, field := range t.Schema.Fields() {
 		if violation := constraint.FindNull(field, d.notNull); violation != "" {
@@ -137,7 +152,7 @@ func (d demands) check(ctx context.Context, planner *plan.Planner, t *catalog.Ta
 	if tests = append(tests, d.tests...); len(tests) > 0 {
 		violation, err := change.Violation(ctx, planner, t.Schema, tests)
 		if err == nil {
-			err = change.RefuseViolation(ctx, planner, violation, bind.TableName, options)
+			err = change.RefuseViolation(ctx, planner, violation, bind.TargetName, options)
 		}
 		if err != nil {
 			return err

@@ -19,8 +19,10 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/ledger"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/scd"
 )
 
@@ -114,7 +116,16 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 	if err != nil {
 		return change.Set{}, err
 	}
-	changes, relations, err := r.changesByKey(ctx, with, merge, s, options, l, retiredSurrogate(table))
+	defaults, numbered, err := r.applyDefaults(ctx, table, merge.Supplied())
+	if err != nil {
+		return change.Set{}, err
+	}
+	relations := scd.Relations{RetiredSurrogate: retiredSurrogate(table), Defaults: defaults}
+	changes, relations, err := r.changesByKey(ctx, with, merge, s, options, l, relations)
+	if err == nil { // Each new version gets a number of its own.
+		isNew := types.AddColumn + " AND " + types.FileColumn + " IS NULL"
+		changes, err = r.number(ctx, table, numbered, numbering{rows: changes, wanted: isNew, ordered: true})
+	}
 	// Or two writers could hand out the same numbers, or each miss the other's change to a key.
 	if options.SurrogateColumn != "" || l != nil {
 		set.Isolation = change.Serializable
@@ -145,9 +156,11 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 }
 
 // changesByKey checks a merge into the Target, and plans its change set. That is "" if there is nothing to do.
-// The ledger may be nil. Retired is for Relations.RetiredSurrogate.
-func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options, l *ledger.Ledger, retired int64) (_ string, relations scd.Relations, err error) {
-	relations = scd.Relations{Table: bind.TableName, Target: bind.TargetName, Alias: r.target.Name().Name, Now: time.Now(), MayRepeat: true, RetiredSurrogate: retired}
+// The ledger may be nil. Known has what the table tells of the relations.
+func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options, l *ledger.Ledger, known scd.Relations) (_ string, relations scd.Relations, err error) {
+	relations = known
+	relations.Table, relations.Target, relations.Alias = bind.TableName, bind.TargetName, r.target.Name().Name
+	relations.Now, relations.MayRepeat = time.Now(), true
 	if relations.Events, err = r.stageEvents(ctx, with, merge, s, options, l); err != nil {
 		return "", relations, err
 	}
@@ -249,13 +262,19 @@ func CheckDeletes(table catalog.Ident, deleted, live int64, limit float64) error
 
 // stageEvents evaluates the source, and returns the relation that holds its events.
 func (r *Runner) stageEvents(ctx context.Context, with syntax.With, merge *scd.Merge, s *rowSource, options scd.Options, l *ledger.Ledger) (_ string, err error) {
+	var rules constraint.Rules
+	if stored, ok := r.target.Source.(source.Iceberg); ok {
+		if rules, err = constraint.Read(stored.Table); err != nil {
+			return "", err
+		}
+	}
 	supplied := merge.Supplied()
 	var items []string
 	for i, column := range s.columns {
 		expr := s.column(i)
 		if name, ok := supplied[column.Name]; ok {
 			field, _ := r.target.Schema().FindFieldByName(name)
-			expr, err = types.Convert(expr, column.Type, field, s.rounding)
+			expr, err = types.Convert(expr, column.Type, rules.Written(field), s.rounding)
 		} else if l != nil && column.Name == merge.Sequence() {
 			expr, err = types.Convert(expr, column.Type, *l.Sequence(), types.Exact)
 		}

@@ -50,6 +50,6 @@ func (f *Foreign) Merge(ctx context.Context, target *source.Target, options scd.
 	if merge.ExtendsLedger() {
 		return set, fault.Unsupported.Errorf("it has no place for %s", needsOrder)
 	}
-	set.Rows, _, err = f.runner.changesByKey(ctx, syntax.With{}, merge, f.source, options, nil, 0)
+	set.Rows, _, err = f.runner.changesByKey(ctx, syntax.With{}, merge, f.source, options, nil, scd.Relations{})
 	return set, err
 }

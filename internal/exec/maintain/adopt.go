@@ -81,11 +81,18 @@ func (r *Runner) addFiles(ctx context.Context, args arguments) (_ []any, err err
 	for _, file := range added {
 		rows += file.Count()
 	}
-	if r.DryRun || len(added) == 0 {
+	if len(added) == 0 {
 		return []any{len(added), rows, nil}, nil
 	}
 	r.Txn.NoteRead(a.table, scanplan.Filter{}) // Another writer might be adding the same files.
-	return []any{len(added), rows, r.Txn.Apply(a.table, commit.Change{Added: added, Adopted: true, Serializable: true})}, nil
+	var id any = r.Txn.Apply(a.table, commit.Change{Added: added, Adopted: true, Serializable: true})
+	if err := ddl.CheckAdded(ctx, r.Planner, a.table); err != nil {
+		return nil, fmt.Errorf("nothing was added: %w", err)
+	}
+	if r.DryRun { // The caller undoes it.
+		id = nil
+	}
+	return []any{len(added), rows, id}, nil
 }
 
 func (a *adoption) readFooters(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/ddl"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/table/commit"
 )
@@ -79,6 +80,8 @@ func (r *Runner) moveBranch(ctx context.Context, t *catalog.Table, id int64, che
 	r.Txn.Edit(t.Ident, func(latest *catalog.Table) ([]table.Update, error) {
 		return commit.MoveWithLedger(latest, t.Branch(), id), check(latest.On(t.Branch()))
 	})
-	_, err := r.Txn.Load(ctx, t.Ident)
-	return report, err
+	if _, err := r.Txn.Load(ctx, t.Ident); err != nil {
+		return nil, err
+	}
+	return report, ddl.CheckSnapshot(ctx, r.Planner, t, id)
 }

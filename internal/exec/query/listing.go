@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
@@ -119,11 +120,11 @@ func DescribeTable(ctx context.Context, planner *plan.Planner, describe *syntax.
 		}
 		return rows, err
 	}
-	schema := entry.Table.Schema
+	schema, rules := entry.Table.Schema, inspect.Rules(entry.Table)
 	for _, field := range schema.Fields() {
 		row := []any{
-			field.Name, types.Declared(field.Type), inspect.YesOrNo(!field.Required), nil,
-			inspect.OrNull(types.DefaultText(field.WriteDefault, field.Type)), inspect.OrNull(field.Doc),
+			field.Name, rules.Type(field), inspect.YesOrNo(!field.Required), nil,
+			inspect.OrNull(rules.Default(field)), inspect.OrNull(strings.Join(rules.Remarks(schema, field), " ")),
 		}
 		if slices.Contains(schema.IdentifierFieldIDs, field.ID) {
 			row[3] = "PRI"

@@ -19,6 +19,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/scd"
 )
 
@@ -132,6 +133,10 @@ func (m *merge) resolve(ctx context.Context, r *dml.Runner) (ident catalog.Ident
 		return ident, nil, fault.Unsupported.Errorf("Spark cannot see the temporary table %s; SET engine = 'duckdb' to merge into it", ident.Name)
 	case stored != nil:
 		ident = stored.Ident
+		if rules, err := constraint.Read(stored); err != nil || len(rules.Columns)+len(rules.Checks) > 0 {
+			return ident, nil, cmp.Or(err, fault.Unsupported.Errorf("table %s has a CHECK, a DEFAULT, an identity, JSON or ENUM that Spark would "+
+				"pass over; SET engine = 'duckdb' to merge into it", ident))
+		}
 	}
 	return ident, stored, cmp.Or(commit.CheckProperties(m.options.SnapshotProperties), commit.CheckUnused(stored, m.options.IdempotencyKey))
 }

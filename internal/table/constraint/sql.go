@@ -214,3 +214,19 @@ func (r Rules) Written(field iceberg.NestedField) iceberg.NestedField {
 	}
 	return field
 }
+
+// Remarks returns a column's comment, and the clauses for its identity and for the checks that read it.
+func (r Rules) Remarks(schema *iceberg.Schema, field iceberg.NestedField) (remarks []string) {
+	if field.Doc != "" {
+		remarks = append(remarks, field.Doc)
+	}
+	if identity := r.Columns[field.ID].Identity; identity != nil {
+		remarks = append(remarks, identity.String())
+	}
+	for _, check := range r.Checks {
+		if slices.ContainsFunc(check.Paths(schema), func(path types.Path) bool { return path[0].ID == field.ID }) {
+			remarks = append(remarks, "CHECK ("+check.SQL(schema)+")")
+		}
+	}
+	return remarks
+}
