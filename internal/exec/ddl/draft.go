@@ -41,6 +41,32 @@ func (d *draft) schema() *iceberg.Schema {
 	return iceberg.NewSchemaWithIdentifiers(0, d.key, d.fields...)
 }
 
+// renumber takes over the ids of a table that was created from the draft. Iceberg, or the catalog, has given them out anew.
+func (d *draft) renumber(created fields) {
+	ids := map[int]int{}
+	var pair func(drafted, created fields)
+	pair = func(drafted, created fields) {
+		for i := range min(len(drafted), len(created)) {
+			ids[drafted[i].ID] = created[i].ID
+			pair(types.Children(drafted[i].Type), types.Children(created[i].Type))
+		}
+	}
+	pair(d.fields, created)
+	for i, id := range d.key {
+		d.key[i] = ids[id]
+	}
+	for _, check := range d.rules.Checks {
+		for i, part := range check.Parts {
+			check.Parts[i].Field = ids[part.Field]
+		}
+	}
+	columns := map[int]constraint.Column{}
+	for id, column := range d.rules.Columns {
+		columns[ids[id]] = column
+	}
+	d.fields, d.rules.Columns = created, columns
+}
+
 // properties returns those that store the draft's rules.
 func (d *draft) properties() (iceberg.Properties, error) {
 	properties := iceberg.Properties{}

@@ -114,7 +114,6 @@ func (d *Definition) define(ctx context.Context, planner *plan.Planner) error {
 		return err
 	}
 	maps.DeleteFunc(properties, func(name, _ string) bool { return constraint.Owns(name) })
-	maps.Copy(properties, rules)
 	if d.Comment != "" {
 		properties["comment"] = d.Comment
 	}
@@ -130,6 +129,7 @@ func (d *Definition) define(ctx context.Context, planner *plan.Planner) error {
 		return err
 	}
 	if previous != nil {
+		maps.Copy(properties, rules)
 		planner.Txn.Redefine(d.Ident, d.replacement(builder.FormatVersion, schema, &spec, &order, properties))
 		return nil
 	}
@@ -139,17 +139,22 @@ func (d *Definition) define(ctx context.Context, planner *plan.Planner) error {
 	if err != nil {
 		return err
 	}
-	return createWithDefaults(planner, created)
+	made.renumber(created.Schema.Fields())
+	if rules, err = made.properties(); err != nil {
+		return err
+	}
+	return createWithDefaults(planner, created, rules)
 }
 
-// createWithDefaults adds a new table to the transaction, with flightlake's defaults for the properties that neither
-// its definition nor the catalog has set.
-func createWithDefaults(planner *plan.Planner, t *catalog.Table) error {
+// createWithDefaults adds a new table to the transaction, with the properties for its rules, and with flightlake's defaults
+// for those that neither its definition nor the catalog has set.
+func createWithDefaults(planner *plan.Planner, t *catalog.Table, rules iceberg.Properties) error {
 	stated, defaults := t.Properties(), iceberg.Properties{writer.CodecProperty: "zstd"}
 	if t.Ident.Schema != catalog.TempSchema {
 		maps.Copy(defaults, upkeepDefaults(planner.HistoryRetention, stated))
 	}
 	maps.Copy(defaults, stated)
+	maps.Copy(defaults, rules)
 	updates := []table.Update{table.NewSetPropertiesUpdate(defaults)}
 	if t.Reserved { // The catalog has this version, and must be sent what changes.
 		planner.Txn.Create(t)
