@@ -30,6 +30,7 @@ func TestViewsWithoutARecordOfTheirColumns(t *testing.T) {
 		refusal string
 	}{
 		"by the log":       {script: tables + views + reorder, want: []string{"1|10", "2|20"}},
+		"with a comment":   {script: tables + views + reorder, want: []string{"1|10", "2|20"}},
 		"in a transaction": {script: "BEGIN;" + tables + views + "COMMIT;" + reorder, want: []string{"1|10", "2|20"}},
 		"made afterwards":  {script: tables + "ALTER TABLE y ALTER qty FIRST;" + views + "ALTER TABLE y ALTER id FIRST", want: []string{"1|10", "20|2"}},
 		"by snapshots":     {script: tables + views + "INSERT INTO y VALUES (3, 30);" + reorder + forget, want: []string{"1|10", "2|20", "3|30"}},
@@ -49,6 +50,9 @@ func TestViewsWithoutARecordOfTheirColumns(t *testing.T) {
 			editView(t, config, "plain", bind.SourceColumnsKey, "unrelated")
 			session := laketest.Open(t, config).NewSession()
 			require.Equal(t, []string{"2|20"}, askSession(t, session, "SELECT id, qty FROM plain"))
+			if name == "with a comment" { // It makes a later version of the view.
+				askSession(t, session, "COMMENT ON COLUMN v.id IS 'a'; COMMENT ON COLUMN v.qty IS 'b'")
+			}
 			got, err := laketest.Lines(session.Query(t.Context(), "FROM v ORDER BY id"))
 			if c.refusal != "" {
 				require.ErrorContains(t, err, c.refusal)

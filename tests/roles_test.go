@@ -107,6 +107,16 @@ rwa-o  FROM table_changes('sales.t', after => (SELECT 0 FROM hr.t LIMIT 1))
 -----  FROM histogram('$ROOT/warehouse/catalog.db', x)
 -----  FROM query('FROM hr.t')
 -----  CREATE TEMP MACRO m() AS TABLE FROM glob('$ROOT/warehouse/*')
+rwaso  CREATE TEMP MACRO m(x) AS x; SELECT m(1); DROP MACRO m
+rwaso  FROM ref.own_rows()
+rwa-o  FROM sales.hr_rows()
+rwa-o  SET VARIABLE x = (SELECT id FROM hr.t)
+rwa-o  SET search_path = 'sales,hr'
+-was-  CREATE MACRO sales.made() AS 1
+-was-  DROP MACRO sales.hr_rows
+-wa--  CREATE OR REPLACE MACRO ref.own_rows() AS TABLE SELECT 1
+-wa--  DROP MACRO ref.own_rows
+-wa--  CALL rollback_to_timestamp('ref.t', now())
 `
 
 func TestWhatEachRoleMayRun(t *testing.T) {
@@ -131,6 +141,7 @@ func TestWhatEachRoleMayRun(t *testing.T) {
 	_, dropped, _ := strings.Cut(admin.Rows("CREATE TABLE gone (a INT); DROP TABLE gone")[0], "|")
 	paths := strings.NewReplacer("$ROOT", root, "$DROPPED", dropped)
 	admin.Rows(paths.Replace(`USE sales; CREATE VIEW v AS FROM t; CREATE VIEW over_hr AS FROM hr.t;
+		CREATE MACRO hr_rows() AS TABLE FROM hr.t; CREATE MACRO ref.own_rows() AS TABLE FROM ref.t;
 		CREATE VIEW over_file AS FROM '$ROOT/in/a.csv'; COPY t TO '$ROOT/in/a.parquet'`))
 	config.ReadOnly = true
 	readOnly := laketest.Start(t, config, flightsrv.Config{})

@@ -5,13 +5,15 @@ import (
 	"strings"
 )
 
+const arrowLambda = "a lambda with an arrow is not supported"
+
 // advice replaces what DuckDB's messages tell users to do, where that is a statement which flightlake refuses.
 // Each pattern reaches to the end of the advice. The last takes any other line that names a setting.
 var advice = []struct {
 	pattern *regexp.Regexp
 	remedy  string
 }{
-	{regexp.MustCompile(`(?s)Deprecated lambda arrow \(->\) detected\..*`), "a lambda cannot be written with an arrow; write lambda x: x + 1, or lambda x, i: x + i"},
+	{regexp.MustCompile(`(?s)Deprecated lambda arrow \(->\) detected\..*`), arrowLambda + "; write lambda x: x + 1, or lambda x, i: x + i"},
 	{regexp.MustCompile(`(?s)\s*Use "SET scalar_subquery_error_on_multiple_rows.*`), " Add LIMIT 1, or use an aggregate such as any_value."},
 	{regexp.MustCompile(`(?s)\s*\* SET order_by_non_integer_literal.*`), " Leave it out, or put a column's name in double quotes."},
 	{regexp.MustCompile(`, or SET error_on_division_by_zero.*`), "."},

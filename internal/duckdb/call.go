@@ -100,7 +100,7 @@ func newError(code int, text string) error {
 		return fault.Exhausted.Errorf("%s", text)
 	case code == codePermission:
 		return fault.Denied.Errorf("%s", text)
-	case code == codeNotImplemented || needsExtension(text):
+	case code == codeNotImplemented || needsExtension(text) || strings.Contains(text, arrowLambda):
 		return fault.Unsupported.Errorf("%s", text)
 	case family == 2 || family == 4 || family == 5 || family == 6 || family == 7:
 		return fault.Invalid.Errorf("%s", text)

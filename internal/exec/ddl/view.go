@@ -3,9 +3,11 @@ package ddl
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -45,19 +47,18 @@ func defineView(ctx context.Context, planner *plan.Planner, d *Definition, creat
 	if err != nil {
 		return err
 	}
+	summary := view.VersionSummary{"engine-name": "flightlake", bind.SourceColumnsKey: stored.SourceColumns}
+	if len(stored.SearchPath) > 0 {
+		path, _ := json.Marshal(stored.SearchPath) // Texts always encode.
+		summary[bind.SearchPathKey] = string(path)
+	}
 	version, err := view.NewVersion(1, schema.ID, []view.Representation{view.NewRepresentation(string(stored.SQL), inspect.Dialect)}, table.Identifier{stored.Schema},
-		view.WithVersionSummary(view.VersionSummary{"engine-name": "flightlake", bind.SourceColumnsKey: stored.SourceColumns}))
+		view.WithVersionSummary(summary))
 	if err != nil {
 		return err
 	}
 	if d.Existing != nil {
-		return ReviseView(planner, d.Existing, func(b *view.MetadataBuilder) {
-			if earlier := sameVersion(d.Existing.View, *version, schema); earlier != nil {
-				b.SetCurrentVersionID(earlier.VersionID)
-			} else {
-				b.SetCurrentVersion(version, schema)
-			}
-		})
+		return setVersion(planner, d.Existing, version, schema)
 	}
 	place, err := planner.Txn.Catalog().Place(ctx, d.Ident, nil)
 	if err != nil {
@@ -68,6 +69,16 @@ func defineView(ctx context.Context, planner *plan.Planner, d *Definition, creat
 		planner.Txn.Create(&catalog.Table{Ident: d.Ident, View: metadata, Schema: schema, Store: place.Store})
 	}
 	return err
+}
+
+func setVersion(planner *plan.Planner, t *catalog.Table, version *view.Version, schema *iceberg.Schema) error {
+	return ReviseView(planner, t, func(b *view.MetadataBuilder) {
+		if earlier := sameVersion(t.View, *version, schema); earlier != nil {
+			b.SetCurrentVersionID(earlier.VersionID)
+		} else {
+			b.SetCurrentVersion(version, schema)
+		}
+	})
 }
 
 // sameVersion finds one that a view has had before, which iceberg-go would add a second time under its old id.
@@ -83,7 +94,7 @@ func sameVersion(metadata view.Metadata, version view.Version, schema *iceberg.S
 
 // DescribeView checks the query of a new view. It returns what to store, and the columns as a table would have them.
 func DescribeView(ctx context.Context, planner *plan.Planner, ident catalog.Ident, create *syntax.CreateView) (*bind.StoredView, []types.Column, error) {
-	q, err := planner.BindView(ctx, ident, planner.Schema, create.Query)
+	q, stored, err := planner.BindView(ctx, ident, create.Query)
 	if err = cmp.Or(CheckName(ident.Name), err); err != nil {
 		return nil, nil, err
 	}
@@ -104,7 +115,7 @@ func DescribeView(ctx context.Context, planner *plan.Planner, ident catalog.Iden
 			columns[i].Name = create.Columns[i]
 		}
 	}
-	stored := &bind.StoredView{Name: ident, Schema: planner.Schema, Columns: types.Names(columns)}
+	stored.Columns = types.Names(columns)
 	if stored.SQL, err = withLastingNames(q, create.Query, ident, names, stored.Columns); err == nil {
 		stored.SourceColumns, err = q.SourceColumns()
 	}
@@ -141,11 +152,27 @@ func viewSchema(columns []types.Column) (*iceberg.Schema, error) {
 }
 
 func alterView(planner *plan.Planner, t *catalog.Table, action any) error {
+	if column, ok := action.(syntax.AlterColumn); ok && column.Comment != nil && len(column.Column) == 1 {
+		return commentOnViewColumn(planner, t, column.Column[0], *column.Comment)
+	}
 	properties, ok := action.(syntax.SetProperties)
 	if !ok {
 		return fault.Invalid.Errorf("a view can only be renamed, or given properties or a comment; to change its columns, CREATE OR REPLACE it")
 	}
 	return ReviseView(planner, t, func(b *view.MetadataBuilder) { b.SetProperties(properties.Set).RemoveProperties(properties.Reset) })
+}
+
+// commentOnViewColumn makes a version with the same query, since the comment is part of a version's schema.
+func commentOnViewColumn(planner *plan.Planner, t *catalog.Table, column, comment string) error {
+	columns := slices.Clone(t.Schema.Fields())
+	i, err := find(columns, column)
+	if err != nil || columns[i].Doc == comment {
+		return err
+	}
+	columns[i].Doc = comment
+	version := t.View.CurrentVersion().Clone()
+	version.TimestampMS, version.Summary = time.Now().UnixMilli(), bind.LastingSummary(t)
+	return setVersion(planner, t, version, iceberg.NewSchema(0, columns...))
 }
 
 // ReviseView puts a view's next version in its place.

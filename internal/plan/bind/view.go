@@ -3,8 +3,11 @@ package bind
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -24,12 +27,24 @@ const (
 	maxViewScans = 4096
 )
 
-// BindView binds the query of a new view, which is to have a name and to look for tables in a schema.
-func (b *Binder) BindView(ctx context.Context, name catalog.Ident, schema string, sql syntax.UserSQL) (*Query, error) {
-	return b.top(Options{}).bindView(ctx, name, schema, sql, &viewBinding{sources: map[string]*iceberg.Schema{}})
+// Entries in the summary of a view's version.
+const (
+	// SearchPathKey has StoredView.SearchPath as JSON, unless that is empty.
+	SearchPathKey = "flightlake.search-path.v1"
+	// madeAtKey keeps the time at which a query without a record of its sources was stored, in the versions that only add comments.
+	madeAtKey = "flightlake.made-at-ms.v1"
+)
+
+// BindView binds the query of a new view, which is to have a name and to look for tables where the session does.
+// What it returns to store still lacks the columns.
+func (b *Binder) BindView(ctx context.Context, name catalog.Ident, sql syntax.UserSQL) (*Query, *StoredView, error) {
+	stored := &StoredView{Name: name, Schema: b.resolver.Schema, SearchPath: b.resolver.Visible(b.resolver.SearchPath), SQL: sql}
+	q, err := b.top(Options{}).bindView(ctx, stored, &viewBinding{sources: map[string]*iceberg.Schema{}})
+	return q, stored, err
 }
 
-func (b *binding) bindView(ctx context.Context, name catalog.Ident, schema string, sql syntax.UserSQL, view *viewBinding) (*Query, error) {
+func (b *binding) bindView(ctx context.Context, stored *StoredView, view *viewBinding) (*Query, error) {
+	name := stored.Name
 	switch {
 	case slices.Contains(b.views, name):
 		return nil, fault.Invalid.Errorf("view %s refers to itself", name)
@@ -37,8 +52,9 @@ func (b *binding) bindView(ctx context.Context, name catalog.Ident, schema strin
 		return nil, fault.Exhausted.Errorf("views nest deeper than the limit of %d", maxViewDepth)
 	}
 	view.holdsFields = b.view != nil && b.view.holdsFields
-	inner := &binding{Binder: b.Binder, Resolver: b.InView(name, schema), nested: true, views: append(slices.Clip(b.views), name), view: view}
-	q, err := inner.bind(ctx, sql)
+	resolver := b.InView(name, stored.Schema, stored.SearchPath)
+	inner := &binding{Binder: b.Binder, Resolver: resolver, nested: true, views: append(slices.Clip(b.views), name), view: view}
+	q, err := inner.bind(ctx, stored.SQL)
 	if err != nil {
 		return nil, err
 	}
@@ -81,13 +97,10 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 	version := view.View.CurrentVersion()
 	stored := &StoredView{
 		Name: view.Ident, Schema: cmp.Or(strings.Join(version.DefaultNamespace, "."), catalog.DefaultSchema), SQL: syntax.UserSQL(sql),
-		Columns: types.FieldNames(view.Schema.Fields()), SourceColumns: version.Summary[SourceColumnsKey],
+		Columns: types.FieldNames(view.Schema.Fields()), SourceColumns: version.Summary[SourceColumnsKey], madeAtMs: madeAt(view),
 	}
-	if _, recorded := version.Summary[SourceColumnsKey]; !recorded {
-		stored.madeAtMs = version.TimestampMS
-		for _, entry := range view.View.VersionLog() { // A version can be made current more than once.
-			stored.madeAtMs = max(stored.madeAtMs, entry.TimestampMS)
-		}
+	if path := version.Summary[SearchPathKey]; path != "" && json.Unmarshal([]byte(path), &stored.SearchPath) != nil {
+		return fault.Invalid.Errorf("view %s: its %s cannot be read; replace the view", view.Ident, SearchPathKey)
 	}
 	outer := *q.binding
 	if outer.RightsIn != nil {
@@ -99,13 +112,40 @@ func (q *Query) addView(ctx context.Context, relation *duckdb.Relation, view *ca
 	return nil
 }
 
+// madeAt returns the time at which a view's query was stored, or 0 if the view has a record of its sources.
+func madeAt(view *catalog.Table) int64 {
+	version := view.View.CurrentVersion()
+	if _, recorded := version.Summary[SourceColumnsKey]; recorded {
+		return 0
+	}
+	if ms, err := strconv.ParseInt(version.Summary[madeAtKey], 10, 64); err == nil && ms > 0 {
+		return ms
+	}
+	ms := version.TimestampMS
+	for _, entry := range view.View.VersionLog() { // A version can be made current more than once.
+		ms = max(ms, entry.TimestampMS)
+	}
+	return ms
+}
+
+// LastingSummary returns the summary for a later version of a view, in which the same query is to mean what it does now.
+func LastingSummary(view *catalog.Table) map[string]string {
+	summary := map[string]string{}
+	maps.Copy(summary, view.View.CurrentVersion().Summary)
+	if ms := madeAt(view); ms != 0 {
+		summary[madeAtKey] = strconv.FormatInt(ms, 10)
+	}
+	return summary
+}
+
 // StoredView is the query of a view, plain or materialized, with what it takes to give that the same meaning again.
 type StoredView struct {
 	Name catalog.Ident
-	// Schema is where it looks for tables.
-	Schema  string
-	SQL     syntax.UserSQL
-	Columns []string
+	// Schema is where it looks for tables, and SearchPath where it looks next.
+	Schema     string
+	SearchPath []string
+	SQL        syntax.UserSQL
+	Columns    []string
 	// SourceColumns is what Query.SourceColumns gave. A view that has no such record has madeAtMs.
 	SourceColumns string
 	madeAtMs      int64
@@ -116,7 +156,7 @@ func (q *Query) addStored(ctx context.Context, outer *binding, relation *duckdb.
 	if err != nil {
 		return err
 	}
-	inner, err := outer.bindView(ctx, view.Name, view.Schema, view.SQL, binding)
+	inner, err := outer.bindView(ctx, view, binding)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func (r Resolver) FindMacro(ctx context.Context, name syntax.Name, isTable bool)
 		return nil, err
 	}
 	if len(name) == 1 {
-		path = slices.Concat(path, r.Visible(slices.Concat(r.further, []string{catalog.DefaultSchema})))
+		path = slices.Concat(path, r.laterSchemas(catalog.DefaultSchema))
 	}
 	for _, schema := range slices.Compact(path) {
 		ident := catalog.Ident{Schema: schema, Name: catalog.MacroEntry(name[len(name)-1], isTable)}

@@ -128,7 +128,7 @@ func (r Resolver) Resolve(ctx context.Context, name syntax.Name) (*catalog.Table
 	}
 	missing := catalog.Ident{Schema: path[len(path)-1], Name: name[len(name)-1]}
 	if len(name) == 1 {
-		path = append(path, r.Visible(r.further)...)
+		path = append(path, r.laterSchemas()...)
 	}
 	for _, schema := range path {
 		if _, table, err := r.load(ctx, schema, missing.Name); table != nil || err != nil {

@@ -39,9 +39,25 @@ func (r Resolver) InSchema(schema string) Resolver {
 	return Resolver{r.Statement, schema, nil, r.inStoredView}
 }
 
-// InView returns the Resolver for the text of a view, which looks for tables in a schema of its own.
-func (r Resolver) InView(view catalog.Ident, schema string) Resolver {
-	return Resolver{r.Statement, schema, nil, view.Schema != catalog.TempSchema}
+// InView returns the Resolver for the text of a view, which looks for tables in a schema of its own, and then in others.
+func (r Resolver) InView(view catalog.Ident, schema string, further []string) Resolver {
+	return Resolver{r.Statement, schema, further, view.Schema != catalog.TempSchema}
+}
+
+// laterSchemas returns those in which to look for a name after the current one, with some more at the end.
+// A session passes over a schema that its user cannot see. A stored view must mean the same to everyone, so it stops there.
+func (r Resolver) laterSchemas(more ...string) []string {
+	schemas := slices.Concat(r.further, more)
+	if !r.inStoredView {
+		return r.Visible(schemas)
+	}
+	isHidden := func(schema string) bool { return len(r.Visible([]string{schema})) == 0 }
+	if isHidden(r.current) {
+		return nil
+	} else if i := slices.IndexFunc(schemas, isHidden); i >= 0 {
+		return schemas[:i]
+	}
+	return schemas
 }
 
 // Visible returns those of some schemas that the user can see.

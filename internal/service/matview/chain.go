@@ -69,7 +69,7 @@ func (r *Runner) ChainBelow(ctx context.Context, create *syntax.CreateView) (*Ch
 		}
 		return t, p.addSource(ctx, t.Ident)
 	}
-	_, err = plan.New(&e, plan.Config{}).BindView(ctx, d.Ident, r.Schema, create.Query)
+	_, _, err = plan.New(&e, plan.Config{}).BindView(ctx, d.Ident, create.Query)
 	return &p.Chain, about(d.Ident, err)
 }
 

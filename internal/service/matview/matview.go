@@ -122,7 +122,8 @@ func (r *Runner) define(ctx context.Context, d *ddl.Definition, create *syntax.C
 		r.Txn.Redefine(d.Ident, []table.Update{table.NewRemovePropertiesUpdate([]string{materialized.LagProperty})})
 	}
 	return &materialized.View{Table: t, Definition: materialized.Definition{
-		SQL: string(stored.SQL), Schema: stored.Schema, TimeZone: r.TimeZone, SourceColumns: stored.SourceColumns, Columns: stored.Columns, Owner: r.User.Name,
+		SQL: string(stored.SQL), Schema: stored.Schema, SearchPath: stored.SearchPath, TimeZone: r.TimeZone,
+		SourceColumns: stored.SourceColumns, Columns: stored.Columns, Owner: r.User.Name,
 	}}, nil
 }
 

@@ -29,7 +29,8 @@ func (f *refresh) names(name string) (*bind.Named, error) {
 	switch name {
 	case queryName:
 		return &bind.Named{View: &bind.StoredView{
-			Name: v.Ident, Schema: v.Definition.Schema, SQL: syntax.UserSQL(v.SQL), Columns: v.Columns, SourceColumns: v.SourceColumns,
+			Name: v.Ident, Schema: v.Definition.Schema, SearchPath: v.SearchPath,
+			SQL: syntax.UserSQL(v.SQL), Columns: v.Columns, SourceColumns: v.SourceColumns,
 		}}, nil
 	case resultName:
 		const placeholder = "\x00"

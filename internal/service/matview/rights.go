@@ -46,6 +46,9 @@ func digestOf(plain *catalog.Table) string {
 	sql, _ := inspect.ViewSQL(plain)
 	version := plain.View.CurrentVersion()
 	meaning := []any{plain.Ident.Schema, plain.Ident.Name, version.DefaultNamespace, sql, version.Summary[bind.SourceColumnsKey], types.FieldNames(plain.Schema.Fields())}
+	if path := version.Summary[bind.SearchPathKey]; path != "" {
+		meaning = append(meaning, path)
+	}
 	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", meaning)))
 }
 

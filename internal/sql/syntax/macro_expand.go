@@ -82,7 +82,7 @@ func newExpander(ctx context.Context, conn *duckdb.Conn, find MacroFinder) *expa
 type macroScope struct {
 	// within has the macros whose bodies the place is in.
 	within []*Macro
-	// hasColumns says that a SELECT around it has a FROM clause.
+	// hasColumns says that it can see the columns of some FROM clause.
 	hasColumns bool
 }
 
@@ -97,8 +97,11 @@ func (e *expander) expand(value any, scope macroScope) error {
 	if !isNode {
 		return nil
 	}
-	if n["type"] == "SELECT_NODE" {
-		scope.hasColumns = scope.hasColumns || child(n, "from_table")["type"] != "EMPTY"
+	inner := scope
+	if n["type"] == "JOIN" { // Its right side may be lateral.
+		inner.hasColumns = true
+	} else if n["type"] == "SELECT_NODE" {
+		inner.hasColumns = scope.hasColumns || child(n, "from_table")["type"] != "EMPTY"
 		if err := e.keepColumnNames(list(n["select_list"])); err != nil {
 			return err
 		}
@@ -108,7 +111,11 @@ func (e *expander) expand(value any, scope macroScope) error {
 		call = child(n, "function")
 	}
 	for _, key := range slices.Sorted(maps.Keys(call)) {
-		if err := e.expand(call[key], scope); err != nil {
+		seen := inner
+		if key == "cte_map" || key == "left" || key == "from_table" && child(n, key)["type"] != "PIVOT" {
+			seen = scope
+		}
+		if err := e.expand(call[key], seen); err != nil {
 			return err
 		}
 	}

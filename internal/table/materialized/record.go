@@ -30,10 +30,11 @@ const (
 // Definition is what CREATE MATERIALIZED VIEW has stated.
 type Definition struct {
 	SQL string `json:"sql"`
-	// Schema and TimeZone are those of the session that made the view, and SourceColumns is as a plain view has it.
-	Schema        string `json:"default-schema"`
-	TimeZone      string `json:"time-zone"`
-	SourceColumns string `json:"source-columns"`
+	// Schema, SearchPath and TimeZone are those of the session that made the view, and SourceColumns is as a plain view has it.
+	Schema        string   `json:"default-schema"`
+	SearchPath    []string `json:"search-path,omitempty"`
+	TimeZone      string   `json:"time-zone"`
+	SourceColumns string   `json:"source-columns"`
 	// Columns and Types are the query's, as DuckDB spells them.
 	Columns []string `json:"columns"`
 	Types   []string `json:"types"`
