@@ -304,7 +304,7 @@ func (r *Runner) PrepareTarget(ctx context.Context, ident catalog.Ident, table *
 		return nil, nil, err
 	}
 	orderWithinDays(table, source, options)
-	merge, err := scd.New(*options, table.Schema, types.Names(source))
+	merge, err := scd.New(ignoringIdentities(*options, table, types.Names(source)), table.Schema, types.Names(source))
 	if err != nil {
 		return nil, nil, fmt.Errorf("table %s: %w", ident, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -18,6 +19,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/internal/table/constraint"
+	"github.com/flightlake/flightlake/scd"
 )
 
 // An identity is numbered as APPLY numbers surrogate keys: from past the furthest value in the column, and past a table property
@@ -47,6 +49,17 @@ func hasIdentity(t *catalog.Table) bool {
 		}
 	}
 	return false
+}
+
+// ignoringIdentities returns options under which the source of an APPLY may lack the table's identity columns.
+func ignoringIdentities(options scd.Options, t *catalog.Table, source []string) scd.Options {
+	rules, _ := constraint.Read(t) // The write reports the error.
+	for _, field := range t.Schema.Fields() {
+		if rules.Columns[field.ID].Identity != nil && quote.Match(field.Name, slices.Concat(source, options.Keys)) < 0 {
+			options.IgnoredColumns = append(slices.Clip(options.IgnoredColumns), field.Name)
+		}
+	}
+	return options
 }
 
 // number returns a query for the rows, with new numbers in some identity columns.

@@ -95,7 +95,7 @@ func elements(t *catalog.Table) (elements []string) {
 		}
 		elements = append(elements, element)
 	}
-	if key, enforced := constraint.PrimaryKey(t.Schema, t.Metadata.Properties()); key != nil {
+	if key, enforced := primaryKey(t); key != nil {
 		var columns []string
 		for _, field := range key {
 			columns = append(columns, term(t, field.ID, iceberg.IdentityTransform{}))

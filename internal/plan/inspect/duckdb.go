@@ -93,7 +93,7 @@ func duckTable(t *catalog.Table) [][]any {
 	if t.Metadata != nil {
 		rows, sql = t.EstimatedRows(), Definition(t)
 	}
-	return [][]any{append(entryHead(t), len(t.Schema.IdentifierFieldIDs) > 0, rows, t.Schema.NumFields(), 0, 0, sql)}
+	return [][]any{append(entryHead(t), len(t.Schema.IdentifierFieldIDs) > 0, rows, t.Schema.NumFields(), 0, len(Rules(t).Checks), sql)}
 }
 
 func duckView(t *catalog.Table) [][]any {

@@ -13,6 +13,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 )
 
 const (
@@ -24,7 +25,10 @@ const (
 	SyncSchema = "sync"
 )
 
-var tableName = Texts("table_catalog", "table_schema", "table_name")
+var (
+	tableName      = Texts("table_catalog", "table_schema", "table_name")
+	constraintName = Texts("constraint_catalog", "constraint_schema", "constraint_name")
+)
 
 // descriptions have columns after those of tableName, and their rows for one table.
 var descriptions = map[string]struct {
@@ -34,9 +38,11 @@ var descriptions = map[string]struct {
 	"tables": {Texts("table_type", "is_insertable_into", "table_comment"), describeTable},
 	"views":  {Texts("view_definition", "is_updatable"), describeView},
 	"columns": {slices.Concat(Texts("column_name"), integers("ordinal_position"), Texts("column_default", "is_nullable", "data_type"),
-		integers("character_maximum_length", "numeric_precision", "numeric_scale"), Texts("column_comment")), describeColumns},
-	"table_constraints": {Texts("constraint_catalog", "constraint_schema", "constraint_name", "constraint_type", "enforced"), describeKey},
-	"key_column_usage":  {slices.Concat(Texts("constraint_catalog", "constraint_schema", "constraint_name", "column_name"), integers("ordinal_position")), describeKeyColumns},
+		integers("character_maximum_length", "numeric_precision", "numeric_scale"),
+		Texts("column_comment", "is_identity", "identity_generation"), Numbers("identity_start", "identity_increment")), describeColumns},
+	"table_constraints": {slices.Concat(constraintName, Texts("constraint_type", "enforced")), describeConstraints},
+	"check_constraints": {slices.Concat(constraintName, Texts("check_clause")), describeChecks},
+	"key_column_usage":  {slices.Concat(constraintName, Texts("column_name"), integers("ordinal_position")), describeKeyColumns},
 }
 
 // Information returns a table of information_schema, as a transaction sees the lake. Visible picks the schemas to describe.
@@ -128,33 +134,58 @@ func describeView(t *catalog.Table) [][]any {
 }
 
 func describeColumns(t *catalog.Table) (rows [][]any) {
+	rules := Rules(t)
 	for i, field := range t.Schema.Fields() {
 		sql, scale := types.Of(field.Type), any(nil)
 		if sql.Kind == types.Decimal {
 			scale = sql.Scale
 		}
-		rows = append(rows, []any{
-			field.Name, i + 1, OrNull(types.DefaultText(field.WriteDefault, field.Type)), YesOrNo(!field.Required), types.Declared(field.Type),
+		numbering := []any{"NO", nil, nil, nil}
+		if identity := rules.Columns[field.ID].Identity; identity != nil {
+			numbering = []any{"YES", identity.Generated(), identity.Start, identity.Increment}
+		}
+		rows = append(rows, append([]any{
+			field.Name, i + 1, OrNull(rules.Default(field)), YesOrNo(!field.Required), rules.Type(field),
 			OrNull(sql.Width), OrNull(sql.Precision), scale, OrNull(field.Doc),
-		})
+		}, numbering...))
 	}
 	return rows
 }
 
-func keyName(t *catalog.Table) []any {
-	return []any{catalog.Name, catalog.SchemaLabel(t.Ident.Schema), t.Ident.Name + "_pkey"}
+// constraintRow returns the values of constraintName, followed by others.
+func constraintRow(t *catalog.Table, name string, others ...any) []any {
+	return append([]any{catalog.Name, catalog.SchemaLabel(t.Ident.Schema), name}, others...)
 }
 
-func describeKey(t *catalog.Table) [][]any {
-	if len(t.Schema.IdentifierFieldIDs) == 0 {
-		return nil
+func describeConstraints(t *catalog.Table) (rows [][]any) {
+	rules := Rules(t)
+	if key, enforced := primaryKey(t); key != nil {
+		rows = append(rows, constraintRow(t, rules.KeyNameIn(t.Ident.Name), "PRIMARY KEY", YesOrNo(enforced)))
 	}
-	return [][]any{append(keyName(t), "PRIMARY KEY", "NO")}
+	for _, check := range rules.Checks {
+		rows = append(rows, constraintRow(t, check.Name, "CHECK", "YES"))
+	}
+	return rows
+}
+
+func describeChecks(t *catalog.Table) (rows [][]any) {
+	for _, check := range Rules(t).Checks {
+		rows = append(rows, constraintRow(t, check.Name, check.SQL(t.Schema)))
+	}
+	return rows
 }
 
 func describeKeyColumns(t *catalog.Table) (rows [][]any) {
-	for i, id := range t.Schema.IdentifierFieldIDs {
-		rows = append(rows, append(keyName(t), t.PathTo(id).String(), i+1))
+	key, _ := primaryKey(t)
+	for i, field := range key {
+		rows = append(rows, constraintRow(t, Rules(t).KeyNameIn(t.Ident.Name), t.PathTo(field.ID).String(), i+1))
 	}
 	return rows
+}
+
+func primaryKey(t *catalog.Table) (fields []iceberg.NestedField, enforced bool) {
+	if t.Metadata == nil {
+		return nil, false
+	}
+	return constraint.PrimaryKey(t.Schema, t.Metadata.Properties())
 }
