@@ -262,13 +262,16 @@ func (c *call) readOnce(run func(*plan.Planner) error) error {
 }
 
 // commitTxn commits, and counts the time and the outcome.
-func (c *call) commitTxn(txn *commit.Txn) error {
+func (c *call) commitTxn(txn *commit.Txn) error { return c.observeCommit(txn, txn.Commit) }
+
+// observeCommit runs a transaction's Commit or TryCommit, and records the time that it takes.
+func (c *call) observeCommit(txn *commit.Txn, commit func(context.Context) error) error {
 	defer c.query.Enter(activity.Committing)()
 	if !txn.Changed() {
-		return txn.Commit(c.ctx)
+		return commit(c.ctx)
 	}
 	start := time.Now()
-	err := txn.Commit(c.ctx)
+	err := commit(c.ctx)
 	c.engine.metrics.observeCommit(time.Since(start), err)
 	return err
 }

@@ -109,7 +109,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		Timeout: config.SnapshotTimeout, Journal: commit.NewJournal(config.journalDir()), Logger: config.Logger,
 		// Otherwise a warehouse that expires snapshots all the time might never be copied whole.
 		Paused:    func() bool { return warehouse.IsProtected(warehouse.LockDir(config.Warehouse, config.catalogFile())) },
-		Committed: e.committed, Compact: e.compactForCommit, Reaches: e.shared.Gate.Reaches,
+		Committed: e.committed, Dropped: e.dropped, Compact: e.compactForCommit, CheckKeys: e.checkKeysForCommit, Reaches: e.shared.Gate.Reaches,
 	}
 	e.metrics, e.rest = newMetrics(e), restcatalog.New(config.sharedProperties())
 	if err := e.open(ctx); err != nil {

@@ -58,7 +58,7 @@ type verdict struct {
 func canShare(w *change.Writer, set change.Set) bool {
 	// These do not come back from Arrow as they went in.
 	isExotic := func(t iceberg.Type) bool { return types.Of(t).Kind == types.Geometry || types.Of(t).Kind == types.Null }
-	return set.Given && !set.Fresh && len(set.Properties) == 0 && set.IdempotencyKey == "" && !set.DryRun && w.Debug == nil && !w.Txn.Changed() &&
+	return set.Given && !set.Fresh && set.Returning == nil && len(set.Properties) == 0 && set.IdempotencyKey == "" && !set.DryRun && w.Debug == nil && !w.Txn.Changed() &&
 		set.Table.Ident.Schema != catalog.TempSchema && !types.Contains(new(set.Table.Schema.AsStruct()), isExotic)
 }
 
@@ -172,12 +172,15 @@ func (a *appends) lead(to destination, own *appender, m *member) *verdict {
 		theirs = &verdict{}
 		return &verdict{err: own.call.conn.Restart(own.call.ctx)}
 	}
-	switch err = own.call.commitTxn(own.writer.Txn); {
+	switch err = own.call.observeCommit(own.writer.Txn, own.writer.Txn.TryCommit); {
 	case err == nil:
 		theirs = &verdict{snapshotID: result.SnapshotID}
 		return theirs
 	case errors.Is(err, fault.OutcomeUnknown):
 		theirs = &verdict{err: err}
+	case errors.Is(err, fault.AlreadyExists) && len(others) > 0: // Another writer has taken a key, perhaps not one of the leader's.
+		own.writer.Txn.RollbackTo(0)
+		theirs, err = &verdict{}, nil
 	default:
 		theirs = &verdict{}
 	}

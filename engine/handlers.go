@@ -38,6 +38,8 @@ type handler struct {
 	control func(*call) error
 	// write runs in a transaction that the engine commits, and again after a conflict.
 	write func(*write, *dml.Runner) (outcome, error)
+	// changeSet is the part of write that plans, for a statement that changes rows.
+	changeSet func(*write, *dml.Runner) (change.Set, error)
 	// writeAlone sees to its own transactions.
 	writeAlone func(*write) (outcome, error)
 }
@@ -96,6 +98,8 @@ func handlerOf(statement syntax.Statement) (h handler) {
 		h = handler{columns: matview.ReportColumns, writeAlone: func(w *write) (outcome, error) { return w.refresh(n, false) }}
 	case *syntax.Alter:
 		h.write = func(w *write, r *dml.Runner) (outcome, error) { return outcome{}, r.Alter(w.ctx, n) }
+	case *syntax.Undrop:
+		h = defines(n, maintain.Undrop)
 	case *syntax.DropSchema:
 		h = drops(n, ddl.DropSchema)
 	case *syntax.DropTable:
@@ -110,14 +114,17 @@ func handlerOf(statement syntax.Statement) (h handler) {
 			h.columns = nil
 		}
 	case *syntax.Insert:
-		h = changes(n, (*dml.Runner).Insert, in(n, (*params.Inference).Insert))
+		h = changes(n, (*dml.Runner).Insert, in(n, (*params.Inference).Insert)).returning(n.Target)
 	case *syntax.Merge:
-		h = changes(n, (*dml.Runner).Merge, in(n, (*params.Inference).Merge))
+		h = changes(n, (*dml.Runner).Merge, in(n, (*params.Inference).Merge)).returning(n.Target)
 	case *syntax.Apply:
 		h = changes(n, (*dml.Runner).Apply, in(n, (*params.Inference).Apply))
 		if statement.OnSpark {
 			h.writeAlone = mergeOnSpark(n, spark.Apply)
 		}
+
+	case *syntax.ExplainWrite:
+		h = explains(handlerOf(syntax.Statement{Node: n.Write}))
 
 	case *syntax.Export:
 		h = exportHandler(n)
@@ -155,18 +162,6 @@ func drops[N any](node N, drop func(context.Context, *plan.Planner, N) ([][]any,
 	return handler{columns: droppedColumns, write: func(w *write, r *dml.Runner) (o outcome, err error) {
 		o.listed, err = drop(w.ctx, r.Planner, node)
 		return o, err
-	}}
-}
-
-// changes is for one that returns a change set.
-func changes[N any](node N, plan func(*dml.Runner, context.Context, N) (change.Set, error), parameters func(context.Context, *params.Inference)) handler {
-	return handler{columns: countColumns, parameters: parameters, write: func(w *write, r *dml.Runner) (outcome, error) {
-		set, err := plan(r, w.ctx, node)
-		if err != nil {
-			return outcome{}, err
-		}
-		result, err := w.apply(&r.Writer, set)
-		return outcome{Result: resultOf(result), dryRun: set.DryRun}, err
 	}}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/activity"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/query"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 )
 
@@ -121,6 +122,8 @@ type outcome struct {
 	listed [][]any
 	// dryRun says that whatever the statement has put into its transaction is to be undone.
 	dryRun bool
+	// returned is the result of a RETURNING clause.
+	returned *query.Collected
 	// passed is what Spark gave for a statement of its own.
 	passed array.RecordReader
 }
@@ -129,6 +132,13 @@ type outcome struct {
 func (o outcome) rows(columns []types.Column) (*Rows, error) {
 	if o.passed != nil {
 		return newRows(o.passed, nil, o.Result), nil
+	}
+	if o.returned != nil {
+		reader, err := o.returned.Reader()
+		if err != nil {
+			return nil, err
+		}
+		return newRows(reader, nil, o.Result), nil
 	}
 	listing := inspect.Listing{Columns: columns, Rows: o.listed}
 	if slices.Equal(types.Names(columns), types.Names(countColumns)) {

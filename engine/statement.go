@@ -114,6 +114,12 @@ func (st *Statement) IsCall() bool {
 	return is
 }
 
+// ReturnsRows reports whether the statement's result is rows for the client to read, and not just counts.
+func (st *Statement) ReturnsRows() bool {
+	_, explains := st.parsed.Node.(*syntax.ExplainWrite)
+	return st.IsQuery() || st.IsCall() || explains || st.handler.describe != nil
+}
+
 // Parameters returns the names of the parameters, in binding order: "1" for $1 or the first ?.
 func (st *Statement) Parameters() []string { return slices.Clone(st.parsed.Params) }
 

@@ -10,14 +10,11 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
-	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/dml"
 	"github.com/flightlake/flightlake/internal/exec/maintain"
-	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/service/pgsync"
 	"github.com/flightlake/flightlake/internal/table/cleanup"
 	"github.com/flightlake/flightlake/internal/table/commit"
-	"github.com/flightlake/flightlake/scanplan"
 )
 
 // versionsPerSweep of a table pass between two searches for metadata files that were left behind.
@@ -190,20 +187,4 @@ func (u *upkeep) report(ctx context.Context, table string, err error) {
 	if err != nil && ctx.Err() == nil && !errors.Is(err, fault.Conflict) {
 		u.session.engine.config.Logger.Warn("upkeep failed, and will be tried again", "table", table, "error", err)
 	}
-}
-
-// compactForCommit writes files again for a commit that has had to undo their compaction.
-func (e *Engine) compactForCommit(ctx context.Context, txn *commit.Txn, target *catalog.Table, files []scanplan.File) (redone commit.Change, err error) {
-	session := e.internalSession()
-	defer session.Close()
-	err = session.with(ctx, func(c *call) error {
-		c.unguarded = true
-		if err := c.startSQL(); err != nil {
-			return err
-		}
-		writer := change.NewWriter(c.planner(txn, c.user, plan.Config{}), e.files, nil)
-		redone, err = writer.Compacted(c.ctx, target, files)
-		return err
-	})
-	return redone, err
 }

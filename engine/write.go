@@ -11,6 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/dml"
+	"github.com/flightlake/flightlake/internal/exec/query"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
@@ -31,6 +32,8 @@ type write struct {
 	streaming bool
 	// mayShare says that the transaction holds only this run of the statement, whose rows another's commit may then take.
 	mayShare bool
+	// returned has what RETURNING has given in this run, for all sets of parameters.
+	returned *query.Collected
 }
 
 func (c *call) newWrite(h handler) *write {
@@ -145,6 +148,7 @@ func (w *write) autocommit(exclusive []catalog.Ident) (result outcome, written [
 // run carries out the statement once for each set of parameters.
 func (w *write) run(txn *commit.Txn) (total outcome, err error) {
 	start := txn.Savepoint()
+	w.returned = new(query.Collected)
 	for _, w.params = range w.sets {
 		savepoint, runner := txn.Savepoint(), w.runner(txn, w.user)
 		result, err := w.handler.write(w, runner)
@@ -158,7 +162,7 @@ func (w *write) run(txn *commit.Txn) (total outcome, err error) {
 			txn.RollbackTo(savepoint)
 		}
 		total.add(result.Result)
-		total.listed = append(total.listed, result.listed...)
+		total.listed, total.returned = append(total.listed, result.listed...), result.returned
 	}
 	return total, w.checkRights(txn, start)
 }

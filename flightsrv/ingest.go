@@ -132,6 +132,7 @@ func headerOptions(ctx context.Context, ingest engine.Ingest) (map[string]string
 	for header, values := range headers {
 		// A header that is set again is repeated, and an empty value takes it back.
 		if name, ours := strings.CutPrefix(header, headerPrefix); ours && values[len(values)-1] != "" {
+			name = strings.TrimSuffix(name, "-bin") // gRPC's form for a value that is not ASCII.
 			options[strings.ReplaceAll(name, "-", "_")] = values[len(values)-1]
 		}
 	}

@@ -48,7 +48,7 @@ func (h *handler) CreatePreparedStatement(ctx context.Context, request flightsql
 	result.Handle = []byte(handle)
 	// Told that a statement is an update, ADBC would not fetch its row of counts.
 	if !calledBy(ctx, adbc) {
-		result.IsUpdate = new(!s.last().IsQuery() && !s.last().IsCall())
+		result.IsUpdate = new(!s.last().ReturnsRows())
 	}
 	return result, nil
 }
@@ -58,7 +58,7 @@ func describeFor(ctx context.Context, s script) (columns, parameters *arrow.Sche
 	if parameters, err = parameterSchema(ctx, s.last()); err != nil {
 		return nil, nil, err
 	}
-	if !s.last().IsQuery() && !s.last().IsCall() {
+	if !s.last().ReturnsRows() {
 		return arrow.NewSchema(nil, nil), parameters, nil // JDBC takes any column to mean a query.
 	}
 	columns, err = s.last().Describe(ctx)

@@ -57,6 +57,7 @@ type session struct {
 	// transaction is the id of the one that BeginTransaction began, and failedCommit that of the last whose commit failed.
 	transaction, failedCommit string
 	fetches                   fetches
+	results                   results
 }
 
 // caller is the key of a session that was not started by a login. A proxy may send several users over one connection.

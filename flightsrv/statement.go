@@ -99,6 +99,10 @@ func (h *handler) announce(ctx context.Context, s script, id uint64, bound []byt
 		if t.rows, err = encodeRows(rows); err != nil {
 			return nil, err
 		}
+		if len(t.rows) > maxTicketRows {
+			sessionOf(ctx).results.keep(id, t.rows)
+			t.rows = nil
+		}
 		t.query, info.TotalRecords, info.Schema = "", rows.Result().RowsAffected(), flight.SerializeSchema(rows.Schema(), h.Alloc)
 	} else if len(bound) == 0 && !calledBy(ctx, adbc) && !calledBy(ctx, jdbc) {
 		// These two have asked when they prepared, and ADBC fails if a table changes before DoGet.
@@ -175,7 +179,7 @@ func (h *handler) DoGetStatement(ctx context.Context, handle flightsql.Statement
 		return nil, nil, err
 	}
 	if t.query == "" {
-		rows, err := decodeRows(t.rows)
+		rows, err := sessionOf(ctx).results.of(t)
 		if err != nil {
 			return nil, nil, err
 		}

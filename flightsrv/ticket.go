@@ -23,7 +23,7 @@ var errBadTicket = status.Error(codes.PermissionDenied, "the ticket is not one o
 type ticket struct {
 	id    uint64
 	query string
-	// rows are the query's parameters or, if there is no query, the result itself.
+	// rows are the query's parameters or, if there is no query, the result itself, unless that is too large.
 	rows []byte
 }
 

@@ -34,6 +34,8 @@ type Set struct {
 	Rows string
 	// Assigned, unless nil, are the only columns in which a row that Rows updates can differ from the stored one.
 	Assigned []iceberg.NestedField
+	// UniqueBy, unless nil, are columns in which the statement has itself made sure that a new row differs from all others.
+	UniqueBy []string
 	// UpdatesAll says that Rows updates every row of the target, and does nothing else.
 	UpdatesAll bool
 	// Append is a planned query of rows to add. It runs once, and is never staged.
@@ -60,6 +62,11 @@ type Set struct {
 	Accept func(counts Result) (bool, error)
 	// Ledger, unless nil, is called last. It writes what the change adds to the table's ledger.
 	Ledger func(ctx context.Context) (*commit.LedgerChange, error)
+	// Returning, unless nil, is called once the files are written, with queries for the rows that the statement has
+	// inserted, updated and deleted. They have the table's columns, and one that can have no rows is "".
+	Returning func(inserted, updated, deleted string) error
+	// Next, unless nil, plans a further change set of the same statement, once this one is in the transaction.
+	Next func() (Set, error)
 	// Explain can add to an error of the write what DuckDB leaves out.
 	Explain func(error) error
 }

@@ -61,7 +61,7 @@ func (w *Writer) prepare(ctx context.Context, set Set) (commit.Change, Result, e
 	if err != nil {
 		return commit.Change{}, Result{}, fmt.Errorf("table %s: %w", table.Ident, err)
 	}
-	to := &icebergChange{writer: w, table: table, mode: mode, Change: commit.Change{
+	to := &icebergChange{writer: w, table: table, mode: mode, gone: map[string]*deletes.Positions{}, spliced: map[string]bool{}, Change: commit.Change{
 		Fresh: set.Fresh, Folds: set.Compact != nil, KeepsRows: set.Compact != nil && set.Erase == nil, Regroups: set.Erase != nil,
 		Serializable: mode.serializable, Properties: set.Properties, IdempotencyKey: set.IdempotencyKey,
 	}}
@@ -71,6 +71,10 @@ func (w *Writer) prepare(ctx context.Context, set Set) (commit.Change, Result, e
 	accepted := err == nil
 	if accepted && set.Accept != nil {
 		accepted, err = set.Accept(result)
+	}
+	if accepted {
+		err = to.checkKeys(ctx, set, result)
+		accepted = err == nil
 	}
 	if accepted && set.Ledger != nil && !set.DryRun {
 		to.Ledger, err = set.Ledger(ctx)
@@ -92,6 +96,9 @@ type icebergChange struct {
 	// marking stores the deleteFiles while the new rows are written.
 	marking     errgroup.Group
 	deleteFiles []iceberg.DataFile
+	// gone has, by path, all deleted rows of the marked files. Spliced are the added files that keep their rows in place.
+	gone    map[string]*deletes.Positions
+	spliced map[string]bool
 }
 
 func (c *icebergChange) CountRows(context.Context, []scanplan.File) error { return nil }
@@ -109,7 +116,7 @@ func (c *icebergChange) Mark(ctx context.Context, losses []*Loss) (err error) {
 				return err
 			}
 		}
-		c.Marked = append(c.Marked, marks[i].File)
+		c.Marked, c.gone[loss.Path] = append(c.Marked, marks[i].File), loss.Gone
 	}
 	c.marking.Go(func() (err error) {
 		defer fault.Recover(&err)
@@ -123,7 +130,7 @@ func (c *icebergChange) Splice(ctx context.Context, splices []writer.Splice) ([]
 	files, err := c.writer.Files.SpliceIceberg(ctx, c.table, splices)
 	for _, file := range files {
 		if file != nil {
-			c.Added = append(c.Added, file)
+			c.Added, c.spliced[file.FilePath()] = append(c.Added, file), true
 		}
 	}
 	return files, err

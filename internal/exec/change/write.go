@@ -57,6 +57,13 @@ func (w *write) do(ctx context.Context) error {
 	if err := cmp.Or(w.readTests(), w.guardAppend(ctx)); err != nil {
 		return err
 	}
+	if w.Returning != nil && w.Append != "" { // It is then read twice.
+		staged, _, err := w.Planner.Stage(ctx, w.Append)
+		if err != nil {
+			return err
+		}
+		w.Append = "FROM " + staged
+	}
 	tallies, err := w.stage(ctx)
 	if err != nil {
 		return err
@@ -75,7 +82,21 @@ func (w *write) do(ctx context.Context) error {
 	if err := w.remove(ctx, tallies); err != nil {
 		return err
 	}
-	return w.add(ctx)
+	if err := w.add(ctx); err != nil || w.Returning == nil {
+		return err
+	}
+	if w.Append != "" { // What an overwrite replaces is not returned.
+		return w.Returning(w.Append, "", "")
+	}
+	return w.Returning(w.counted("I", w.result.Inserted), w.counted("U", w.result.Updated), w.counted("D", w.result.Deleted))
+}
+
+// counted returns a query for the staged rows that count as one kind of change, or "" if there are none.
+func (w *write) counted(as string, rows int64) string {
+	if rows == 0 {
+		return ""
+	}
+	return fmt.Sprintf("SELECT %s FROM %s WHERE %s = '%s'", quote.Names(types.FieldNames(w.Target.Schema().Fields())), w.staged, types.CountColumn, as)
 }
 
 func (w *write) compact(ctx context.Context) error {
@@ -111,7 +132,7 @@ func (w *write) stage(ctx context.Context) (tallies map[int]tally, err error) {
 	}
 	rows := w.Rows
 	// The other columns are then never read, if the files can be spliced.
-	w.narrow = w.UpdatesAll && w.Debug == nil && w.testsOnlyAssigned() && !slices.ContainsFunc(w.Assigned, w.arranges) &&
+	w.narrow = w.UpdatesAll && w.Debug == nil && w.Returning == nil && w.testsOnlyAssigned() && !slices.ContainsFunc(w.Assigned, w.arranges) &&
 		!slices.ContainsFunc(w.Target.Files, func(file scanplan.File) bool { return !w.mightSplice(file) || len(file.Deletes) > 0 })
 	if w.narrow {
 		hidden := []string{types.FileColumn, types.PositionColumn, types.RowIDColumn, types.AddColumn, types.CountColumn}

@@ -15,7 +15,8 @@ import (
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-func resolveTerm(schema *iceberg.Schema, term syntax.Term, clause string) (types.Path, iceberg.Transform, error) {
+// ResolveTerm finds the field and the transform of a term. Errors start with the name of its clause.
+func ResolveTerm(schema *iceberg.Schema, term syntax.Term, clause string) (types.Path, iceberg.Transform, error) {
 	path, err := types.FindPath(schema.Fields(), term.Column)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", clause, err)
@@ -43,7 +44,7 @@ func partitionSpec(schema *iceberg.Schema, terms []syntax.Term, previous table.M
 		}
 	}
 	for _, term := range terms {
-		path, transform, err := resolveTerm(schema, term, "PARTITIONED BY")
+		path, transform, err := ResolveTerm(schema, term, "PARTITIONED BY")
 		if err != nil {
 			return iceberg.PartitionSpec{}, err
 		}
@@ -92,7 +93,7 @@ func sortOrder(schema *iceberg.Schema, terms []syntax.SortTerm) (table.SortOrder
 	}
 	fields := make([]table.SortField, len(terms))
 	for i, term := range terms {
-		path, transform, err := resolveTerm(schema, term.Term, "SORTED BY")
+		path, transform, err := ResolveTerm(schema, term.Term, "SORTED BY")
 		if err != nil {
 			return table.SortOrder{}, err
 		}

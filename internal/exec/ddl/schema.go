@@ -79,8 +79,18 @@ func DropSchema(ctx context.Context, planner *plan.Planner, drop *syntax.DropSch
 }
 
 // DropTable carries out DROP TABLE and DROP VIEW.
-func DropTable(ctx context.Context, planner *plan.Planner, drop *syntax.DropTable) ([][]any, error) {
-	name := drop.Table
+func DropTable(ctx context.Context, planner *plan.Planner, drop *syntax.DropTable) (dropped [][]any, _ error) {
+	for _, name := range drop.Tables {
+		kept, err := dropOne(ctx, planner, drop, name)
+		if err != nil {
+			return nil, err
+		}
+		dropped = append(dropped, kept...)
+	}
+	return dropped, nil
+}
+
+func dropOne(ctx context.Context, planner *plan.Planner, drop *syntax.DropTable, name syntax.Name) ([][]any, error) {
 	if drop.Temporary && len(name) == 1 {
 		name = syntax.Name{catalog.TempName, catalog.DefaultSchema, name[0]}
 	}

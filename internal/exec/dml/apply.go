@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
 	"github.com/flightlake/flightlake/internal/exec/ddl"
+	"github.com/flightlake/flightlake/internal/exec/keys"
 	"github.com/flightlake/flightlake/internal/exec/ledger"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
@@ -131,6 +132,9 @@ func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog
 		set.Isolation = change.Serializable
 	}
 	set.Rows = changes
+	if options.Where == "" {
+		set.UniqueBy = merge.Keys()
+	}
 	var entries string
 	if l != nil && changes != "" {
 		set.Ledger = func(ctx context.Context) (*commit.LedgerChange, error) {
@@ -167,26 +171,26 @@ func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.
 	if relations.Events, err = r.dropRepeats(ctx, with, merge, relations.Events); err != nil {
 		return "", relations, err
 	}
-	pairs := sameNames(r.target.Schema(), merge.Keys())
+	pairs := keys.SameNames(r.target.Schema(), merge.Keys())
 	for i, pair := range pairs {
-		pairs[i].loose = !slices.Contains(merge.Bounding(), pair.field.Name)
+		pairs[i].Loose = !slices.Contains(merge.Bounding(), pair.Field.Name)
 	}
-	keys, err := r.boundKeys(ctx, with, syntax.UserSQL(relations.Events), pairs)
+	bounds, err := keys.Bound(r.fetcher(ctx, with), syntax.UserSQL(relations.Events), pairs)
 	if err != nil {
 		return "", relations, err
 	}
-	if keys.rows == 0 && options.Apply == scd.Changes {
+	if bounds.Rows == 0 && options.Apply == scd.Changes {
 		return "", relations, nil
 	}
-	if proceed, err := r.MayReplace(keys.rows); !proceed {
+	if proceed, err := r.MayReplace(bounds.Rows); !proceed {
 		return "", relations, err
 	}
 	if err := r.recall(ctx, l, options.Where, &relations); err != nil {
 		return "", relations, err
 	}
-	r.target.Filter, relations.NoNullKeys = keys.filter, !keys.hasNull
+	r.target.Filter, relations.NoNullKeys = bounds.Filter, !bounds.HasNull
 	r.target.OnlyFilter = options.Where == "" && options.As != scd.SCD2 && options.As != scd.History
-	if relations, err = r.check(ctx, with, merge, relations, keys.rows); err != nil {
+	if relations, err = r.check(ctx, with, merge, relations, bounds.Rows); err != nil {
 		return "", relations, err
 	}
 	changes, err := r.prepare(ctx, prefixed(with, syntax.UserSQL(merge.Changes(relations))))
@@ -199,7 +203,7 @@ func (r *Runner) changesByKey(ctx context.Context, with syntax.With, merge *scd.
 // check refuses a merge that must not be made. It returns the relations from which to derive the changes.
 func (r *Runner) check(ctx context.Context, with syntax.With, merge *scd.Merge, relations scd.Relations, events int64) (_ scd.Relations, err error) {
 	narrow, matches := relations, merge.Matches(relations)
-	if matches != "" && events <= maxListedKeys {
+	if matches != "" && events <= keys.MaxListed {
 		if narrow.Target, err = r.stage(ctx, prefixed(with, syntax.UserSQL(matches))); err != nil {
 			return relations, err
 		}
@@ -329,11 +333,11 @@ func (r *Runner) defineTarget(ctx context.Context, ident catalog.Ident, table *c
 	for i := range columns {
 		columns[i].NotNull = false
 	}
-	keys, err := json.Marshal(options.Keys)
+	names, err := json.Marshal(options.Keys)
 	if err != nil {
 		return nil, err
 	}
 	definition.Columns, definition.Properties = append(columns, managed...), shapeProperties(options)
-	definition.Properties[resolve.KeysProperty] = string(keys)
+	definition.Properties[resolve.KeysProperty] = string(names)
 	return (&ddl.Definition{CreateTable: definition, Ident: ident, Inferred: true}).Define(ctx, r.Planner)
 }

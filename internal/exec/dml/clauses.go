@@ -203,12 +203,12 @@ func (m *merge) carryOut(decided string, actions []action, slots []types.Column)
 	return rows, about(m.table, failure)
 }
 
-// value returns what a field holds after an action, or "" if the action adds no row.
+// value returns what a field holds after an action, or "" if the action adds no row. RETURNING sees a deleted row as it was.
 func (m *merge) value(a action, path types.Path, slots []types.Column) (_ string, err error) {
 	field := path.Field()
 	i := slices.IndexFunc(a.assignments, func(assigned assignment) bool { return assigned.within(field) })
 	switch {
-	case i < 0 && a.Verb == syntax.VerbUpdate:
+	case i < 0 && a.Verb == syntax.VerbUpdate, a.Verb == syntax.VerbDelete && m.Returning != nil && !types.IsUnsupported(field):
 		return path.SQL(), nil
 	case i < 0 && a.Verb == syntax.VerbInsert:
 		return types.Default(field.WriteDefault, field.Type)

@@ -60,7 +60,7 @@ func (r *Runner) Insert(ctx context.Context, insert *syntax.Insert) (change.Set,
 }
 
 func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *catalog.Table, names []string, query syntax.UserSQL) (change.Set, error) {
-	replaces := insert.Overwrite || insert.ReplaceWhere != "" || insert.ReplaceUsing != nil
+	replaces := insert.Replaces()
 	if insert.ReplaceWhere != "" {
 		with, err := r.stageWith(ctx, insert.With)
 		if err != nil {
@@ -69,7 +69,7 @@ func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *
 		insert = new(*insert)
 		insert.With = with
 	}
-	streams := !replaces && !hasIdentity(table) // Only a plain append is sure not to have to run again.
+	streams := !replaces && insert.OnConflict == nil && !hasIdentity(table) // Only a plain append is sure not to have to run again.
 	s, err := r.querySource(ctx, insert.With, query, bind.Options{Stream: streams})
 	if err != nil {
 		return change.Set{}, err
@@ -84,6 +84,9 @@ func (r *Runner) insertQuery(ctx context.Context, insert *syntax.Insert, table *
 	}
 	if replaces {
 		return r.replace(ctx, insert, table, s, names)
+	}
+	if insert.OnConflict != nil {
+		return r.upsert(ctx, insert, table, s, names)
 	}
 	return r.append(ctx, table, s, names, false)
 }
@@ -162,6 +165,10 @@ func Batch(statement syntax.Node, parameters []string) *syntax.Insert {
 	columns := make([]string, len(parameters))
 	for i, name := range parameters {
 		columns[i] = types.Hidden + name
+	}
+	if insert.OnConflict != nil {
+		batch.OnConflict = new(*insert.OnConflict)
+		batch.OnConflict.InTurn = true
 	}
 	batch.From = syntax.Sprintf(" FROM input() AS parameters(%s)", quote.Names(columns))
 	return &batch

@@ -75,7 +75,7 @@ func (r *Runner) changeSet(ctx context.Context, table *catalog.Table, statement 
 	if err := m.prepareSource(ctx); err != nil {
 		return set, err
 	}
-	if m.Verb == syntax.VerbDelete && m.Source == "" {
+	if m.Verb == syntax.VerbDelete && m.Source == "" && m.Returning == nil {
 		if escapes, err = m.escapes(ctx); err != nil {
 			return set, err
 		}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
+	"github.com/flightlake/flightlake/internal/catalog"
+	"github.com/flightlake/flightlake/internal/exec/keys"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scanplan"
@@ -63,26 +65,26 @@ func (m *merge) boundTarget(ctx context.Context) error {
 	if m.NoPruning || slices.ContainsFunc(m.Clauses, func(c syntax.Clause) bool { return c.Match == syntax.NotMatchedBySource }) {
 		return nil
 	}
-	var keys []key
+	var pairs []keys.Key
 	for _, name := range m.Using {
-		keys = append(keys, m.pair(syntax.Name{m.Alias, name}, syntax.Name{m.sourceAlias, name})...)
+		pairs = append(pairs, m.pair(syntax.Name{m.Alias, name}, syntax.Name{m.sourceAlias, name})...)
 	}
 	for i, conjunct := range m.On {
 		if conjunct.Right != nil {
-			keys = slices.Concat(keys, m.pair(conjunct.Left, conjunct.Right), m.pair(conjunct.Right, conjunct.Left))
+			pairs = slices.Concat(pairs, m.pair(conjunct.Left, conjunct.Right), m.pair(conjunct.Right, conjunct.Left))
 		} else if err := m.boundBySubquery(ctx, &m.On[i]); err != nil {
 			return err
 		}
 	}
-	return m.narrow(ctx, m.source, keys)
+	return m.narrow(ctx, m.source, pairs)
 }
 
-func (m *merge) narrow(ctx context.Context, relation syntax.UserSQL, keys []key) error {
-	if len(keys) == 0 {
+func (m *merge) narrow(ctx context.Context, relation syntax.UserSQL, pairs []keys.Key) error {
+	if len(pairs) == 0 {
 		return nil
 	}
-	bounds, err := m.boundKeys(ctx, m.With, relation, keys)
-	m.target.Filter = scanplan.And(m.target.Filter, bounds.filter)
+	bounds, err := keys.Bound(m.fetcher(ctx, m.With), relation, pairs)
+	m.target.Filter = scanplan.And(m.target.Filter, bounds.Filter)
 	return err
 }
 
@@ -100,8 +102,8 @@ func (m *merge) boundBySubquery(ctx context.Context, conjunct *syntax.Conjunct) 
 	if err != nil {
 		return err
 	}
-	keys := m.keyFor(m.table, name, quote.Name(columns[0].Name), columns[0].Type)
-	if keys == nil {
+	pairs := m.keyFor(m.table, name, quote.Name(columns[0].Name), columns[0].Type)
+	if pairs == nil {
 		return nil
 	}
 	staged, err := m.stage(ctx, prefixed(m.With, conjunct.Subquery))
@@ -109,19 +111,30 @@ func (m *merge) boundBySubquery(ctx context.Context, conjunct *syntax.Conjunct) 
 		return err
 	}
 	conjunct.SQL = syntax.Sprintf("%s.%s IN (FROM %s)", quote.Name(m.Alias), quote.Name(name), staged)
-	return m.narrow(ctx, syntax.UserSQL(staged), keys)
+	return m.narrow(ctx, syntax.UserSQL(staged), pairs)
 }
 
 func (m *merge) sourceNames() []string { return types.Names(m.sourceColumns) }
 
 // pair returns a key if the first name is a column of the target, and the second one of the source.
-func (m *merge) pair(left, right syntax.Name) []key {
+func (m *merge) pair(left, right syntax.Name) []keys.Key {
 	targets, sources := types.FieldNames(m.table.Schema.Fields()), m.sourceNames()
 	target, source := columnOf(left, m.Alias, targets, sources), columnOf(right, m.sourceAlias, sources, targets)
 	if target == "" || source == "" {
 		return nil
 	}
 	return m.keyFor(m.table, target, quote.Name(m.sourceAlias)+"."+quote.Name(source), m.sourceColumns[slices.Index(sources, source)].Type)
+}
+
+// keyFor pairs a column with an expression of type t, if equal values are the same in both types.
+func (r *Runner) keyFor(table *catalog.Table, name, expr string, t types.SQL) []keys.Key {
+	pair := keys.SameNames(table.Schema, []string{name})
+	own := types.Of(pair[0].Field.Type)
+	if t.Text != own.Text && (!t.Kind.IsInteger() || !own.Kind.IsInteger()) || r.Planner.Seen().Collated && own.Kind == types.Varchar {
+		return nil
+	}
+	pair[0].Expr = "TRY_CAST(" + expr + " AS " + own.Text + ")"
+	return pair
 }
 
 // columnOf returns the column of a table that a name surely refers to, or "".

@@ -13,6 +13,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/keys"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -30,12 +31,19 @@ func (r *Runner) replace(ctx context.Context, insert *syntax.Insert, table *cata
 	if err != nil {
 		return change.Set{}, err
 	}
+	var using []string
+	for _, term := range insert.ReplaceUsing {
+		if term.Transform != "identity" || len(term.Column) > 1 {
+			return r.replacePartitions(ctx, table, s, rows, insert.ReplaceUsing)
+		}
+		using = append(using, term.Column[0])
+	}
 	deletion := syntax.Merge{Target: insert.Target, Verb: syntax.VerbDelete, Clauses: []syntax.Clause{{Verb: syntax.VerbDelete}}}
-	deletion.Alias = cmp.Or(insert.Alias, table.Ident.Name)
+	deletion.Alias, deletion.Returning = cmp.Or(insert.Alias, table.Ident.Name), nil
 	var escapes scanplan.Filter
 	switch {
 	case insert.ReplaceUsing != nil:
-		rows, escapes, err = r.replaceUsing(ctx, table, rows, insert.ReplaceUsing, &deletion)
+		rows, escapes, err = r.replaceUsing(ctx, table, rows, using, &deletion)
 	case insert.ReplaceWhere != "":
 		deletion.On = []syntax.Conjunct{{SQL: insert.ReplaceWhere}}
 		rows, err = r.requireWithin(ctx, table, rows, deletion)
@@ -102,18 +110,18 @@ func (r *Runner) replaceUsing(ctx context.Context, table *catalog.Table, rows st
 			Left: syntax.Name{deletion.Alias, field.Name}, Right: syntax.Name{source, field.Name},
 		})
 	}
-	escapes, err = r.otherTuples(ctx, staged, sameNames(table.Schema, names))
+	escapes, err = r.otherTuples(ctx, staged, keys.SameNames(table.Schema, names))
 	return "FROM " + staged, escapes, err
 }
 
 // otherTuples wants the rows whose keys are not those of any row of a relation.
-func (r *Runner) otherTuples(ctx context.Context, relation string, keys []key) (scanplan.Filter, error) {
-	if slices.ContainsFunc(keys, func(k key) bool { return !k.prunes() }) {
+func (r *Runner) otherTuples(ctx context.Context, relation string, columns []keys.Key) (scanplan.Filter, error) {
+	if slices.ContainsFunc(columns, func(k keys.Key) bool { return !k.Prunes() }) {
 		return scanplan.Filter{}, nil
 	}
-	items := make([]string, len(keys))
-	for i, k := range keys {
-		items[i] = k.portable(k.expr)
+	items := make([]string, len(columns))
+	for i, k := range columns {
+		items[i] = k.Portable(k.Expr)
 	}
 	tuples, err := r.Conn.Strings(ctx, fmt.Sprintf("SELECT DISTINCT %s FROM %s LIMIT %d", strings.Join(items, ", "), relation, maxCoveringTuples), nil)
 	if err != nil {
@@ -122,16 +130,16 @@ func (r *Runner) otherTuples(ctx context.Context, relation string, keys []key) (
 	var others []scanplan.Filter
 	for _, tuple := range tuples {
 		var differs []scanplan.Filter
-		for i, k := range keys {
+		for i, k := range columns {
 			if !tuple[i].Valid {
-				differs = append(differs, scanplan.NotNull(k.field.ID))
+				differs = append(differs, scanplan.NotNull(k.Field.ID))
 				continue
 			}
-			value, err := types.ParsePortable(tuple[i].String, k.field.Type)
+			value, err := types.ParsePortable(tuple[i].String, k.Field.Type)
 			if err != nil {
 				return scanplan.Filter{}, err
 			}
-			differs = append(differs, scanplan.NotIn(k.field.ID, value), scanplan.IsNull(k.field.ID))
+			differs = append(differs, scanplan.NotIn(k.Field.ID, value), scanplan.IsNull(k.Field.ID))
 		}
 		others = append(others, scanplan.Or(differs...))
 	}

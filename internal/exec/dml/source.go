@@ -14,6 +14,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/keys"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/source"
@@ -151,6 +152,11 @@ func (r *Runner) fetch(ctx context.Context, query syntax.UserSQL) ([][]sql.NullS
 		return nil, err
 	}
 	return r.Conn.Strings(ctx, q.SQL, r.Params)
+}
+
+// fetcher returns fetch for queries that may read a statement's WITH clause.
+func (r *Runner) fetcher(ctx context.Context, with syntax.With) keys.Fetch {
+	return func(query syntax.UserSQL) ([][]sql.NullString, error) { return r.fetch(ctx, prefixed(with, query)) }
 }
 
 // stage is fetch for many rows: it keeps them in a table, and returns that table's name.

@@ -50,6 +50,10 @@ func Register(ctx context.Context, planner *plan.Planner, ident catalog.Ident, l
 	if err := cmp.Or(mayRegister(planner.User), ddl.CheckName(ident.Name)); err != nil {
 		return nil, err
 	}
+	return register(ctx, planner, ident, location)
+}
+
+func register(ctx context.Context, planner *plan.Planner, ident catalog.Ident, location string) (*catalog.Table, error) {
 	if !planner.Gate.Reaches(location) {
 		return nil, gate.NotAllowed(location)
 	}

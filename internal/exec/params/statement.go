@@ -54,7 +54,7 @@ type target struct {
 
 func (in *Inference) target(ctx context.Context, named syntax.Target) *target {
 	t := &target{Inference: in, with: named.With.SQL() + " "}
-	t.from = syntax.Sprintf("%s AS %s", named.Table.SQL(), quote.Name(cmp.Or(named.Alias, named.Table[len(named.Table)-1])))
+	t.from = syntax.Sprintf("%s AS %s", named.Table.SQL(), quote.Name(named.Name()))
 	if source, err := in.planner.Lookup(ctx, named.Table); err == nil && source.Table != nil {
 		t.fields = source.Table.Schema.Fields()
 	}
@@ -129,11 +129,24 @@ func (in *Inference) Insert(ctx context.Context, insert *syntax.Insert) {
 		t.source(ctx, insert.Query, func(i int) syntax.Name { return t.column(columns, i) })
 	}
 	t.condition(ctx, insert.ReplaceWhere)
+	t.returning(ctx, insert.Returning)
+	if conflict := insert.OnConflict; conflict != nil {
+		t.from += syntax.Sprintf(", (SELECT t AS excluded FROM %s AS t)", insert.Table.SQL())
+		t.condition(ctx, conflict.Condition)
+		t.values(ctx, conflict.Columns, conflict.Values)
+	}
+}
+
+func (t *target) returning(ctx context.Context, returning syntax.Returning) {
+	if list := returning.For(syntax.VerbInsert); mayHaveParameters(list) {
+		t.Query(ctx, t.with+"SELECT "+list+" FROM "+t.from)
+	}
 }
 
 // Merge learns from UPDATE, DELETE and MERGE.
 func (in *Inference) Merge(ctx context.Context, merge *syntax.Merge) {
 	t := in.target(ctx, merge.Target)
+	t.returning(ctx, merge.Returning)
 	if merge.Source != "" {
 		t.source(ctx, "FROM "+merge.Source, nil)
 		t.from += ", " + merge.Source

@@ -11,6 +11,7 @@ import (
 	"github.com/flightlake/flightlake/internal/plan/analyze"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/env"
+	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/scanplan"
 )
 
@@ -32,6 +33,16 @@ func Files(ctx context.Context, e *env.Statement, q *bind.Query, requests []anal
 		sets[i].locate(ctx, e)
 	}
 	return sets, nil
+}
+
+// ByFilter returns the files of a table that its metadata and its key index leave for a filter.
+func ByFilter(ctx context.Context, e *env.Statement, table source.Source, filter scanplan.Filter) ([]scanplan.File, error) {
+	set, err := files(ctx, e, analyze.Request{Scan: &bind.Scan{Source: table}, Filter: filter})
+	if err != nil {
+		return nil, err
+	}
+	set.locate(ctx, e)
+	return set.Files, nil
 }
 
 // locate narrows a set by the key index.

@@ -131,6 +131,6 @@ func (m *merge) prepareStaging(ctx context.Context) error {
 }
 
 func purge(ctx context.Context, r *dml.Runner, table catalog.Ident) error {
-	_, err := ddl.DropTable(ctx, r.Planner, &syntax.DropTable{Table: syntax.Name{table.Schema, table.Name}, IfExists: true, Purge: true})
+	_, err := ddl.DropTable(ctx, r.Planner, &syntax.DropTable{Tables: []syntax.Name{{table.Schema, table.Name}}, IfExists: true, Purge: true})
 	return err
 }

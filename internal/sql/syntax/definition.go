@@ -252,7 +252,9 @@ func (p *parser) drop() Node {
 	kind := p.objectKind("DROP", "TABLE", "VIEW", materializedView, "SCHEMA")
 	drop.View, drop.Materialized = kind == "VIEW", kind == materializedView
 	drop.IfExists = p.accept("IF EXISTS")
-	drop.Table = p.name()
+	for more := true; more; more = p.accept(",") {
+		drop.Tables = append(drop.Tables, p.name())
+	}
 	p.accept("CASCADE", "RESTRICT")
 	drop.Purge = p.accept("PURGE")
 	return drop

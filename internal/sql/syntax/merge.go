@@ -14,13 +14,23 @@ func (p *parser) target(with With, verb Verb) *Merge {
 	if p.accept("AS") || !p.done() && isWord(p.tokens[0]) && !is(p.tokens[0], "SET", "USING", "WHERE", "RETURNING") {
 		merge.Alias = p.identifier()
 	}
-	alias := cmp.Or(merge.Alias, merge.Table[len(merge.Table)-1])
+	merge.WholeRow = p.usesWholeRow(merge.Name())
+	return merge
+}
+
+// Name returns what the statement's expressions call the table.
+func (t Target) Name() string { return cmp.Or(t.Alias, t.Table[len(t.Table)-1]) }
+
+// usesWholeRow reports whether the rest of a statement may use a table's row as a value.
+func (p *parser) usesWholeRow(alias string) bool {
 	for i, token := range p.tokens {
 		namesColumn := i+2 < len(p.tokens) && is(p.tokens[i+1], ".") && isWord(p.tokens[i+2])
 		inFrom := i > 0 && is(p.tokens[i-1], "FROM", "JOIN", "USING", ".") && (i < 2 || !is(p.tokens[i-2], "DISTINCT"))
-		merge.WholeRow = merge.WholeRow || isWord(token) && strings.EqualFold(unquote(token), alias) && !namesColumn && !inFrom
+		if isWord(token) && strings.EqualFold(unquote(token), alias) && !namesColumn && !inFrom {
+			return true
+		}
 	}
-	return merge
+	return false
 }
 
 // expression is text for SQL that will stand beside hidden columns, which COLUMNS would pick up too.
@@ -53,7 +63,7 @@ func (p *parser) sourceAndFilter(merge *Merge, word string) *Merge {
 	if p.accept("WHERE") {
 		merge.On = p.before("RETURNING").conjuncts()
 	}
-	p.refuseReturning()
+	merge.Returning = p.returning()
 	return merge
 }
 
@@ -154,7 +164,7 @@ func (p *parser) merge(with With) *Merge {
 			break
 		}
 	}
-	p.refuseReturning()
+	merge.Returning = p.returning()
 	return merge
 }
 

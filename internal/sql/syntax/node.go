@@ -32,6 +32,8 @@ func (*CreateTable) isQuery() bool  { return false }
 func (*CreateView) isQuery() bool   { return false }
 func (*Refresh) isQuery() bool      { return false }
 func (*DropTable) isQuery() bool    { return false }
+func (*Undrop) isQuery() bool       { return false }
+func (*ExplainWrite) isQuery() bool { return false }
 func (*Alter) isQuery() bool        { return false }
 func (*Insert) isQuery() bool       { return false }
 func (*Merge) isQuery() bool        { return false }

@@ -152,6 +152,9 @@ func (p *parser) statement() Node {
 		return p.create()
 	case p.accept("DROP"):
 		return p.drop()
+	case p.accept("UNDROP"):
+		p.expect("TABLE")
+		return &Undrop{p.name()}
 	case p.accept("ALTER"):
 		return p.alter()
 	case p.accept("REFRESH"):
@@ -187,10 +190,8 @@ func (p *parser) statement() Node {
 		return &ExplainScan{p.query()}
 	case p.accept("EXPLAIN SQL"):
 		return &ExplainSQL{p.query()}
-	case p.accept("EXPLAIN ANALYZE"):
-		return &Query{SQL: p.query(), Explain: "EXPLAIN ANALYZE"}
-	case p.accept("EXPLAIN"):
-		return &Query{SQL: p.query(), Explain: "EXPLAIN"}
+	case p.at("EXPLAIN"):
+		return p.explain(p.oneOf("EXPLAIN ANALYZE", "EXPLAIN"))
 	case p.accept("DESCRIBE", "DESC"):
 		if len(p.tokens) > 1 && !is(p.tokens[1], ".") && p.atQuery() || len(p.tokens) > 0 && p.tokens[0].Kind == duckdb.String {
 			return &Query{SQL: "DESCRIBE " + p.userSQL("a query")}

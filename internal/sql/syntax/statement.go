@@ -162,9 +162,12 @@ type SortTerm struct {
 
 // DropTable is DROP TABLE, DROP VIEW or DROP MATERIALIZED VIEW.
 type DropTable struct {
-	Table                                          Name
+	Tables                                         []Name
 	IfExists, Purge, Temporary, View, Materialized bool
 }
+
+// Undrop is UNDROP TABLE.
+type Undrop struct{ Table Name }
 
 // Target is the table that a write changes.
 type Target struct {
@@ -172,6 +175,8 @@ type Target struct {
 	Alias string
 	// With is the statement's leading WITH clause, if it has one.
 	With With
+	// Returning is nil without that clause.
+	Returning Returning
 }
 
 // Insert is INSERT.
@@ -182,7 +187,9 @@ type Insert struct {
 	// At most one of these says which rows the new ones replace.
 	Overwrite    bool
 	ReplaceWhere UserSQL
-	ReplaceUsing []string
+	ReplaceUsing []Term
+	// OnConflict is nil without that clause, OR REPLACE or OR IGNORE.
+	OnConflict *OnConflict
 	// Query is the source. If that is a bare VALUES list, Values has its rows instead, with "" for
 	// DEFAULT; and DEFAULT VALUES is one row without items.
 	Query  UserSQL

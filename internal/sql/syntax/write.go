@@ -3,14 +3,12 @@ package syntax
 import (
 	"strings"
 
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
 func (p *parser) insert(with With) *Insert {
-	const remedy = "%s is not supported, since INSERT does not check keys; use APPLY CHANGES AS SCD1"
-	if clause := p.oneOf("OR REPLACE", "OR IGNORE"); clause != "" {
-		p.unsupported(remedy, "INSERT "+clause)
-	}
+	or := p.oneOf("OR REPLACE", "OR IGNORE")
 	overwrite := p.expect("INTO", "OVERWRITE TABLE", "OVERWRITE INTO", "OVERWRITE") != "INTO"
 	insert := &Insert{Target: Target{Table: p.name(), With: with}, Overwrite: overwrite}
 	if p.accept("AS") {
@@ -20,7 +18,7 @@ func (p *parser) insert(with With) *Insert {
 	if !overwrite && p.accept("REPLACE WHERE") {
 		insert.ReplaceWhere = p.until(p.startsQuery).expression("a condition")
 	} else if !overwrite && p.accept("REPLACE USING") {
-		insert.ReplaceUsing = p.parenthesized().identifiers()
+		insert.ReplaceUsing = p.terms()
 	}
 	if !insert.ByName && insert.Columns == nil {
 		p.insertColumns(insert)
@@ -28,21 +26,26 @@ func (p *parser) insert(with With) *Insert {
 	source := p.until(func(i int) bool {
 		return is(p.tokens[i], "RETURNING") || p.from(i).at("ON CONFLICT")
 	})
-	if p.at("ON CONFLICT") {
-		p.unsupported(remedy, "ON CONFLICT")
+	after := *p
+	if insert.OnConflict = p.onConflict(or, insert.Name()); insert.OnConflict != nil && insert.Replaces() {
+		p.fail(fault.Invalid.Errorf("an INSERT that overwrites rows cannot have ON CONFLICT, OR REPLACE or OR IGNORE"))
 	}
-	p.refuseReturning()
+	insert.Returning = p.returning()
+	runsRowByRow := strings.Contains(string(insert.ReplaceWhere), "$") || after.has("$") || insert.OnConflict != nil && after.has(queryWords...)
 	if source.accept("DEFAULT VALUES") {
 		insert.Values = [][]UserSQL{nil}
 	} else if insert.Values, insert.Parameters = source.values(); insert.Values == nil {
 		insert.Query = source.query()
 	}
-	if strings.Contains(string(insert.ReplaceWhere), "$") {
-		insert.Parameters = nil // Each row of parameters has a condition of its own.
+	if runsRowByRow {
+		insert.Parameters = nil // Each row of parameters has clauses of its own, or a subquery must see the rows before it.
 	}
 	source.expectEnd()
 	return insert
 }
+
+// Replaces reports whether the statement is one of the overwrites.
+func (i *Insert) Replaces() bool { return i.Overwrite || i.ReplaceWhere != "" || i.ReplaceUsing != nil }
 
 func (p *parser) insertColumns(insert *Insert) {
 	insert.ByName = p.oneOf("BY NAME", "BY POSITION") == "BY NAME"
@@ -65,12 +68,6 @@ func (p *parser) startsQuery(i int) bool {
 		return !afterOperator && rest.atSubquery()
 	}
 	return is(rest.tokens[0], queryWords...) || rest.at("BY NAME")
-}
-
-func (p *parser) refuseReturning() {
-	if p.at("RETURNING") {
-		p.unsupported("RETURNING is not supported; nothing was written")
-	}
 }
 
 // values takes a bare VALUES list. It takes nothing, and returns nil, if there is more to the query.
@@ -125,7 +122,9 @@ func (p *parser) apply(with With) *Apply {
 			apply.Options = append(apply.Options, Argument{name, item.userSQL("a constant")})
 		})
 	}
-	p.refuseReturning()
+	if p.at("RETURNING") {
+		p.unsupported("APPLY does not take RETURNING; to see what it changed, query table_changes afterwards")
+	}
 	return apply
 }
 

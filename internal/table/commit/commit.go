@@ -40,6 +40,11 @@ func (t *Txn) Changed() bool { return len(t.steps) > 0 }
 // class fault.Conflict means that running the statements again may succeed.
 func (t *Txn) Commit(ctx context.Context) error {
 	defer t.Rollback()
+	return t.TryCommit(ctx)
+}
+
+// TryCommit is Commit, but leaves the transaction open if it fails.
+func (t *Txn) TryCommit(ctx context.Context) error {
 	if !t.Changed() {
 		return nil
 	}
@@ -148,6 +153,9 @@ func (t *Txn) rebaseTable(ctx context.Context, latest catalog.State, ident catal
 	if err != nil {
 		return swap, fmt.Errorf("commit to %s: %w", ident, err)
 	}
+	if err := t.checkKeys(ctx, pinned, d, steps); err != nil {
+		return swap, err
+	}
 	swap.Origin, swap.Updates, swap.Purges = d.origin, d.updates, steps[len(steps)-1].afterCommit != nil
 	swap.Next, err = d.next()
 	if swap.Next != nil && swap.Next.Version == "" && !t.catalog.Abilities().WritesMetadata {
@@ -222,12 +230,22 @@ func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 		if t.Committed != nil && swap.Next != nil && swap.Next.View == nil {
 			t.Committed(t, swap.Base, swap.Next)
 		}
+		if t.Dropped != nil && t.dropsAndKeeps(swap) {
+			t.Dropped(swap.Base)
+		}
 	}
 	t.log = log{}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("the change was committed, but some files that it freed remain: %s", err.Error())
 	}
 	return nil
+}
+
+// dropsAndKeeps reports whether a swap's base is a table that leaves the catalog, without being renamed or purged.
+func (t *Txn) dropsAndKeeps(swap catalog.Swap) bool {
+	steps := t.stepsOf(swap.Ident)
+	first := slices.IndexFunc(steps, func(s step) bool { return s.drop })
+	return first >= 0 && !steps[first].moved && !swap.Purges && swap.Base != nil && swap.Base.View == nil && swap.Ident.Schema != catalog.TempSchema
 }
 
 // Rerun repeats a write that loses to another writer, as long as mayRepeat allows that after so many runs. A *Repeated

@@ -40,6 +40,8 @@ type Change struct {
 	Regroups bool
 	// Serializable makes the commit depend on all that the transaction read of the table.
 	Serializable bool
+	// NewKeys, unless nil, wants every row that has a primary key which the change brings into the table.
+	NewKeys *scanplan.Filter
 	// Properties go into the snapshot's summary.
 	Properties map[string]string
 	// IdempotencyKey goes there too.

@@ -33,10 +33,14 @@ type Config struct {
 	Reaches func(location string) bool
 	// Committed is told of each table that a commit leaves changed. Base is nil for a new one.
 	Committed func(txn *Txn, base, next *catalog.Table)
+	// Dropped is told of each table that a commit has dropped, and whose files stay.
+	Dropped func(*catalog.Table)
 	// Compact writes the live rows of some files again. Without it, a transaction conflicts with a compaction of
 	// files that it removes rows from.
 	Compact func(ctx context.Context, txn *Txn, target *catalog.Table, files []scanplan.File) (Change, error)
-	Logger  *slog.Logger
+	// CheckKeys returns an error of the class fault.AlreadyExists if new rows break a table's primary key.
+	CheckKeys func(ctx context.Context, txn *Txn, rows NewRows) error
+	Logger    *slog.Logger
 }
 
 // Committer is what the transactions of one process share. Close it after the last of them.
