@@ -301,7 +301,8 @@ func TestDownloadsAreChecked(t *testing.T) {
 	inNewEngine(t, config, func(ask func(string) ([]string, error)) {
 		_, err := ask(sum)
 		require.NoError(t, err)
-		require.NoError(t, os.RemoveAll(config.FileCacheDir))
+		// In one step, since the cache may still be writing its record of the copy there.
+		require.NoError(t, os.Rename(config.FileCacheDir, filepath.Join(t.TempDir(), "gone")))
 		damaged.Store(1 << 30)
 		_, err = ask(sum)
 		requireDataLoss(t, err, key)
