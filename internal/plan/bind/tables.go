@@ -43,6 +43,12 @@ func (q *Query) bindTables(ctx context.Context, files *external.Rewriter) (edits
 		}
 	}
 	aliases := chooseAliases(refs, found)
+	if b.Target != nil && aliases[b.Target.Name()] == "" {
+		aliases[b.Target.Name()] = b.Target.Name().Name
+	}
+	if err := renameHiders(q.Tree, found, aliases); err != nil {
+		return nil, err
+	}
 	for i, ref := range refs {
 		if ref.At != nil {
 			if found[i].Table, err = b.travel(ctx, found[i], ref); err != nil {
@@ -86,9 +92,6 @@ func (q *Query) bindTables(ctx context.Context, files *external.Rewriter) (edits
 			q.text.scans[ref.Start] = q.Scans[last]
 		}
 		edits = append(edits, syntax.Edit{Start: ref.Start, End: ref.End, Text: relation.Name()})
-	}
-	if b.Target != nil && aliases[b.Target.Name()] == "" {
-		aliases[b.Target.Name()] = b.Target.Name().Name
 	}
 	return slices.Concat(edits, unqualify(q.Tree.Qualified, aliases), unqualifyTruncations(q.Tree)), nil
 }
@@ -195,12 +198,8 @@ func chooseAliases(refs []syntax.TableRef, found []resolve.Entry) map[catalog.Id
 func unqualify(columns []syntax.ColumnRef, aliases map[catalog.Ident]string) (edits []syntax.Edit) {
 	for _, column := range columns {
 		for ident, alias := range aliases {
-			for _, prefix := range []string{ident.String(), catalog.Name + "." + ident.String(), catalog.Name + "." + ident.Name} {
-				for n := 2; n < min(len(column.Name), 4); n++ {
-					if strings.EqualFold(column.Name[:n].String(), prefix) {
-						edits = append(edits, syntax.Edit{Start: column.Starts[0], End: column.Starts[n], Text: quote.Name(alias) + "."})
-					}
-				}
+			if n := qualifierLength(column.Name, ident); n > 0 {
+				edits = append(edits, syntax.Edit{Start: column.Starts[0], End: column.Starts[n], Text: quote.Name(alias) + "."})
 			}
 		}
 	}

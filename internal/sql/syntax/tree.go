@@ -23,6 +23,8 @@ type Tree struct {
 	Calls []Call
 	// Qualified are the column references of three parts or more.
 	Qualified []ColumnRef
+	// Scopes are indexed by the numbers in TableRef.From.
+	Scopes []Scope
 	// FileNames are the references to a column called filename, but for those that are a whole key to group or sort by.
 	FileNames []FileNameRef
 	// JoinsOnFileName reports whether a join names that column in USING.
@@ -121,6 +123,8 @@ func ReaderCall(function string, paths []string, options []Option) string {
 type ColumnRef struct {
 	Name   Name
 	Starts []int
+	// From is the number of its scope.
+	From int
 }
 
 // ParseQuery has DuckDB parse a query, without binding it.

@@ -43,13 +43,14 @@ func (w *walker) walk(value any, ctes []string, from int) {
 	starsBefore := w.stars
 	defer func() { w.noteUsage(n, w.stars > starsBefore) }()
 	w.tree.Rereads = w.tree.Rereads || kind == "RECURSIVE_CTE_NODE" || n["materialized"] == "CTE_MATERIALIZE_NEVER"
+	w.noteScope(n, class, from)
 	switch {
 	case class != "":
-		w.expression(n, class)
+		w.expression(n, class, from)
 	case strings.HasSuffix(kind, "_NODE"):
 		w.tree.Nodes = append(w.tree.Nodes, kind)
 		w.selects++
-		from = w.selects
+		w.scope(w.selects).Outer, from = from, w.selects
 		w.noteClauses(n)
 	case kind == "LIMIT_MODIFIER" && n["limit"] != nil:
 		w.tree.Limited = true
@@ -89,7 +90,7 @@ func tellsTime(n node) bool {
 		foldASCII(str(n["function_name"])) == "age" && len(list(n["arguments"])) < 2
 }
 
-func (w *walker) expression(n node, class string) {
+func (w *walker) expression(n node, class string, from int) {
 	if name := str(n["function_name"]); name != "" {
 		w.tree.Functions = append(w.tree.Functions, strings.ToLower(name))
 	}
@@ -104,7 +105,7 @@ func (w *walker) expression(n node, class string) {
 	w.noteFileName(n)
 	if name := strs(n["column_names"]); class == "COLUMN_REF" && len(name) > 2 {
 		if at := w.at(n); at != nil && len(at.tokens) >= 2*len(name)-1 {
-			ref := ColumnRef{Name: name}
+			ref := ColumnRef{Name: name, From: from}
 			for i := range name {
 				ref.Starts = append(ref.Starts, at.tokens[2*i].Start)
 			}
@@ -129,6 +130,9 @@ func (w *walker) table(n node, ctes []string, from int) {
 	if (len(name) == 1 || len(name) == 2 && foldASCII(name[0]) == "recurring") && slices.Contains(ctes, foldASCII(name[len(name)-1])) {
 		if n["at_clause"] != nil {
 			w.text.fail(fault.Invalid.Errorf("AT needs a table, and %s is defined by WITH", name))
+		}
+		if str(n["alias"]) == "" {
+			w.scope(from).addAlias(name[len(name)-1])
 		}
 		return
 	}
