@@ -6,10 +6,13 @@ import signal
 import subprocess
 import sys
 import time
+from argparse import Namespace
 from datetime import date
 
 import pytest
 import yaml
+from dbt.adapters.factory import reset_adapters
+from dbt.flags import set_from_args
 from dbt.tests.util import run_dbt, run_dbt_and_capture
 from serving import ROOT, Server
 
@@ -22,7 +25,11 @@ def directory(tmp_path, monkeypatch):
     (path := tmp_path / "project").mkdir()
     monkeypatch.chdir(path)
     monkeypatch.setenv("DBT_PROFILES_DIR", str(path))
-    return path
+    # dbt's test framework keeps the last project's directories and adapter in globals.
+    set_from_args(Namespace(project_dir=str(path), profiles_dir=str(path)), {})
+    reset_adapters()
+    yield path
+    reset_adapters()
 
 
 def write(directory, files):

@@ -1,5 +1,7 @@
 """A session of the server, in the shape that dbt expects of a DB-API connection."""
 
+import signal
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -12,6 +14,11 @@ from flightlake._batches import stream
 
 Row = tuple[Any, ...]
 _TYPE_NAME = b"ARROW:FLIGHT:SQL:TYPE_NAME"
+
+# ADBC imports polars if it is installed, and polars has the system resume any wait that SIGINT interrupts. dbt would
+# then not notice Ctrl-C until its models have ended. This restores Python's default.
+if sys.platform != "win32":
+    signal.siginterrupt(signal.SIGINT, True)
 
 
 class Session:
