@@ -1,10 +1,12 @@
 """Points the fixtures of dbt's test framework at a real server. Each test class gets a project and a schema."""
 
+import gc
 from pathlib import Path
 
 import pytest
 from dbt.tests.fixtures.project import *  # noqa: F403
 from dbt.tests.util import run_dbt
+from dbt_common.behavior_flags import BehaviorFlagRendered
 
 
 def pytest_configure(config):
@@ -24,6 +26,19 @@ def logs_dir(tmp_path_factory):
         directory = str(tmp_path_factory.mktemp("logs"))
         patch.setenv("DBT_LOG_PATH", directory)
         yield directory
+
+
+@pytest.fixture(scope="class", autouse=True)
+def less_overhead(request):
+    """Spares dbt work that has no bearing on an adapter, and that would take over a third of the tests' time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DBT_LOG_LEVEL_FILE", "none")
+        patch.setenv("DBT_WRITE_JSON", str(getattr(request.cls, "reads_artifacts", False)))
+        # Each command would search all modules for each frame of the stack, to name one in a warning.
+        patch.setattr(BehaviorFlagRendered, "_default_source", staticmethod(lambda: "dbt"))
+        gc.freeze()
+        yield
+        gc.unfreeze()
 
 
 class Lake:

@@ -41,12 +41,16 @@ class TestSimpleMaterializations(test_base.BaseSimpleMaterializations):
 
 
 class TestDocsGenerate(test_docs_generate.BaseDocsGenerate):
+    reads_artifacts = True
+
     @pytest.fixture(scope="class")
     def expected_catalog(self, project):
         return expected_catalog.base_expected_catalog(project, **NAMES)
 
 
 class TestDocsReferences(test_docs_generate.BaseDocsGenReferences):
+    reads_artifacts = True
+
     @pytest.fixture(scope="class")
     def expected_catalog(self, project):
         return expected_catalog.expected_references_catalog(project, bigint_type="BIGINT", **NAMES)

@@ -1,5 +1,6 @@
 """What each incremental strategy leaves in its table, and that a run that fails leaves nothing."""
 
+import json
 from datetime import date
 
 OLD = "from (values (1, date '2025-01-01', 'old'), (2, '2025-01-20', 'old'), (3, '2025-02-01', 'old')) t(id, day, note)"
@@ -9,11 +10,13 @@ NEW = "from (values (1, date '2025-01-01', 'new'), (4, '2025-03-01', 'new')) t(i
 MODELS = {
     "appended": ({"incremental_strategy": "append", "unique_key": "id"}, [1, 2, 3]),
     "merged": ({"incremental_strategy": "merge", "unique_key": "id"}, [2, 3]),
+    "keyless": ({"incremental_strategy": "merge"}, [1, 2, 3]),
     "deleted": ({"incremental_strategy": "delete+insert", "unique_key": ["id", "day"]}, [2, 3]),
     "by_default": ({"unique_key": "day"}, [2, 3]),
     "whole": ({"incremental_strategy": "insert_overwrite"}, []),
     "by_day": ({"incremental_strategy": "insert_overwrite", "partition_by": "day"}, [2, 3]),
     "by_month": ({"incremental_strategy": "insert_overwrite", "partitioned_by": "month(day)"}, [3]),
+    "by_both": ({"incremental_strategy": "insert_overwrite", "partitioned_by": ["year(day)", "bucket(64, id)"]}, [2, 3]),
 }
 
 
@@ -70,9 +73,20 @@ class TestStrategies:
             ("narrower", "BIGINT"),
             ("digits", "DECIMAL(9,1)"),
             ("total", "DECIMAL(38,0)"),
-            ("added", "STRUCT(a DECIMAL(2,1))"),
+            ("added", "STRUCT(\"a\" DECIMAL(2,1))"),
         ]
         assert lake.sql("SELECT other, added.a FROM t ORDER BY other") == [("2", None), ("b", 1.5)]
+
+    def test_types_that_iceberg_stores_as_others_are_no_change_of_schema(self, lake):
+        types = {"j": "json", "e": "enum('a', 'b')", "t": "tinyint", "s": "struct(a int)"}
+        sql = "select '{}'::json as j, 'a'::enum('a', 'b') as e, 1::tinyint as t, {a: 1} as s"
+        columns = [{"name": name, "data_type": kind} for name, kind in types.items()]
+        lake.write("models/schema.yml", json.dumps({"models": [{"name": "declared", "columns": columns}]}))
+        lake.model("declared", sql, "incremental", on_schema_change="fail", contract={"enforced": True})
+        lake.model("inferred", sql, "incremental", on_schema_change="fail")
+        lake.dbt("run")
+        lake.dbt("run")
+        assert lake.sql("FROM declared") == lake.sql("FROM inferred") == [("{}", "a", 1, {"a": 1})] * 2
 
     def test_a_batch_replaces_its_period_even_with_no_rows(self, lake):
         batches = {"event_time": "day", "batch_size": "month", "begin": "2025-01-01", "partitioned_by": "month(day)"}

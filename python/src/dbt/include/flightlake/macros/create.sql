@@ -10,13 +10,13 @@
     create or replace temporary table {{ relation.include(database=false, schema=false).render() }}
   {%- else -%}
     create or replace table {{ relation.render() }}
-    {%- if config.get('contract').enforced %}
-      {{ get_assert_columns_equivalent(sql) }}
-      {{ get_table_columns_and_constraints() }}
-      {%- set sql = get_select_subquery(sql) %}
-    {%- endif %}
-    {{ flightlake_layout() }} {{ flightlake_with(flightlake_properties()) }}
   {%- endif %}
+  {%- if config.get('contract').enforced %}
+    {{ get_assert_columns_equivalent(sql) }}
+    {{ get_table_columns_and_constraints() }}
+    {%- set sql = get_select_subquery(sql) %}
+  {%- endif %}
+  {% if not temporary %}{{ flightlake_layout() }} {{ flightlake_with(flightlake_properties()) }}{% endif %}
   as (
     {{ sql }}
   );

@@ -21,8 +21,14 @@
   try_cast({{ field }} as {{ type }})
 {%- endmacro %}
 
+{% macro flightlake__date(year, month, day) -%}
+  make_date({{ year }}, {{ month }}, {{ day }})
+{%- endmacro %}
+
+{# DuckDB cannot add an interval to a string literal, which could be a date or a time of day. #}
 {% macro flightlake__dateadd(datepart, interval, from_date_or_timestamp) -%}
-  (({{ from_date_or_timestamp }}) + ({{ interval }}) * interval '1 {{ datepart }}')
+  {% set is_literal = modules.re.fullmatch("'[^']*'", from_date_or_timestamp | trim) -%}
+  (({{ 'timestamp ' if is_literal }}{{ from_date_or_timestamp }}) + ({{ interval }}) * interval '1 {{ datepart }}')
 {%- endmacro %}
 
 {# dbt counts the boundaries that are crossed, and its weeks begin on Sunday. DuckDB counts whole weeks. #}

@@ -17,7 +17,8 @@
 
   A strategy that is one statement reads them from a temporary view, so they are written only once. They are staged in a
   temporary table, within a transaction, if several statements may read them, or if their types must be compared with the
-  table's: only a table has the types that Iceberg would store.
+  table's: only a table has the types that Iceberg would store. Staging also checks a contract, with which dbt does not
+  allow on_schema_change to be 'ignore'.
 #}
 {% macro flightlake_increment(relation, strategy, strategy_macro) -%}
   {% set source = make_temp_relation(relation) %}
@@ -25,7 +26,6 @@
   {% set overwrites = strategy in ['insert_overwrite', 'microbatch'] %}
   {% set staged = on_schema_change != 'ignore' or not (overwrites or strategy in ['append', 'merge']) %}
 
-  {% if config.get('contract').enforced %}{% do get_assert_columns_equivalent(sql) %}{% endif %}
   {% if staged %}
     {% do adapter.execute(get_create_table_as_sql(true, source, sql), auto_begin=true) %}
   {% endif %}
