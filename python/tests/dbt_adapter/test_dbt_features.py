@@ -6,7 +6,15 @@ from dbt.tests.adapter.empty import test_empty
 from dbt.tests.adapter.simple_snapshot import new_record_timestamp_mode, test_snapshot
 from dbt.tests.adapter.store_test_failures_tests import basic as store_failures
 from dbt.tests.adapter.unit_testing import test_types
-from dbt.tests.adapter.utils import test_date, test_date_spine, test_dateadd, test_datediff, test_last_day, test_listagg, test_safe_cast
+from dbt.tests.adapter.utils import (
+    test_date,
+    test_date_spine,
+    test_dateadd,
+    test_datediff,
+    test_last_day,
+    test_listagg,
+    test_safe_cast,
+)
 
 
 class TestSnapshotOfDeletes(new_record_timestamp_mode.BaseSnapshotNewRecordTimestampMode):

@@ -139,12 +139,13 @@ class TestModels:
             [(2,)],
         ]
 
-
     def test_sources_are_dated_by_a_column(self, lake):
         lake.sql("CREATE TABLE loads AS SELECT now() - INTERVAL 2 HOUR AS loaded")
         limits = {"warn_after": {"count": 1, "period": "hour"}, "error_after": {"count": 3, "period": "hour"}}
         table = {"name": "loads", "config": {"loaded_at_field": "loaded", "freshness": limits}}
-        lake.write("models/raw.yml", json.dumps({"sources": [{"name": "raw", "schema": lake.schema, "tables": [table]}]}))
+        lake.write(
+            "models/raw.yml", json.dumps({"sources": [{"name": "raw", "schema": lake.schema, "tables": [table]}]})
+        )
         assert [result.status for result in lake.dbt("source freshness")] == ["warn"]
 
 

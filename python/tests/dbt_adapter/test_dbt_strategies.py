@@ -16,7 +16,10 @@ MODELS = {
     "whole": ({"incremental_strategy": "insert_overwrite"}, []),
     "by_day": ({"incremental_strategy": "insert_overwrite", "partition_by": "day"}, [2, 3]),
     "by_month": ({"incremental_strategy": "insert_overwrite", "partitioned_by": "month(day)"}, [3]),
-    "by_both": ({"incremental_strategy": "insert_overwrite", "partitioned_by": ["year(day)", "bucket(64, id)"]}, [2, 3]),
+    "by_both": (
+        {"incremental_strategy": "insert_overwrite", "partitioned_by": ["year(day)", "bucket(64, id)"]},
+        [2, 3],
+    ),
 }
 
 
@@ -73,7 +76,7 @@ class TestStrategies:
             ("narrower", "BIGINT"),
             ("digits", "DECIMAL(9,1)"),
             ("total", "DECIMAL(38,0)"),
-            ("added", "STRUCT(\"a\" DECIMAL(2,1))"),
+            ("added", 'STRUCT("a" DECIMAL(2,1))'),
         ]
         assert lake.sql("SELECT other, added.a FROM t ORDER BY other") == [("2", None), ("b", 1.5)]
 
