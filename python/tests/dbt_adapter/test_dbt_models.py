@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -109,7 +110,7 @@ class TestModels:
         constraints = [{"type": "check", "name": "positive", "expression": "price > 0"}]
         config = {"contract": {"enforced": True}, "on_schema_change": "fail"}
         faults = {
-            "scale": ("select 2 as id, 1::decimal(9,3) as price", "data type mismatch"),
+            "scale": ("select 2 as id, 1::decimal(9,3) as price", "DECIMAL(9,3)"),
             "missing": ("select 2 as id", "missing in definition"),
             "empty": ("select 2 as id, null::decimal(9,2) as price", "NULL"),
             "repeated": ("select 1 as id, 1::decimal(9,2) as price", "key"),
@@ -138,6 +139,22 @@ class TestModels:
             [(1,)],
             [(2,)],
         ]
+
+    def test_a_header_serves_the_model_and_the_check_of_its_columns(self, lake):
+        config = {"sql_header": "create or replace temporary macro twice(n) as 2 * n;", "contract": {"enforced": True}}
+        models = [{"name": kind, "columns": [{"name": "n", "data_type": "int"}]} for kind in ("table", "incremental")]
+        lake.write("models/schema.yml", json.dumps({"models": models}))
+        lake.model("table", "select twice(1) as n", "table", **config)
+        lake.model("incremental", "select twice(2) as n", "incremental", on_schema_change="fail", **config)
+        lake.dbt("run")
+        lake.dbt("run")
+        assert lake.sql('FROM "table" UNION ALL FROM incremental ORDER BY n') == [(2,), (4,), (4,)]
+
+    def test_a_query_that_fails_after_its_first_rows_fails_the_model(self, lake):
+        late = "select if(range = 3000000, error('on purpose'), 'fine') from range(4000000)"
+        lake.model("t", "select 1 as n", "table", post_hook=late)
+        assert re.match(r"Database Error.*on purpose", lake.errors("run")["t"], re.DOTALL)
+        assert lake.kinds() == {}
 
     def test_sources_are_dated_by_a_column(self, lake):
         lake.sql("CREATE TABLE loads AS SELECT now() - INTERVAL 2 HOUR AS loaded")

@@ -77,6 +77,12 @@ class FlightlakeAdapter(SQLAdapter):
             raise
         return [FlightlakeColumn.from_description(name, kind) for name, kind, *_ in cursor.fetchall()]
 
+    @available.parse_list
+    def get_column_schema_from_query(self, sql: str) -> list[FlightlakeColumn]:
+        """Names each type in SQL, and in full. A result's Arrow schema would not tell JSON or a UUID from text."""
+        _, cursor = self.connections.add_select_query(f"DESCRIBE SELECT * FROM (\n{sql}\n)")
+        return [FlightlakeColumn(name, kind) for name, kind, *_ in cursor.fetchall()]
+
     def get_catalog_for_single_relation(self, relation: BaseRelation) -> CatalogTable | None:
         arguments = {"information_schema": relation.information_schema(), "relations": [relation]}
         rows = list(self.execute_macro("get_catalog_relations", kwargs=arguments))

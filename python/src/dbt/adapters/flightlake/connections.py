@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import pyarrow as pa
 from adbc_driver_flightsql import dbapi
 from dbt.adapters.contracts.connection import AdapterResponse, Connection, ConnectionState, Credentials
 from dbt.adapters.exceptions.connection import FailedToConnectError
@@ -70,7 +71,7 @@ class FlightlakeConnectionManager(SQLConnectionManager):
     def exception_handler(self, sql: str) -> Iterator[None]:
         try:
             yield
-        except (dbapi.Error, OSError) as error:  # pyarrow raises OSError if a result fails part way.
+        except (dbapi.Error, pa.ArrowException, OSError) as error:  # pyarrow raises if a result fails part way.
             raise DbtDatabaseError(str(error)) from error
 
     def commit(self) -> None:
@@ -91,7 +92,3 @@ class FlightlakeConnectionManager(SQLConnectionManager):
             return AdapterResponse(_message="OK")
         message = f"OK {cursor.rowcount}" if cursor.rowcount else "OK"
         return AdapterResponse(_message=message, rows_affected=cursor.rowcount)
-
-    @classmethod
-    def data_type_code_to_name(cls, type_code: int | str) -> str:
-        return str(type_code)

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -13,7 +14,6 @@ from adbc_driver_flightsql import dbapi
 from flightlake._batches import stream
 
 Row = tuple[Any, ...]
-_TYPE_NAME = b"ARROW:FLIGHT:SQL:TYPE_NAME"
 
 # ADBC imports polars if it is installed, and polars has the system resume any wait that SIGINT interrupts. dbt would
 # then not notice Ctrl-C until its models have ended. This restores Python's default.
@@ -34,8 +34,15 @@ class Session:
     def query(self, sql: str, parameters: Sequence[Any] | None = None) -> tuple[pa.Table, int]:
         """Runs SQL to its end, and returns its rows and the number that it changed, which is -1 for a query."""
         with self._statement() as cursor:
-            cursor.execute(sql, parameters)
-            return cursor.fetch_arrow_table(), cursor.rowcount
+            # A cursor prepares each statement, which takes two more round trips. That is needed to bind parameters, and
+            # on the main thread, where only a cursor lets Ctrl-C through. dbt cancels the other threads itself.
+            if parameters or threading.current_thread() is threading.main_thread():
+                cursor.execute(sql, parameters)
+                return cursor.fetch_arrow_table(), cursor.rowcount
+            cursor.adbc_statement.set_sql_query(sql)
+            result, changed = cursor.adbc_statement.execute_query()
+            with pa.RecordBatchReader.from_stream(result) as reader:
+                return reader.read_all(), changed
 
     def send(self, sql: str, rows: pa.Table) -> int:
         """Runs a statement that reads the rows as input(), and returns the number that it changed."""
@@ -75,7 +82,7 @@ class Cursor:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._rows: Iterator[Row] = iter(())
-        self.description: list[tuple[str, str]] = []
+        self.description: list[tuple[str, pa.DataType]] = []
         self.rowcount = -1
 
     def execute(self, sql: str, bindings: Sequence[Any] | pa.Table | None = None) -> None:
@@ -84,7 +91,7 @@ class Cursor:
             self.rowcount = self._session.send(sql, bindings)
             return
         result, self.rowcount = self._session.query(sql, bindings)
-        self.description = [(field.name, _sql_type(field)) for field in result.schema]
+        self.description = [(field.name, field.type) for field in result.schema]
         self._rows = _rows(result)
 
     def fetchone(self) -> Row | None:
@@ -100,8 +107,3 @@ class Cursor:
 def _rows(result: pa.Table) -> Iterator[Row]:
     for batch in result.to_batches():
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-
-
-def _sql_type(field: pa.Field) -> str:
-    name: bytes | None = (field.metadata or {}).get(_TYPE_NAME)
-    return name.decode() if name else str(field.type)

@@ -22,6 +22,12 @@
   {{ return(adapter.get_columns_in_relation(relation)) }}
 {%- endmacro %}
 
+{# This replaces dbt's own, which would put the header inside the DESCRIBE. #}
+{% macro get_column_schema_from_query(select_sql, select_sql_header=none) -%}
+  {% if select_sql_header %}{% do adapter.execute(select_sql_header) %}{% endif %}
+  {{ return(adapter.get_column_schema_from_query(select_sql)) }}
+{%- endmacro %}
+
 {% macro flightlake__get_catalog(information_schema, schemas) -%}
   {% set conditions = [] %}
   {% for schema in schemas %}
