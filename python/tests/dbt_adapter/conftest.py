@@ -30,7 +30,10 @@ def logs_dir(tmp_path_factory):
 
 @pytest.fixture(scope="class", autouse=True)
 def less_overhead(request):
-    """Spares dbt work that has no bearing on an adapter, and that would take over a third of the tests' time."""
+    """Spares dbt work that has no bearing on an adapter, and that would take much of the tests' time.
+
+    A class that reads manifest.json or run_results.json sets reads_artifacts.
+    """
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DBT_LOG_LEVEL_FILE", "none")
         patch.setenv("DBT_WRITE_JSON", str(getattr(request.cls, "reads_artifacts", False)))

@@ -57,7 +57,7 @@ class TestDocsReferences(test_docs_generate.BaseDocsGenReferences):
 
 
 class TestEmpty(test_empty.BaseEmpty):
-    pass
+    reads_artifacts = True
 
 
 class TestEphemeral(test_ephemeral.BaseEphemeral):

@@ -16,7 +16,13 @@ from dbt.flags import set_from_args
 from dbt.tests.util import run_dbt, run_dbt_and_capture
 from serving import ROOT, Server
 
-DBT = [sys.executable, "-c", "from dbt.cli.main import cli; cli()"]
+# A shell that starts the tests in the background has them ignore SIGINT, and dbt would inherit that.
+DBT = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from dbt.cli.main import cli
+cli()
+"""
 
 
 @pytest.fixture
@@ -46,7 +52,7 @@ def profile(server, **fields):
 def test_the_manual(server, directory):
     page = (ROOT / "docs/dbt.md").read_text().replace("port: 32010", f"port: {server.port}")
     files = dict(re.findall(r"```\w+\n(?:#|--) (\S+)\n(.*?)```", page, re.DOTALL))
-    assert len(files) == len(re.findall(r"```\w", page)) - 2  # The others are commands.
+    assert len(files) == len(re.findall(r"```\w", page)) - 3  # The others are commands.
     write(directory, files)
     for command in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
         run_dbt(command.split()[1:])
@@ -84,15 +90,14 @@ def test_an_interrupt_stops_the_running_model(server, directory):
     slow = "{{ config(materialized='table') }} select max(hash(range)) as endless from range(1000000000000)"
     write(directory, profile(server) | {"models/slow.sql": slow})
 
-    def is_running():
+    def has_started():
         return any("endless" in sql for (sql,) in server.run("SELECT sql FROM sys.queries"))
 
-    # A shell that starts the tests in the background has them ignore SIGINT, and a child would inherit that.
-    with subprocess.Popen([*DBT, "run"], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as dbt:
+    with subprocess.Popen([sys.executable, "-c", DBT, "run"]) as dbt:
         try:
-            while not is_running():
+            while not has_started():
                 assert dbt.poll() is None
-                time.sleep(0.1)
+                time.sleep(0.25)
             dbt.send_signal(signal.SIGINT)
             assert dbt.wait(timeout=60) != 0
         finally:
