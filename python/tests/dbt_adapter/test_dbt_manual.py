@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from argparse import Namespace
 from datetime import date
 
@@ -15,6 +16,8 @@ from dbt.adapters.factory import reset_adapters
 from dbt.flags import set_from_args
 from dbt.tests.util import run_dbt, run_dbt_and_capture
 from serving import ROOT, Server
+
+from dbt.adapters.flightlake.__version__ import version
 
 # A shell that starts the tests in the background has them ignore SIGINT, and dbt would inherit that.
 DBT = """
@@ -103,3 +106,7 @@ def test_an_interrupt_stops_the_running_model(server, directory):
         finally:
             dbt.kill()
     assert server.run("SHOW TABLES FROM shop") == []
+
+
+def test_the_adapter_has_the_version_of_the_package():
+    assert version == tomllib.loads((ROOT / "python/pyproject.toml").read_text())["project"]["version"]
