@@ -53,7 +53,7 @@ func TestCatalogs(t *testing.T) {
 			t.Parallel()
 			c := &contract{t: t, lake: lake}
 			c.start()
-			for _, check := range []func(){c.definitions, c.transactions, c.races, c.lateChanges, c.lostMessages} {
+			for _, check := range []func(){c.definitions, c.constraints, c.transactions, c.races, c.lateChanges, c.lostMessages} {
 				c.rows(c.a, "CREATE SCHEMA db; USE db; CREATE TABLE t (id INT, n INT); INSERT INTO t VALUES (0, 0)")
 				c.rows(c.b, "USE db")
 				check()
@@ -182,6 +182,26 @@ func (c *contract) definitions() {
 		require.Equal(t, []string{"3"}, c.rows(a, "SELECT count(*) FROM t"))
 	}
 	require.ErrorContains(t, c.err(a, "DROP SCHEMA db"), "still has")
+}
+
+// constraints has a struct come first, since catalogs differ in how they number the fields of a new table.
+func (c *contract) constraints() {
+	t, a, b := c.t, c.a, c.b
+	c.rows(a, "CREATE TABLE u (s STRUCT(x INT), id INT GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n INT DEFAULT abs(-2) CHECK (n > s.x))")
+	c.rows(a, "INSERT INTO u (s) VALUES ({x: 1})")
+	require.ErrorContains(t, c.err(b, "INSERT INTO u (s) VALUES ({x: 2})"), "fails for (n, s.x) = (2, 2)")
+	require.Equal(t, []string{"1|2", "2|2"}, c.rows(b, "INSERT INTO u DEFAULT VALUES; SELECT id, n FROM u ORDER BY id"))
+	require.Contains(t, c.rows(b, "SHOW CREATE TABLE u")[0], `PRIMARY KEY ("id"),`)
+
+	if !strings.HasPrefix(c.lake.Catalog, "http") {
+		return
+	}
+	// The rule comes after the writer's last look at the table.
+	altered := make(chan error, 1)
+	c.proxy.Set(laketest.Trap{Marks: c.lake.CommitMarks, Before: func() { altered <- c.err(b, "ALTER TABLE t ADD CHECK (n < 5)") }})
+	require.ErrorContains(t, c.err(a, "INSERT INTO t VALUES (1, 7)"), "fails for (n) = (7)")
+	require.NoError(t, <-altered)
+	require.Equal(t, []string{"0|0"}, c.rows(b, "FROM t"))
 }
 
 func (c *contract) transactions() {

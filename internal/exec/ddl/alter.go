@@ -14,6 +14,8 @@ import (
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
+	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/internal/table/materialized"
 )
 
@@ -159,15 +161,25 @@ func (a *alteration) redraft(ctx context.Context, edit func(*draft) (following [
 	if err != nil {
 		return err
 	}
-	for _, check := range d.rules.Within(a.table.Schema).Checks {
-		if before.Schema.ID == a.table.Schema.ID {
-			break
-		}
-		if err := d.bindCheck(ctx, check); err != nil {
-			return err
+	sameSchema := before.Schema.ID == a.table.Schema.ID
+	if !sameSchema {
+		for _, check := range d.rules.Within(a.table.Schema).Checks {
+			if err := d.bindCheck(ctx, check); err != nil {
+				return err
+			}
 		}
 	}
-	return checkNewRules(ctx, a.planner, before, a.table)
+	if err := checkNewRules(ctx, a.planner, before, a.table); err != nil {
+		return err
+	}
+	// A REST catalog cannot make a commit depend on properties, but it can on a branch's head. So an empty snapshot keeps
+	// out the commits that are on their way, and have not seen the new rules.
+	overREST := a.planner.Txn.Catalog().Abilities().WritesMetadata && before.Ident.Schema != catalog.TempSchema
+	if overREST && sameSchema && constraint.Differ(before, a.table) {
+		a.planner.Txn.Apply(a.table.On(table.MainBranch), commit.Change{})
+		return a.redefine(ctx, nil)
+	}
+	return nil
 }
 
 // addColumn adds the field, fills it, and only then makes it NOT NULL and adds its constraints.
