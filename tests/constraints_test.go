@@ -2,6 +2,7 @@ package tests
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -165,4 +166,42 @@ func TestStreamsGetDefaultsAndMeetTheRules(t *testing.T) {
 		require.NoError(t, write(`[{"k": 1, "j": "1"}, {"k": 2, "j": "[]"}]`), way)
 		require.Equal(t, []string{"1|2|2"}, l.rows(l.b, "SELECT min(n), max(n), count(DISTINCT u) FROM t"), way)
 	}
+}
+
+func TestReturningShowsTheDefaultsThatWereStored(t *testing.T) {
+	t.Parallel()
+	l := newFaultyLake(t)
+	l.rows(l.b, `CREATE TABLE t (k INT PRIMARY KEY, id INT GENERATED ALWAYS AS IDENTITY, u UUID DEFAULT uuid(),
+		r DOUBLE DEFAULT random() CHECK (r >= 0), j JSON DEFAULT {r: random()}) PARTITIONED BY (bucket(2, k))`)
+	for i, write := range []string{
+		"INSERT INTO t (k) VALUES (0)",
+		"INSERT INTO t (k, id, u) VALUES (1, DEFAULT, DEFAULT), (2, DEFAULT, uuid())",
+		"INSERT INTO t (k) FROM range(3, 5000)",
+		"INSERT INTO t (k) REPLACE USING (k) FROM range(3)",
+		"INSERT INTO t (k) FROM range(4998, 5002) ON CONFLICT DO UPDATE SET u = excluded.u, r = DEFAULT",
+		"UPDATE t SET id = DEFAULT, u = DEFAULT, j = DEFAULT",
+		"MERGE INTO t USING range(5000, 5004) ON k = range WHEN MATCHED THEN UPDATE SET r = DEFAULT WHEN NOT MATCHED THEN INSERT (k) VALUES (range)",
+	} {
+		l.rows(l.b, fmt.Sprint("CREATE TEMP TABLE before", i, " AS FROM t"))
+		returned := l.rows(l.b, write+" RETURNING *")
+		require.NotEmpty(t, returned, write)
+		stored := l.rows(l.b, fmt.Sprint("FROM t EXCEPT FROM before", i))
+		require.Equal(t, slices.Sorted(slices.Values(stored)), slices.Sorted(slices.Values(returned)), write)
+	}
+	require.Equal(t, []string{"5004|5004"}, l.rows(l.b, "SELECT count(DISTINCT id), count(DISTINCT u) FROM t"))
+}
+
+// If the check and the write each evaluated the default, half of the rows that pass would break the rule.
+func TestACheckSeesTheVolatileDefaultThatIsStored(t *testing.T) {
+	t.Parallel()
+	l := newFaultyLake(t)
+	l.rows(l.b, "CREATE TABLE t (k INT, r DOUBLE DEFAULT random() CHECK (r < 0.5))")
+	for range 20 {
+		for _, write := range []string{"INSERT INTO t (k) VALUES (1)", "MERGE INTO t USING (SELECT 1) ON false WHEN NOT MATCHED THEN INSERT (k) VALUES (2)"} {
+			if err := l.err(l.b, write); err != nil {
+				require.ErrorContains(t, err, "t_r_check")
+			}
+		}
+	}
+	require.Equal(t, []string{"true"}, l.rows(l.b, "SELECT max(r) < 0.5 FROM t"))
 }

@@ -5,19 +5,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/types"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/change"
+	"github.com/flightlake/flightlake/internal/exec/keys"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
 	"github.com/flightlake/flightlake/internal/plan/source"
-	"github.com/flightlake/flightlake/internal/sql/syntax"
+	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/internal/table/constraint"
 	"github.com/flightlake/flightlake/scanplan"
 )
@@ -39,8 +38,8 @@ type demands struct {
 	notNull map[int]bool
 	tests   []constraint.Test
 	unique  bool
-	// passed has the paths of files whose rows need no test.
-	passed map[string]bool
+	// sound has, by path, files whose live rows are known to meet them.
+	sound map[string]scanplan.File
 }
 
 func (d demands) none() bool { return len(d.notNull) == 0 && len(d.tests) == 0 && !d.unique }
@@ -107,11 +106,7 @@ func CheckSnapshot(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 	if slices.ContainsFunc(branches(t), func(branch *catalog.Table) bool { return branch.HeadID() == id }) {
 		return nil
 	}
-	d, err := demandsOf(t, t.SchemaAt(snapshot))
-	if err == nil {
-		err = d.check(ctx, planner, t.At(snapshot, t.Schema))
-	}
-	if err != nil {
+	if err := checkSince(ctx, planner, t, t.At(snapshot, t.Schema), t.SchemaAt(snapshot)); err != nil {
 		return fmt.Errorf("snapshot %d does not meet the table's present constraints: %w", id, err)
 	}
 	return nil
@@ -119,49 +114,78 @@ func CheckSnapshot(ctx context.Context, planner *plan.Planner, t *catalog.Table,
 
 // CheckAdded refuses the files that the transaction has just added to a table, unread, if their rows break a constraint.
 func CheckAdded(ctx context.Context, planner *plan.Planner, before *catalog.Table) error {
-	d, err := demandsOf(before, before.Schema)
-	if err != nil || d.none() {
-		return err
-	}
-	earlier, err := planner.Txn.Planner().Plan(ctx, before.Scan(scanplan.Filter{}))
-	if err != nil {
-		return err
-	}
-	d.passed = map[string]bool{}
-	for _, file := range earlier.Files {
-		d.passed[file.Path] = true
-	}
 	after, err := planner.Txn.Load(ctx, before.Ident)
 	if err != nil {
 		return err
 	}
-	return d.check(ctx, planner, after.On(before.Branch()))
+	return checkSince(ctx, planner, before, after.On(before.Branch()), before.Schema)
+}
+
+// checkSince checks the rows that one version of a table has beyond those of a sound one. They were written with a schema.
+func checkSince(ctx context.Context, planner *plan.Planner, sound, t *catalog.Table, written *iceberg.Schema) error {
+	d, err := demandsOf(t, written)
+	if err != nil || d.none() {
+		return err
+	}
+	if d.sound, err = filesOf(ctx, planner, sound); err != nil {
+		return err
+	}
+	return d.check(ctx, planner, t)
+}
+
+func filesOf(ctx context.Context, planner *plan.Planner, t *catalog.Table) (map[string]scanplan.File, error) {
+	planned, err := planner.Txn.Planner().Plan(ctx, t.Scan(scanplan.Filter{}))
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]scanplan.File{}
+	for _, file := range planned.Files {
+		files[file.Path] = file
+	}
+	return files, nil
 }
 
 func (d demands) check(ctx context.Context, planner *plan.Planner, t *catalog.Table) error {
 	planner = planner.Unlimited() // There is no condition that a user could add.
-	// A scan may take the schema's word that a field has no NULL.
-	lenient := iceberg.NewSchema(t.Schema.ID, d.withoutNotNull(t.Schema.Fields())...)
-	options := bind.Options{Target: &source.Target{Source: source.Iceberg{Env: planner.Statement, Table: t.At(t.Head(), lenient)}, Skip: d.passed}}
+	files, err := filesOf(ctx, planner, t)
+	if err != nil {
+		return err
+	}
+	passed := map[string]bool{}
+	rows := commit.NewRows{Table: t, IsOther: func(file scanplan.File) bool { return passed[file.Path] }}
+	for path, file := range files {
+		if known, found := d.sound[path]; found && file.HasDeletesOf(known) {
+			passed[path] = true
+		} else {
+			rows.Files = append(rows.Files, file)
+		}
+	}
+	if err := d.testRows(ctx, planner, t, passed); err != nil || !d.unique {
+		return err
+	}
+	_, err = keys.Check(ctx, planner, rows)
+	return err
+}
+
+// testRows makes the tests that look at one row at a time, in all but the passed files.
+func (d demands) testRows(ctx context.Context, planner *plan.Planner, t *catalog.Table, passed map[string]bool) error {
 	var tests []constraint.Test
 	for _, field := range t.Schema.Fields() {
 		if violation := constraint.FindNull(field, d.notNull); violation != "" {
 			tests = append(tests, constraint.Test{Violation: violation})
 		}
 	}
-	if tests = append(tests, d.tests...); len(tests) > 0 {
-		violation, err := change.Violation(ctx, planner, t.Schema, tests)
-		if err == nil {
-			err = change.RefuseViolation(ctx, planner, violation, bind.TargetName, options)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if !d.unique {
+	if tests = append(tests, d.tests...); len(tests) == 0 {
 		return nil
 	}
-	return checkUnique(ctx, planner, t, options)
+	violation, err := change.Violation(ctx, planner, t.Schema, tests)
+	if err != nil {
+		return err
+	}
+	// A scan may take the schema's word that a field has no NULL.
+	lenient := t.At(t.Head(), iceberg.NewSchema(t.Schema.ID, d.withoutNotNull(t.Schema.Fields())...))
+	target := &source.Target{Source: source.Iceberg{Env: planner.Statement, Table: lenient}, Skip: passed}
+	return change.RefuseViolation(ctx, planner, violation, bind.TargetName, bind.Options{Target: target})
 }
 
 func (d demands) withoutNotNull(all fields) fields {
@@ -173,26 +197,4 @@ func (d demands) withoutNotNull(all fields) fields {
 		}
 	}
 	return all
-}
-
-func checkUnique(ctx context.Context, planner *plan.Planner, t *catalog.Table, options bind.Options) error {
-	key, _ := constraint.PrimaryKey(t.Schema, t.Metadata.Properties())
-	var names, values []string
-	for _, field := range key {
-		path := t.PathTo(field.ID)
-		names, values = append(names, path.String()), append(values, path.SQL()+" AS "+quote.Name(types.Numbered(len(values))))
-	}
-	q, err := planner.Prepare(ctx, syntax.Sprintf("SELECT %s FROM %s GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1",
-		strings.Join(values, ", "), bind.TableName), options)
-	if err != nil {
-		return err
-	}
-	found, err := planner.Conn.Strings(ctx, q.SQL, planner.Params)
-	if len(found) == 0 {
-		return err
-	}
-	for i, value := range found[0] {
-		values[i] = value.String
-	}
-	return constraint.DuplicateKey(t.Ident, names, values)
 }

@@ -87,7 +87,7 @@ func (m *merge) assignments(ctx context.Context, clause syntax.Clause) (assignme
 			name = name[1:]
 		}
 		a := assignment{value: values[i]}
-		if a.path, err = types.FindPath(fields, name); err == nil {
+		if a.path, err = types.FindPath(fields, name); err == nil && !clause.Numbered {
 			a.value, err = m.valueFor(ctx, a.path.Field(), a.value)
 		}
 		if err != nil {

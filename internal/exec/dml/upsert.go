@@ -107,6 +107,7 @@ func mergeOnKey(insert *syntax.Insert, table *catalog.Table, key keys.Primary, n
 		merge.On = append(merge.On, syntax.Conjunct{SQL: key.Among})
 	}
 	take := func(clause *syntax.Clause, name string) {
+		clause.Numbered = true
 		clause.Columns = append(clause.Columns, syntax.Name{name})
 		clause.Values = append(clause.Values, syntax.UserSQL(syntax.Name{upsertSource, excluded, name}.SQL()))
 	}

@@ -257,6 +257,8 @@ type Clause struct {
 	Values  []UserSQL
 	// Star takes the values from the source's columns instead: by position, or ByName.
 	Star, ByName bool
+	// Numbered says that the Values come from a row whose identity columns have been checked and filled in.
+	Numbered bool
 	// Message is the SQL of an ERROR's text, or "".
 	Message UserSQL
 }

@@ -20,7 +20,7 @@ import (
 // writers therefore conflict only if they have really added the same key, whatever their isolation levels.
 //
 // A branch can also get rows without a Change: by a rollback, a fast-forward, or another engine's commit through the REST
-// catalog. No statement has seen those, so the commit compares them with the whole table.
+// catalog. The commit cannot tell what a statement has seen of those, so it compares them with the whole table.
 
 // NewRows are rows whose primary keys must differ from each other, and from those of some other rows of their table.
 type NewRows struct {
@@ -35,18 +35,6 @@ type NewRows struct {
 	Pending []scanplan.File
 	// Gone has, by path, rows of those files that are about to be deleted.
 	Gone map[string]*deletes.Positions
-}
-
-// CheckKeysSince checks the rows that the transaction has added to a table's branch since an earlier version.
-func (t *Txn) CheckKeysSince(ctx context.Context, before *catalog.Table) error {
-	if !t.enforcesKey(before) {
-		return nil
-	}
-	after, err := t.Load(ctx, before.Ident)
-	if err != nil {
-		return err
-	}
-	return t.checkUnseenRows(ctx, before, after.On(before.Branch()))
 }
 
 func (t *Txn) enforcesKey(version *catalog.Table) bool {
