@@ -8,6 +8,9 @@ from serving import Server
 # Neither dbt nor dlt may report its use.
 os.environ |= {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "RUNTIME__DLTHUB_TELEMETRY": "false"}
 
+# That directory is a run of its own: see ../test.
+collect_ignore = ["sqlalchemy_suite"]
+
 
 @pytest.fixture
 def server(tmp_path):

@@ -1,5 +1,6 @@
 """The Python and the commands in the manual, and the programs in examples/."""
 
+import os
 import re
 import subprocess
 import sys
@@ -10,9 +11,9 @@ from conftest import ROOT, follow, java, output_of
 
 
 def pages_with(language):
-    pages = [
-        page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if f"```{language}" in page.read_text()
-    ]
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    # The page on SQLAlchemy needs the installed package, so python/tests runs it.
+    pages = [page for page in pages if f"```{language}" in page.read_text() and page.name != "sqlalchemy.md"]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -24,8 +25,14 @@ def test_commands_print_what_is_shown(start, page):
 @pages_with("python")
 def test_python_blocks_run(server, page):
     program = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    program = program.replace("grpc://127.0.0.1:32010", server.url).replace("http://127.0.0.1:8181", server.http)
-    done = subprocess.run([sys.executable, "-c", program], cwd=server.warehouse.parent, capture_output=True, text=True)
+    program = program.replace("32010", server.address.rsplit(":", 1)[1]).replace("http://127.0.0.1:8181", server.http)
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=server.warehouse.parent,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "python/src")},
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stderr
 
 

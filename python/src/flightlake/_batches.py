@@ -61,6 +61,8 @@ def _reader(frame: object) -> pa.RecordBatchReader:
 def _convert(field: pa.Field, leaf: Callable[[pa.DataType], pa.DataType]) -> pa.Field:
     """Applies a function to each type in a field that is not a struct, list or map."""
     kind = field.type
+    # polars lists all the values of an Enum in its field's metadata, which can be larger than a message.
+    field = field.with_metadata({key: value for key, value in (field.metadata or {}).items() if key[:4] != b"_PL_"})
     if pa.types.is_struct(kind):
         return field.with_type(pa.struct([_convert(child, leaf) for child in kind]))
     if pa.types.is_map(kind):
