@@ -107,12 +107,12 @@ class DDLCompiler(compiler.DDLCompiler):
         if isinstance(create.element, schema.ForeignKeyConstraint):
             self.process(create.element)
             return SKIPPED
-        return super().visit_add_constraint(create, **kw)
+        return str(super().visit_add_constraint(create, **kw))
 
     def visit_drop_constraint(self, drop: schema.DropConstraint, **kw: Any) -> str:
         if isinstance(drop.element, schema.ForeignKeyConstraint):
             return SKIPPED
-        return super().visit_drop_constraint(drop, **kw)
+        return str(super().visit_drop_constraint(drop, **kw))
 
 
 def _needs_identity(column: schema.Column[Any]) -> bool:

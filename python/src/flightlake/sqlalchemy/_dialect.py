@@ -22,7 +22,7 @@ class ExecutionContext(default.DefaultExecutionContext):
     def post_exec(self) -> None:
         # The server answers a write without RETURNING with a row of counts, which SQLAlchemy does not expect.
         if self.is_crud and not getattr(self.compiled, "effective_returning", None):
-            self.cursor_fetch_strategy = cursor._NO_CURSOR_DML
+            self.cursor_fetch_strategy = cursor._NO_CURSOR_DML  # type: ignore[assignment]
 
 
 class FlightlakeDialect(Reflection):

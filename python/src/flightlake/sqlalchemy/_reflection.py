@@ -60,7 +60,7 @@ class Reflection(default.DefaultDialect):
                 in_scope = table.table_schema.lower() == schema.lower() and ObjectScope.DEFAULT in scope
             if in_scope and _KINDS[table.table_type] in kind:
                 found.append(table)
-        # As in a statement, a temporary table hides another, and case matters only between names that are otherwise equal.
+        # As in a statement, a temporary table hides another, and case only decides between otherwise equal names.
         found.sort(key=lambda table: table.table_schema == "temp")
         exact = {table.table_name: table for table in found}
         if not names:

@@ -84,7 +84,9 @@ class _Uuid(types.Uuid[Any]):
         return _unless_none(str)
 
     def result_processor(self, dialect: Dialect, coltype: object) -> Processor:
-        return _unless_none(uuid.UUID if self.as_uuid else lambda text: str(uuid.UUID(text)))
+        if self.as_uuid:
+            return _unless_none(uuid.UUID)
+        return _unless_none(lambda text: str(uuid.UUID(text)))
 
 
 class _Interval(type_api.NativeForEmulated, sqltypes._AbstractInterval):
