@@ -12,7 +12,7 @@ import pytest
 def pipeline(shared_server, tmp_path, monkeypatch, request):
     monkeypatch.setenv("DLT_DATA_DIR", str(tmp_path))
     monkeypatch.setenv("DLT_PROJECT_DIR", str(tmp_path))
-    destination = dlt.destinations.sqlalchemy(f"flightlake://{shared_server.host}:{shared_server.port}")
+    destination = dlt.destinations.sqlalchemy(f"flightlake://{shared_server.host}:{shared_server.port}/main")
     name = request.node.name.replace("test_", "dlt_")
     pipeline = dlt.pipeline(name, pipelines_dir=str(tmp_path), destination=destination, dataset_name=name)
     assert not pipeline.run_context.runtime_config.dlthub_telemetry
@@ -34,6 +34,7 @@ def test_append(shared_server, pipeline):
         (*row.values(), None),
         (2, None, None, None, None, None, "yes"),
     ]
+    assert pipeline.dataset()["items"].select("id").order_by("id").fetchall() == [(1,), (2,)]
 
 
 def test_replace(shared_server, pipeline):

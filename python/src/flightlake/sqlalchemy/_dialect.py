@@ -8,7 +8,7 @@ from sqlalchemy.engine import cursor, default
 from sqlalchemy.engine.interfaces import ConnectArgsType
 
 import flightlake
-from flightlake.sqlalchemy import _compiler, _dbapi, _types
+from flightlake.sqlalchemy import _compiler, _dbapi, _dlt, _types
 from flightlake.sqlalchemy._reflection import Reflection
 
 _ISOLATION_LEVEL = ConnectionOptions.OPTION_SESSION_OPTION_PREFIX.value + "isolation_level"
@@ -62,6 +62,7 @@ class FlightlakeDialect(Reflection):
         super().__init__(**{"paramstyle": "numeric_dollar"} | kw)
         self._json_serializer = json_serializer
         self._json_deserializer = json_deserializer
+        _dlt.register()
 
     @classmethod
     def import_dbapi(cls) -> Any:
