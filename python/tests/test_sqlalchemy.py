@@ -172,6 +172,14 @@ def test_a_reflected_table_can_be_created_again(engine):
     assert rows(engine, "DESCRIBE copy") == rows(engine, "DESCRIBE t")
 
 
+def test_checks_are_reflected_for_all_tables_at_once(engine):
+    run(engine, sa.text("CREATE TABLE a (x INT CONSTRAINT positive CHECK (x > 0)); CREATE TABLE b (x INT)"))
+    assert sa.inspect(engine).get_multi_check_constraints() == {
+        (None, "a"): [{"name": "positive", "sqltext": '"x" > 0'}],
+        (None, "b"): [],
+    }
+
+
 def test_one_inspector_tells_tables_apart(engine):
     run(engine, sa.text("CREATE TABLE a (x INT); CREATE MATERIALIZED VIEW b AS SELECT x AS y FROM a"))
     inspector = sa.inspect(engine)

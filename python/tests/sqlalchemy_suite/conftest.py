@@ -1,5 +1,6 @@
 """Runs SQLAlchemy's dialect suite against a server of its own."""
 
+import os
 import tempfile
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
@@ -22,6 +23,8 @@ def pytest_sessionstart(session):
     stack = ExitStack()
     session.config.add_cleanup(stack.close)
     server = stack.enter_context(Server(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+    # The driver, which is in Go and not yet loaded, collects garbage whenever a cursor closes. One thread does it faster.
+    os.environ["GOMAXPROCS"] = "1"
     server.run("CREATE SCHEMA test_schema; CREATE SCHEMA test_schema_2")
     session.config.option.dburi = [f"flightlake://{server.host}:{server.port}"]
     pytestplugin.pytest_sessionstart(session)

@@ -29,6 +29,7 @@ UNSUPPORTED = {
 EXCLUDED = {
     "Iceberg's strings have no length": "test_string_length_reflection* test_reflect_table_temp_table",
     "the server has no indexes": "test_long_convention_name?ix-*",
+    "the server quotes the columns of a CHECK, and the test compares text": "test_get_multi_check_constraints*",
     "DuckDB divides decimals as doubles": "test_truediv_divisor?numeric_38_digit* test_truediv_divisor?numeric_many*",
     "the test expects an order of rows, but has no ORDER BY": "test_window_range test_window_range_numeric",
 }

@@ -33,6 +33,14 @@ class Connection:
         return cursor
 
     @property
+    def adbc_current_db_schema(self) -> str:
+        return self._connection.adbc_current_db_schema
+
+    @adbc_current_db_schema.setter
+    def adbc_current_db_schema(self, schema: str) -> None:
+        self._connection.adbc_current_db_schema = schema
+
+    @property
     def autocommit(self) -> bool:
         return self._autocommit
 
