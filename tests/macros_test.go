@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/flightlake/flightlake/engine"
@@ -155,5 +156,67 @@ func TestMacrosThatGrowWithoutEndAreRefused(t *testing.T) {
 			err = lake.Err(fmt.Sprintf("CREATE OR REPLACE TEMP MACRO m%d(x) AS ", i) + fmt.Sprintf(body, i-1))
 		}
 		require.ErrorContains(t, err, want)
+	}
+}
+
+// A query with a macro goes through DuckDB's syntax tree and back to text, which must change nothing else in it.
+func TestAMacroLeavesTheRestOfAQueryAsItIs(t *testing.T) {
+	t.Parallel()
+	lake := laketest.Dial(t, laketest.Start(t, engine.Config{}, flightsrv.Config{}).Address)
+	lake.Rows(macroSetup + "; ALTER TABLE t CREATE TAG first")
+	for query := range strings.SplitSeq(`SELECT 1e0, 1.0, .5, 1e300, 0.1e0 + 0.2e0, 1_000, -2147483648, -9223372036854775808, 18446744073709551616
+		SELECT 1.10 * 3, 0.000000000000000000000000000000000000001, 12345678901234567890.123456789012345678, 1.2345678901234567e-5
+		SELECT - -1, -(1) ** 2, (-1) ** 2, 2 ^ 3, 7 // 2, 7 % -3, ~1, 5!, @ -3, 1 << 2, -id::VARCHAR::INT FROM t
+		SELECT 'a''b', E'a\nb\\', $$x'y$$, 'é😀', '\x00'::BLOB, x'41', b'101', '', NULL, true, 't'::BOOLEAN
+		SELECT DATE '2024-01-02' + INTERVAL '1' MONTH, INTERVAL (id) DAY, INTERVAL '1 day 2 hours', TIME '01:02', TIMESTAMP(3) '2024-01-01' FROM t
+		SELECT TIMESTAMPTZ '2024-01-01 00:00+02' AT TIME ZONE 'Asia/Tokyo', extract(year FROM DATE '2024-01-02')
+		SELECT TRY_CAST(k AS INT), TRY(k::INT), id::DECIMAL(9, 3), [id]::INT[1], {"a b": 1}::STRUCT("a b" TEXT), MAP {1: 2}::MAP(TEXT, INT) FROM t
+		SELECT k LIKE 'n!_' ESCAPE '!', k NOT ILIKE 'N1', k SIMILAR TO 'n.', k GLOB 'n*', k ~ 'n1', k !~ 'n1', k ^@ 'n', k COLLATE nocase = 'N1' FROM t
+		SELECT id NOT BETWEEN 1 AND 3, id IS NOT DISTINCT FROM 1, (id > 1) IS NOT TRUE, id NOT IN (1, NULL), id IN l, id NOT IN l, id = ANY (l) FROM t
+		SELECT id > ALL (SELECT id - 3 FROM u), id <> ANY (SELECT id FROM u), NOT EXISTS (FROM u WHERE u.id = t.id), (id, 4) IN (FROM u) FROM t
+		SELECT l[1], l[-1], l[1:], l[:1], l[:], l[2:1:-1], l[:-:-1], k[1:1], s.b.c, s['a'], (s).a, s.* FROM t
+		SELECT trim(BOTH 'n' FROM k), substring(k FROM 2 FOR 1), position('1' IN k), overlay(k PLACING 'x' FROM 1), if(id > 1, 1, 2), ifnull(v, 1) FROM t
+		SELECT CASE id WHEN 1 THEN 'a' END, nullif(id, 1), coalesce(NULL, id), row(1, id), (1, id), ARRAY[id], struct_pack(a := id), [x FOR x IN l IF x > 1] FROM t
+		SELECT count(*), count(DISTINCT k), list(id ORDER BY id DESC NULLS FIRST) FILTER (id > 1), percentile_cont(0.25) WITHIN GROUP (ORDER BY v DESC) FROM t
+		SELECT sum(v) OVER (w ROWS BETWEEN 1 PRECEDING AND 2 FOLLOWING EXCLUDE CURRENT ROW), lag(nullif(v, 20), 1, 7 IGNORE NULLS) OVER w FROM t WINDOW w AS (ORDER BY id)
+		SELECT sum(v) OVER (ORDER BY id RANGE 2 PRECEDING), sum(v) OVER (ORDER BY k GROUPS BETWEEN 1 PRECEDING AND CURRENT ROW EXCLUDE TIES) FROM t
+		SELECT count(DISTINCT k) FILTER (id > 0) OVER (), list(id ORDER BY v DESC) OVER (PARTITION BY k), sum(v) OVER (ORDER BY k ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) FROM t
+		SELECT sum(id) OVER (ORDER BY id // 2 ROWS UNBOUNDED PRECEDING) > 0, sum(id) OVER (ORDER BY id // 2) FROM t
+		SELECT k, id % 2, grouping(k), count(*) FROM t GROUP BY GROUPING SETS ((k), (k, id % 2), ())
+		SELECT k, count(*) FROM t GROUP BY CUBE (k), id > 2 HAVING count(*) > 0
+		SELECT count(*) FROM t GROUP BY ()
+		SELECT DISTINCT ON (k) k, id FROM t ORDER BY k, id DESC
+		SELECT id, v FROM t ORDER BY ALL DESC LIMIT 50% OFFSET 1
+		SELECT #2, n: id + 1 FROM t ORDER BY #1 FETCH FIRST 2 ROWS ONLY
+		SELECT t.* EXCLUDE (l, s) REPLACE (v + 1 AS v) RENAME (k AS "a""b"), max(COLUMNS(lambda c: c = 'id')) OVER (), greatest(*COLUMNS(['id', 'v'])) FROM t
+		SELECT * LIKE 'i%' FROM t
+		FROM t FULL JOIN u USING (id)
+		FROM t NATURAL JOIN u, t AS a SEMI JOIN u AS b ON a.id = b.id
+		FROM t ANTI JOIN u USING (id) POSITIONAL JOIN range(2)
+		FROM u AS a, u AS b RIGHT JOIN t ON t.id = b.id
+		FROM u AS a CROSS JOIN (u AS b RIGHT JOIN t ON t.id = b.id)
+		FROM (t JOIN u USING (id)) AS j(a, b)
+		FROM t, unnest(l) WITH ORDINALITY AS e(item, n), LATERAL (SELECT n + id)
+		SELECT count(*) FROM t TABLESAMPLE reservoir(2 ROWS) REPEATABLE (1), u USING SAMPLE 3
+		SELECT x.id, f.record_count FROM t AS x AT (VERSION => 'first'), "t$files" AS f
+		FROM (SELECT k, id, v FROM t) PIVOT (sum(v) AS total, count(*) FOR k IN ('n0' AS zero, 'n1') GROUP BY id)
+		FROM u UNPIVOT INCLUDE NULLS (value FOR name IN (id AS 'the id', x))
+		UNPIVOT u ON COLUMNS(*) INTO NAME a VALUE b
+		(SELECT id FROM t EXCEPT ALL SELECT id FROM u) UNION ALL (SELECT id FROM u ORDER BY 1 LIMIT 2) INTERSECT SELECT 4
+		SELECT 1 EXCEPT (SELECT 1 EXCEPT SELECT 1)
+		WITH RECURSIVE r(a, b) USING KEY (a) AS (SELECT 1, 1 UNION SELECT a, b + 1 FROM r WHERE b < 3), m AS MATERIALIZED (FROM r) FROM m
+		VALUES (1, 'a'), (2.5, NULL)
+		SELECT unnest([{a: 1}], recursive := true), '{"a": [1]}'::JSON ->> '$.a[0]', current_schema(), current_user, 1 AS "select"
+		SELECT column_name FROM (DESCRIBE t)
+		SELECT column_name, max FROM (SUMMARIZE u)
+		SELECT duckdb_tables.table_name FROM duckdb_tables()
+		SELECT d.table_name FROM system.main.duckdb_tables() AS d`, "\n\t\t") {
+		const form = "SELECT whole::VARCHAR, typeof(whole), %s FROM (%s) AS whole ORDER BY 1"
+		want, err := laketest.Lines(lake.Query(t.Context(), fmt.Sprintf(form, "2", query)))
+		if assert.NoError(t, err, query) {
+			got, err := laketest.Lines(lake.Query(t.Context(), fmt.Sprintf(form, "twice(1)", query)))
+			assert.NoError(t, err, query)
+			assert.Equal(t, want, got, query)
+		}
 	}
 }
