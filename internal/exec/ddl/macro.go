@@ -55,11 +55,14 @@ func DropMacro(ctx context.Context, planner *plan.Planner, drop *syntax.DropMacr
 	if err != nil {
 		return err
 	}
-	if stored == nil || !storesMacro(stored) {
+	if stored == nil {
 		return unlessMissing(fault.NotFound.Errorf("no macro %s", drop.Name), drop.IfExists)
 	}
 	if err := planner.Authorize(stored.Ident.Schema); err != nil {
 		return err
+	}
+	if !storesMacro(stored) {
+		return fault.Invalid.Errorf("the %s %s has the macro's name, but more than a macro in it; drop it by that name", stored.Noun(), stored.Ident)
 	}
 	return Purge(ctx, planner, stored)
 }

@@ -117,6 +117,9 @@ func (b *binding) bind(ctx context.Context, text syntax.UserSQL) (_ *Query, err 
 	if err == nil && tree.Personal {
 		err = b.defineSessionMacros(ctx)
 	}
+	if err == nil && tree.AsksSearchPath {
+		err = b.defineSearchPath(ctx)
+	}
 	if err == nil {
 		err = b.defineVariables(ctx, tree)
 	}

@@ -3,6 +3,7 @@ package bind
 import (
 	"context"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,6 +34,30 @@ func (b *binding) defineVariables(ctx context.Context, tree *syntax.Tree) error 
 	b.hasVariables = true
 	return nil
 }
+
+// defineSearchPath makes current_schemas and current_setting tell of the session's path, and not of DuckDB's own.
+// A macro has one type, so current_setting then gives every setting as text.
+func (b *binding) defineSearchPath(ctx context.Context) error {
+	path := slices.Concat([]string{b.Schema}, b.Visible(b.SearchPath))
+	texts, names := make([]string, len(path)), slices.Clone(path)
+	for i, schema := range path {
+		if texts[i] = quote.Text(schema); !bareName.MatchString(schema) {
+			names[i] = quote.Name(schema)
+		}
+	}
+	for _, macro := range []string{
+		"current_schemas(implicit) AS [" + strings.Join(texts, ", ") + "]",
+		"current_setting(name) AS CASE lower(name) WHEN 'schema' THEN " + texts[0] +
+			" WHEN 'search_path' THEN " + quote.Text(strings.Join(names, ",")) + " ELSE CAST(system.main.current_setting(name) AS VARCHAR) END",
+	} {
+		if _, err := b.Conn.Exec(ctx, "CREATE OR REPLACE TEMP MACRO "+macro, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var bareName = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
 
 // filesInVariable returns a call such as read_csv(getvariable('files')), if the query has one.
 func filesInVariable(tree *syntax.Tree) (call syntax.Call, found bool) {

@@ -43,6 +43,8 @@ type Tree struct {
 	Windowed bool
 	// Personal reports whether it asks for the current user or schema.
 	Personal bool
+	// AsksSearchPath reports whether it does so through current_schemas or current_setting.
+	AsksSearchPath bool
 	// Starred reports whether it has a star or COLUMNS, and so follows its tables' columns.
 	Starred bool
 	// Sources are the names by which the outermost query knows the items of its FROM clause.

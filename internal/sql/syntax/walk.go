@@ -102,6 +102,9 @@ func (w *walker) expression(n node, class string, from int) {
 	w.tree.Collated = w.tree.Collated || class == "COLLATE"
 	w.tree.HasTryCast = w.tree.HasTryCast || n["try_cast"] == true || n["type"] == "OPERATOR_TRY"
 	w.tree.Personal = w.tree.Personal || slices.ContainsFunc(slices.Concat(strs(n["column_names"]), strs(child(n, "qualified_name")["path"])), isPersonal)
+	if asksSearchPath(n) {
+		w.tree.Personal, w.tree.AsksSearchPath = true, true
+	}
 	w.noteFileName(n)
 	if name := strs(n["column_names"]); class == "COLUMN_REF" && len(name) > 2 {
 		if at := w.at(n); at != nil && len(at.tokens) >= 2*len(name)-1 {
@@ -114,6 +117,13 @@ func (w *walker) expression(n node, class string, from int) {
 			}
 		}
 	}
+}
+
+func asksSearchPath(call node) bool {
+	function := foldASCII(str(call["function_name"]))
+	return function == "current_schemas" || function == "current_setting" && hasNode(call["arguments"], func(n node) bool {
+		return slices.Contains([]string{"schema", "search_path"}, foldASCII(str(child(n, "literal")["text"])))
+	})
 }
 
 // isPersonal reports whether a name is that of a function which tells of the session. These may be written like a column.
