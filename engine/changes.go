@@ -54,8 +54,8 @@ func (h handler) returning(target syntax.Target) handler {
 		o, err := w.change(r, h, func(set *change.Set) {
 			none := types.NoRows(types.Columns(set.Table.Schema.Fields()))
 			set.Returning = func(inserted, updated, deleted string) error {
-				if inserted+updated+deleted == "" { // The result still has its columns.
-					inserted = none
+				if err := w.returned.Begin(w.ctx, r.Planner, over(syntax.VerbInsert, r.Planner.Define(none))); err != nil {
+					return err
 				}
 				verbs := []syntax.Verb{syntax.VerbUpdate, syntax.VerbInsert, syntax.VerbDelete}
 				for i, rows := range []string{updated, inserted, deleted} {

@@ -20,6 +20,19 @@ const maxCollectedBytes = 128 << 20
 type Collected struct {
 	stream bytes.Buffer
 	writer *ipc.Writer
+	rows   int64
+}
+
+// Begin takes the result's columns from the clause's query over no rows. Only its first call does anything.
+func (c *Collected) Begin(ctx context.Context, planner *plan.Planner, overNone syntax.UserSQL) error {
+	if c.writer != nil {
+		return nil
+	}
+	err := c.Add(ctx, planner, overNone)
+	if err == nil && c.rows > 0 {
+		return fault.Invalid.Errorf("RETURNING cannot have an aggregate: it gives a row for each row that is changed")
+	}
+	return err
 }
 
 // Add runs a query, and keeps its rows. All queries must have the same columns.
@@ -49,7 +62,7 @@ func (c *Collected) Add(ctx context.Context, planner *plan.Planner, sql syntax.U
 		if err := c.writer.Write(rows.RecordBatch()); err != nil {
 			return fault.Invalid.Errorf("RETURNING must give the same types for all rows of parameters; cast its parameters: %w", err)
 		}
-		if c.stream.Len() > maxCollectedBytes {
+		if c.rows += rows.RecordBatch().NumRows(); c.stream.Len() > maxCollectedBytes {
 			return fault.Exhausted.Errorf("RETURNING gives more than 128 MiB, so nothing was written; return fewer columns, or query table_changes afterwards")
 		}
 	}
@@ -59,7 +72,7 @@ func (c *Collected) Add(ctx context.Context, planner *plan.Planner, sql syntax.U
 	return nil
 }
 
-// Reader returns the rows of all the queries, of which there must have been one.
+// Reader returns the rows of all the queries since Begin.
 func (c *Collected) Reader() (array.RecordReader, error) {
 	if err := c.writer.Close(); err != nil {
 		return nil, err
