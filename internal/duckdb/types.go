@@ -65,11 +65,15 @@ func readType(c *calls, handle C.type_h) types.SQL {
 	case types.Map:
 		t.Fields = []types.Column{typeParam(c, handle, 0), typeParam(c, handle, 1)}
 		t.Fields[0].Name, t.Fields[1].Name = "key", "value"
-	case types.Struct:
+	case types.Struct, types.Tuple:
 		var count C.uint64_t
 		c.check(C.duckdb_v2_logical_type_get_param_count(handle, &count, c.slot()))
 		for i := range count {
-			t.Fields = append(t.Fields, typeParam(c, handle, i))
+			if part := typeParam(c, handle, i); t.Kind == types.Struct {
+				t.Fields = append(t.Fields, part)
+			} else {
+				t.Items = append(t.Items, part.Type)
+			}
 		}
 	}
 	return t

@@ -40,6 +40,10 @@ func (c conversion) convert(expr string, from SQL, to iceberg.Type) (string, err
 	if from.Kind == Array {
 		from.Kind = List
 	}
+	if from.Kind == Tuple && target.Kind == Struct && len(from.Items) == len(target.Fields) { // Its items go by position.
+		from = from.AsStruct(Names(target.Fields))
+		expr = Cast(expr, from)
+	}
 	switch {
 	case isJSON(to) && from.Kind != Null && from.Kind != Varchar && from.Kind != Enum:
 		return toJSON(expr), nil

@@ -55,6 +55,7 @@ const (
 	Map           Kind = 102
 	Enum          Kind = 104
 	Array         Kind = 108
+	Tuple         Kind = 110
 
 	// Iceberg's types that DuckDB has no name for. They occur in definitions only.
 	Geography Kind = -1
@@ -88,6 +89,25 @@ type SQL struct {
 	Labels []string
 	// Fields are a struct's fields, a list's element, or a map's key and value.
 	Fields []Column
+	// Items are the parts of a tuple, such as ROW(1, 'a'), which have no names.
+	Items []SQL
+}
+
+func structOf(fields []Column) SQL {
+	parts := make([]string, len(fields))
+	for i, field := range fields {
+		parts[i] = quote.Name(field.Name) + " " + field.Type.Text
+	}
+	return SQL{Kind: Struct, Text: "STRUCT(" + strings.Join(parts, ", ") + ")", Fields: fields}
+}
+
+// AsStruct returns the struct to which a tuple can be cast, given a name for each of its items.
+func (t SQL) AsStruct(names []string) SQL {
+	fields := make([]Column, len(names))
+	for i, name := range names {
+		fields[i] = Column{Name: name, Type: t.Items[i]}
+	}
+	return structOf(fields)
 }
 
 // Column is a named SQL type: a column, or a part of a nested type.
@@ -143,12 +163,7 @@ func Of(t iceberg.Type) SQL {
 	case iceberg.UnknownType:
 		return SQL{Kind: Null, Text: `"NULL"`}
 	case *iceberg.StructType:
-		fields := Columns(t.Fields())
-		parts := make([]string, len(fields))
-		for i, field := range fields {
-			parts[i] = quote.Name(field.Name) + " " + field.Type.Text
-		}
-		return SQL{Kind: Struct, Text: "STRUCT(" + strings.Join(parts, ", ") + ")", Fields: fields}
+		return structOf(Columns(t.Fields()))
 	case *iceberg.ListType:
 		fields := Columns(t.Fields())
 		return SQL{Kind: List, Text: fields[0].Type.Text + "[]", Fields: fields}

@@ -102,9 +102,7 @@ func (r *Runner) applyOptions(ctx context.Context, apply *syntax.Apply) (scd.Opt
 
 // applyByKey applies a source to a table, which is created if it is nil.
 func (r *Runner) applyByKey(ctx context.Context, with syntax.With, ident catalog.Ident, table *catalog.Table, s *rowSource, options scd.Options) (change.Set, error) {
-	if err := r.nameTuple(ctx, s, options.SequenceColumn); err != nil {
-		return change.Set{}, err
-	}
+	s.nameTuple(options.SequenceColumn)
 	table, merge, err := r.PrepareTarget(ctx, ident, table, s.columns, &options)
 	if err != nil {
 		return change.Set{}, err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/quote"
@@ -37,22 +36,17 @@ func (r *Runner) OpenLedger(table *catalog.Table, merge *scd.Merge, source []typ
 }
 
 // nameTuple turns a sequence such as (time, offset) into a struct, which has the same order and can be stored.
-func (r *Runner) nameTuple(ctx context.Context, s *rowSource, sequence string) error {
+func (s *rowSource) nameTuple(sequence string) {
 	i := quote.Match(sequence, types.Names(s.columns))
-	if i < 0 || !strings.HasPrefix(s.columns[i].Type.Text, "TUPLE(") {
-		return nil
+	if i < 0 || s.columns[i].Type.Kind != types.Tuple {
+		return
 	}
-	parts, err := r.Conn.Columns(ctx, "SELECT unnest("+s.column(i)+") FROM ("+s.query+")", r.Params)
-	if err != nil {
-		return err
+	names := make([]string, len(s.columns[i].Type.Items))
+	for n := range names {
+		names[n] = fmt.Sprint("f", n+1)
 	}
-	fields := make([]string, len(parts))
-	for n, part := range parts {
-		fields[n] = fmt.Sprint("f", n+1, " ", part.Type.Text)
-	}
-	s.columns[i].Type, err = r.Conn.ParseType("STRUCT(" + strings.Join(fields, ", ") + ")")
+	s.columns[i].Type = s.columns[i].Type.AsStruct(names)
 	s.query = fmt.Sprintf("SELECT * REPLACE (%s AS %s) FROM (%s)", types.Cast(s.column(i), s.columns[i].Type), s.column(i), s.query)
-	return err
 }
 
 // needsOrder ends the error for a merge that needs a ledger where there can be none.
