@@ -98,7 +98,9 @@ func checkConflictKey(table *catalog.Table, key keys.Primary, named []string) er
 // mergeOnKey returns the MERGE, without its source. Names are the columns for which the statement gives values.
 func mergeOnKey(insert *syntax.Insert, table *catalog.Table, key keys.Primary, names []string) (syntax.Merge, error) {
 	merge := syntax.Merge{Target: insert.Target, Verb: syntax.VerbMerge, WholeRow: insert.OnConflict.WholeRow}
-	merge.Alias = insert.Name()
+	if merge.Alias = insert.Name(); strings.EqualFold(merge.Alias, excluded) {
+		return merge, fault.Invalid.Errorf("in ON CONFLICT, excluded is the row that was to be inserted; give the table another name with AS")
+	}
 	for i, column := range key.Columns {
 		stored, given := append(syntax.Name{merge.Alias}, types.FieldNames(table.PathTo(column.Field.ID))...), syntax.Name{upsertSource, types.Numbered(i)}
 		merge.On = append(merge.On, syntax.Conjunct{SQL: syntax.UserSQL(stored.SQL() + " = " + given.SQL()), Left: stored, Right: given})
