@@ -22,6 +22,7 @@ UNSUPPORTED = {
     "the server has no foreign keys": "foreign_key_constraint_reflection self_referential_foreign_keys",
     "the server has no indexes": "index_reflection temp_table_reflect_indexes indexes_with_ascdesc",
     "the server refuses UNIQUE": "unique_constraint_reflection",
+    "only RETURNING tells a new key, and these tests turn it off": "implements_get_lastrowid",
     "an identity has no bounds, cycle or cache": "identity_columns_standard",
 }
 
