@@ -84,6 +84,12 @@ def project_files() -> dict[str, str]:
     return files
 
 
+class BuildError(Exception):
+    def __init__(self, side: "Side") -> None:
+        super().__init__(f"dbt failed on {type(side).__name__}")
+        self.side = side
+
+
 class Side:
     """A copy of the project, and the lake that it builds in."""
 
@@ -104,7 +110,8 @@ class Side:
         program = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", command, "--quiet"]
         settings = {"DO_NOT_TRACK": "1", "PYTHONPATH": str(PACKAGE), "DBT_PROFILES_DIR": str(self.directory)}
         start = time.perf_counter()
-        subprocess.run(program, cwd=self.directory, env=os.environ | settings, check=True)
+        if subprocess.run(program, cwd=self.directory, env=os.environ | settings).returncode:
+            raise BuildError(self)
         return time.perf_counter() - start
 
     def reset(self, orders: int) -> None:
@@ -170,17 +177,31 @@ def serve(binary: str, directory: Path) -> Iterator[str]:
             server.terminate()
 
 
+def play_round(sides: list[Side], orders: int) -> list[dict[Side, float]]:
+    """Returns each side's seconds for the first build, and for the second."""
+    for side in sides:
+        side.reset(orders)
+    first = {side: side.dbt("build") for side in sides}
+    for side in sides:
+        side.sql(CHANGE.format(orders=orders))
+    return [first, {side: side.dbt("build") for side in sides}]
+
+
 def compare(ours: Side, theirs: Side, orders: int, rounds: int) -> None:
     times: dict[str, list[tuple[float, float]]] = {"first build": [], "second build": []}
-    for turn in range(rounds):
-        sides = [theirs, ours] if turn % 2 else [ours, theirs]
-        for build, pairs in times.items():
-            for side in sides:
-                if build == "first build":
-                    side.reset(orders)
-                else:
-                    side.sql(CHANGE.format(orders=orders))
-            seconds = {side: side.dbt("build") for side in sides}
+    played = repeated = 0
+    while played < rounds:
+        try:
+            builds = play_round([theirs, ours] if played % 2 else [ours, theirs], orders)
+        except BuildError as error:
+            # DuckLake now and then fails to commit when threads build at once. flightlake gets no second try.
+            if error.side is ours or repeated == 2 * rounds:
+                raise
+            repeated += 1
+            print("DuckLake's build failed, so the round is played again.", flush=True)
+            continue
+        played += 1
+        for pairs, seconds in zip(times.values(), builds, strict=True):
             pairs.append((seconds[ours], seconds[theirs]))
     if ours.digest() != theirs.digest():
         sys.exit(f"The tables differ:\n{ours.digest()}\n{theirs.digest()}")
