@@ -164,7 +164,7 @@ func (a *alteration) redraft(ctx context.Context, edit func(*draft) (following [
 	sameSchema := before.Schema.ID == a.table.Schema.ID
 	if !sameSchema {
 		for _, check := range d.rules.Within(a.table.Schema).Checks {
-			if err := d.bindCheck(ctx, check); err != nil {
+			if err := d.rebindCheck(ctx, check); err != nil {
 				return err
 			}
 		}

@@ -58,7 +58,7 @@ type addition struct{ fill, notNull bool }
 // dropColumn also drops the checks that read nothing else.
 func (d *draft) dropColumn(t *catalog.Table, drop syntax.DropColumn) error {
 	err := d.editField(drop.Column, func(siblings fields, i int, parent iceberg.Type) (fields, error) {
-		switch use := cmp.Or(useOf(t, siblings[i]), d.sharedCheck(siblings[i])); {
+		switch use := cmp.Or(useOf(t, siblings[i]), d.sharedCheck(siblings[i]), d.enclosingDefault(drop.Column)); {
 		case !isStruct(parent):
 			return nil, errNotAStruct
 		case len(siblings) == 1:
@@ -79,6 +79,14 @@ func (d *draft) sharedCheck(field iceberg.NestedField) string {
 		if all, others := len(paths), len(slices.DeleteFunc(paths, isOwn)); 0 < others && others < all {
 			return fmt.Sprintf("a CHECK reads it with other columns; first DROP CONSTRAINT %s", quote.Name(check.Name))
 		}
+	}
+	return ""
+}
+
+// enclosingDefault says if a field is within a column whose default is SQL, in which the field's name cannot be followed.
+func (d *draft) enclosingDefault(field syntax.Name) string {
+	if i, err := find(d.fields, field[0]); err == nil && len(field) > 1 && d.rules.Columns[d.fields[i].ID].Default != "" {
+		return fmt.Sprintf("the default of its column may name it; first ALTER COLUMN %s DROP DEFAULT", quote.Name(d.fields[i].Name))
 	}
 	return ""
 }
@@ -139,6 +147,8 @@ func (d *draft) alterColumn(ctx context.Context, t *catalog.Table, alter syntax.
 			field.Required = alter.SetNotNull
 		case !isStruct(parent):
 			err = errNotAStruct
+		case alter.RenameTo != "" && d.enclosingDefault(alter.Column) != "":
+			err = fault.Invalid.Errorf("column %q cannot be renamed: %s", alter.Column, d.enclosingDefault(alter.Column))
 		case alter.RenameTo != "":
 			if following, err = followRename(t, *field, alter.RenameTo), checkFree(siblings, alter.RenameTo, i); err == nil {
 				field.Name = alter.RenameTo

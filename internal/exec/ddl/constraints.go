@@ -89,20 +89,11 @@ func (d *draft) addCheck(ctx context.Context, declared syntax.Check) error {
 	if _, _, err := change.StoredExpression(ctx, d.planner, string(declared.SQL)); err != nil {
 		return fmt.Errorf("CHECK (%.100s): %w", declared.SQL, err)
 	}
-	uses, err := syntax.NameUses(ctx, d.planner.Conn, declared.SQL)
+	parts, err := d.split(ctx, declared.SQL)
 	if err != nil {
 		return err
 	}
-	check, done := constraint.Check{Name: declared.Name}, 0
-	for _, use := range uses {
-		if path, parts := d.resolve(use.Name); path != nil && use.Start >= done {
-			check.Parts = append(check.Parts, constraint.Part{Text: string(declared.SQL[done:use.Start]), Field: path.Field().ID})
-			done = use.Ends[parts-1]
-		}
-	}
-	if done < len(declared.SQL) {
-		check.Parts = append(check.Parts, constraint.Part{Text: string(declared.SQL[done:])})
-	}
+	check := constraint.Check{Name: declared.Name, Parts: parts}
 	if check.Name == "" {
 		check.Name = d.nameFor(check)
 	}
@@ -111,6 +102,34 @@ func (d *draft) addCheck(ctx context.Context, declared syntax.Check) error {
 	}
 	d.rules.Checks = append(d.rules.Checks, check)
 	return d.bindCheck(ctx, check)
+}
+
+// split cuts a condition at the names of the fields that it reads.
+func (d *draft) split(ctx context.Context, sql syntax.UserSQL) (parts []constraint.Part, _ error) {
+	uses, err := syntax.NameUses(ctx, d.planner.Conn, sql)
+	done := 0
+	for _, use := range uses {
+		if path, words := d.resolve(use.Name); path != nil && use.Start >= done {
+			parts = append(parts, constraint.Part{Text: string(sql[done:use.Start]), Field: path.Field().ID})
+			done = use.Ends[words-1]
+		}
+	}
+	if done < len(sql) {
+		parts = append(parts, constraint.Part{Text: string(sql[done:])})
+	}
+	return parts, err
+}
+
+// rebindCheck refuses a change of columns after which a condition would not work, or would mean something else.
+func (d *draft) rebindCheck(ctx context.Context, check constraint.Check) error {
+	if err := d.bindCheck(ctx, check); err != nil {
+		return err
+	}
+	parts, err := d.split(ctx, syntax.UserSQL(check.SQL(d.schema())))
+	if err == nil && len(parts) < len(check.Parts) {
+		return fault.Invalid.Errorf("constraint %q: a lambda's parameter would hide the column; choose another name", check.Name)
+	}
+	return err
 }
 
 // resolve returns the field that the longest start of a name leads to, with the number of parts in that start.

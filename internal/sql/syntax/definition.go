@@ -146,7 +146,10 @@ func (p *parser) baseType() (t types.SQL) {
 	switch p.oneOf("STRUCT", "MAP", "FIXED", "GEOGRAPHY", "UNKNOWN", "ENUM", "JSON") {
 	case "STRUCT":
 		t.Kind = types.Struct
-		p.parenthesized().each(func(item *parser) { t.Fields = append(t.Fields, item.typed(item.identifier())) })
+		p.parenthesized().each(func(item *parser) {
+			t.Fields = append(t.Fields, item.typed(item.identifier()))
+			item.refuseClause(nil, "a struct's field takes only NOT NULL, so put it after the whole column's type")
+		})
 	case "MAP":
 		inside := p.parenthesized()
 		key := inside.before(",").typed("key")

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 
@@ -30,7 +31,7 @@ type NameUse struct {
 	Ends  []int
 }
 
-// NameUses returns those of an expression, in the order of its text.
+// NameUses returns those of an expression, in the order of its text. A lambda's parameter is not one.
 func NameUses(ctx context.Context, conn *duckdb.Conn, expression UserSQL) (uses []NameUse, _ error) {
 	const head = "SELECT ("
 	sql := head + string(expression) + "\n)"
@@ -43,21 +44,27 @@ func NameUses(ctx context.Context, conn *duckdb.Conn, expression UserSQL) (uses 
 		return nil, err
 	}
 	w := walker{text: *p}
-	var visit func(value any)
-	visit = func(value any) {
+	var visit func(value any, parameters []string)
+	visit = func(value any, parameters []string) {
 		for _, item := range list(value) {
-			visit(item)
+			visit(item, parameters)
 		}
 		n, _ := value.(node)
+		if n["class"] == "LAMBDA" && n["syntax_type"] == "LAMBDA_KEYWORD" {
+			eachNode(n["lhs"], func(parameter node) bool {
+				parameters = slices.Concat(parameters, strs(parameter["column_names"]))
+				return true
+			})
+		}
 		for _, part := range n {
-			visit(part)
+			visit(part, parameters)
 		}
 		name := strs(n["column_names"])
 		if path := strs(child(n, "qualified_name")["path"]); n["class"] == "FUNCTION" && len(path) > 1 { // As in name.lower().
 			name = path[:len(path)-1]
 		}
 		at := w.at(n)
-		if name == nil || at == nil || len(at.tokens) < 2*len(name)-1 {
+		if name == nil || at == nil || len(at.tokens) < 2*len(name)-1 || quote.Match(name[0], parameters) >= 0 {
 			return
 		}
 		use := NameUse{Name: name, Start: at.tokens[0].Start - len(head)}
@@ -69,7 +76,7 @@ func NameUses(ctx context.Context, conn *duckdb.Conn, expression UserSQL) (uses 
 		}
 		uses = append(uses, use)
 	}
-	visit(root)
+	visit(root, nil)
 	slices.SortFunc(uses, func(a, b NameUse) int { return a.Start - b.Start })
 	return slices.CompactFunc(uses, func(a, b NameUse) bool { return a.Start == b.Start }), nil
 }
