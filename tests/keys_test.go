@@ -126,12 +126,12 @@ func TestExplainOfAWriteChangesNothing(t *testing.T) {
 	client := laketest.Dial(t, laketest.Start(t, engine.Config{}, flightsrv.Config{}).Address)
 	client.Rows("CREATE TABLE t (PRIMARY KEY (id)) PARTITIONED BY (p) AS SELECT range AS id, range % 4 AS p FROM range(100)")
 	for statement, want := range map[string]string{
-		"UPDATE t SET id = id + 100 WHERE p = 1":               "files searched for rows to change: 1,",
-		"DELETE FROM t WHERE p < 2":                            "files dropped unread: 2,",
-		"WITH n AS (SELECT 200, 1) INSERT INTO t FROM n":       "new_rows|",
-		"INSERT OR REPLACE INTO t VALUES (1, 9)":               "primary key: id",
+		"UPDATE t SET id = id + 100 WHERE p = 1":                "files searched for rows to change: 1,",
+		"DELETE FROM t WHERE p < 2":                             "files dropped unread: 2,",
+		"WITH n AS (SELECT 200, 1) INSERT INTO t FROM n":        "new_rows|",
+		"INSERT OR REPLACE INTO t VALUES (1, 9)":                "primary key: id",
 		"APPLY CHANGES AS SCD1 INTO t USING (SELECT 1 id, 9 p)": "changed_rows|",
-		"CREATE TABLE u AS FROM t":                             "table: main.u",
+		"CREATE TABLE u AS FROM t":                              "table: main.u",
 	} {
 		require.Contains(t, strings.Join(client.Rows("EXPLAIN "+statement), "\n"), want, statement)
 	}
