@@ -45,7 +45,7 @@ func BenchmarkPeersKeys(b *testing.B) {
 				}}
 			}
 			work := func(what string) string { return strings.Replace(what, "KEY", "a "+name+" key", 1) }
-			publish(b, race(b, work("Insert a row with KEY among 50 million, cold"), 3, inserting("keyed", 1), inserting("plain", 1).as(without, target{atMost: 1.5})))
+			publish(b, race(b, work("Insert a row with KEY among 50 million, not warmed"), 3, inserting("keyed", 1), inserting("plain", 1).as(without, target{atMost: 1.5})))
 			s.warm("keyed")
 			publish(b, race(b, work("Insert a row with KEY among 50 million"), 7, inserting("keyed", 3), inserting("plain", 3).as(without, target{atMost: 1.5})))
 			publish(b, race(b, work("Ingest a million rows with KEY into 50 million"), 3, ingesting("keyed"), ingesting("plain").as(without, target{atMost: 1.25})))
