@@ -21,6 +21,7 @@ CREATE TABLE other.t AS SELECT 1 AS id, 555 AS v;
 CREATE MACRO add(a, b) AS a + b;
 CREATE FUNCTION scaled(a, factor := 2, shift := 1 + 1) AS a * factor + shift;
 CREATE MACRO neg(a) AS -a;
+CREATE MACRO same(a) AS a;
 CREATE MACRO pick(c, a, b) AS CASE WHEN c THEN a ELSE b END;
 CREATE MACRO look(wanted) AS (SELECT v FROM t WHERE id = wanted);
 CREATE MACRO known(wanted) AS EXISTS (FROM t WHERE id = wanted);
@@ -77,6 +78,14 @@ func TestMacrosAndVariablesAgreeWithDuckDB(t *testing.T) {
 		"SELECT k, share(v), total(id) FROM t GROUP BY ALL HAVING total(id) > 3",
 		"SELECT add(id % 2, 1), count(*) FROM t GROUP BY add(id % 2, 1) ORDER BY add(id % 2, 1)",
 		"SELECT total(v) FROM t LIMIT 1",
+		"SELECT k, id FROM t ORDER BY same(1), same(same('a')), id LIMIT 2",
+		"SELECT count(*) FROM t GROUP BY same(1)",
+		"SELECT same(k), same(2), count(*) FROM t GROUP BY same(k), same(2) ORDER BY same(k) LIMIT 2",
+		"SELECT DISTINCT ON (same(1)) k FROM t ORDER BY id",
+		"SELECT -id AS id FROM t ORDER BY same(id) LIMIT 2",
+		"SELECT -id AS negated FROM t ORDER BY same(negated) LIMIT 2",
+		"SELECT (-id)::VARCHAR AS k FROM t ORDER BY same(k) COLLATE nocase DESC, id LIMIT 2",
+		"SELECT same(id) FROM t UNION SELECT 9 ORDER BY same(id) DESC LIMIT 2",
 		"SELECT running(v, id), total(v) OVER (PARTITION BY k) FROM t",
 		"SELECT plus_all([1, 2], x), shadowed(x), plus_all(plus_all([x], x), id) FROM u",
 		"SELECT list_transform(l, lambda y: plus_all([1], y)) FROM t",

@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -110,6 +111,7 @@ func (e *expander) expand(value any, scope macroScope) error {
 	if isTable {
 		call = child(n, "function")
 	}
+	sorts, groups := callsAsKeys(n)
 	for _, key := range slices.Sorted(maps.Keys(call)) {
 		seen := inner
 		if key == "cte_map" || key == "left" || key == "from_table" && child(n, key)["type"] != "PIVOT" {
@@ -118,6 +120,9 @@ func (e *expander) expand(value any, scope macroScope) error {
 		if err := e.expand(call[key], seen); err != nil {
 			return err
 		}
+	}
+	if err := cmp.Or(e.keepAsValues(sorts, "CONSTANT", "PARAMETER", "COLUMN_REF"), e.keepAsValues(groups, "CONSTANT", "PARAMETER")); err != nil {
+		return err
 	}
 	macro, receiver, err := e.macroOf(call, isTable)
 	if macro == nil {

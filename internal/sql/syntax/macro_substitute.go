@@ -142,7 +142,11 @@ func (e *expander) fillShielded(subquery node, arguments map[string]node) error 
 	row, inner := e.newName("arguments"), maps.Clone(arguments)
 	var items []string
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if hasNode(arguments[name], func(n node) bool { return n["class"] == "COLUMN_REF" }) && mentions(subquery, name) {
+		if hasColumn(arguments[name]) && mentions(subquery, name) {
+			if needsAllRows(arguments[name]) {
+				return fault.Unsupported.Errorf("a subquery in the body reads %s, so its argument cannot have a window function or count(*); "+
+					"compute that in the FROM clause, and pass its column", name)
+			}
 			column := e.newName(name)
 			inner[name], items = columnRef(row, column), append(items, quote.Name(name)+" AS "+quote.Name(column))
 		}
@@ -160,6 +164,21 @@ func (e *expander) fillShielded(subquery node, arguments map[string]node) error 
 	}
 	child(child(child(outer, "from_table"), "right"), "subquery")["node"], subquery["node"] = subquery["node"], outer
 	return nil
+}
+
+func hasColumn(expression node) bool {
+	return hasNode(expression, func(n node) bool { return n["class"] == "COLUMN_REF" })
+}
+
+// needsAllRows reports whether an expression would see only the row beside a subquery, where it means the caller's rows.
+// An aggregate of a column belongs to that column's query wherever it stands.
+func needsAllRows(expression node) (found bool) {
+	eachNode(expression, func(n node) bool {
+		isCount := slices.Contains([]string{"count", "count_star"}, foldASCII(str(n["function_name"])))
+		found = found || n["class"] == "WINDOW" || isCount && !hasColumn(n)
+		return n["select_list"] == nil
+	})
+	return found
 }
 
 // mentions reports whether a tree has a column, or the receiver of a call, that starts with a name.
