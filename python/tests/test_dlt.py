@@ -27,12 +27,13 @@ def test_append(shared_server, pipeline):
         "ratio": 0.1,
         "photo": b"\0\xff",
         "active": True,
+        "opens": datetime.time(8, 30),
     }
     pipeline.run([row], table_name="items")
     pipeline.run([{"id": 2, "added_later": "yes"}], table_name="items")
     assert shared_server.run(f"SELECT {', '.join(row)}, added_later FROM dlt_append.items ORDER BY id") == [
         (*row.values(), None),
-        (2, None, None, None, None, None, "yes"),
+        (2, None, None, None, None, None, None, "yes"),
     ]
     assert pipeline.dataset()["items"].select("id").order_by("id").fetchall() == [(1,), (2,)]
 

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import enum
 import uuid
 
 import pandas as pd
@@ -51,6 +52,8 @@ def test_a_bulk_insert_is_one_statement_of_any_size(engine):
 NOON = datetime.datetime(2025, 1, 2, 12, 0, 0, 1)
 NOON_UTC = NOON.replace(tzinfo=datetime.UTC)
 OSLO = datetime.timezone(datetime.timedelta(hours=1))
+Color = enum.Enum("Color", {"RED": "red"}, type=str)
+Size = enum.Enum("Size", {"SMALL": 1}, type=int)
 
 
 @pytest.mark.parametrize(
@@ -63,6 +66,14 @@ OSLO = datetime.timezone(datetime.timedelta(hours=1))
         (sa.Numeric(38, 1), [2**53 + 1, 0.5], [2**53 + 1, 0.5]),
         (sa.Float, [1, 0.1], [1.0, 0.1]),
         (sa.Integer, [None, None], [None, None]),
+        (sa.String, [Color.RED, "blue"], ["red", "blue"]),
+        (sa.Integer, [Size.SMALL, 2], [1, 2]),
+        (sa.DateTime, [NOON, NOON_UTC.astimezone(OSLO)], [NOON, NOON]),
+        (sa.ARRAY(sa.DateTime), [[NOON.date()], None, [NOON]], [[datetime.datetime(2025, 1, 2)], None, [NOON]]),
+        (sa.ARRAY(sa.DateTime(timezone=True)), [[NOON, NOON_UTC.astimezone(OSLO)], []], [[NOON_UTC, NOON_UTC], []]),
+        (sa.ARRAY(sa.Numeric(38, 1), dimensions=2), [[[2**53 + 1], [0.5]], []], [[[2**53 + 1], [0.5]], []]),
+        (sa.ARRAY(sa.Uuid), [[uuid.UUID(int=1), None], []], [[uuid.UUID(int=1), None], []]),
+        (sa.ARRAY(sa.Enum(Color, native_enum=False)), [[Color.RED], None], [[Color.RED], None]),
     ],
     ids=str,
 )
@@ -148,6 +159,11 @@ def test_expressions(engine):
     }
     assert rows(engine, sa.select(*expressions)) == [tuple(expressions.values())]
     assert rows(engine, sa.select(bucket, sa.func.count()).group_by(bucket)) == [(7, 1)]
+
+
+def test_a_macro_does_not_change_an_operator(engine):
+    run(engine, sa.text("CREATE MACRO divide(a, b) AS a / b"))
+    assert rows(engine, sa.select((sa.literal(3) + 4) // 2, 100 // (sa.literal(7) // 2))) == [(3, 33)]
 
 
 def test_reserved_words_are_the_servers(engine):

@@ -38,7 +38,7 @@ class StatementCompiler(PGCompiler):
 
     def visit_floordiv_binary(self, binary: Binary, operator: object, **kw: Any) -> str:
         if binary.left.type._type_affinity is binary.right.type._type_affinity is types.Integer:
-            return self._call("divide", binary, **kw)
+            return f"({self.process(binary.left, **kw)} // {self.process(binary.right, **kw)})"
         return f"floor({self.process(binary.left, **kw)} / {self.process(binary.right, **kw)})"
 
     def visit_bitwise_xor_op_binary(self, binary: Binary, operator: object, **kw: Any) -> str:

@@ -3,6 +3,7 @@
 import sys
 
 from adbc_driver_manager import AdbcStatusCode
+from sqlalchemy import Table, Time
 
 
 def register() -> None:
@@ -16,6 +17,13 @@ def register() -> None:
 
     class Capabilities(DialectCapabilities):
         SQLGLOT_DIALECTS = {"flightlake": "duckdb"}
+
+        def adapt_table(self, table: Table, table_schema: object) -> Table:
+            """dlt's times of day have no zone, yet it asks for a type with one, which Iceberg lacks."""
+            for column in table.columns:
+                if isinstance(column.type, Time):
+                    column.type = Time()
+            return table
 
         def is_undefined_relation(self, e: Exception) -> bool:
             """dlt would otherwise guess from the words of the message."""

@@ -2,7 +2,9 @@
 
 import datetime
 import decimal
+import enum
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +21,8 @@ def to_arrow(rows: Sequence[Sequence[object]]) -> pa.Table:
 def _column(values: Sequence[object]) -> pa.Array:
     """Values that no one Arrow type holds exactly go as text, which the server casts to the parameter's type."""
     kinds = set(map(type, values)) - {type(None)}
+    if kinds and kinds <= {list, tuple}:
+        return _lists(values)
     # Arrow takes a column's type from its first value. It would cut the time from a timestamp that follows a date.
     mixed = len(kinds) > 1 and kinds != {int, float} and all(issubclass(kind, _SCALARS) for kind in kinds)
     if mixed or _loses_zones(kinds, values):
@@ -32,6 +36,13 @@ def _column(values: Sequence[object]) -> pa.Array:
     return _texts(values) if pa.types.is_decimal256(column.type) else column
 
 
+def _lists(values: Sequence[Any]) -> pa.Array:
+    """Makes one column of all the items, so that they too keep their values."""
+    items = _column([item for value in values for item in value or ()])
+    offsets = pa.array(accumulate((len(value or ()) for value in values), initial=0), pa.int32())
+    return pa.ListArray.from_arrays(offsets, items, mask=pa.array([value is None for value in values]))
+
+
 def _loses_zones(kinds: set[type], values: Sequence[Any]) -> bool:
     """Arrow has no time of day with a zone, and a column of timestamps has a zone for all values or for none."""
     if not all(issubclass(kind, datetime.datetime | datetime.time) for kind in kinds):
@@ -41,4 +52,13 @@ def _loses_zones(kinds: set[type], values: Sequence[Any]) -> bool:
 
 
 def _texts(values: Sequence[object]) -> pa.Array:
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return pa.array([None if value is None else _text(value) for value in values], pa.string())
+
+
+def _text(value: object) -> str:
+    """Writes the value that Arrow would have sent: that of an enum's member, and a timestamp with a zone in UTC."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC)
+    return str(value)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sqlalchemy import types
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.engine import Dialect
 from sqlalchemy.sql import compiler, sqltypes, type_api
 
@@ -166,6 +167,7 @@ class _Float(types.Float[Any]):
 
 
 COLSPECS: dict[type[types.TypeEngine[Any]], type[types.TypeEngine[Any]]] = {
+    types.ARRAY: postgresql.ARRAY,  # Unlike the generic type, it converts its items.
     types.Date: _Date,
     types.Uuid: _Uuid,
     types.Interval: _Interval,
