@@ -90,6 +90,7 @@ rwa-o  FROM table_changes('sales.t', after => (SELECT 0 FROM hr.t LIMIT 1))
 --a--  CALL erase('sales.t', 'id IN (SELECT id + 7 FROM hr.t)')
 --as-  DROP TABLE sales.t PURGE
 --a--  CALL register_table('sales.again', '$DROPPED')
+-wa--  UNDROP TABLE hr.gone
 -was-  CALL add_files('sales.made', '$ROOT/in/*.parquet')
 -waso  FROM read_csv('$ROOT/in/a.csv')
 -waso  WITH c AS (FROM '$ROOT/in/a.csv') SELECT 1 FROM c

@@ -106,6 +106,26 @@ func (c conversion) convertNested(expr string, from SQL, to iceberg.Type) (strin
 	return Cast(rebuilt, Of(to)), err
 }
 
+// Uncollated returns a value of a type without the collation that any text in it may have, as it is once stored.
+func Uncollated(expr string, t iceberg.Type) string { return uncollated(expr, t, 0) }
+
+func uncollated(expr string, t iceberg.Type, depth int) string {
+	isText := func(part iceberg.Type) bool { return Of(part).Kind == Varchar }
+	if isText(t) {
+		return "decode(encode(" + expr + "))"
+	} else if !Contains(t, isText) {
+		return expr
+	}
+	rebuilt, _ := Rebuild(expr, t, depth, func(i int, input string) (string, error) { // Only this function could make it fail.
+		part := Children(t)[i]
+		if Of(t).Kind == Struct {
+			input = Extract(input, part.Name)
+		}
+		return uncollated(input, part.Type, depth+1), nil
+	})
+	return rebuilt
+}
+
 // Same reports whether two types hold the same values under the same field names.
 func Same(a, b SQL) bool {
 	return a.Kind == b.Kind && a.Precision == b.Precision && a.Scale == b.Scale &&

@@ -51,6 +51,7 @@ func (w *write) do(ctx context.Context) error {
 	}
 	w.result.Deleted = deletes.LiveRows(w.Whole, deleted)
 	w.to.Remove(w.Whole...)
+	w.Rows, w.Append = w.uncollated(w.Rows), w.uncollated(w.Append)
 	if err := w.Debug.Keep(ctx, w.Planner, w.Table, "appended", &w.Append); err != nil {
 		return err
 	}
@@ -89,6 +90,19 @@ func (w *write) do(ctx context.Context) error {
 		return w.Returning(w.Append, "", "")
 	}
 	return w.Returning(w.counted("I", w.result.Inserted), w.counted("U", w.result.Updated), w.counted("D", w.result.Deleted))
+}
+
+// uncollated has the rows of a query, which may be "", compare as they will once stored. By a collation they could pass a CHECK
+// that they then break.
+func (w *write) uncollated(rows string) string {
+	if rows == "" || !w.Planner.Seen().Collated {
+		return rows
+	}
+	var columns []string
+	for _, field := range w.Target.Schema().Fields() {
+		columns = append(columns, types.Uncollated(quote.Name(field.Name), field.Type)+" AS "+quote.Name(field.Name))
+	}
+	return "SELECT * REPLACE (" + strings.Join(columns, ", ") + ") FROM (" + rows + ")"
 }
 
 // counted returns a query for the staged rows that count as one kind of change, or "" if there are none.

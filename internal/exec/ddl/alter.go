@@ -118,7 +118,10 @@ func (a *alteration) act(ctx context.Context, action any) (err error) {
 	if err != nil {
 		return err
 	}
-	return a.redefine(ctx, updates)
+	if err := a.redefine(ctx, updates); err != nil || !reshapes(t, a.table) {
+		return err
+	}
+	return checkNewRules(ctx, planner, t, a.table)
 }
 
 // branchStart returns the snapshot at which a new branch starts, or 0 for a tag, whose rows nobody can publish or add to.

@@ -94,6 +94,9 @@ func (d *draft) addCheck(ctx context.Context, declared syntax.Check) error {
 		return err
 	}
 	check := constraint.Check{Name: declared.Name, Parts: parts}
+	if err := d.refuseSessionState(ctx, check); err != nil {
+		return fmt.Errorf("CHECK (%.100s): %w", declared.SQL, err)
+	}
 	if check.Name == "" {
 		check.Name = d.nameFor(check)
 	}
@@ -102,6 +105,23 @@ func (d *draft) addCheck(ctx context.Context, declared syntax.Check) error {
 	}
 	d.rules.Checks = append(d.rules.Checks, check)
 	return d.bindCheck(ctx, check)
+}
+
+// refuseSessionState refuses a condition that asks who the writer is, or what it has set. Appends that share a commit are all
+// checked in one of their sessions, and stored rows in that of a later ALTER or rollback.
+func (d *draft) refuseSessionState(ctx context.Context, check constraint.Check) error {
+	var sql strings.Builder
+	for _, part := range check.Parts {
+		sql.WriteString(part.Text)
+		if part.Field != 0 { // A column may have the name of such a function.
+			sql.WriteString(quote.Name(types.Numbered(0)))
+		}
+	}
+	tree, err := d.planner.Trees.Parse(ctx, d.planner.Conn, "SELECT ("+sql.String()+"\n)")
+	if err == nil && (tree.Personal || slices.Contains(tree.Functions, "getvariable") || slices.Contains(tree.Functions, "current_setting")) {
+		return fault.Unsupported.Errorf("a variable, a setting, or the current user or schema is not supported in it; write out the value")
+	}
+	return err
 }
 
 // split cuts a condition at the names of the fields that it reads.

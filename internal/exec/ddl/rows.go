@@ -15,6 +15,7 @@ import (
 	"github.com/flightlake/flightlake/internal/exec/keys"
 	"github.com/flightlake/flightlake/internal/plan"
 	"github.com/flightlake/flightlake/internal/plan/bind"
+	"github.com/flightlake/flightlake/internal/plan/resolve"
 	"github.com/flightlake/flightlake/internal/plan/source"
 	"github.com/flightlake/flightlake/internal/table/commit"
 	"github.com/flightlake/flightlake/internal/table/constraint"
@@ -48,7 +49,7 @@ func (d demands) none() bool { return len(d.notNull) == 0 && len(d.tests) == 0 &
 func demandsOf(t *catalog.Table, written *iceberg.Schema) (demands, error) {
 	rules, err := constraint.Read(t)
 	d := demands{notNull: map[int]bool{}, tests: rules.Tests(t.Schema)}
-	_, d.unique = constraint.PrimaryKey(t.Schema, t.Metadata.Properties())
+	d.unique = keys.PrimaryOf(t).Enforced
 	var visit func(fields)
 	visit = func(all fields) {
 		for _, field := range all {
@@ -79,7 +80,7 @@ func checkNewRules(ctx context.Context, planner *plan.Planner, before, after *ca
 	d.tests = slices.DeleteFunc(d.tests, func(test constraint.Test) bool {
 		return slices.ContainsFunc(passed, func(other constraint.Test) bool { return other.Violation == test.Violation })
 	})
-	if _, enforced := constraint.PrimaryKey(before.Schema, before.Metadata.Properties()); enforced {
+	if key := keys.PrimaryOf(before); key.Enforced && (key.Among == "true" || !reshapes(before, after)) {
 		d.unique = false
 	}
 	if d.none() {
@@ -94,6 +95,11 @@ func checkNewRules(ctx context.Context, planner *plan.Planner, before, after *ca
 		}
 	}
 	return nil
+}
+
+// reshapes reports whether the properties that say which rows are open versions have been set, and not just followed a rename.
+func reshapes(before, after *catalog.Table) bool {
+	return before.Schema.ID == after.Schema.ID && !maps.Equal(resolve.Shape(before), resolve.Shape(after))
 }
 
 // CheckSnapshot refuses to put a branch at a snapshot whose rows break a constraint, which may be younger than they are.

@@ -74,7 +74,7 @@ func (r *Runner) querySource(ctx context.Context, with syntax.With, query syntax
 	rows := fmt.Sprintf("FROM (%s) AS source(%s)", q.SQL, quote.Names(names))
 	for i, column := range columns {
 		if r.Planner.Seen().Collated && column.Type.Kind == types.Varchar { // A stored value has no collation, so a key must not compare by one.
-			rows = fmt.Sprintf("SELECT * REPLACE (decode(encode(%s)) AS %[1]s) FROM (%s)", quote.Name(names[i]), rows)
+			rows = fmt.Sprintf("SELECT * REPLACE (%s AS %s) FROM (%s)", types.Uncollated(quote.Name(names[i]), iceberg.StringType{}), quote.Name(names[i]), rows)
 		}
 	}
 	return &rowSource{query: rows, columns: columns, stored: stored, rounding: r.Planner.Input() == nil, small: q.Small(), given: q.Small() && q.YieldsOnlyGivenRows()}, nil

@@ -132,12 +132,12 @@ func mergeOnKey(insert *syntax.Insert, table *catalog.Table, key keys.Primary, n
 }
 
 // stageByKey evaluates the rows, beside their keys, and returns how often the commonest key comes. If that is more than
-// once, the staged rows say in turnColumn which of their key's they are.
+// once, the staged rows say in turnColumn which of their key's they are. A closed version conflicts with nothing, so its key is NULL.
 func (r *Runner) stageByKey(ctx context.Context, table *catalog.Table, key keys.Primary, rows string) (staged string, turns int, err error) {
 	var items, numbered []string
 	for i, column := range key.Columns {
 		numbered = append(numbered, quote.Name(types.Numbered(i)))
-		items = append(items, column.Expr+" AS "+numbered[i])
+		items = append(items, fmt.Sprintf("CASE WHEN %s THEN %s END AS %s", key.Among, column.Expr, numbered[i]))
 	}
 	staged, count, err := r.Planner.Stage(ctx, fmt.Sprintf("SELECT %s, struct_pack(%s) AS %s, row_number() OVER () AS %s FROM (%s)",
 		strings.Join(items, ", "), quote.Names(types.FieldNames(table.Schema.Fields())), excluded, placeColumn, rows))
@@ -145,13 +145,14 @@ func (r *Runner) stageByKey(ctx context.Context, table *catalog.Table, key keys.
 		return staged, 1, err
 	}
 	by := strings.Join(numbered, ", ")
-	most, err := r.Conn.Strings(ctx, fmt.Sprintf("SELECT max(n) FROM (SELECT count(*) AS n FROM %s GROUP BY %s)", staged, by), nil)
+	most, err := r.Conn.Strings(ctx, fmt.Sprintf("SELECT greatest(max(n), 1) FROM (SELECT count(%s) AS n FROM %s GROUP BY %s)", numbered[0], staged, by), nil)
 	if err != nil {
 		return "", 0, err
 	}
 	if turns, err = strconv.Atoi(most[0][0].String); err != nil || turns == 1 {
 		return staged, turns, err
 	}
-	staged, _, err = r.Planner.Stage(ctx, fmt.Sprintf("SELECT *, row_number() OVER (PARTITION BY %s ORDER BY %s) AS %s FROM %s", by, placeColumn, turnColumn, staged))
+	staged, _, err = r.Planner.Stage(ctx, fmt.Sprintf("SELECT *, if(%s IS NULL, 1, row_number() OVER (PARTITION BY %s ORDER BY %s)) AS %s FROM %s",
+		numbered[0], by, placeColumn, turnColumn, staged))
 	return staged, turns, err
 }

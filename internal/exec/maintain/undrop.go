@@ -22,6 +22,9 @@ func Undrop(ctx context.Context, planner *plan.Planner, undrop *syntax.Undrop) e
 	} else if err != nil {
 		return err
 	}
+	if planner.Txn.HasDropped(d.Ident) { // That drop is not on record yet, so an older table would come back.
+		return fault.Invalid.Errorf("table %s was dropped in this transaction; ROLLBACK to keep it, or COMMIT and then run UNDROP", d.Ident)
+	}
 	candidates, err := dropped.Log{Store: planner.Store, Warehouse: planner.Gate.Warehouse}.Named(d.Ident)
 	if err != nil {
 		return err

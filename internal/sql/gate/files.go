@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -19,8 +20,8 @@ import (
 )
 
 // checkFiles looks at the pattern first, so that no error tells what exists elsewhere, and then at
-// each file that it matches, since any of them may be a link.
-func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string) error {
+// each file that it matches, since any of them may be a link. Needed says that there must be one.
+func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string, needed bool) error {
 	denied := NotAllowed(pattern)
 	if storage.IsRemote(pattern) {
 		return g.checkObjects(pattern)
@@ -58,7 +59,16 @@ func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string
 			return err
 		}
 	}
+	if _, err := os.Stat(pattern); needed && len(matches) == 0 && errors.Is(err, fs.ErrNotExist) {
+		return fault.NotFound.Errorf("no file matches %s", pattern)
+	}
 	return nil
+}
+
+// takesNoFiles reports whether a call gives no rows, and not an error, for a pattern that matches nothing.
+func takesNoFiles(call syntax.Call) bool {
+	return slices.Contains([]string{"glob", "read_text", "read_blob"}, call.Name) ||
+		slices.ContainsFunc(call.Options(), func(option syntax.Option) bool { return strings.EqualFold(option.Name, "allow_empty") })
 }
 
 // checkObjects needs no listing: a store has no links, so all that a pattern matches lies under its fixed start.

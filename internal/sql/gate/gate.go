@@ -99,7 +99,7 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tre
 			return fault.Unsupported.Errorf("the function %s is not supported; %s", name, remedy)
 		}
 	}
-	var patterns []string
+	var patterns, optional []string
 	for _, call := range tree.Calls {
 		switch {
 		case slices.Contains(pureTableFunctions, call.Name):
@@ -110,6 +110,9 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tre
 			return fault.Denied.Errorf("%s needs its files as a string or a list of strings, written out, so that they can be checked", call.Name)
 		default:
 			patterns = append(patterns, call.Paths...)
+			if takesNoFiles(call) {
+				optional = append(optional, call.Paths...)
+			}
 		}
 	}
 	for _, table := range tree.Tables {
@@ -121,7 +124,7 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tre
 		if err := user.Require(auth.Writer, "read files"); err != nil {
 			return err
 		}
-		if err := g.checkFiles(ctx, conn, pattern); err != nil {
+		if err := g.checkFiles(ctx, conn, pattern, !slices.Contains(optional, pattern)); err != nil {
 			return err
 		}
 	}

@@ -230,7 +230,7 @@ func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 		if t.Committed != nil && swap.Next != nil && swap.Next.View == nil {
 			t.Committed(t, swap.Base, swap.Next)
 		}
-		if t.Dropped != nil && t.dropsAndKeeps(swap) {
+		if t.Dropped != nil && t.dropsAndKeeps(swap, changes.Swaps) {
 			t.Dropped(swap.Base)
 		}
 	}
@@ -241,11 +241,13 @@ func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 	return nil
 }
 
-// dropsAndKeeps reports whether a swap's base is a table that leaves the catalog, without being renamed or purged.
-func (t *Txn) dropsAndKeeps(swap catalog.Swap) bool {
-	steps := t.stepsOf(swap.Ident)
-	first := slices.IndexFunc(steps, func(s step) bool { return s.drop })
-	return first >= 0 && !steps[first].moved && !swap.Purges && swap.Base != nil && swap.Base.View == nil && swap.Ident.Schema != catalog.TempSchema
+// dropsAndKeeps reports whether a swap's base is a table that leaves the catalog, under whatever name, without being purged.
+func (t *Txn) dropsAndKeeps(swap catalog.Swap, all []catalog.Swap) bool {
+	if swap.Purges || swap.Base == nil || swap.Base.Metadata == nil || swap.Base.View != nil || swap.Ident.Schema == catalog.TempSchema {
+		return false
+	}
+	keepsIt := func(other catalog.Swap) bool { return other.Next != nil && other.Next.UUID() == swap.Base.UUID() }
+	return slices.ContainsFunc(t.stepsOf(swap.Ident), func(s step) bool { return s.drop }) && !slices.ContainsFunc(all, keepsIt)
 }
 
 // Rerun repeats a write that loses to another writer, as long as mayRepeat allows that after so many runs. A *Repeated

@@ -13,6 +13,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
@@ -297,6 +298,13 @@ func (t *Txn) Create(created *catalog.Table) {
 
 // Drop removes a table or view, and leaves its files.
 func (t *Txn) Drop(ident catalog.Ident) { t.add(step{ident: ident, drop: true}) }
+
+// HasDropped reports whether the transaction has dropped a table that had a name, whatever its letter case.
+func (t *Txn) HasDropped(ident catalog.Ident) bool {
+	return slices.ContainsFunc(t.steps, func(s step) bool {
+		return s.drop && !s.moved && s.ident.Schema == ident.Schema && strings.EqualFold(s.ident.Name, ident.Name)
+	})
+}
 
 // Rename moves a table or view, with the steps so far, to a name that is free.
 func (t *Txn) Rename(ctx context.Context, from, to catalog.Ident) error {

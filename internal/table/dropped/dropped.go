@@ -40,9 +40,6 @@ func hashName(ident catalog.Ident) string {
 
 // Add records that a table has just been dropped.
 func (l Log) Add(t *catalog.Table) error {
-	if t.Metadata == nil { // It could not be read, so it cannot come back.
-		return nil
-	}
 	name := fmt.Sprintf("%s-%s-%020d", hashName(t.Ident), hash(t.Location()), time.Now().UnixNano())
 	return l.Store.WriteFile(l.Warehouse+directory+"/"+name, []byte(t.Version))
 }
