@@ -12,6 +12,7 @@ import (
 	"github.com/flightlake/flightlake/internal/catalog/sqlite"
 	"github.com/flightlake/flightlake/internal/storage"
 	"github.com/flightlake/flightlake/internal/storage/localio"
+	"github.com/flightlake/flightlake/internal/table/dropped"
 	"github.com/flightlake/flightlake/s3io"
 )
 
@@ -111,7 +112,9 @@ func (c *Config) flowsDir() string { return c.Warehouse + "/.flows" }
 
 // privatePaths hold what no query and no table may touch directly.
 func (c *Config) privatePaths() []string {
-	paths := []string{c.DataDir, c.FileCacheDir, c.DebugUploadPath, c.flowsDir(), c.deletionsDir(), c.Warehouse + "/" + sqlite.RosterDir}
+	paths := []string{
+		c.DataDir, c.FileCacheDir, c.DebugUploadPath, c.flowsDir(), c.deletionsDir(), c.Warehouse + "/" + sqlite.RosterDir, c.Warehouse + "/" + dropped.Dir,
+	}
 	if c.Sync != nil {
 		paths = append(paths, c.Sync.Dir)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/flightsrv"
 	"github.com/flightlake/flightlake/internal/catalog/sqlite"
+	"github.com/flightlake/flightlake/internal/table/dropped"
 )
 
 // Server is an engine behind a real Flight SQL server.
@@ -64,7 +65,7 @@ func Start(t testing.TB, config engine.Config, access flightsrv.Config) *Server 
 func Files(t testing.TB, dir, suffix string) (paths []string) {
 	t.Helper()
 	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == sqlite.RosterDir { // It counts as part of the catalog.
+		if err == nil && (entry.Name() == sqlite.RosterDir || entry.Name() == dropped.Dir) { // They count as part of the catalog.
 			return fs.SkipDir
 		}
 		if err == nil && !entry.IsDir() && strings.HasSuffix(path, suffix) && !strings.HasPrefix(entry.Name(), "catalog.db") {

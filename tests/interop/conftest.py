@@ -86,7 +86,9 @@ class Server:
         return SqlCatalog("lake", uri=f"sqlite:///{self.warehouse}/catalog.db", warehouse=f"file://{self.warehouse}")
 
     def files(self):
-        found = (p for p in self.warehouse.rglob("*") if p.is_file() and p.parent.name != ".tables")
+        found = (
+            p for p in self.warehouse.rglob("*") if p.is_file() and p.parent.name not in (".tables", ".dropped.v1")
+        )
         return sorted(p for p in found if not p.name.startswith("catalog.db"))
 
 

@@ -21,13 +21,16 @@ import (
 	"github.com/flightlake/flightlake/internal/storage"
 )
 
-const directory = "/.dropped.v1"
+// Dir is the directory of the records, in the warehouse.
+const Dir = ".dropped.v1"
 
 // Log is the record of one warehouse.
 type Log struct {
 	Store     storage.Store
 	Warehouse string
 }
+
+func (l Log) dir() string { return l.Warehouse + "/" + Dir }
 
 func hash(text string) string {
 	sum := sha256.Sum256([]byte(text))
@@ -41,13 +44,13 @@ func hashName(ident catalog.Ident) string {
 // Add records that a table has just been dropped.
 func (l Log) Add(t *catalog.Table) error {
 	name := fmt.Sprintf("%s-%s-%020d", hashName(t.Ident), hash(t.Location()), time.Now().UnixNano())
-	return l.Store.WriteFile(l.Warehouse+directory+"/"+name, []byte(t.Version))
+	return l.Store.WriteFile(l.dir()+"/"+name, []byte(t.Version))
 }
 
 // Named returns the last metadata files of the tables that had a name when they were last dropped, the latest first.
 // Some may have been purged or brought back since.
 func (l Log) Named(ident catalog.Ident) (metadata []string, _ error) {
-	names, _, err := l.Store.Children(l.Warehouse + directory)
+	names, _, err := l.Store.Children(l.dir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -61,7 +64,7 @@ func (l Log) Named(ident catalog.Ident) (metadata []string, _ error) {
 	seen := map[string]bool{}
 	for _, parts := range records {
 		if !seen[parts[1]] && parts[0] == hashName(ident) {
-			location, err := catalog.ReadFile(l.Store, l.Warehouse+directory+"/"+strings.Join(parts, "-"))
+			location, err := catalog.ReadFile(l.Store, l.dir()+"/"+strings.Join(parts, "-"))
 			if err != nil {
 				return nil, err
 			}
