@@ -209,7 +209,7 @@ func TestEveryCallOfAnImportOrARefLeavesTheOldLakeOrTheNew(t *testing.T) {
 func TestEveryCallOfAKeyedIngestCanFailAndItsRetryAppliesOnce(t *testing.T) {
 	t.Parallel()
 	lake := newFaultyLake(t)
-	lake.rows(lake.b, "CREATE TABLE t (id BIGINT PRIMARY KEY); INSERT INTO t VALUES (1)")
+	lake.rows(lake.b, "CREATE TABLE t (id BIGINT PRIMARY KEY NOT ENFORCED); INSERT INTO t VALUES (1)")
 	for name, ingest := range map[string]engine.Ingest{
 		"create":  {Table: "u", Mode: engine.Create},
 		"replace": {Table: "t", Mode: engine.Replace},
