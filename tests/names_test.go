@@ -125,7 +125,8 @@ ALTER TABLE @ DROP TAG @{t#}
 CALL erase(~{@}, ~{@ <> ^})
 CALL expire_snapshots(~{@}, older_than => now())
 CALL remove_orphan_files(~{@}, older_than => now())
-INSERT INTO @ (@, n) VALUES (^, 0); DELETE FROM @ WHERE @ = ^ AND n = 0
+INSERT INTO @ (@, n) VALUES (^ || '2', 0); DELETE FROM @ WHERE @ = ^ || '2' AND n = 0
+INSERT INTO @ (@, n) VALUES (^, 0) ON CONFLICT (@) DO UPDATE SET n = @.n + excluded.n RETURNING @ => #
 SELECT @, @{s#}.@, n FROM @ => #|#|12`
 
 // awkwardLake is a server in which one text names everything.
