@@ -125,7 +125,11 @@ const (
 
 // track enters the call in sys.queries, where it can be killed.
 func (c *call) track(kind, shown string) {
-	c.query = c.engine.queries.Start(QueryStats{SessionID: c.id, User: c.user.Name, Kind: kind, SQL: shown}, c.cancel)
+	watch := activity.WatchOf(c.ctx)
+	c.query = c.engine.queries.Start(QueryStats{SessionID: c.id, User: c.user.Name, Kind: kind, SQL: shown, Background: watch.Background}, c.cancel)
+	if watch.Started != nil {
+		watch.Started(c.query.Stats().ID)
+	}
 	c.query.Enter(activity.Running)
 }
 

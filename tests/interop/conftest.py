@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from adbc_driver_flightsql import dbapi
+from browsing import browser, visit
 from pyiceberg.catalog.sql import SqlCatalog
 from pyspark.sql import SparkSession
 from services import each_store, metastore, minio, moto, postgres, reference_rest, seaweed
@@ -15,6 +16,7 @@ from syncing import lake, pg, primaries
 
 # So that pytest finds these fixtures.
 __all__ = [
+    "browser",
     "each_store",
     "lake",
     "metastore",
@@ -25,15 +27,17 @@ __all__ = [
     "primaries",
     "reference_rest",
     "seaweed",
+    "visit",
 ]
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
+PROGRAM = Path(os.environ.get("FLIGHTLAKE_BINARY") or TOOLS / "flightlake")
 JDBC_DRIVERS = sorted(TOOLS.glob("jars/flight-sql-jdbc-driver-*.jar"))
 
 
 class Server:
-    def __init__(self, warehouse, *flags, program=TOOLS / "flightlake"):
+    def __init__(self, warehouse, *flags, program=PROGRAM):
         self.program = program
         self.warehouse = warehouse
         self.flags = flags

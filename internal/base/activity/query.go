@@ -35,6 +35,8 @@ type Stats struct {
 	// Progress estimates, from 0 to 1, how much of the current step is done. It is 0 without the setting track_progress.
 	Progress float64
 	Err      error
+	// Background says that the console runs it for one of its own views. It is forgotten when it ends.
+	Background bool
 
 	scans *[]Scan // By pointer, so that Stats stay comparable.
 }

@@ -48,7 +48,9 @@ func (r *Registry) End(q *Query, err error) Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.running, stats.ID)
-	r.history = append(r.history[max(len(r.history)+1-historyLength, 0):], stats)
+	if !stats.Background {
+		r.history = append(r.history[max(len(r.history)+1-historyLength, 0):], stats)
+	}
 	return stats
 }
 

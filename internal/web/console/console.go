@@ -63,10 +63,26 @@ type tab struct {
 	login *login // Nil if it was opened without one.
 }
 
-// request has what any call can be sent.
+// request has what any call can be sent. A call with arguments of its own gets them by taking.
 type request struct {
 	Session, SQL, Schema, Table, Format, Query, Run string
 	Temporary, View                                 bool
+	body                                            json.RawMessage
+}
+
+// taking gives a handler the request's JSON as a T.
+func taking[T any](handle func(call, T) (any, error)) func(call) (any, error) {
+	return func(in call) (any, error) {
+		var args T
+		if err := json.Unmarshal(in.body, &args); err != nil {
+			return nil, notOurs(err)
+		}
+		return handle(in, args)
+	}
+}
+
+func notOurs(err error) error {
+	return fault.Invalid.Errorf("the request is not the JSON that the console sends: %w", err)
 }
 
 // call is a request in a tab's session.
@@ -88,8 +104,15 @@ func Calls(config Config) http.Handler {
 	})
 	mux := http.NewServeMux()
 	for name, handle := range map[string]func(call) (any, error){
-		"close": c.close, "tables": listTables, "table": describeTable, "run": c.run, "interrupt": interrupt,
-		"queries": listQueries, "kill": kill, "download": c.offerDownload, "sync": listSync, "flows": listFlowRuns,
+		"close": c.close, "queries": listQueries, "kill": kill,
+
+		"run": c.run, "interrupt": interrupt,
+
+		"download": c.offerDownload,
+
+		"tables": listTables, "table": describeTable, "sync": listSync,
+
+		"flows": listFlowRuns,
 	} {
 		mux.HandleFunc("POST /console/"+name, c.serve(func(in call) (any, error) {
 			session, leave, err := c.enter(tab{in.Session, in.login}, in.user)
@@ -115,8 +138,9 @@ func (c *console) serve(handle func(call) (any, error)) http.HandlerFunc {
 		err := c.identify(&in)
 		if err == nil {
 			// JSON can take six bytes for one.
-			if err = json.NewDecoder(http.MaxBytesReader(w, r.Body, 6*syntax.MaxBytes)).Decode(&in.request); err != nil {
-				err = fault.Invalid.Errorf("the request is not the JSON that the console sends: %w", err)
+			err = json.NewDecoder(http.MaxBytesReader(w, r.Body, 6*syntax.MaxBytes)).Decode(&in.body)
+			if err = cmp.Or(err, json.Unmarshal(in.body, &in.request)); err != nil {
+				err = notOurs(err)
 			}
 		}
 		if err == nil {

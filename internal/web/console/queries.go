@@ -1,11 +1,14 @@
 package console
 
 import (
+	"context"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/base/activity"
 	"github.com/flightlake/flightlake/internal/base/fault"
 )
 
@@ -52,10 +55,26 @@ func describeQuery(q engine.QueryStats, asker *engine.Session) query {
 	return described
 }
 
+// measure returns a context for a user's statement, and a function that describes the last one that has run under it, if any.
+func measure(in call) (context.Context, func() *query) {
+	var last atomic.Int64
+	return activity.WithWatch(in.Context(), activity.Watch{Started: last.Store}), func() *query {
+		for _, q := range slices.Backward(in.session.Queries()) {
+			if q.ID == last.Load() {
+				return new(describeQuery(q, in.session))
+			}
+		}
+		return nil
+	}
+}
+
 // listQueries puts those in progress first, and then the newest.
 func listQueries(in call) (any, error) {
 	running, ended := []query{}, []query{}
 	for _, q := range slices.Backward(in.session.Queries()) {
+		if q.Background {
+			continue
+		}
 		if q.InProgress() {
 			running = append(running, describeQuery(q, in.session))
 		} else if len(ended) < recentQueries {

@@ -2,11 +2,11 @@
 
 import { $, duration, el, plural, problem, table } from "./dom.js";
 import { profile, totalTime } from "./profile.js";
-import { call, notify, showState, userKnown } from "./session.js";
+import { addView, go } from "./route.js";
+import { call, lakeChanged, notify, putAtStake, showState, userKnown } from "./session.js";
 
 let running = null;
 let downloadable = "";
-let afterRun;
 // The query that runInEditor last put in the editor, and the user's texts that such queries took the place of.
 let generated = "";
 const displaced = [];
@@ -74,7 +74,7 @@ async function run() {
     else showResult(outcome);
     if (outcome.stats && !outcome.error) $("profile").append(profile(outcome.stats));
     downloadable = outcome.query;
-    if (!outcome.query || outcome.done > 1) afterRun();
+    if (!outcome.query || outcome.done > 1) lakeChanged();
   } catch (error) {
     showError(error, sql, offset);
   } finally {
@@ -84,6 +84,7 @@ async function run() {
 
 function setRunning(state) {
   running = state;
+  putAtStake("the running statement", Boolean(state));
   if (state) {
     downloadable = "";
     $("status").textContent = "running";
@@ -124,25 +125,24 @@ function restoreText() {
 
 // runInEditor runs a query in the place of the editor's text.
 export function runInEditor(sql) {
+  go("editor");
   if (running) return notify("A statement is still running. Wait for it, or cancel it.");
   replaceText(sql);
   generated = sql;
   run();
 }
 
-export function startEditor(onChange) {
-  afterRun = onChange;
-  userKnown.then(() => ($("sql").value ||= sessionStorage.getItem("sql") ?? ""));
-  $("sql").oninput = keepText;
-  $("restore").onclick = restoreText;
-  $("sql").onkeydown = (event) => {
-    if (event.key === "Escape") cancel();
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
-      event.preventDefault();
-      run();
-    }
-  };
-  $("run").onclick = run;
-  $("cancel").onclick = cancel;
-  for (const button of $("downloads").querySelectorAll("button")) button.onclick = () => download(button.dataset.format);
-}
+userKnown.then(() => ($("sql").value ||= sessionStorage.getItem("sql") ?? ""));
+$("sql").oninput = keepText;
+$("restore").onclick = restoreText;
+$("sql").onkeydown = (event) => {
+  if (event.key === "Escape") cancel();
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+    event.preventDefault();
+    run();
+  }
+};
+$("run").onclick = run;
+$("cancel").onclick = cancel;
+for (const button of $("downloads").querySelectorAll("button")) button.onclick = () => download(button.dataset.format);
+addView("editor");

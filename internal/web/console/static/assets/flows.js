@@ -1,7 +1,8 @@
 // The latest runs of flows, and the graph of one.
 
-import { $, count, el, problem, table } from "./dom.js";
+import { $, count, el, problem, redraw, table } from "./dom.js";
 import { graph } from "./graph.js";
+import { addView, noteAddress } from "./route.js";
 import { call } from "./session.js";
 import { time } from "./step.js";
 
@@ -27,18 +28,9 @@ let focusedStep = null;
 let rows = new Map();
 let requests = 0;
 
-// A part is drawn again only when its data changes, so that a refresh disturbs no focus, selection or scrolling.
-const drawn = new Map();
-
-function redraw(id, data, draw) {
-  const key = JSON.stringify(data);
-  if (drawn.get(id) === key) return;
-  drawn.set(id, key);
-  draw($(id));
-}
-
 function choose(id) {
   chosen = id;
+  if (!$("flows").hidden) noteAddress("flows", ...(id ? [id] : []));
   refreshFlows();
 }
 
@@ -116,7 +108,7 @@ const howToRun = () => [
   el("pre", {}, example),
 ];
 
-export async function refreshFlows() {
+async function refreshFlows() {
   const request = ++requests;
   const { runs, chosen: current, steps, error } = await call("flows", { run: chosen }).catch((error) => ({ error }));
   if (request !== requests) return; // A later choice is under way.
@@ -135,10 +127,9 @@ function toggle(button, target, name) {
   };
 }
 
-export function startFlows() {
-  toggle("flow-expand", "flows", "expanded");
-  toggle("flow-fit", "flow-graph", "fitted");
-  $("flow-graph").onclick = (event) => {
-    if (event.target.closest(".fitted .step")) $("flow-fit").click();
-  };
-}
+toggle("flow-expand", "flows", "expanded");
+toggle("flow-fit", "flow-graph", "fitted");
+$("flow-graph").onclick = (event) => {
+  if (event.target.closest(".fitted .step")) $("flow-fit").click();
+};
+addView("flows", { show: (run = "") => (chosen = run), refresh: refreshFlows });

@@ -1,7 +1,8 @@
 // The statements in progress, and the latest that have ended.
 
-import { $, count, duration, el, problem, table } from "./dom.js";
+import { $, count, duration, el, problem, redraw, table } from "./dom.js";
 import { profile, totalTime } from "./profile.js";
+import { addView, noteAddress } from "./route.js";
 import { call } from "./session.js";
 
 let chosen = null;
@@ -9,14 +10,16 @@ let chosen = null;
 let rows = new Map();
 
 function detail(query) {
-  if (!query) return $("query-detail").replaceChildren();
-  $("query-detail").replaceChildren(el("pre", {}, query.sql), query.error ? problem(query.error) : "", profile(query));
+  redraw("query-detail", query ?? null, (pane) => {
+    if (!query || query.failure) return pane.replaceChildren(query ? problem(query.failure) : "");
+    pane.replaceChildren(el("pre", {}, query.sql), query.error ? problem(query.error) : "", profile(query));
+  });
 }
 
 function row(query) {
   const cells = ["number", "", "state", "number", "number", "sql", ""].map((name) => el("td", { class: name }));
   const kill = el("button", { class: "danger", onclick: () => call("kill", { query: query.id }).then(refresh) }, "Kill");
-  cells[5].append(el("button", { onclick: () => ((chosen = query.id), refresh()) }, query.sql || query.id));
+  cells[5].append(el("button", { onclick: () => (noteAddress("queries", (chosen = query.id)), refresh()) }, query.sql || query.id));
   cells[6].append(kill);
   const element = el("tr", {}, cells);
   const update = (now) => {
@@ -39,4 +42,7 @@ async function refresh() {
   $("query-list").replaceChildren(table(headings, [...rows.values()].map(({ element }) => element)));
 }
 
-export const refreshQueries = () => refresh().catch((error) => $("query-detail").replaceChildren(problem(error.message)));
+addView("queries", {
+  show: (id = null) => (chosen = id),
+  refresh: () => refresh().catch((error) => detail({ failure: error.message })),
+});

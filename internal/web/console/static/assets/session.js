@@ -9,14 +9,28 @@ let opening = null;
 // would commit each alone, so none runs until the user has ended it too.
 let lostTransaction = false;
 
-// Resolves once the user is known, and with that whose text the tab may show.
+// What would end with the page, in words such as "the open transaction".
+const stakes = new Set();
+export const atStake = () => [...stakes];
+
+// putAtStake has the browser ask before it leaves or reloads the page, for as long as something is at stake.
+export function putAtStake(what, isAtStake) {
+  stakes[isAtStake ? "add" : "delete"](what);
+  window.onbeforeunload = stakes.size ? (event) => event.preventDefault() : null;
+}
+
+// Whatever may have written calls lakeChanged, and the views that show the lake then load it again.
+export const lakeChanged = () => dispatchEvent(new Event("lakechange"));
+export const onLakeChange = (reload) => addEventListener("lakechange", () => reload());
+
+// Resolves to the session's user and role once they are known, and with that whose text the tab may show.
 let announceUser;
 export const userKnown = new Promise((resolve) => (announceUser = resolve));
 
 export function showState(schema, inTransaction) {
   const state = lostTransaction ? " · transaction lost" : inTransaction ? " · in a transaction" : "";
   $("who").textContent = `${session.user} (${session.role}) · lake.${schema}${state}`;
-  window.onbeforeunload = inTransaction ? (event) => event.preventDefault() : null;
+  putAtStake("the open transaction", inTransaction);
   sessionStorage.setItem("inTransaction", inTransaction || lostTransaction);
 }
 
@@ -31,7 +45,7 @@ async function open() {
   showState(session.schema, false);
   $("logout").hidden = !hasToken();
   document.querySelector(".brand").title = session.version;
-  announceUser();
+  announceUser(session);
 }
 
 export function notify(message) {

@@ -1,6 +1,7 @@
 // The tables that follow PostgreSQL's, and their groups.
 
 import { $, bytes, count, duration, el, problem, table } from "./dom.js";
+import { addView } from "./route.js";
 import { call } from "./session.js";
 
 const number = (text) => el("td", { class: "number" }, text);
@@ -20,7 +21,7 @@ function groupRows([name, enabled, host, database, slot, tables, error, retry]) 
   return [el("tr", {}, cells), reason(error, retry, cells.length)];
 }
 
-export async function refreshSync() {
+async function refreshSync() {
   const { sources, groups } = await call("sync").catch((error) => {
     $("sync").replaceChildren(problem(error.message));
     return {};
@@ -37,3 +38,5 @@ export async function refreshSync() {
     table(heading(["Group", "Enabled", "Server", "Database", "Slot", "Tables"], [5]), groups.map(groupRows)),
   );
 }
+
+addView("sync", { refresh: refreshSync });

@@ -1,6 +1,8 @@
 // One table: its columns, its history and its files, and how fresh it is if it is a materialized view.
 
 import { $, bytes, count, duration, el, plural, problem, table } from "./dom.js";
+import { runInEditor } from "./editor.js";
+import { addView, tabOf } from "./route.js";
 import { call } from "./session.js";
 import { timeline } from "./timeline.js";
 
@@ -53,18 +55,18 @@ function freshness([lag, target, at, kind, reason, error, next, sources, owner],
 let latest;
 
 // A failure is that of the refresh that the user has just asked for.
-export async function showTable(chosen, query, failure) {
+async function showTable(chosen, failure) {
   const title = el("h2", {}, `${chosen.schema}.${chosen.table}`);
   $("table").replaceChildren(title);
   latest = chosen;
   const found = await call("table", chosen).catch((error) => ({ error }));
   if (latest !== chosen) return;
   if (found.error) return $("table").append(problem(found.error.message));
-  const preview = (version) => query(`FROM ${found.name}${version ? ` AT (VERSION => ${version})` : ""} LIMIT 100`);
+  const preview = (version) => runInEditor(`FROM ${found.name}${version ? ` AT (VERSION => ${version})` : ""} LIMIT 100`);
   async function refresh({ target }) {
     Object.assign(target, { disabled: true, textContent: "Refreshing…" });
     const { error } = await call("run", { sql: `REFRESH MATERIALIZED VIEW ${found.name}` }).catch((error) => ({ error }));
-    if (latest === chosen) showTable(chosen, query, error?.message);
+    if (latest === chosen) showTable(chosen, error?.message);
   }
   $("table").replaceChildren(
     el(
@@ -85,3 +87,11 @@ export async function showTable(chosen, query, failure) {
     card("Definition", "", el("pre", {}, found.definition)),
   );
 }
+
+addView("table", {
+  async show(schema, name) {
+    Object.assign(tabOf("table"), { hidden: false, textContent: name });
+    const { tables } = await call("tables");
+    showTable(tables.find((table) => table.schema === schema && table.table === name) ?? { schema, table: name });
+  },
+});

@@ -1,12 +1,12 @@
 // The schemas and their tables.
 
 import { $, el, plural, problem } from "./dom.js";
-import { call } from "./session.js";
+import { go } from "./route.js";
+import { call, onLakeChange } from "./session.js";
 
 const mostPerSchema = 500;
 const closed = new Set();
 let lake = { schemas: [], tables: [] };
-let choose;
 
 function draw() {
   const wanted = $("filter").value.toLowerCase();
@@ -16,7 +16,7 @@ function draw() {
     bySchema.get(table.schema).push(table);
   }
   const mark = ({ view, materialized }) => (view || materialized) && el("small", {}, view ? "view" : "materialized");
-  const entry = (table) => el("button", { title: table.table, onclick: () => choose(table) }, table.table, mark(table));
+  const entry = (table) => el("button", { title: table.table, onclick: () => go("table", table.schema, table.table) }, table.table, mark(table));
   const branch = ([name, tables]) =>
     el(
       "details",
@@ -31,7 +31,7 @@ function draw() {
   }
 }
 
-export async function loadTree() {
+async function loadTree() {
   try {
     lake = await call("tables");
     draw();
@@ -40,9 +40,7 @@ export async function loadTree() {
   }
 }
 
-export function startTree(onChoose) {
-  choose = onChoose;
-  $("filter").oninput = draw;
-  $("refresh").onclick = loadTree;
-  loadTree();
-}
+$("filter").oninput = draw;
+$("refresh").onclick = loadTree;
+onLakeChange(loadTree);
+loadTree();
