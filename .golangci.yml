@@ -40,39 +40,45 @@ linters:
       rules:
         cli:
           files: ["!$test", "!**/{cmd,flow}/**", "!**/internal/{cli,laketest}/**", "!**/tests/**"]
-          deny: [{pkg: github.com/flightlake/flightlake/flow}, {pkg: github.com/flightlake/flightlake/internal/cli}]
+          deny: [{pkg: github.com/flightlake/flightlake/flow}, {pkg: github.com/flightlake/flightlake/internal/cli/}]
         web:
-          files: ["!$test", "!**/{cmd,flow,flightsrv}/**", "!**/internal/{cli,web,laketest}/**", "!**/tests/**"]
-          deny: [{pkg: github.com/flightlake/flightlake/internal/web}, {pkg: github.com/flightlake/flightlake/flightsrv}]
+          files: ["!$test", "!**/{cmd,flow}/**", "!**/internal/{cli,web,laketest}/**", "!**/tests/**"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/web}]
+        client:
+          files: ["!$test", "!**/{cmd,flow}/**", "!**/internal/{cli,web,client,laketest}/**", "!**/tests/**"]
+          deny: [{pkg: github.com/flightlake/flightlake/internal/client}]
+        flight:
+          files: ["!$test", "!**/{cmd,flow,flightsrv}/**", "!**/internal/{cli,web,client,laketest}/**", "!**/tests/**"]
+          deny: [{pkg: github.com/flightlake/flightlake/flightsrv}]
         engine:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine}/**", "!**/internal/{cli,web,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine}/**", "!**/internal/{cli,web,client,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/engine}]
         service:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine}/**", "!**/internal/{cli,web,service,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine}/**", "!**/internal/{cli,web,client,service,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/service}]
         exec:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine}/**", "!**/internal/{cli,web,service,exec,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine}/**", "!**/internal/{cli,web,client,service,exec,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/exec}]
         plan:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine}/**", "!**/internal/{cli,web,service,exec,plan,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine}/**", "!**/internal/{cli,web,client,service,exec,plan,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/plan}]
         sql:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd}/**", "!**/internal/{cli,web,service,exec,plan,sql,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd}/**", "!**/internal/{cli,web,client,service,exec,plan,sql,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/sql}, {pkg: github.com/flightlake/flightlake/scd}]
         table:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer}/**", "!**/internal/{cli,web,service,exec,plan,sql,table,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer}/**", "!**/internal/{cli,web,client,service,exec,plan,sql,table,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/table}, {pkg: github.com/flightlake/flightlake/writer}]
         catalog:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer}/**", "!**/internal/{cli,web,service,exec,plan,sql,table,catalog,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer}/**", "!**/internal/{cli,web,client,service,exec,plan,sql,table,catalog,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/catalog}]
         files:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer,scanplan}/**", "!**/internal/{cli,web,service,exec,plan,sql,table,catalog,parquet,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer,scanplan}/**", "!**/internal/{cli,web,client,service,exec,plan,sql,table,catalog,parquet,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/scanplan}, {pkg: github.com/flightlake/flightlake/internal/parquet}]
         storage:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer,scanplan,s3io}/**", "!**/internal/{cli,web,service,exec,plan,sql,table,catalog,parquet,storage,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer,scanplan,s3io}/**", "!**/internal/{cli,web,client,service,exec,plan,sql,table,catalog,parquet,storage,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/storage}, {pkg: github.com/flightlake/flightlake/s3io}]
         core:
-          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer,scanplan,s3io,cache}/**", "!**/internal/{cli,web,service,exec,plan,sql,table,catalog,parquet,storage,duckdb,auth,laketest}/**", "!**/tests/**"]
+          files: ["!$test", "!**/{cmd,flow,flightsrv,engine,scd,writer,scanplan,s3io,cache}/**", "!**/internal/{cli,web,client,service,exec,plan,sql,table,catalog,parquet,storage,duckdb,auth,laketest}/**", "!**/tests/**"]
           deny: [{pkg: github.com/flightlake/flightlake/internal/duckdb}, {pkg: github.com/flightlake/flightlake/internal/auth}, {pkg: github.com/flightlake/flightlake/cache}]
         planners-need-no-duckdb:
           files: ["!$test", "**/{scanplan,scd,cache,s3io}/*.go", "**/internal/sql/{transform,joins,mergerule}/*.go"]

@@ -10,8 +10,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/flightlake/flightlake/engine"
-	"github.com/flightlake/flightlake/internal/cli/client"
-	"github.com/flightlake/flightlake/internal/cli/load"
+	"github.com/flightlake/flightlake/internal/client"
+	"github.com/flightlake/flightlake/internal/client/load"
 	"github.com/flightlake/flightlake/s3io"
 )
 

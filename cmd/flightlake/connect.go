@@ -9,7 +9,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/cli/client"
+	"github.com/flightlake/flightlake/internal/client"
 	"github.com/flightlake/flightlake/s3io"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/base/render"
-	"github.com/flightlake/flightlake/internal/cli/load"
-	"github.com/flightlake/flightlake/internal/cli/tabular"
+	"github.com/flightlake/flightlake/internal/client/load"
+	"github.com/flightlake/flightlake/internal/client/tabular"
 )
 
 // loadCommand's own flags describe one load, and so have no variables.

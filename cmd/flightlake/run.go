@@ -16,8 +16,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/flightlake/flightlake/internal/base/render"
-	"github.com/flightlake/flightlake/internal/cli/charset"
-	"github.com/flightlake/flightlake/internal/cli/load"
+	"github.com/flightlake/flightlake/internal/client/charset"
+	"github.com/flightlake/flightlake/internal/client/load"
 )
 
 type runCommand struct {

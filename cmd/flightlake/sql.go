@@ -13,8 +13,8 @@ import (
 	"github.com/flightlake/flightlake/internal/base/parallel"
 	"github.com/flightlake/flightlake/internal/base/process"
 	"github.com/flightlake/flightlake/internal/base/render"
-	"github.com/flightlake/flightlake/internal/cli/client"
 	"github.com/flightlake/flightlake/internal/cli/shell"
+	"github.com/flightlake/flightlake/internal/client"
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 

@@ -18,7 +18,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/parallel"
 	"github.com/flightlake/flightlake/internal/base/render"
-	"github.com/flightlake/flightlake/internal/cli/client"
+	"github.com/flightlake/flightlake/internal/client"
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 

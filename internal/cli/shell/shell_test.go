@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flightlake/flightlake/internal/cli/client"
+	"github.com/flightlake/flightlake/internal/client"
 	"github.com/flightlake/flightlake/internal/duckdb"
 )
 

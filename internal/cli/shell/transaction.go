@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/flightlake/flightlake/internal/cli/client"
+	"github.com/flightlake/flightlake/internal/client"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/xuri/excelize/v2"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
-	"github.com/flightlake/flightlake/internal/cli/tabular"
+	"github.com/flightlake/flightlake/internal/client/tabular"
 )
 
 // formatted is a cell with a number format.

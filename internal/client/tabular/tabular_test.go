@@ -17,7 +17,7 @@ import (
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/render"
 	"github.com/flightlake/flightlake/internal/base/types"
-	"github.com/flightlake/flightlake/internal/cli/tabular"
+	"github.com/flightlake/flightlake/internal/client/tabular"
 )
 
 // read returns a line with the columns and their types, and then one for each row.

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/flightlake/flightlake/internal/cli/charset"
+	"github.com/flightlake/flightlake/internal/client/charset"
 )
 
 func TestTextComesBackWhereverItsFirstAccentIs(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/base/quote"
-	"github.com/flightlake/flightlake/internal/cli/client"
-	"github.com/flightlake/flightlake/internal/cli/tabular"
+	"github.com/flightlake/flightlake/internal/client"
+	"github.com/flightlake/flightlake/internal/client/tabular"
 	"github.com/flightlake/flightlake/internal/laketest"
 	"github.com/flightlake/flightlake/s3io"
 )
