@@ -94,6 +94,21 @@ func (s *Session) enter() error {
 	return nil
 }
 
+// TempDir makes a new directory in the scratch directory, which is removed when the session closes.
+func (s *Session) TempDir() (string, error) {
+	if err := s.enter(); err != nil {
+		return "", err
+	}
+	defer s.running.Done()
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(s.dir, "temp-")
+}
+
+// AfterClose calls f in a goroutine of its own once the session begins to close, unless stop is called first.
+func (s *Session) AfterClose(f func()) (stop func() bool) { return context.AfterFunc(s.alive, f) }
+
 // Close cancels the session's statements, rolls back its transaction and drops its temporary tables.
 func (s *Session) Close() error { return s.closed() }
 

@@ -34,6 +34,8 @@ type Flow struct {
 	Stdin             io.Reader
 	// S3 says how the files at s3:// paths are reached.
 	S3 s3io.Config
+	// Sandbox, if set, has the only files that may be read, each under its path as the flow spells it.
+	Sandbox *tabular.Sandbox
 	// Notes say what Run assumed about the files, also if it failed.
 	Notes []string
 
@@ -112,9 +114,9 @@ func (f *Flow) jobFor(file *dataflow.File) *Job {
 			Trim: file.Trim, Null: file.Null, Decimal: file.Decimal, DateOrder: file.DateOrder, RowsAt: file.RowsAt, Sheet: file.Sheet,
 		},
 	}
-	job.Reading.S3 = f.S3
+	job.Reading.S3, job.Reading.Sandbox = f.S3, f.Sandbox
 	for _, path := range file.Paths {
-		if path != "-" && !filepath.IsAbs(path) && !storage.IsRemote(path) {
+		if f.Sandbox == nil && path != "-" && !filepath.IsAbs(path) && !storage.IsRemote(path) {
 			path = filepath.Join(filepath.Dir(f.Path), path)
 		}
 		job.Paths = append(job.Paths, path)

@@ -191,8 +191,10 @@ func describe(ctx context.Context, lake client.Client, parser *duckdb.Conn, tabl
 
 func (to *target) checkNew(ctx context.Context, lake client.Client, name syntax.Name) error {
 	// In "load a.csv b.csv" the table name is missing. Do not create a schema named a.
-	if _, err := os.Stat(name.String()); err == nil && len(name) == 2 {
-		return fault.Invalid.Errorf("%s is a file; name the table first: flightlake load TABLE %[1]s", name)
+	if len(name) == 2 && to.reading.Sandbox == nil {
+		if _, err := os.Stat(name.String()); err == nil {
+			return fault.Invalid.Errorf("%s is a file; name the table first: flightlake load TABLE %[1]s", name)
+		}
 	}
 	if to.ingest.Schema == "" {
 		return nil

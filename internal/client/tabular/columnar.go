@@ -40,6 +40,9 @@ var globEscapes = strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]")
 
 func (f *Files) readParquet(ctx context.Context, consume func(*Rows) error) error {
 	var config duckdb.Config
+	if f.options.Sandbox != nil {
+		config.MemoryLimit = sandboxMemory
+	}
 	var paths []string
 	for _, in := range f.inputs {
 		path, err := filepath.Abs(in.path)
@@ -119,6 +122,9 @@ func (f *Files) parquetSource(ctx context.Context, conn *duckdb.Conn, paths []st
 		if err := sameColumns(f.inputs[0], in, own, types.Names(columns)); err != nil {
 			return "", err
 		}
+	}
+	if f.options.Sandbox != nil { // Its directories are not the user's.
+		return source(plain, paths...), nil
 	}
 	all, err := conn.Columns(ctx, source("", paths...), nil)
 	if err != nil || len(all) == len(own) || slices.ContainsFunc(own, func(name string) bool { return strings.Contains(paths[0], "/"+name+"=") }) {

@@ -25,6 +25,12 @@ func (f *Files) find(ctx context.Context, patterns []string, stdin io.Reader) er
 	}
 	seen := map[string]bool{} // Globs can overlap.
 	for _, pattern := range patterns {
+		if f.options.Sandbox != nil {
+			if err := f.addFromSandbox(ctx, pattern); err != nil {
+				return err
+			}
+			continue
+		}
 		if storage.IsRemote(pattern) {
 			if err := f.addObjects(ctx, pattern, seen); err != nil {
 				return err
@@ -123,7 +129,7 @@ func (f *Files) addFile(ctx context.Context, in *input) (err error) {
 
 func (f *Files) makeSpool() (err error) {
 	if f.spool == "" {
-		f.spool, err = os.MkdirTemp("", "flightlake-load-")
+		f.spool, err = os.MkdirTemp(f.options.Sandbox.tempDir(), "flightlake-load-")
 	}
 	return err
 }
@@ -141,7 +147,7 @@ func (f *Files) copy(ctx context.Context, name string, open func() (io.ReadClose
 			return 0, err
 		}
 		defer from.Close()
-		return io.Copy(file, from)
+		return io.Copy(f.reserving(file), from)
 	})
 	if err = errors.Join(err, file.Close()); err != nil {
 		return "", fmt.Errorf("copy %s to a temporary file (TMPDIR says where): %w", name, err)

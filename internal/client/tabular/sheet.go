@@ -63,7 +63,7 @@ func (f *Files) spoolFrom(name string, write func(*bufio.Writer) error) (path st
 		return "", err
 	}
 	defer file.Close()
-	to := bufio.NewWriterSize(file, 64<<10)
+	to := bufio.NewWriterSize(f.reserving(file), 64<<10)
 	if err := write(to); err != nil {
 		return "", err
 	}

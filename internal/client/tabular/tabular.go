@@ -19,6 +19,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/base/types"
@@ -52,6 +53,8 @@ type Options struct {
 	Likely []types.Column
 	// S3 says how the files at s3:// paths are reached.
 	S3 s3io.Config
+	// Sandbox, if set, has the only files that may be read.
+	Sandbox *Sandbox
 }
 
 // Files are open for reading.
@@ -64,6 +67,12 @@ type Files struct {
 	notes []string
 	// empty has the names of files that are left out.
 	empty []string
+	// reserved is the room that the spool has taken in a sandbox.
+	reserved struct {
+		sync.Mutex
+		bytes  int64
+		closed bool
+	}
 }
 
 // Open finds the files that paths name. None, or a dash, means stdin.
@@ -82,7 +91,10 @@ func Open(ctx context.Context, paths []string, stdin io.Reader, options Options,
 }
 
 // Close removes any temporary copies.
-func (f *Files) Close() error { return os.RemoveAll(f.spool) }
+func (f *Files) Close() error {
+	defer f.releaseRoom()
+	return os.RemoveAll(f.spool)
+}
 
 // Count returns the number of files.
 func (f *Files) Count() int { return len(f.inputs) }

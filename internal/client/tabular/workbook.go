@@ -55,7 +55,7 @@ func (f *Files) addWorkbook(ctx context.Context, in *input) (err error) {
 	}
 	defer archive.Close()
 	f.meter.start("reading "+in.name, 0)
-	book, err := openWorkbook(ctx, in, &archive.Reader)
+	book, err := openWorkbook(ctx, in, &archive.Reader, f.options.Sandbox.tempDir())
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (f *Files) addWorkbook(ctx context.Context, in *input) (err error) {
 	return f.addSheet(ctx, book, sheet)
 }
 
-func openWorkbook(ctx context.Context, in *input, archive *zip.Reader) (*workbook, error) {
+func openWorkbook(ctx context.Context, in *input, archive *zip.Reader, tempDir string) (*workbook, error) {
 	if _, err := fs.Stat(archive, workbookPart); err != nil {
 		return nil, notWorkbook(in.name)
 	}
@@ -87,7 +87,7 @@ func openWorkbook(ctx context.Context, in *input, archive *zip.Reader) (*workboo
 		}
 	}
 	var err error
-	if book.File, err = excelize.OpenFile(in.path, excelize.Options{RawCellValue: true}); err != nil {
+	if book.File, err = excelize.OpenFile(in.path, excelize.Options{RawCellValue: true, TmpDir: tempDir}); err != nil {
 		if book.File != nil {
 			err = errors.Join(err, book.Close())
 		}

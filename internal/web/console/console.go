@@ -53,6 +53,7 @@ type console struct {
 	Config
 	logins    *logins
 	downloads downloads
+	uploads   uploads
 }
 
 var errEnded = errors.New("the session has ended or is on another server, with its settings, temporary tables and transaction")
@@ -112,6 +113,8 @@ func Calls(config Config) http.Handler {
 
 		"tables": listTables, "table": describeTable, "sync": listSync,
 
+		"upload": taking(c.offerUpload), "discard": taking(c.discardUpload),
+
 		"flows": listFlowRuns,
 	} {
 		mux.HandleFunc("POST /console/"+name, c.serve(func(in call) (any, error) {
@@ -129,6 +132,7 @@ func Calls(config Config) http.Handler {
 	mux.HandleFunc("POST /console/check", c.serve(checkLogin))
 	mux.HandleFunc("POST /console/open", c.serve(c.open))
 	mux.HandleFunc("GET /console/download/{ticket}", c.download)
+	mux.HandleFunc("PUT /console/upload/{handle}", c.receiveUpload)
 	return mux
 }
 
