@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -57,7 +58,7 @@ func (c *call) kill(statement *syntax.KillQuery) error {
 }
 
 // forgetRows drops the texts and messages that could still quote an erased row.
-func (e *Engine) forgetRows() {
+func (e *Engine) forgetRows(ctx context.Context) error {
 	e.queries.Forget()
-	e.flowRuns.Forget()
+	return e.flowRuns.Forget(ctx)
 }

@@ -46,7 +46,7 @@ type Flow struct {
 func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.RecordReader, err error) {
 	parsed, err := dataflow.Parse(f.Path, f.Text, f.Parameters)
 	if err != nil {
-		return nil, err
+		return nil, f.recordFailure(ctx, lake, nil, err)
 	}
 	inputs := map[string]string{}
 	defer func() {
@@ -67,17 +67,31 @@ func (f *Flow) Run(ctx context.Context, lake client.Client) (report array.Record
 			f.Notes = append(f.Notes, step.Name+": "+asKeys(note))
 		}
 		if err != nil {
-			return nil, step.Blame(cmp.Or(fault.KindOf(err), fault.Invalid).Errorf("%s", asKeys(strings.TrimPrefix(err.Error(), "nothing was loaded: "))))
+			why := asKeys(strings.TrimPrefix(err.Error(), "nothing was loaded: "))
+			return nil, f.recordFailure(ctx, lake, map[string]string{step.Name: why}, step.Blame(cmp.Or(fault.KindOf(err), fault.Invalid).Errorf("%s", why)))
 		}
 		inputs[step.Name] = "temp." + job.Table
 	}
-	call := fmt.Sprintf("CALL %s(%s, parameters => %s, inputs => %s, dry_run => %v, check_only => %v, file_name => %s)",
-		dataflow.Procedure, quote.Text(f.Text), jsonText(f.Parameters), jsonText(inputs), f.DryRun, f.CheckOnly, quote.Text(f.Path))
 	err = client.Write(ctx, lake, func(ctx context.Context) (err error) {
-		report, err = query.Buffered(lake.Query(ctx, call))
+		report, err = query.Buffered(lake.Query(ctx, f.call("inputs", inputs)))
 		return err
 	})
 	return report, err
+}
+
+// call returns the statement that runs the flow, with an argument about its file steps.
+func (f *Flow) call(argument string, bySteps map[string]string) string {
+	return fmt.Sprintf("CALL %s(%s, parameters => %s, %s => %s, dry_run => %v, check_only => %v, file_name => %s)",
+		dataflow.Procedure, quote.Text(f.Text), jsonText(f.Parameters), argument, jsonText(bySteps), f.DryRun, f.CheckOnly, quote.Text(f.Path))
+}
+
+// recordFailure returns an error that has stopped a run before the lake was called. It first makes a call that fails
+// in the same way, so that sys.flow_runs has the run.
+func (f *Flow) recordFailure(ctx context.Context, lake client.Client, failedInputs map[string]string, err error) error {
+	if !f.CheckOnly {
+		_, _ = client.Texts(ctx, lake, f.call("failed_inputs", failedInputs)) // The caller's error says more.
+	}
+	return err
 }
 
 // flagName also matches a quoted value, so that nothing within that is taken for a flag.

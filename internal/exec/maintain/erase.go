@@ -231,7 +231,7 @@ func (e *erasure) destroy(area *cleanup.Area, files cleanup.Files) error {
 	e.Txn.Planner().ClearCache()
 	e.Trees.Clear()
 	e.ArrowSchemas.Clear() // A column can be named after a constant.
-	e.Erased()
+	errs = append(errs, e.Erased(context.Background()))
 	if e.DebugPath != "" {
 		dirs, err := change.DebugCopies(e.DebugPath, e.table)
 		errs = append(errs, err)

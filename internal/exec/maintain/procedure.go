@@ -33,7 +33,7 @@ type Runner struct {
 	// DryRun is set by a call that only reports what it would do.
 	DryRun bool
 	// Erased is called once an erasure is committed.
-	Erased func()
+	Erased func(context.Context) error
 	Needed Needed
 	// RewriteElsewhere, if set, commits a rewrite of data files by itself, and returns the report.
 	RewriteElsewhere func(context.Context, Rewrite) ([]any, error)

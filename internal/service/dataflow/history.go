@@ -58,15 +58,17 @@ func (h *History) keep(r *record) {
 	}
 }
 
-func (h *History) save(r *record) error {
-	if !h.writable {
-		return nil
-	}
+func (h *History) write(r *record) error {
 	data, err := json.Marshal(r)
-	if err == nil {
-		err = h.store.Replace(h.location(r.ID), data)
+	if err != nil || !h.writable {
+		return err
 	}
-	if err != nil {
+	return h.store.Replace(h.location(r.ID), data)
+}
+
+// save writes a new record, and removes the oldest.
+func (h *History) save(r *record) error {
+	if err := h.write(r); err != nil || !h.writable {
 		return err
 	}
 	ids, err := h.stored(h.store)
@@ -89,14 +91,19 @@ func (h *History) stored(store storage.Store) (ids []string, err error) {
 	return ids, err
 }
 
-// Forget drops the messages that may quote rows.
-func (h *History) Forget() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for id, r := range h.known {
+// Forget drops the messages and the parameters, either of which may have a value that was just erased.
+func (h *History) Forget(ctx context.Context) error {
+	records, err := h.all(ctx)
+	for _, r := range records {
+		if r.message == "" && r.Reason == "" && len(r.Parameters) == 0 || r.State == stateRunning {
+			continue
+		}
 		own := *r
-		own.message, h.known[id] = "", &own
+		own.message, own.Reason, own.Parameters = "", "", nil
+		h.note(&own)
+		err = cmp.Or(err, h.write(&own))
 	}
+	return err
 }
 
 // Table is sys.flow_runs, with the runs of those users whom the reader may see.
@@ -104,9 +111,20 @@ func (h *History) Table(sees func(user string) bool) *inspect.Table {
 	return &inspect.Table{Columns: historyColumns, Rows: func(ctx context.Context) (rows [][]any, _ error) {
 		records, err := h.all(ctx)
 		for _, r := range slices.DeleteFunc(records, func(r *record) bool { return !sees(r.User) }) {
-			run := []any{r.ID, r.Flow, r.User, r.State, inspect.Instant(r.Started.UnixMilli()), r.Milliseconds, inspect.OrNull(r.FailedStep), inspect.OrNull(cmp.Or(r.message, r.Error))}
-			for _, step := range r.report() {
-				rows = append(rows, slices.Concat(run, step[1:]))
+			run := []any{
+				r.ID, r.Flow, r.User, r.State, inspect.Instant(r.Started.UnixMilli()), r.Milliseconds,
+				inspect.OrNull(r.FailedStep), inspect.OrNull(cmp.Or(r.message, r.Reason, r.Error)),
+			}
+			parameters := []any{nil}
+			if text, _ := json.Marshal(r.Parameters); len(r.Parameters) > 0 { // Texts always have a form.
+				parameters[0] = string(text)
+			}
+			steps := r.report()
+			if steps == nil { // The flow could not be read.
+				steps = [][]any{make([]any, len(stepColumns))}
+			}
+			for _, step := range steps {
+				rows = append(rows, slices.Concat(run, step[1:], parameters))
 			}
 		}
 		return rows, err

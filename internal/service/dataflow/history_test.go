@@ -1,6 +1,7 @@
 package dataflow_test
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/flightlake/flightlake/engine"
@@ -76,4 +78,61 @@ steps:
 		exported := slices.DeleteFunc(s3.Keys(".parquet"), func(key string) bool { return !strings.HasPrefix(key, "out/") })
 		require.Len(t, exported, c.deltaFiles)
 	}
+}
+
+// storedRuns returns all that is in the files of a warehouse's runs.
+func storedRuns(t *testing.T, warehouse string) (text string) {
+	for _, path := range laketest.Files(t, filepath.Join(warehouse, ".flows"), ".json") {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		text += string(data)
+	}
+	return text
+}
+
+func TestARunIsExplainedAfterARestartWithoutRowsOrSecrets(t *testing.T) {
+	t.Parallel()
+	config := engine.Config{Warehouse: t.TempDir()}
+	l := open(t, config)
+	l.rows("CREATE TABLE people AS SELECT 'PRIVATE' AS name; CREATE TABLE t (n INT CHECK (n > 0), name VARCHAR PRIMARY KEY)")
+	loading := func(query string) string { return `{source: {query: "` + query + `"}, into: t, mode: append}` }
+	cases := []struct{ flow, arguments, reason, parameters string }{
+		{loading("FROM nowhere"), "", "no table main.nowhere", ""},
+		{loading("SELECT name AS n, name FROM people"), "", `column "n": a value does not fit INTEGER`, ""},
+		{loading("SELECT name::INT AS n, name FROM people"), "", "a text does not convert to INT32", ""},
+		{loading("SELECT 0 AS n, name FROM people"), "", "fails for a row", ""},
+		{loading("SELECT 1 AS n, name FROM people, range(2)"), "", "duplicate key (name)", ""},
+		{loading("SELECT 1 AS n, error(name)::VARCHAR AS name FROM people"), "", "step load: invalid request; the rest of the message", ""},
+		{"{parameters: {age: 1, day: today}, source: t, into: u}", "parameters => {age: 'old'}", `parameter age was given "old"`, `{"age":"old","day":"today"}`},
+		{"{parameters: {api_token: 1}, source: t, into: u}", "parameters => {api_token: 'PRIVATE'}", `api_token was given "…"`, `{"api_token":"…"}`},
+		{"{parameters: {p: }, steps: {s: {postgres: 'nonsense ${p}', query: x}}}", "parameters => {p: 'PRIVATE'}", "step s: ", `{"p":"…"}`},
+		{"steps: [", "parameters => {p: 'PRIVATE'}", "line 1", `{"p":"…"}`},
+		{"steps: {s: {file: a.csv}}", `failed_inputs => {s: 'a.csv, line 3: "PRIVATE" does not fit'}`, `step s: a.csv, line 3: "…" does not fit`, ""},
+	}
+	for i, c := range cases {
+		_, err := l.try(call(c.flow, strings.TrimSuffix(fmt.Sprintf("file_name => 'f%d', %s", i, c.arguments), ", ")))
+		require.Error(t, err, c.flow)
+	}
+	require.NoError(t, l.engine.Close())
+	require.NotContains(t, storedRuns(t, config.Warehouse), "PRIVATE")
+
+	l = open(t, config)
+	for i, c := range cases {
+		run := fmt.Sprintf(" FROM sys.flow_runs WHERE flow = 'f%d' AND state = 'failed' LIMIT 1", i)
+		assert.Contains(t, l.rows("SELECT error" + run)[0], c.reason)
+		l.expect("SELECT coalesce(parameters, '')"+run, c.parameters)
+	}
+}
+
+func TestAnErasureTakesTheParametersOfStoredRuns(t *testing.T) {
+	t.Parallel()
+	config := engine.Config{Warehouse: t.TempDir()}
+	l := open(t, config)
+	l.run("{parameters: {who: }, source: {query: SELECT $who AS name}, into: t, mode: append}", "parameters => {who: 'Erased Person'}")
+	require.Contains(t, storedRuns(t, config.Warehouse), "Erased Person")
+	require.NoError(t, l.engine.Close())
+	l = open(t, config)
+	l.rows("CALL erase('t', 'true')")
+	require.NotContains(t, storedRuns(t, config.Warehouse), "Erased Person")
+	l.lastRun("DISTINCT state, parameters", "committed|NULL")
 }

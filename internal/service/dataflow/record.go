@@ -35,7 +35,7 @@ var (
 	stepColumns = slices.Concat(inspect.Texts("run_id", "step", "kind"), inspect.Columns("VARCHAR[]", "inputs"), inspect.Texts("target"),
 		inspect.Numbers("statement", "ms", "rows_in", "rows_out", "rows_inserted", "rows_updated", "rows_deleted", "pass", "warn", "fail"))
 	historyColumns = slices.Concat(stepColumns[:1], inspect.Texts("flow", "user_name", "state"), inspect.Columns("TIMESTAMPTZ", "started_at"),
-		inspect.Numbers("total_ms"), inspect.Texts("failed_step", "error"), stepColumns[1:])
+		inspect.Numbers("total_ms"), inspect.Texts("failed_step", "error"), stepColumns[1:], inspect.Texts("parameters"))
 	// Report has the columns of a call's result, with a row for each step.
 	Report = slices.Concat(stepColumns, inspect.Texts("note"))
 )
@@ -51,17 +51,20 @@ type record struct {
 	Started      time.Time `json:"started"`
 	Milliseconds int64     `json:"ms"`
 	FailedStep   string    `json:"failed_step,omitempty"`
-	// Error has no value from a row, which erasing that row would leave behind. The whole message is only in memory.
-	Error   string    `json:"error,omitempty"`
-	Steps   []figures `json:"steps"`
-	message string
+	// Error is the error's class, and Reason its message less any value from a row. The whole message is only in memory.
+	Error      string            `json:"error,omitempty"`
+	Reason     string            `json:"reason,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+	Steps      []figures         `json:"steps"`
+	message    string
 }
 
-func newRecord(name, user string, f *Flow) *record {
-	r := &record{Version: recordVersion, Flow: name, User: user, State: stateRunning, Started: time.Now().UTC()}
+// newRecord takes a nil flow for a text that could not be read as one.
+func newRecord(name, user string, parameters map[string]string, f *Flow) *record {
+	r := &record{Version: recordVersion, Flow: name, User: user, Parameters: parameters, State: stateRunning, Started: time.Now().UTC()}
 	r.ID = strings.Replace(r.Started.Format("20060102-150405.000"), ".", "", 1) + "-" + strings.ToLower(rand.Text()[:6])
-	for _, step := range f.Steps {
-		r.Steps = append(r.Steps, figures{Step: step.Name, Kind: step.Kind})
+	for i := 0; f != nil && i < len(f.Steps); i++ {
+		r.Steps = append(r.Steps, figures{Step: f.Steps[i].Name, Kind: f.Steps[i].Kind})
 	}
 	return r
 }
@@ -75,7 +78,8 @@ func (r *record) forgetCounts() {
 	}
 }
 
-func (r *record) end(state string, err error) {
+// end takes the outcome. SawRows says that the run got as far as to read any.
+func (r *record) end(state string, err error, sawRows bool, p particulars) {
 	r.State, r.Milliseconds = state, time.Since(r.Started).Milliseconds()
 	if err == nil {
 		return
@@ -83,10 +87,11 @@ func (r *record) end(state string, err error) {
 	if blamed, ok := errors.AsType[*stepError](err); ok {
 		r.FailedStep = blamed.step.Name
 	}
-	r.message, r.Error = err.Error(), cmp.Or(string(fault.KindOf(err)), "internal error")
-	if _, isTripped := errors.AsType[tripped](err); isTripped {
-		r.Error = r.message
+	r.message, r.Reason, r.Error = p.withoutSecrets(err.Error()), err.Error(), cmp.Or(string(fault.KindOf(err)), "internal error")
+	if sawRows {
+		r.Reason = withoutRows(err)
 	}
+	r.Reason = shortened(p.withoutSecrets(r.Reason))
 }
 
 func (r *record) report() (rows [][]any) {

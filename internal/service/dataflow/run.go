@@ -23,7 +23,8 @@ import (
 // Procedure is the name by which SQL runs a flow.
 const Procedure = "run_flow"
 
-var parameters = slices.Concat(inspect.Texts("flow"), inspect.Columns("JSON", "parameters", "inputs"), inspect.Columns("BOOLEAN", "dry_run", "check_only"), inspect.Texts("file_name"))
+var parameters = slices.Concat(inspect.Texts("flow"), inspect.Columns("JSON", "parameters", "inputs"), inspect.Columns("BOOLEAN", "dry_run", "check_only"), inspect.Texts("file_name"),
+	inspect.Columns("JSON", "failed_inputs"))
 
 // Config is what the runs of a server share.
 type Config struct {
@@ -37,8 +38,12 @@ type Run struct {
 	config Config
 	flow   *Flow
 	// inputs are the tables that hold the rows of file steps.
-	inputs            map[string]string
+	inputs map[string]string
+	// failedInputs has, for a file step, why the client could not read its files.
+	failedInputs      map[string]string
 	dryRun, checkOnly bool
+	particulars       particulars
+	sawRows           bool
 
 	record   *record
 	schedule schedule
@@ -50,31 +55,59 @@ type Run struct {
 // Start reads a call's arguments and its flow. The caller must see to End.
 func Start(ctx context.Context, config Config, planner *plan.Planner, call *syntax.Procedure) (*Run, error) {
 	args, err := planner.Arguments(ctx, parameters, 1, call.Arguments)
-	var given, inputs map[string]string
+	var given, inputs, failedInputs map[string]string
 	if err == nil {
 		given, err = textsOf("parameters", args["parameters"])
 	}
 	if err == nil {
 		inputs, err = textsOf("inputs", args["inputs"])
 	}
+	if err == nil {
+		failedInputs, err = textsOf("failed_inputs", args["failed_inputs"])
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", Procedure, err)
 	}
-	r := &Run{config: config, inputs: inputs, verdicts: address.Memory{}, dryRun: args["dry_run"] == "true", checkOnly: args["check_only"] == "true"}
-	if r.flow, err = Parse(args["file_name"], args["flow"], given); err != nil {
-		return nil, err
+	r := &Run{
+		config: config, inputs: inputs, failedInputs: failedInputs, verdicts: address.Memory{},
+		dryRun: args["dry_run"] == "true", checkOnly: args["check_only"] == "true", particulars: particularsOf(args["flow"], given),
 	}
-	for _, name := range slices.Sorted(maps.Keys(inputs)) {
-		if step := r.flow.step(name); step == nil || step.File == nil || step.Name != name {
-			return nil, fault.Invalid.Errorf("%s: inputs names %s, which is no file step", Procedure, name)
-		}
+	name := r.particulars.name
+	if r.flow, err = Parse(args["file_name"], args["flow"], given); err == nil {
+		name, err = r.flow.name, r.checkInputs()
 	}
 	stem := strings.TrimSuffix(filepath.Base(cmp.Or(args["file_name"], "flow")), filepath.Ext(args["file_name"]))
-	r.record = newRecord(cmp.Or(r.flow.name, stem), planner.User.Name, r.flow)
+	r.record = newRecord(shortened(r.particulars.withoutSecrets(cmp.Or(name, stem))), planner.User.Name, r.particulars.parameters, r.flow)
+	if err != nil {
+		r.keep(stateFailed, err)
+		return nil, err
+	}
 	if !r.checkOnly {
 		config.History.note(r.record)
 	}
 	return r, nil
+}
+
+func (r *Run) checkInputs() error {
+	for _, name := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(r.inputs)), maps.Keys(r.failedInputs)))) {
+		step := r.flow.step(name)
+		if step == nil || step.File == nil || step.Name != name {
+			return fault.Invalid.Errorf("%s: inputs names %s, which is no file step", Procedure, name)
+		}
+		if message, failed := r.failedInputs[name]; failed {
+			r.sawRows = true
+			return step.Blame(unreadFile{fault.Invalid.Errorf("%s", message)})
+		}
+	}
+	return nil
+}
+
+// keep records the end of the run.
+func (r *Run) keep(state string, err error) {
+	if !r.checkOnly {
+		r.record.end(state, err, r.sawRows, r.particulars)
+		r.config.History.keep(r.record)
+	}
 }
 
 func textsOf(argument, object string) (map[string]string, error) {
@@ -111,7 +144,7 @@ func (r *Run) Compute(ctx context.Context, writer func() *dml.Runner) (commit bo
 	if err := check.release(); err != nil || r.checkOnly {
 		return false, err
 	}
-	r.schedule = newSchedule(check.done)
+	r.schedule, r.sawRows = newSchedule(check.done), true
 	p := r.newPass(ctx, writer, planner)
 	for _, n := range check.done { // In this order, no step has to wait for another.
 		r.config.History.note(r.record)
@@ -145,10 +178,7 @@ func (r *Run) End(ctx context.Context, err error) ([][]any, error) {
 	if r.last != nil {
 		_ = r.last.release() // The connection's end frees its tables too.
 	}
-	if !r.checkOnly {
-		r.record.end(state, err)
-		r.config.History.keep(r.record)
-	}
+	r.keep(state, err)
 	report := r.record.report()
 	for i, step := range r.flow.Steps {
 		report[i] = append(report[i], r.noteOn(step))

@@ -224,9 +224,10 @@ func TestRunsAreKeptAcrossARestartWithoutTheirRows(t *testing.T) {
 		"steps":[{"step":"s","kind":"validate","inputs":["r"],"target":"bad","statement":1,"ms":5,"rows_in":3,"rows_out":2,"pass":1,"warn":1,"fail":1}]}`
 	require.NoError(t, os.WriteFile(filepath.Join(config.Warehouse, ".flows", "20260101-000000000-aaaaaa.json"), []byte(stored), 0o666))
 	l = open(t, config)
-	l.lastRun("flow, state, failed_step, error, step", "twice|failed|load|invalid request|source", "twice|failed|load|invalid request|load")
+	const reason = "the flow: line 1: step load: table main.t: the source has a key more than once"
+	l.lastRun("flow, state, failed_step, error, step", "twice|failed|load|"+reason+"|source", "twice|failed|load|"+reason+"|load")
 	l.session = l.engine.Connect(engine.User{Name: "ann", Role: engine.Reader}, engine.Client{})
-	l.expect("SELECT * EXCLUDE (started_at) FROM sys.flow_runs", "20260101-000000000-aaaaaa|old|ann|committed|7|NULL|NULL|s|validate|[r]|bad|1|5|3|2|NULL|NULL|NULL|1|1|1")
+	l.expect("SELECT * EXCLUDE (started_at) FROM sys.flow_runs", "20260101-000000000-aaaaaa|old|ann|committed|7|NULL|NULL|s|validate|[r]|bad|1|5|3|2|NULL|NULL|NULL|1|1|1|NULL")
 }
 
 func TestAFlowHasOnlyItsUsersRights(t *testing.T) {

@@ -12,7 +12,7 @@ const recentRuns = 50
 // flowsSQL has one row for each recent run, and one for each step of the chosen run, in the flow's order. It is a
 // single statement so that the list and the graph agree. A run's columns come before "chosen", and a step's after.
 const flowsSQL = `SELECT run_id, flow, user_name, state, make_timestamp(epoch_us(started_at)) AS started_at, total_ms, failed_step,
-		CASE WHEN place = min(place) OVER run THEN error END AS error, count(*) OVER run AS steps,
+		CASE WHEN place = min(place) OVER run THEN error END AS error, parameters, count(step) OVER run AS steps,
 		run_id = coalesce(nullif(?, ''), max(run_id) OVER ()) AS chosen,
 		step, kind, to_json(inputs) AS inputs, target, statement, ms, rows_in, rows_out, rows_inserted, rows_updated, rows_deleted, pass, warn, fail
 	FROM (SELECT *, row_number() OVER () AS place FROM sys.flow_runs)
@@ -46,12 +46,15 @@ func listFlowRuns(in call) (any, error) {
 			continue
 		}
 		step := byName(found.Columns[split+1:], row[split+1:])
+		if reply.Chosen = id; step["step"] == nil { // The flow could not be read.
+			continue
+		}
 		var inputs []string
 		if err := json.Unmarshal([]byte(fmt.Sprint(step["inputs"])), &inputs); err != nil {
 			return nil, fmt.Errorf("the inputs of step %s in run %s: %w", step["step"], id, err)
 		}
 		step["inputs"] = inputs
-		reply.Chosen, reply.Steps = id, append(reply.Steps, step)
+		reply.Steps = append(reply.Steps, step)
 	}
 	return reply, nil
 }

@@ -67,6 +67,7 @@ function showList(runs, current) {
 }
 
 function showGraph(run, steps, pane) {
+  if (!steps.length) return [pane, $("flow-step")].forEach((part) => part.replaceChildren());
   const same = shown === run.run_id;
   const [hadFocus, left, top] = [pane.contains(document.activeElement), pane.scrollLeft, pane.scrollTop];
   if (!same) focusedStep = null;
@@ -83,6 +84,7 @@ function showGraph(run, steps, pane) {
 }
 
 function centre(box) {
+  if (!box) return;
   const pane = $("flow-graph");
   const [inner, outer] = [box.getBoundingClientRect(), pane.getBoundingClientRect()];
   pane.scrollBy(inner.x - outer.x + (inner.width - outer.width) / 2, inner.y - outer.y + (inner.height - outer.height) / 2);
@@ -94,9 +96,11 @@ function showRun(run, steps) {
     title.className = tone ?? "";
     title.replaceChildren(el("h2", {}, run.flow), el("span", { class: "state" }, run.state), el("code", { title: "run_id in sys.flow_runs" }, run.run_id));
   });
-  redraw("flow-outcome", [run.state, run.failed_step, run.error], (outcome) => {
+  redraw("flow-outcome", [run.state, run.failed_step, run.error, run.parameters], (outcome) => {
     const blame = run.failed_step ? ["The step ", el("b", {}, run.failed_step), " failed. "] : [];
-    outcome.replaceChildren(...blame, ...[meaning, run.error && problem(run.error)].filter(Boolean));
+    const parameters = Object.entries(JSON.parse(run.parameters ?? "{}")).map(([name, value]) => [" ", el("code", {}, `${name} = ${value}`)]);
+    const given = parameters.length > 0 && el("div", { class: "parameters" }, "Parameters:", parameters);
+    outcome.replaceChildren(...blame, ...[meaning, run.error && problem(run.error), given].filter(Boolean));
   });
   redraw("flow-graph", [run.run_id, run.state, steps], (pane) => showGraph(run, steps, pane));
 }
