@@ -209,13 +209,21 @@ func (p *Planner) admit(sets []prune.FileSet, limits *prune.Limits) error {
 		}
 	}
 	for _, set := range sets {
-		bytes, version := set.Bytes(), cmp.Or(set.Source.Version(), &source.Version{})
+		name, bytes, version := set.Source.Name(), set.Bytes(), cmp.Or(set.Source.Version(), &source.Version{})
 		p.Activity.AddScan(activity.Scan{
-			Table: set.Source.Name().String(), FilesTotal: int64(set.FilesTotal), FilesScanned: int64(len(set.Files)),
-			BytesTotal: max(version.Bytes, bytes), BytesScanned: bytes,
+			Table: name.String(), Schema: name.Schema, Name: name.Name, BytesTotal: max(version.Bytes, bytes), BytesScanned: bytes,
+			FilesTotal: int64(set.FilesTotal), FilesScanned: int64(len(set.Files)), FilesCounted: int64(len(set.Counted)),
+			Read: marksOf(set.Files), Counted: marksOf(set.Counted),
 		})
 	}
 	return nil
+}
+
+func marksOf(files []scanplan.File) (marks []activity.Mark) {
+	for i := 0; i < len(files) && len(files) <= activity.MaxMarks; i++ {
+		marks = append(marks, activity.MarkOf(files[i].Path))
+	}
+	return marks
 }
 
 // Small reports whether the query is known to read little. It may wait for the start of the statement's input.

@@ -4,6 +4,7 @@ import concurrent.futures
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -28,7 +29,8 @@ GROUP BY ALL
 ORDER BY revenue DESC;"""
     assert run(page, sql) == [[str(value) for value in row] for row in server.run(sql)[:5]]
     expect(page.locator("#result th").nth(2)).to_have_text("revenuedecimal(38,2)")
-    assert (page.locator("#profile .squares .read").count(), page.locator("#profile .squares i").count()) == (12, 83)
+    expect(page.locator("#profile .squares .read")).to_have_count(12)
+    expect(page.locator("#profile .squares i")).to_have_count(83)
     expect(page.locator("#profile .phases")).to_contain_text("planning")
     keep_picture(page, f"query-{scheme}")
 
@@ -374,3 +376,78 @@ def test_flows_draws_runs(server, visit):
     for i, a in enumerate(boxes):
         assert pane["y"] <= a["top"] and a["bottom"] <= pane["y"] + pane["height"]
         assert all(a["right"] < b["left"] or a["bottom"] < b["top"] for b in boxes[i + 1 :])
+
+
+def test_views_have_addresses_and_back_works(server, visit):
+    server.run('CREATE TABLE "a/b %" AS SELECT 1 AS n')
+    page = visit(server)
+    page.locator("#tree").get_by_text("a/b %").click()
+    expect(page.locator("#table h2")).to_have_text("main.a/b %")
+    page.get_by_role("button", name="Queries").click()
+    page.go_back()
+    page.reload()
+    expect(page.locator("#table h2")).to_have_text("main.a/b %")
+    page.go_back()
+    expect(page.locator("#editor")).to_be_visible()
+
+
+def test_the_consoles_own_queries_are_not_listed(server, visit):
+    server.run("CREATE TABLE t AS SELECT 1 AS n")
+    page = visit(server)
+    with page.expect_response("**/console/table"):
+        page.locator("#tree").get_by_text("t", exact=True).click()
+    with page.expect_response("**/console/flows"):
+        page.get_by_role("button", name="Flows", exact=True).click()
+    page.get_by_role("button", name="Queries").click()
+    expect(page.locator("#query-list td.sql")).to_have_text(["CREATE TABLE t AS SELECT 1 AS n"])
+
+
+def test_squares_are_the_files_by_name(server, visit):
+    server.run("CREATE TABLE t PARTITIONED BY (p) AS SELECT range % 5 AS p, range AS n FROM range(50)")
+    page = visit(server)
+    squares = page.locator("#editor .squares i")
+    run(page, "SELECT sum(n) FROM t WHERE p IN (1, 4)")
+    expect(squares).to_have_class(["pruned", "read", "pruned", "pruned", "read"])
+    [(path,)] = server.run("""SELECT file_path FROM "t$files" WHERE "partition".p = 4""")
+    page.locator("#editor .squares").press("End")
+    expect(page.locator("#editor .file-name")).to_have_text(f"p=4 · {Path(path).name}: read")
+    run(page, "SELECT count(*) FROM t WHERE p >= 3")
+    expect(squares).to_have_class(["pruned"] * 3 + ["counted"] * 2)
+    expect(page.locator("#editor .files .legend")).to_have_text("2 counted from metadata3 pruned")
+
+
+def test_a_flow_that_fails_early_leaves_a_run(server, visit, tmp_path):
+    flow = tmp_path / "daily.yaml"
+    flow.write_text("parameters: {day: 1}\nsource: {file: 'orders-${day}.csv'}\ninto: orders\nmode: append\n")
+    page = visit(server)
+    page.get_by_role("button", name="Flows", exact=True).click()
+    for day, cause in [("7", "no file matches"), ("soon", "not of the type of its default")]:
+        done = subprocess.run(
+            [server.program, "run", flow, "--url", server.url, "--param", f"day={day}"], capture_output=True, text=True
+        )
+        assert cause in done.stderr
+        expect(page.locator("#flow-outcome .error")).to_contain_text(cause)
+        expect(page.locator("#flow-outcome .parameters")).to_have_text(f"Parameters: day = {day}")
+    server.restart()
+    errors = server.run("SELECT any_value(error) FROM sys.flow_runs GROUP BY run_id ORDER BY run_id")
+    assert "orders-7.csv" in errors[0][0] and "parameter day" in errors[1][0]
+
+
+def test_leaving_asks_first_while_work_is_at_stake(guarded, browser):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(guarded().http)
+        log_in(page, "admin", "secret")
+        asked = []
+        page.on("dialog", lambda dialog: (asked.append(dialog.message or dialog.type), dialog.dismiss()))
+        run(page, "BEGIN; CREATE TEMP TABLE kept AS SELECT 1 AS n")
+        page.click("#logout")
+        assert asked == ["Logging out ends the open transaction. Log out?"]
+        assert run(page, "COMMIT; FROM kept") == [["1"]]
+        page.fill("#sql", f"CREATE TEMP TABLE slow AS {ENDLESS}")
+        page.press("#sql", "Control+Enter")
+        expect(page.locator("#cancel")).to_be_enabled()
+        with page.expect_event("dialog"):
+            page.evaluate("setTimeout(() => location.reload())")
+        assert asked[1:] == ["beforeunload"]
+        expect(page.locator("#cancel")).to_be_enabled()

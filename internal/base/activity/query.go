@@ -3,7 +3,6 @@ package activity
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 )
@@ -41,23 +40,6 @@ type Stats struct {
 	scans *[]Scan // By pointer, so that Stats stay comparable.
 }
 
-// Scan is what pruning left of one table.
-type Scan struct {
-	Table                                              string
-	FilesTotal, FilesScanned, BytesTotal, BytesScanned int64
-}
-
-// maxScans bounds what the history holds of a statement.
-const maxScans = 64
-
-// Scans returns the first few scans that the totals are made of.
-func (s Stats) Scans() []Scan {
-	if s.scans == nil {
-		return nil
-	}
-	return slices.Clone(*s.scans)
-}
-
 // InProgress reports whether the statement has yet to end.
 func (s Stats) InProgress() bool {
 	return s.State != Finished && s.State != Failed && s.State != Cancelled
@@ -74,17 +56,7 @@ type Query struct {
 	stats Stats
 	since time.Time
 	gauge func() float64
-}
-
-// AddScan counts a scan.
-func (q *Query) AddScan(scan Scan) {
-	q.Update(func(s *Stats) {
-		s.FilesTotal, s.FilesScanned = s.FilesTotal+scan.FilesTotal, s.FilesScanned+scan.FilesScanned
-		s.BytesTotal, s.BytesScanned = s.BytesTotal+scan.BytesTotal, s.BytesScanned+scan.BytesScanned
-		if scans := s.Scans(); len(scans) < maxScans {
-			s.scans = new(append(scans, scan))
-		}
-	})
+	marks int
 }
 
 // Gauge sets the function that reports Progress. Once Gauge returns, the previous function is not called again.

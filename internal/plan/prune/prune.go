@@ -21,6 +21,8 @@ type FileSet struct {
 	*scanplan.Plan
 	// Only has, by path, the only positions that can matter in the files of which the key index knows that.
 	Only map[string][]int64
+	// Counted are further files, whose metadata stands in for their rows.
+	Counted []scanplan.File
 }
 
 // Files returns a file set for each of a query's requests.

@@ -75,7 +75,7 @@ func (s *Scanner) CountFromMetadata(ctx context.Context, q *bind.Query, sets []p
 	}
 	sql := text.Rewrite(weighted(text, columns, extremes, weights)+" AS "+quote.Name(q.Tree.Sources[0]),
 		"CAST(coalesce(sum("+weightColumn+"), 0) AS BIGINT)")
-	return q.Rewritten(sql, types.Names(described)), []prune.FileSet{{Request: set.Request, Plan: &rest}}, nil
+	return q.Rewritten(sql, types.Names(described)), []prune.FileSet{{Request: set.Request, Plan: &rest, Counted: counted}}, nil
 }
 
 // keepWhollyInside drops from groups the files that may have a row outside the query's condition, and reports whether any is left.

@@ -105,7 +105,7 @@ func Calls(config Config) http.Handler {
 	})
 	mux := http.NewServeMux()
 	for name, handle := range map[string]func(call) (any, error){
-		"close": c.close, "queries": listQueries, "kill": kill,
+		"close": c.close, "queries": listQueries, "kill": kill, "squares": taking(listSquares),
 
 		"run": c.run, "interrupt": interrupt,
 

@@ -32,11 +32,12 @@ type query struct {
 }
 
 type scan struct {
-	Table     string `json:"table"`
-	Files     int64  `json:"files"`
-	FilesRead int64  `json:"filesRead"`
-	Bytes     int64  `json:"bytes"`
-	BytesRead int64  `json:"bytesRead"`
+	Table        string `json:"table"`
+	Files        int64  `json:"files"`
+	FilesRead    int64  `json:"filesRead"`
+	FilesCounted int64  `json:"filesCounted"`
+	Bytes        int64  `json:"bytes"`
+	BytesRead    int64  `json:"bytesRead"`
 }
 
 func describeQuery(q engine.QueryStats, asker *engine.Session) query {
@@ -50,7 +51,7 @@ func describeQuery(q engine.QueryStats, asker *engine.Session) query {
 		described.Error = q.Err.Error()
 	}
 	for _, s := range q.Scans() {
-		described.Scans = append(described.Scans, scan{s.Table, s.FilesTotal, s.FilesScanned, s.BytesTotal, s.BytesScanned})
+		described.Scans = append(described.Scans, scan{s.Table, s.FilesTotal, s.FilesScanned, s.FilesCounted, s.BytesTotal, s.BytesScanned})
 	}
 	return described
 }
