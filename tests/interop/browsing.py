@@ -46,7 +46,7 @@ def run(page, sql):
     page.get_by_role("button", name="SQL", exact=True).click()
     page.fill("#sql", sql)
     with page.expect_response("**/console/run"):
-        page.press("#sql", "Control+Enter")
+        page.press("#sql", "Control+Shift+Enter")
     expect(page.locator("#run")).to_be_enabled()
     return [row.locator("td").all_text_contents() for row in page.locator("#result tbody tr").all()[:5]]
 

@@ -91,7 +91,7 @@ def test_text_stays_text_and_numbers_exact(server, visit, tmp_path):
 def test_long_results_errors_and_the_session(server, visit, tmp_path):
     page = visit(server)
     run(page, "CREATE SCHEMA s; USE s; CREATE TEMP TABLE t AS FROM range(5000)")
-    expect(page.locator("#downloads")).to_be_hidden()
+    expect(page.locator("#result .downloads")).to_be_hidden()
     page.locator("#tree").get_by_role("button", name="t", exact=True).click()
     expect(page.locator("#table")).to_contain_text("5,000")
     run(page, "BEGIN; FROM t")
@@ -243,7 +243,9 @@ def test_log_out_ends_a_duplicate_of_the_tab_and_the_token(guarded, visit):
     assert server.run("FROM sys.sessions WHERE NOT is_current AND client_program LIKE '%console'") == []
     expect(duplicate.locator("#login")).to_be_visible()
     assert "987654" not in duplicate.content() and "salaries" not in duplicate.content()
-    assert "salaries" not in duplicate.evaluate("JSON.stringify([sessionStorage, localStorage])")
+    assert "salaries" not in duplicate.evaluate("JSON.stringify(sessionStorage)")
+    stored = duplicate.evaluate("Object.entries(localStorage)")
+    assert [key for key, value in stored if "salaries" in value and not key.startswith("user/admin/")] == []
     assert server.run("SELECT count(*) FROM salaries") == [(2,)]
 
 
@@ -278,25 +280,6 @@ def test_a_write_that_met_an_ended_login_is_not_sent_under_the_next(guarded, vis
     log_in(page, "admin", "secret")
     expect(page.locator("#sql")).to_have_value("INSERT INTO open.shown VALUES (1)")  # The same user keeps the text.
     assert run(page, "SELECT count(*) FROM open.shown") == [["0"]]
-
-
-def test_showing_rows_never_repeats_the_editors_text(server, visit):
-    server.run("CREATE TABLE t AS SELECT 0 AS n")
-    page = visit(server)
-    insert = "INSERT INTO t VALUES (1)"
-    run(page, insert)
-    for button, rows in [("#table .primary", "2 rows"), (".timeline li button >> nth=-1", "1 row")]:
-        page.locator("#tree button").click()
-        page.click(button)
-        expect(page.locator("#status")).to_contain_text(rows)
-        page.press("#sql", "End")  # This would drop a selection.
-        with page.expect_response("**/console/run"):
-            page.click("#run")
-        expect(page.locator("#status")).to_contain_text(rows)
-    assert server.run("SELECT count(*) FROM t") == [(2,)]
-    page.get_by_role("button", name="Back to your text").click()
-    expect(page.locator("#sql")).to_have_value(insert)
-    expect(page.locator("#restore")).to_be_hidden()
 
 
 def test_a_transaction_that_fails_or_is_lost_commits_nothing(server, visit):

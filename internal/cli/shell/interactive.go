@@ -27,7 +27,7 @@ type conversation struct {
 	*Shell
 	editor  *liner.State
 	history history
-	names   completer
+	names   *completer
 	schema  string
 	// typed has the lines of a statement that has yet to end.
 	typed string
@@ -45,7 +45,7 @@ func (s *Shell) Converse(ctx context.Context, greeting, historyFile string) erro
 	signal.Notify(ignored, os.Interrupt)
 	defer signal.Stop(ignored)
 
-	c := &conversation{Shell: s, editor: liner.NewLiner(), names: completer{shell: s}}
+	c := &conversation{Shell: s, editor: liner.NewLiner(), names: newCompleter(s)}
 	defer c.editor.Close()
 	c.editor.SetCtrlCAborts(true)
 	c.editor.SetMultiLineMode(true)
@@ -127,7 +127,7 @@ func (c *conversation) answer(ctx context.Context, line string) error {
 
 // refresh learns what a statement may have changed.
 func (c *conversation) refresh(ctx context.Context) {
-	c.names.forget()
+	c.names.Forget()
 	if c.schemaKnown {
 		return
 	}

@@ -46,15 +46,14 @@ func TestANewSessionIsNotOnSpark(t *testing.T) {
 func TestTabCompletesEachSystemTable(t *testing.T) {
 	withShell(t, func(s *Shell, _ *recorder) {
 		const line = "FROM sys."
-		_, choices, _ := (&completer{shell: s}).complete(t.Context(), "", line, len(line))
+		_, choices, _ := newCompleter(s).complete(t.Context(), "", line, len(line))
 		require.Equal(t, []string{"caches", "deletions", "flow_runs", "lease", "materialized_views", "queries", "sessions"}, choices)
 	})
 }
 
 func TestTabCompletesTheWordsOfViewsAndChanges(t *testing.T) {
 	withShell(t, func(s *Shell, _ *recorder) {
-		c := &completer{shell: s}
-		c.forget()
+		c := newCompleter(s)
 		for line, want := range map[string]string{"REFR": "REFRESH", "REFRESH MATER": "MATERIALIZED", "FROM table_c": "table_changes(", "FROM t JOIN tab": "table_changes("} {
 			_, choices, _ := c.complete(t.Context(), "", line, len(line))
 			require.Equal(t, []string{want}, choices, line)

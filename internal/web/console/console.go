@@ -107,7 +107,7 @@ func Calls(config Config) http.Handler {
 	for name, handle := range map[string]func(call) (any, error){
 		"close": c.close, "queries": listQueries, "kill": kill, "squares": taking(listSquares),
 
-		"run": c.run, "interrupt": interrupt,
+		"run": taking(c.run), "interrupt": interrupt, "complete": taking(completeWord),
 
 		"download": c.offerDownload,
 

@@ -3,103 +3,174 @@ package console
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
 
-// outcome is that of a script: its last statement's result, or its first error.
-type outcome struct {
-	Result *result `json:"result,omitempty"`
-	// Query is the last statement, if it can be run again for a download.
-	Query string   `json:"query,omitempty"`
-	Done  int      `json:"done"`
-	Error *failure `json:"error,omitempty"`
-	Stats *query   `json:"stats,omitempty"`
+// Of the statements before a script's last, the page is told about this many, and gets this much of their results.
+// The latest are kept.
+const maxEarlier, maxEarlierBytes = 999, 16 << 20
 
+// report is what one statement did.
+type report struct {
+	place
+	Result *result `json:"result,omitempty"`
+	// Dropped says that the result gave way to later ones.
+	Dropped bool `json:"dropped,omitempty"`
+	// Counts says that the result is not rows that were asked for, but at most a count of those changed.
+	Counts bool `json:"counts"`
+	// Query is the statement, if it can be run again for a download.
+	Query string `json:"query,omitempty"`
+	Stats *query `json:"stats,omitempty"`
+}
+
+// outcome is that of a script. The report is of the last statement that began, which is the one that failed if any did.
+type outcome struct {
+	report
+	Earlier []report `json:"earlier"`
+	// Script is the part of the text that was to run, and Statements is how many that has.
+	Script     place    `json:"script"`
+	Statements int      `json:"statements"`
+	Done       int      `json:"done"`
+	Error      *failure `json:"error,omitempty"`
 	// RolledBack says that the script began a transaction, which its error has undone.
 	RolledBack bool `json:"rolledBack"`
+	// Secret keeps the script out of the page's history.
+	Secret bool `json:"secret"`
 
 	Schema        string `json:"schema"`
 	InTransaction bool   `json:"inTransaction"`
+
+	earlierBytes int
 }
 
 type failure struct {
 	Message string `json:"message"`
-	// Start and End count UTF-16 units, as a browser does. They are equal if the place is not known.
-	Start int `json:"start"`
-	End   int `json:"end"`
+	// The place is empty if it is not known.
+	place
 }
 
-func (c *console) run(in call) (any, error) {
+// run runs a script, or, given a cursor, only the statement under that.
+func (c *console) run(in call, args struct{ Cursor *int }) (any, error) {
 	if err := c.Accepting(); err != nil && !in.session.HasUncommittedWrites() {
 		return nil, err
 	}
-	var out outcome
-	ctx, measured := measure(in)
-	statements, err := in.session.Parse(in.Context(), in.SQL)
-	// One that fails lies after those before it.
-	from, failed := 0, in.SQL
-	if err == nil {
-		_, err = in.session.RunScript(ctx, statements, func(i int, statement *engine.Statement) error {
-			if at := strings.Index(in.SQL[from:], statement.SQL()); at >= 0 {
-				from, failed = from+at, statement.SQL()
-			}
-			if err := out.run(ctx, statement, i == len(statements)-1); err != nil {
-				return err
-			}
-			from = min(from+len(failed), len(in.SQL))
-			out.Done++
-			return nil
-		})
+	parser, err := connectParser()
+	if err != nil {
+		return nil, err
 	}
+	defer parser.Close()
+	script, spans := syntax.Span{End: len(in.SQL)}, split(parser, in.SQL, in.session.Settings()["engine"] == "spark")
+	if args.Cursor != nil && len(spans) > 0 {
+		script = underCursor(in.SQL, spans, byteOffset(in.SQL, *args.Cursor))
+		spans = []syntax.Span{script}
+	}
+	sql := in.SQL[script.Start:script.End]
+	out := outcome{Earlier: []report{}, Script: placesOf(in.SQL, script)[0]}
+	out.place, out.Secret = out.Script, syntax.MayHoldSecret(sql) && strings.ContainsAny(sql, "'$")
+	failed, err := out.runScript(in, script, spans)
 	if undone, ok := errors.AsType[*engine.RolledBackError](err); ok {
 		out.RolledBack, err = true, undone.Cause
 	}
-	out.Stats = measured()
 	if err != nil {
-		out.Error = locate(in.Context(), err, in.SQL, from, failed)
+		out.Error = locate(in.Context(), parser, err, in.SQL, failed)
 	}
 	out.Schema, out.InTransaction = in.session.CurrentSchema(), in.session.InTransaction()
 	return out, nil
 }
 
-func (o *outcome) run(ctx context.Context, statement *engine.Statement, last bool) error {
-	if !last {
-		_, err := statement.Exec(ctx, nil)
-		return err
+// runScript returns, with an error, the text that it is about.
+func (o *outcome) runScript(in call, script syntax.Span, spans []syntax.Span) (failed syntax.Span, _ error) {
+	statements, err := in.session.Parse(in.Context(), in.SQL[script.Start:script.End])
+	if err != nil || len(statements) == 0 {
+		return script, err
 	}
+	if len(spans) > len(statements) { // Odd spaces can make a span that has no statement.
+		spans = slices.DeleteFunc(spans, func(span syntax.Span) bool {
+			found, err := in.session.Parse(in.Context(), in.SQL[span.Start:span.End])
+			return err == nil && len(found) == 0
+		})
+	}
+	o.Statements, failed = len(statements), script
+	places := placesOf(in.SQL, spans...)
+	_, err = in.session.RunScript(in.Context(), statements, func(i int, statement *engine.Statement) error {
+		if i > 0 {
+			o.moveToEarlier()
+		}
+		if i < len(spans) {
+			failed, o.place = spans[i], places[i]
+		}
+		ctx, measured := measure(in)
+		err := o.fill(ctx, statement, i == len(statements)-1)
+		if o.Stats = measured(); err == nil {
+			o.Done++
+		}
+		return err
+	})
+	return failed, err
+}
+
+// fill runs a statement. The last of a script may stop once it has given all the rows that the page gets.
+func (r *report) fill(ctx context.Context, statement *engine.Statement, last bool) error {
 	rows, err := statement.Query(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer rows.Release()
 	shown, err := readResult(rows)
-	if err == nil {
-		o.Result = &shown
-		if statement.IsQuery() {
-			o.Query = statement.SQL()
-		}
+	for more := !last && shown.More; more && err == nil; err = rows.Err() { // An error in any row must stop the script.
+		more = rows.Next()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	r.Result, r.Counts = &shown, !statement.ReturnsRows()
+	if statement.IsQuery() {
+		r.Query = statement.SQL()
+	}
+	return nil
 }
 
-func locate(ctx context.Context, cause error, script string, from int, statement string) *failure {
-	f := &failure{Message: cause.Error()}
-	units := func(offset int) int { return len(utf16.Encode([]rune(script[:min(from+offset, len(script))]))) }
-	if len(statement) > 1<<20 || !errors.Is(cause, engine.ErrInvalid) && !errors.Is(cause, engine.ErrNotFound) {
-		return f
+func (r *report) size() (bytes int) {
+	if r.Result == nil {
+		return 0
 	}
-	_ = duckdb.With(duckdb.Config{Threads: 1}, func(parser *duckdb.Conn) error { // The message still stands.
-		if at, message, found := syntax.Locate(ctx, parser, statement, f.Message); found {
-			f = &failure{message, units(at.Start), units(at.End)}
+	for _, row := range r.Result.Rows {
+		for _, cell := range row {
+			if bytes += len(`"",`); cell != nil {
+				bytes += len(*cell)
+			}
 		}
-		return nil
-	})
-	return f
+	}
+	return bytes
+}
+
+func (o *outcome) moveToEarlier() {
+	o.earlierBytes += o.size()
+	o.Earlier, o.report = append(o.Earlier, o.report), report{}
+	if len(o.Earlier) > maxEarlier {
+		o.earlierBytes -= o.Earlier[0].size()
+		o.Earlier = slices.Delete(o.Earlier, 0, 1)
+	}
+	for i := 0; o.earlierBytes > maxEarlierBytes; i++ {
+		oldest := &o.Earlier[i]
+		o.earlierBytes -= oldest.size()
+		oldest.Result, oldest.Dropped = nil, true
+	}
+}
+
+func locate(ctx context.Context, parser *duckdb.Conn, cause error, text string, failed syntax.Span) *failure {
+	if failed.End-failed.Start <= 1<<20 && (errors.Is(cause, engine.ErrInvalid) || errors.Is(cause, engine.ErrNotFound)) {
+		if at, message, found := syntax.Locate(ctx, parser, text[failed.Start:failed.End], cause.Error()); found {
+			at = syntax.Span{Start: min(failed.Start+at.Start, len(text)), End: min(failed.Start+at.End, len(text))}
+			return &failure{message, placesOf(text, at)[0]}
+		}
+	}
+	return &failure{Message: cause.Error()}
 }
 
 func interrupt(in call) (any, error) {

@@ -1,50 +1,129 @@
-// The SQL editor and its result.
+// The SQL view: its worksheets, and running their text. The tab has one session, so one worksheet runs at a time.
 
-import { $, duration, el, plural, problem, table } from "./dom.js";
-import { profile, totalTime } from "./profile.js";
-import { addView, go } from "./route.js";
+import { codeEditor } from "./code.js";
+import { addCompletion } from "./completion.js";
+import { $, duration } from "./dom.js";
+import { drawHistory, eraseHistory, remember } from "./history.js";
+import { Outcome, showNoOutcome } from "./outcome.js";
+import { addView, currentAddress, go, noteAddress } from "./route.js";
 import { call, lakeChanged, notify, putAtStake, showState, userKnown } from "./session.js";
+import { drawSheetTabs } from "./sheettabs.js";
+import { shelfOf } from "./shelf.js";
+import { Worksheets } from "./worksheets.js";
 
+const editor = codeEditor({ label: "SQL", language: "sql", onInput: edited });
+const { textarea } = editor;
+Object.assign(textarea, { id: "sql", placeholder: "SHOW ALL TABLES", readOnly: true });
+$("sql-place").replaceWith(editor.element);
+const completion = addCompletion(editor);
+
+// These are set once the user is known. Shown is the worksheet in the editor.
+let shelf, sheets, shown;
+// The run in progress, and a preview that waits for it to end.
 let running = null;
-let downloadable = "";
-// The query that runInEditor last put in the editor, and the user's texts that such queries took the place of.
-let generated = "";
-const displaced = [];
+let waiting = null;
+// The worksheet that runInEditor last made, with its text. It is used again unless the user has changed that.
+let preview = null;
+// By worksheet: its last run, and where its cursor was left. Neither outlasts the page.
+const lastRuns = new WeakMap();
+const cursors = new WeakMap();
 
-function grid({ columns, rows }) {
-  const align = (i) => (columns[i].numeric ? "number" : "");
-  const cell = (value, i) =>
-    value === null ? el("td", { class: `null ${align(i)}` }, "NULL") : el("td", { class: align(i) }, el("div", {}, value));
-  return table(
-    columns.map((column, i) => el("th", { class: align(i) }, column.name, el("small", {}, column.type))),
-    rows.map((row) => el("tr", {}, row.map(cell))),
-    { class: "data" },
-  );
+function edited(text) {
+  sheets.change(shown, { text, closed: 0 });
+  drawMarks();
+  drawSheets();
 }
 
-function showError(error, script, offset, { done, rolledBack } = {}) {
-  const before = script.slice(0, error.start);
-  const line = $("sql").value.slice(0, offset).concat(before).split("\n").length;
-  const shown = problem(error.message);
-  if (error.end > error.start) {
-    shown.append(
-      `\n\nLine ${line}: ${before.split("\n").at(-1).slice(-80)}`,
-      el("mark", {}, script.slice(error.start, error.end)),
-      script.slice(error.end).split("\n")[0].slice(0, 80),
-    );
-    // The cursor only moves there, since Run would take a selection for the whole statement.
-    $("sql").focus();
-    $("sql").setSelectionRange(offset + error.start, offset + error.start);
+// drawMarks points at the chosen statement and at an error, for as long as the text is the one that ran.
+function drawMarks() {
+  const { text, range, error } = lastRuns.get(shown) ?? {};
+  const holds = text === shown.text;
+  editor.markRange(...(holds && range ? range : []));
+  editor.markErrors(holds && error ? [{ line: editor.lineAt(error.at), message: error.message }] : []);
+}
+
+function drawControls() {
+  const runsHere = running?.sheet === shown;
+  const waitsHere = waiting?.sheet === shown;
+  $("run").disabled = $("run-all").disabled = Boolean(running);
+  $("cancel").disabled = !runsHere && !waitsHere;
+  $("result").setAttribute("aria-busy", runsHere);
+  let status = lastRuns.get(shown)?.outcome.status ?? "";
+  if (running) status = runsHere ? running.status : `${waitsHere ? "Waiting: " : ""}${running.sheet.name} is running`;
+  $("status").textContent = status;
+}
+
+function drawOutcome() {
+  const last = lastRuns.get(shown);
+  if (!last) showNoOutcome();
+  last?.outcome.show(({ start, end }) => {
+    last.range = [last.offset + start, last.offset + end];
+    drawMarks();
+  });
+  drawMarks();
+}
+
+const withHistory = () => ($("history").hidden ? [] : ["history"]);
+const choose = (sheet) => go("editor", sheet.id, ...withHistory());
+
+function openForTyping(sheet) {
+  sheets.change(sheet, { closed: 0 });
+  choose(sheet);
+  textarea.focus();
+}
+
+function rename(sheet, name) {
+  sheets.change(sheet, { name, closed: 0 });
+  drawSheets();
+}
+
+function close(sheet) {
+  if (running?.sheet === sheet) return notify("This worksheet is running. Wait for it, or cancel it.");
+  if (waiting?.sheet === sheet) waiting = null;
+  sheets.close(sheet);
+  lastRuns.delete(sheet);
+  choose(sheets.lastShown() ?? sheets.add());
+}
+
+// A worksheet that another tab has closed stays here while it is shown, and typing in it opens it again.
+function drawSheets() {
+  drawSheetTabs([...new Set([...sheets.open(), shown])], shown, running?.sheet, { choose, rename, close });
+  const openText = (sql) => openForTyping(sheets.add(sql));
+  if (!$("history").hidden) drawHistory(shelf, sheets.closed(), { openText, reopen: openForTyping });
+}
+
+// show follows an address: #/editor/ID, with /history if that is open.
+function show(id, panel) {
+  if (!sheets) return;
+  const before = shown;
+  shown = sheets.get(id) ?? (before?.closed === 0 ? before : (sheets.lastShown() ?? sheets.add()));
+  sheets.markShown(shown);
+  $("history").hidden = panel !== "history";
+  $("history-toggle").ariaPressed = String(panel === "history");
+  noteAddress("editor", shown.id, ...withHistory());
+  if (before && before !== shown) cursors.set(before, [textarea.selectionEnd, textarea.scrollTop]);
+  editor.setValue(shown.text);
+  if (before !== shown) {
+    const [cursor, scrollTop] = cursors.get(shown) ?? [0, 0];
+    textarea.setSelectionRange(cursor, cursor);
+    textarea.scrollTop = scrollTop;
+    completion.close();
+    drawOutcome();
   }
-  const stopped = done ? `Stopped after ${plural(done, "statement")}` : "Stopped";
-  $("status").textContent = rolledBack ? `${stopped}, and the transaction was rolled back` : stopped;
-  $("result").replaceChildren(shown);
+  textarea.readOnly = false;
+  drawSheets();
+  drawControls();
 }
 
-function showResult({ result, stats }) {
-  const rows = result?.columns.length ? `${result.more ? "The first " : ""}${plural(result.rows.length, "row")}` : "Done";
-  $("status").textContent = stats ? `${rows} in ${duration(totalTime(stats))}` : rows;
-  $("result").replaceChildren(result?.columns.length ? grid(result) : "");
+function followOtherTab() {
+  if (!shown) return;
+  if (textarea.value !== shown.text) {
+    const { selectionEnd } = textarea;
+    editor.setValue(shown.text);
+    textarea.setSelectionRange(selectionEnd, selectionEnd);
+    drawMarks();
+  }
+  drawSheets();
 }
 
 // watch shows the statement's progress. It repeats a cancellation, which could come between two statements of a script.
@@ -55,94 +134,106 @@ async function watch(run) {
     const own = (await call("queries").catch(() => [])).find((query) => query.own && query.running);
     if (running === run && own) {
       const share = own.progress > 0 ? `, ${Math.floor(own.progress * 100)}%` : "";
-      $("status").textContent = `${own.state} for ${duration(performance.now() - start)}${share}`;
+      run.status = `${own.state} for ${duration(performance.now() - start)}${share}`;
+      drawControls();
     }
   }
 }
 
-async function run() {
-  if (running) return;
-  const { value, selectionStart, selectionEnd, placeholder } = $("sql");
-  const offset = selectionEnd > selectionStart ? selectionStart : 0;
-  const sql = value.slice(selectionStart, selectionEnd) || value || placeholder;
-  setRunning({ cancelled: false });
+function setRunning(run) {
+  running = run;
+  putAtStake("the running statement", Boolean(run));
+  drawSheets();
+  drawControls();
+}
+
+// execute runs SQL that lies at an offset in a worksheet. With a cursor, the server picks one statement of it.
+async function execute({ sheet, sql, offset = 0, cursor, text = sheet.text }) {
+  setRunning({ sheet, status: "running", cancelled: false });
   watch(running);
+  const reply = await call("run", { sql, cursor }).catch(({ message }) => ({ error: { message } }));
   try {
-    const outcome = await call("run", { sql });
-    showState(outcome.schema, outcome.inTransaction);
-    if (outcome.error) showError(outcome.error, sql, offset, outcome);
-    else showResult(outcome);
-    if (outcome.stats && !outcome.error) $("profile").append(profile(outcome.stats));
-    downloadable = outcome.query;
-    if (!outcome.query || outcome.done > 1) lakeChanged();
-  } catch (error) {
-    showError(error, sql, offset);
+    const outcome = new Outcome(reply, sql, text.slice(0, offset).split("\n").length);
+    const { script, error, start, end } = reply;
+    const at = offset + (error?.end ? error.start : start);
+    const range = script && [offset + start, offset + end];
+    lastRuns.set(sheet, { outcome, text, offset, range, error: script && error && { at, message: error.message } });
+    if (script && !reply.secret) {
+      remember(shelf, { sql: sql.slice(script.start, script.end).trim(), at: Date.now(), ms: outcome.ms, failed: Boolean(error) });
+    }
+    if (reply.schema !== undefined) showState(reply.schema, reply.inTransaction);
+    if (reply.schema !== undefined && (!reply.query || reply.done > 1)) lakeChanged();
+    if (sheet === shown) drawOutcome();
+    // The cursor only moves there, since Run would take a selection for the whole statement.
+    if (error?.end && sheet === shown && text === sheet.text && !$("editor").hidden) editor.goTo(at);
   } finally {
-    setRunning(null);
+    const next = waiting;
+    waiting = null;
+    if (next) execute(next);
+    else setRunning(null);
   }
 }
 
-function setRunning(state) {
-  running = state;
-  putAtStake("the running statement", Boolean(state));
-  if (state) {
-    downloadable = "";
-    $("status").textContent = "running";
-    $("profile").replaceChildren();
-  }
-  $("run").disabled = Boolean(state);
-  $("cancel").disabled = !state;
-  $("downloads").hidden = !downloadable;
-  $("result").setAttribute("aria-busy", Boolean(state));
+function run(all) {
+  if (running || !shown) return;
+  const { value, selectionStart, selectionEnd, placeholder } = textarea;
+  if (all || !value) execute({ sheet: shown, sql: value || placeholder });
+  else if (selectionEnd > selectionStart) execute({ sheet: shown, sql: value.slice(selectionStart, selectionEnd), offset: selectionStart });
+  else execute({ sheet: shown, sql: value, cursor: selectionStart });
 }
 
 function cancel() {
-  if (!running) return;
-  running.cancelled = true;
-  call("interrupt");
+  if (waiting?.sheet === shown) {
+    waiting = null;
+    drawControls();
+  } else if (running?.sheet === shown) {
+    running.cancelled = true;
+    call("interrupt");
+  }
 }
 
-async function download(format) {
-  const { link } = await call("download", { sql: downloadable, format });
-  el("a", { href: link, download: `result.${format}` }).click();
+// runInEditor runs a query in a worksheet of its own, once whatever is running has ended.
+export async function runInEditor(sql) {
+  await ready;
+  const isFree = (sheet) => sheet !== running?.sheet && !sheet.closed;
+  const isUntouched = preview && isFree(preview.sheet) && preview.sheet.text === preview.sql && preview.sheet.name === preview.name;
+  const sheet = isUntouched ? preview.sheet : sheets.add(sql, "Preview");
+  preview = { sheet, sql, name: sheet.name };
+  sheets.change(sheet, { text: sql });
+  lastRuns.delete(sheet);
+  if (running) waiting = { sheet, sql, text: sql };
+  openForTyping(sheet);
+  drawOutcome();
+  if (!running) execute({ sheet, sql });
 }
 
-const keepText = () => sessionStorage.setItem("sql", $("sql").value.slice(0, 1 << 20));
-
-// replaceText sets aside what the user has typed, so that it is neither lost nor part of the next Run.
-function replaceText(text) {
-  const editor = $("sql");
-  if (editor.value.trim() && editor.value !== generated) displaced.push(editor.value);
-  editor.value = text;
-  editor.focus();
-  $("restore").hidden = !displaced.length;
+function erase() {
+  if (!confirm("Erase your history and your closed worksheets from this browser?")) return;
+  eraseHistory(shelf);
+  for (const sheet of sheets.closed()) sheets.erase(sheet);
+  drawSheets();
 }
 
-function restoreText() {
-  replaceText(displaced.pop());
-  keepText();
-}
+const ready = userKnown.then(({ user }) => {
+  shelf = shelfOf(user);
+  sheets = new Worksheets(shelf, followOtherTab);
+  shelf.onChange((name) => name === "history" && followOtherTab());
+  const [view, ...rest] = currentAddress();
+  if (view === "editor") show(...rest);
+});
 
-// runInEditor runs a query in the place of the editor's text.
-export function runInEditor(sql) {
-  go("editor");
-  if (running) return notify("A statement is still running. Wait for it, or cancel it.");
-  replaceText(sql);
-  generated = sql;
-  run();
-}
-
-userKnown.then(() => ($("sql").value ||= sessionStorage.getItem("sql") ?? ""));
-$("sql").oninput = keepText;
-$("restore").onclick = restoreText;
-$("sql").onkeydown = (event) => {
-  if (event.key === "Escape") cancel();
+textarea.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !event.defaultPrevented) cancel();
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
     event.preventDefault();
-    run();
+    run(event.shiftKey);
   }
-};
-$("run").onclick = run;
+});
+$("run").onclick = () => run(false);
+$("run-all").onclick = () => run(true);
 $("cancel").onclick = cancel;
-for (const button of $("downloads").querySelectorAll("button")) button.onclick = () => download(button.dataset.format);
-addView("editor");
+$("sheet-add").onclick = () => ready.then(() => openForTyping(sheets.add()));
+$("history-toggle").onclick = () => ready.then(() => go("editor", shown.id, ...($("history").hidden ? ["history"] : [])));
+$("history-filter").oninput = drawSheets;
+$("history-erase").onclick = erase;
+addView("editor", { show });
