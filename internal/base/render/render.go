@@ -92,7 +92,8 @@ func writeSeparated(out *bufio.Writer, rows array.RecordReader, separator string
 		if IsNull(column, row) {
 			return ""
 		}
-		return field(Text(column, row), IsNumber(column.DataType()))
+		text := Text(column, row)
+		return field(text, IsNumber(column.DataType()) && !strings.HasSuffix(text, "Inf"))
 	}) {
 		if _, err := fmt.Fprintln(out, strings.Join(cells, separator)); err != nil {
 			return err
@@ -102,7 +103,7 @@ func writeSeparated(out *bufio.Writer, rows array.RecordReader, separator string
 }
 
 func writeJSON(out *bufio.Writer, rows array.RecordReader, lines bool) error {
-	names, before, after := header(rows.Schema(), jsonString), "", "\n"
+	names, before, after := jsonKeys(rows.Schema().Fields()), "", "\n"
 	if !lines {
 		fmt.Fprint(out, "[")
 		after = ""

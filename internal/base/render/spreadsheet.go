@@ -37,7 +37,8 @@ const maxSheetRows, maxSheetColumns, maxCellLength = 1 << 20, 1 << 14, 1<<15 - 1
 const (
 	openXML     = "http://schemas.openxmlformats.org/"
 	sheetTypes  = "application/vnd.openxmlformats-officedocument.spreadsheetml."
-	relatedAs   = `<Relationships xmlns="` + openXML + `package/2006/relationships"><Relationship Id="r1" Type="` + openXML + `officeDocument/2006/relationships/`
+	relation    = `<Relationship Type="` + openXML + `officeDocument/2006/relationships/`
+	relatedAs   = `<Relationships xmlns="` + openXML + `package/2006/relationships">` + relation
 	sheetSchema = `xmlns="` + openXML + `spreadsheetml/2006/main"`
 )
 
@@ -46,16 +47,19 @@ var workbookParts = [][2]string{
 	{"[Content_Types].xml", `<Types xmlns="` + openXML + `package/2006/content-types">` +
 		`<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>` +
 		`<Override PartName="/xl/workbook.xml" ContentType="` + sheetTypes + `sheet.main+xml"/>` +
+		`<Override PartName="/xl/styles.xml" ContentType="` + sheetTypes + `styles+xml"/>` +
 		`<Override PartName="/xl/worksheets/sheet1.xml" ContentType="` + sheetTypes + `worksheet+xml"/></Types>`},
-	{"_rels/.rels", relatedAs + `officeDocument" Target="xl/workbook.xml"/></Relationships>`},
-	{"xl/_rels/workbook.xml.rels", relatedAs + `worksheet" Target="worksheets/sheet1.xml"/></Relationships>`},
+	{"_rels/.rels", relatedAs + `officeDocument" Id="r1" Target="xl/workbook.xml"/></Relationships>`},
+	{"xl/_rels/workbook.xml.rels", relatedAs + `worksheet" Id="r1" Target="worksheets/sheet1.xml"/>` +
+		relation + `styles" Id="r2" Target="styles.xml"/></Relationships>`},
+	{"xl/styles.xml", styleSheet()},
 	{"xl/workbook.xml", `<workbook ` + sheetSchema + ` xmlns:r="` + openXML + `officeDocument/2006/relationships">` +
 		`<sheets><sheet name="Result" sheetId="1" r:id="r1"/></sheets></workbook>`},
-	{"xl/worksheets/sheet1.xml", `<worksheet ` + sheetSchema + `><sheetData>`},
+	{"xl/worksheets/sheet1.xml", `<worksheet ` + sheetSchema + `>`},
 }
 
 // Workbook streams rows as an Excel file. Its cells have types, so no text is ever taken for a formula, a
-// date or a number. A number with more digits than a spreadsheet keeps goes as text.
+// date or a number. A number, date or time that a spreadsheet cannot hold exactly goes as text.
 func Workbook(to io.Writer, rows array.RecordReader) (err error) {
 	archive := zip.NewWriter(to)
 	var part io.Writer
@@ -66,7 +70,7 @@ func Workbook(to io.Writer, rows array.RecordReader) (err error) {
 		fmt.Fprint(part, xml.Header, content[1])
 	}
 	out, count, longest := bufio.NewWriter(part), 1, 0
-	fmt.Fprint(out, "<row>", strings.Join(header(rows.Schema(), textCell), ""), "</row>")
+	fmt.Fprint(out, columnWidths(rows.Schema()), "<sheetData><row>", strings.Join(header(rows.Schema(), textCell), ""), "</row>")
 	for cells := range each(rows, func(column arrow.Array, row int) string {
 		text := Text(column, row)
 		switch t := column.DataType(); {
@@ -76,6 +80,9 @@ func Workbook(to io.Writer, rows array.RecordReader) (err error) {
 			return `<c t="b"><v>` + map[string]string{"false": "0", "true": "1"}[text] + "</v></c>"
 		case arrow.IsFloating(t.ID()) && !strings.ContainsAny(text, "IN"), IsNumber(t) && fitsSpreadsheet(text):
 			return "<c><v>" + text + "</v></c>"
+		}
+		if cell, ok := dateCell(column, row); ok {
+			return cell
 		}
 		longest = max(longest, len([]rune(text)))
 		return textCell(text)

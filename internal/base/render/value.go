@@ -163,9 +163,8 @@ func jsonText(column arrow.Array, row int) string {
 	}
 	switch column := column.(type) {
 	case *array.Struct:
-		return "{" + join(0, column.NumField(), func(i int) string {
-			return jsonString(column.DataType().(*arrow.StructType).Field(i).Name) + ": " + jsonText(column.Field(i), row)
-		}) + "}"
+		keys := jsonKeys(column.DataType().(*arrow.StructType).Fields())
+		return "{" + join(0, len(keys), func(i int) string { return keys[i] + ": " + jsonText(column.Field(i), row) }) + "}"
 	case *array.Map:
 		return "{" + joinItems(column, row, func(i int) string { return jsonString(Text(column.Keys(), i)) + ": " + jsonText(column.Items(), i) }) + "}"
 	case array.ListLike:
@@ -176,6 +175,26 @@ func jsonText(column arrow.Array, row int) string {
 		return text
 	}
 	return jsonString(text)
+}
+
+// jsonKeys quotes the names of fields. Since readers keep only one value of a key, a name that comes again gets the
+// first suffix of _1, _2 and so on that gives no other field's name.
+func jsonKeys(fields []arrow.Field) []string {
+	taken := make(map[string]bool, len(fields))
+	for _, field := range fields {
+		taken[field.Name] = true
+	}
+	keys, lastSuffix := make([]string, len(fields)), make(map[string]int, len(fields))
+	for i, field := range fields {
+		key := field.Name
+		suffix, repeated := lastSuffix[key]
+		for repeated && taken[key] {
+			suffix++
+			key = field.Name + "_" + strconv.Itoa(suffix)
+		}
+		keys[i], taken[key], lastSuffix[field.Name] = jsonString(key), true, suffix
+	}
+	return keys
 }
 
 func jsonString(text string) string {

@@ -109,7 +109,7 @@ func Calls(config Config) http.Handler {
 
 		"run": taking(c.run), "interrupt": interrupt, "complete": taking(completeWord),
 
-		"download": c.offerDownload,
+		"download": c.offerDownload, "downloading": taking(c.followDownload),
 
 		"tables": listTables, "table": describeTable, "sync": listSync,
 
