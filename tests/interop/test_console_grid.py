@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 HARD_TO_SORT = {
     "BIGINT": ["9007199254740993", "9007199254740992", "-9223372036854775808", "10", "9", "-1"],
     "UBIGINT": ["18446744073709551615", "18446744073709551614", "2"],
+    "HUGEINT": ["10", "9", "-1", "-2"],
     "DECIMAL(38,20)": ["1.00000000000000000002", "1.00000000000000000001", "-0.5", "-10", "0", "9"],
     "DOUBLE": ["nan", "inf", "-inf", "1e300", "1e-300", "-2", "10", "nan"],
     "DATE": ["infinity", "10000-01-01", "2024-02-29", "0044-03-15 (BC)", "0099-01-01", "-infinity", "0500-01-01 (BC)"],
@@ -93,6 +94,7 @@ def test_more_rows_than_the_page_holds(server, visit):
     expect(page.locator(".result .note")).to_have_text("A chart of only the first 100,000 rows.")
 
     button(page, "Rows").click()
+    expect(column(page, 0).last).to_have_text("99999")  # The grid has kept its place.
     first = page.get_by_role("columnheader").first
     first.click()
     first.click()
@@ -111,6 +113,7 @@ def test_more_rows_than_the_page_holds(server, visit):
 
 def test_counting_and_sorting_a_result_without_end_can_be_stopped(server, visit):
     page = visit(server)
+    run(page, "BEGIN; CREATE TABLE kept AS SELECT 1 AS n")
     run(page, "SELECT range AS n FROM range(1000000000000000) WHERE hash(range) <> 1")
     expect(page.locator(".result .count")).to_contain_text("The first 100,000 of at least")
     for start, words in [(button(page, "Count all"), "Counting"), (heading(page, "n"), "Sorting")]:
@@ -120,6 +123,8 @@ def test_counting_and_sorting_a_result_without_end_can_be_stopped(server, visit)
             button(page, "Stop").click()
     assert server.run("FROM sys.queries WHERE state = 'running' AND contains(sql, 'AS result' || '(')") == []
     expect(page.locator(".grid [aria-sort]")).to_have_count(0)
+    run(page, "COMMIT")
+    assert server.run("FROM kept") == [(1,)]
 
 
 def test_select_copy_and_read_in_full(server, visit):

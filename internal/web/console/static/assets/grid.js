@@ -57,6 +57,8 @@ export class Grid {
   // The rows that are in the document, by index, and the range of columns that they have.
   #drawn = new Map();
   #columns = [0, -1];
+  #scrolled = { left: 0, top: 0 };
+  #wasHidden = false;
   #result;
   #widths;
   #lefts;
@@ -85,7 +87,7 @@ export class Grid {
     );
     this.#widths = result.columns.map(() => 0);
     this.show(result);
-    new ResizeObserver(() => this.#draw()).observe(this.element);
+    new ResizeObserver(() => this.#resize()).observe(this.element);
   }
 
   // show replaces the rows with others of the same columns. Sort is {index, descending} if they are sorted.
@@ -96,7 +98,7 @@ export class Grid {
       this.#widths[i] && !column.numeric ? this.#widths[i] : Math.max(this.#widths[i], fittingWidth(column, i, result.rows)),
     );
     this.element.setAttribute("aria-rowcount", result.rows.length + 1);
-    this.element.scrollTop = 0;
+    this.element.scrollTop = this.#scrolled.top = 0;
     this.#layOut();
   }
 
@@ -123,6 +125,14 @@ export class Grid {
     this.#draw();
   }
 
+  // A browser forgets how far an element was scrolled once it leaves the document.
+  #resize() {
+    const hidden = !this.element.clientWidth;
+    if (this.#wasHidden && !hidden) this.element.scrollTo(this.#scrolled);
+    this.#wasHidden = hidden;
+    if (!hidden) this.#draw();
+  }
+
   #columnAt(x) {
     const next = this.#lefts.findIndex((left) => left > x);
     return next < 0 ? this.#widths.length - 1 : Math.max(next - 1, 0);
@@ -130,6 +140,7 @@ export class Grid {
 
   #draw() {
     const { scrollTop, scrollLeft, clientHeight, clientWidth } = this.element;
+    if (clientWidth && !this.#wasHidden) this.#scrolled = { left: scrollLeft, top: scrollTop };
     const right = scrollLeft + (clientWidth || innerWidth); // A grid has no size until it is on the screen.
     if (this.#columnAt(scrollLeft) < this.#columns[0] || this.#columnAt(right) > this.#columns[1]) {
       this.#columns = [this.#columnAt(scrollLeft - spareWidth), this.#columnAt(right + spareWidth)];

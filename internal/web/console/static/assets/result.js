@@ -16,7 +16,7 @@ const sortLimit = 100_001;
 export const grid = (result) => new Grid(result).element;
 
 // rowCount says how many rows a result has, as far as is known.
-export function rowCount({ rows, more, total, counted }) {
+function rowCount({ rows, more, total, counted }) {
   if (!more) return plural(rows.length, "row");
   return `The first ${count(rows.length)} of ${counted ? "" : "at least "}${plural(total, "row")}`;
 }
@@ -48,6 +48,7 @@ class ResultView {
   #modes = ["Rows", "Summary", "Chart"].map((mode) => el("button", { onclick: () => this.#switchTo(mode) }, mode));
   #count = el("span", { class: "count" });
   #countAll = el("button", { class: "link", onclick: () => this.#countRows() }, "Count all");
+  #copy = el("button", { class: "copy", title: "Copies the selected cells, or else all rows", onclick: () => this.#grid.copy() }, "Copy");
   #note = el("div", { class: "note", role: "status" });
   #content = el("div", { class: "content" });
 
@@ -64,7 +65,7 @@ class ResultView {
       el("div", { class: "modes", role: "group", "aria-label": "Show the result as" }, this.#modes),
       this.#count,
       this.#countAll,
-      el("button", { class: "copy", title: "Copies the selected cells, or else all rows", onclick: () => this.#grid.copy() }, "Copy"),
+      this.#copy,
       query ? el("span", { class: "downloads" }, "Download", Object.entries({ csv: "CSV", xlsx: "Excel", json: "JSON" }).map(save)) : null,
     );
     this.element = el("div", { class: "result" }, tools, this.#content, this.#note);
@@ -73,6 +74,7 @@ class ResultView {
 
   #switchTo(mode) {
     this.#mode = mode;
+    this.#copy.disabled = mode !== "Rows";
     for (const button of this.#modes) button.ariaPressed = button.textContent === mode;
     if (mode === "Rows") this.#content.replaceChildren(this.#grid.element);
     else this.#content.replaceChildren(mode === "Chart" ? chart(this.#shown, this.#choice) : this.#summary());
@@ -158,7 +160,9 @@ class ResultView {
     const sort = { index, descending: again };
     const { columns, rows, more } = this.#original;
     const exact = Boolean(keyOf(columns[index]));
-    if (this.#query && (more || !exact)) return this.#sortOnServer(sort);
+    // A HUGEINT can arrive as text, and only the server can tell it from text that is all digits.
+    const mayBeNumbers = columns[index].type === "varchar" && rows.every((row) => /^-?\d+$/.test(row[index] ?? 0));
+    if (this.#query && (more || !exact || mayBeNumbers)) return this.#sortOnServer(sort);
     const caveats = [more && `Only the first ${plural(rows.length, "row")} are sorted.`, !exact && "Sorted as text."].filter(Boolean);
     const note = caveats.length ? el("span", { class: "caveat" }, caveats.join(" ")) : "";
     this.#showRows(reordered(this.#original, sortedRows(this.#original, index, again)), sort, note);
