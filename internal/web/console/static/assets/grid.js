@@ -10,7 +10,7 @@ const letterWidth = 7.9;
 const padding = 26;
 const [minWidth, maxWidth] = [56, 380];
 // So many rows and pixels beyond the edges are drawn too, and so many letters of a value.
-const [spareRows, spareWidth, drawnLetters] = [6, 200, 300];
+const [spareRows, spareWidth, drawnLetters] = [4, 200, 300];
 // The cursor's row when it is on the headings.
 const headings = -1;
 
@@ -54,7 +54,7 @@ export class Grid {
   // The selection is the rectangle between the anchor and the cursor. There is none until the anchor is set.
   #cursor = { row: 0, column: 0 };
   #anchor = null;
-  // The rows that are in the document, by index, and the range of columns that they have.
+  // The rows that are in the document, by index, and the range of columns that they have. Each row and cell has an index.
   #drawn = new Map();
   #columns = [0, -1];
   #scrolled = { left: 0, top: 0 };
@@ -122,6 +122,8 @@ export class Grid {
     this.#table.style.width = px(this.#lefts.at(-1));
     this.#body.style.height = px(rows.length * rowHeight);
     this.#columns = [0, -1];
+    this.#drawn.clear();
+    for (const part of [this.#head, this.#body]) part.replaceChildren();
     this.#draw();
   }
 
@@ -142,56 +144,65 @@ export class Grid {
     const { scrollTop, scrollLeft, clientHeight, clientWidth } = this.element;
     if (clientWidth && !this.#wasHidden) this.#scrolled = { left: scrollLeft, top: scrollTop };
     const right = scrollLeft + (clientWidth || innerWidth); // A grid has no size until it is on the screen.
-    if (this.#columnAt(scrollLeft) < this.#columns[0] || this.#columnAt(right) > this.#columns[1]) {
+    const moved = this.#columnAt(scrollLeft) < this.#columns[0] || this.#columnAt(right) > this.#columns[1];
+    if (moved) {
       this.#columns = [this.#columnAt(scrollLeft - spareWidth), this.#columnAt(right + spareWidth)];
-      this.#head.replaceChildren(...this.#cells(headings, (column, i) => this.#heading(column, i)));
-      this.#body.replaceChildren();
-      this.#drawn.clear();
+      this.#fitCells(this.#head, (i) => this.#heading(i));
     }
     const first = Math.max(Math.floor(scrollTop / rowHeight) - spareRows, 0);
     const end = Math.min(Math.ceil((scrollTop + (clientHeight || innerHeight)) / rowHeight) + spareRows, this.#result.rows.length);
-    for (const [index, row] of this.#drawn) {
-      if (index >= first && index < end) continue;
-      row.remove();
-      this.#drawn.delete(index);
-    }
+    // Rows that have left the view are filled again, which is much faster than making new ones.
+    const free = [...this.#body.children].filter((row) => row.index < first || row.index >= end);
+    for (const row of free) this.#drawn.delete(row.index);
     for (let index = end - 1; index >= first; index--) {
-      if (this.#drawn.has(index)) continue;
-      this.#drawn.set(index, this.#body.insertBefore(this.#row(index), this.#drawn.get(index + 1) ?? null));
+      const kept = this.#drawn.get(index);
+      if (kept && !moved) continue;
+      const row = kept ?? free.pop() ?? el("tr", { role: "row" });
+      this.#fitCells(row, () => el("td", { role: "gridcell" }, ""));
+      this.#fill(row, index);
+      const next = this.#drawn.get(index + 1) ?? null;
+      if (!kept && (!row.parentNode || row.nextSibling !== next)) this.#body.insertBefore(row, next);
+      this.#drawn.set(index, row);
     }
+    for (const row of free) row.remove();
     this.#markSelection();
   }
 
-  #cells(row, make) {
+  // fitCells gives a row the cells of the columns in view, and keeps those that it has.
+  #fitCells(row, make) {
     const [first, last] = this.#columns;
-    return this.#result.columns.slice(first, last + 1).map((column, offset) => {
-      const i = first + offset;
-      const cell = make(column, i);
-      Object.assign(cell, { id: `${this.#id}-${row}-${i}`, ariaColIndex: i + 1 });
+    const place = (i) => {
+      const cell = Object.assign(make(i), { index: i, ariaColIndex: i + 1 });
       Object.assign(cell.style, { left: px(this.#lefts[i]), width: px(this.#widths[i]) });
-      if (column.numeric) cell.classList.add("number");
+      if (this.#result.columns[i].numeric) cell.classList.add("number");
       return cell;
-    });
+    };
+    while (row.firstChild?.index < first) row.firstChild.remove();
+    while (row.lastChild?.index > last) row.lastChild.remove();
+    for (let i = (row.firstChild?.index ?? first) - 1; i >= first; i--) row.prepend(place(i));
+    for (let i = (row.lastChild?.index ?? first - 1) + 1; i <= last; i++) row.append(place(i));
   }
 
-  #heading({ name, type }, i) {
+  #heading(i) {
+    const { name, type } = this.#result.columns[i];
     const order = this.#sort?.index === i && (this.#sort.descending ? "descending" : "ascending");
     const attributes = { role: "columnheader", "aria-sort": order, title: `${name} (${type})` };
     const onclick = (event) => event.target.matches(".edge") || this.#events.onSort?.(i);
     return el("th", { ...attributes, onclick }, el("span", {}, name), el("small", {}, type), el("i", { class: "edge" }));
   }
 
-  #row(index) {
-    const values = this.#result.rows[index];
-    const cells = this.#cells(index, (_, i) => {
-      const cell = document.createElement("td");
-      cell.role = "gridcell";
-      cell.textContent = values[i]?.slice(0, drawnLetters).replace(/\r?\n/g, "↵") ?? "NULL";
-      if (values[i] === null) cell.className = "null";
-      return cell;
-    });
-    const style = { top: px(index * rowHeight) };
-    return el("tr", { role: "row", "aria-rowindex": index + 2, "data-number": index + 1, style }, cells);
+  #fill(row, index) {
+    if (row.index !== index) {
+      Object.assign(row, { index, ariaRowIndex: index + 2 });
+      row.dataset.number = index + 1;
+      row.style.top = px(index * rowHeight);
+    }
+    for (const cell of row.children) {
+      const value = this.#result.rows[index][cell.index];
+      const text = value?.slice(0, drawnLetters).replace(/\r?\n/g, "↵") ?? "NULL";
+      if (cell.firstChild.data !== text) cell.firstChild.data = text;
+      cell.classList.toggle("null", value === null);
+    }
   }
 
   #selection() {
@@ -204,14 +215,16 @@ export class Grid {
   #markSelection() {
     const range = this.#selection();
     for (const [row, { children }] of [[headings, this.#head], ...this.#drawn]) {
-      for (let offset = 0; offset < children.length; offset++) {
-        const [cell, column] = [children[offset], this.#columns[0] + offset];
+      for (const cell of children) {
+        const column = cell.index;
         const inside = range && row >= range.top && row <= range.bottom && column >= range.left && column <= range.right;
         if (Boolean(inside) !== (cell.ariaSelected === "true")) cell.ariaSelected = inside ? "true" : null;
-        cell.classList.toggle("cursor", row === this.#cursor.row && column === this.#cursor.column);
+        const isCursor = row === this.#cursor.row && column === this.#cursor.column;
+        cell.classList.toggle("cursor", isCursor);
+        if (isCursor) this.element.setAttribute("aria-activedescendant", (cell.id = `${this.#id}-${row}-${column}`));
+        else if (cell.id) cell.removeAttribute("id");
       }
     }
-    this.element.setAttribute("aria-activedescendant", `${this.#id}-${this.#cursor.row}-${this.#cursor.column}`);
   }
 
   #select(anchor, cursor) {
@@ -283,7 +296,7 @@ export class Grid {
     if (event.button !== 0 || !event.target.closest("tr")) return;
     const start = this.#cellAt(event);
     if (event.target.matches(".edge")) {
-      const index = event.target.parentNode.ariaColIndex - 1;
+      const index = event.target.parentNode.index;
       const offset = this.#widths[index] - event.clientX;
       return drag(({ clientX }) => {
         this.#widths[index] = clamp(offset + clientX, minWidth, drawnLetters * letterWidth);
