@@ -6,7 +6,6 @@ import re
 import subprocess
 from pathlib import Path
 
-import openpyxl
 import pytest
 from browsing import ENDLESS, MARKUP, download, keep_picture, run
 from conftest import ROOT, TOOLS, output_of
@@ -58,7 +57,7 @@ ORDER BY revenue DESC;"""
     keep_picture(page, f"queries-{scheme}")
 
 
-def test_text_stays_text_and_numbers_exact(server, visit, tmp_path):
+def test_text_stays_text_and_numbers_exact(server, visit):
     texts = [MARKUP, "=1+1", "+1", "-2+3", "@SUM(A1)", " =1", "a;=1", "007", "1-2", "é\x01_x0041_"]
     server.run(f"""CREATE TABLE "{MARKUP}" ("={MARKUP}" VARCHAR, big BIGINT, small INT) PARTITIONED BY ("={MARKUP}");
         INSERT INTO "{MARKUP}" SELECT unnest([{", ".join(f"'{text}'" for text in texts)}]), -9007199254740993, -5;
@@ -74,19 +73,6 @@ def test_text_stays_text_and_numbers_exact(server, visit, tmp_path):
     expect(page.locator("#query-list")).to_contain_text(MARKUP)
     assert page.locator("img").count() == 1  # The logo.
 
-    run(page, f'FROM "{MARKUP}" ORDER BY 1')
-    texts.sort()
-    rows = json.loads(download(page, "JSON", tmp_path).read_text())
-    assert [list(row.values()) for row in rows] == [[text, -9007199254740993, -5] for text in texts]
-    lines = download(page, "CSV", tmp_path).read_bytes().decode().splitlines()
-    assert lines[0] == f"\ufeff'={MARKUP},big,small"
-    assert [line.removesuffix(",-9007199254740993,-5") for line in lines[1:]] == (
-        ["' =1", "'+1", "'-2+3", "007", "1-2", MARKUP, "'=1+1", "'@SUM(A1)", '"a;=1"', texts[-1]]
-    )
-    cells = list(openpyxl.load_workbook(download(page, "Excel", tmp_path)).active)[1:]
-    assert [openpyxl.utils.escape.unescape(row[0].value) for row in cells] == texts
-    assert {(row[0].data_type, row[1].value, row[2].value) for row in cells} == {("s", "-9007199254740993", -5)}
-
 
 def test_long_results_errors_and_the_session(server, visit, tmp_path):
     page = visit(server)
@@ -95,7 +81,7 @@ def test_long_results_errors_and_the_session(server, visit, tmp_path):
     page.locator("#tree").get_by_role("button", name="t", exact=True).click()
     expect(page.locator("#table")).to_contain_text("5,000")
     run(page, "BEGIN; FROM t")
-    expect(page.locator("#status")).to_contain_text("The first 1,000 rows")
+    expect(page.locator("#status")).to_contain_text("5,000 rows")
     expect(page.locator("#who")).to_contain_text("lake.s · in a transaction")
     assert len(download(page, "CSV", tmp_path).read_text().splitlines()) == 5001
 

@@ -133,7 +133,7 @@ def test_select_copy_and_read_in_full(server, visit):
     values = ", ".join(f"('{text}', {-i})" for i, text in enumerate(texts))
     run(page, f"""FROM (VALUES {values}, (NULL, '-inf'::DOUBLE)) AS t("=text", n)""")
     button(page, "Copy").click()
-    assert clipboard(page) == f"'=text\tn\n'=1+1\t0\n' @a\t-1\n\"a\t\"\"b\"\"\nc\"\t-2\n\"a;=1\"\t-3\n{MARKUP}\t-4\n\t'-Inf"
+    assert clipboard(page) == f'\'=text\tn\n\'=1+1\t0\n\' @a\t-1\n"a\t""b""\nc"\t-2\n"a;=1"\t-3\n{MARKUP}\t-4\n\t\'-Inf'
     column(page, 0).first.drag_to(column(page, 1).nth(1))
     page.keyboard.press("Control+c")
     assert clipboard(page) == "'=1+1\t0\n' @a\t-1"
@@ -201,6 +201,24 @@ def test_summary_and_chart(server, visit, scheme):
     expect(bars).to_have_count(6)
     keep_picture(page, f"bars-{scheme}")
     assert page.locator("img").count() == 1  # The logo.
+
+
+def test_downloads_keep_text_as_text_and_numbers_exact(server, visit, tmp_path):
+    texts = [MARKUP, "=1+1", "+1", "-2+3", "@SUM(A1)", " =1", "a;=1", "007", "1-2", "é\x01_x0041_"]
+    listed = ", ".join(f"'{text}'" for text in texts)
+    page = visit(server)
+    run(page, f'SELECT unnest([{listed}]) AS "={MARKUP}", -9007199254740993 AS big, -5 AS small ORDER BY 1')
+    texts.sort()
+    rows = json.loads(download(page, "JSON", tmp_path).read_text())
+    assert [list(row.values()) for row in rows] == [[text, -9007199254740993, -5] for text in texts]
+    lines = download(page, "CSV", tmp_path).read_bytes().decode().splitlines()
+    assert lines[0] == f"\ufeff'={MARKUP},big,small"
+    assert [line.removesuffix(",-9007199254740993,-5") for line in lines[1:]] == (
+        ["' =1", "'+1", "'-2+3", "007", "1-2", MARKUP, "'=1+1", "'@SUM(A1)", '"a;=1"', texts[-1]]
+    )
+    cells = list(openpyxl.load_workbook(download(page, "Excel", tmp_path)).active)[1:]
+    assert [openpyxl.utils.escape.unescape(row[0].value) for row in cells] == texts
+    assert {(row[0].data_type, row[1].value, row[2].value) for row in cells} == {("s", "-9007199254740993", -5)}
 
 
 def test_downloads_keep_every_column_and_have_real_dates(server, visit, tmp_path):
