@@ -224,7 +224,7 @@ func (c *call) planner(txn *commit.Txn, user User, config plan.Config) *plan.Pla
 	planner := plan.New(&env.Statement{
 		Server: c.engine.shared, Conn: c.conn, Txn: txn, Params: c.params, User: user, Role: max(c.role, Writer), Activity: c.query, Hot: c.hotUse(), System: c.systemTable,
 		Schema: c.settings.schema, TimeZone: c.settings.timeZone, NoPruning: !c.settings.pruning,
-		SearchPath: c.settings.laterSchemas(), Variables: c.settings.variables,
+		SearchPath: c.settings.laterSchemas(), Variables: c.settings.variables, Health: c.engine.healthTable,
 		NoEarlySubqueries: c.noEarlySubqueries, EarlySubqueryFailed: func() { c.earlySubqueryFailed = true },
 		Defer: func(run func()) { c.undo = append(c.undo, run) },
 	}, config)

@@ -86,14 +86,31 @@ func (s *Session) MaterializedViews(ctx context.Context) (views []TableName, _ e
 	return views, err
 }
 
+func (t TableName) parts() syntax.Name {
+	switch {
+	case t.Temporary:
+		return syntax.Name{TempSchema, catalog.DefaultSchema, t.Name}
+	case t.Schema == "":
+		return syntax.Name{t.Name}
+	}
+	return syntax.Name{t.Schema, t.Name}
+}
+
+// TableVersion returns a text that changes with each commit to a table or view. It reads no manifest.
+func (s *Session) TableVersion(ctx context.Context, table TableName) (version string, err error) {
+	err = s.look(ctx, func(c *call, planner *plan.Planner) error {
+		t, err := planner.Resolve(c.ctx, table.parts())
+		if err == nil {
+			version = t.UUID().String() + " " + t.Written()
+		}
+		return err
+	})
+	return version, err
+}
+
 // Columns describes a table. An empty schema means the current one.
 func (s *Session) Columns(ctx context.Context, table TableName) (columns []Column, err error) {
-	name := syntax.Name{table.Schema, table.Name}
-	if table.Temporary {
-		name = syntax.Name{TempSchema, catalog.DefaultSchema, table.Name}
-	} else if table.Schema == "" {
-		name = name[1:]
-	}
+	name := table.parts()
 	err = s.look(ctx, func(c *call, planner *plan.Planner) error {
 		t, err := planner.Resolve(c.ctx, name)
 		if err != nil {

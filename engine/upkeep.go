@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/catalog"
 	"github.com/flightlake/flightlake/internal/exec/dml"
@@ -34,7 +36,23 @@ type upkeep struct {
 	mu      sync.Mutex
 	commits map[catalog.Ident]int // Since the table was last tended.
 	// swept says whether a table's metadata directory has been searched lately. It has no entry before the first time.
-	swept map[catalog.Ident]bool
+	swept   map[catalog.Ident]bool
+	records map[catalog.Ident]upkeepRecord
+}
+
+// upkeepRecord has its table's UUID, since another table may take the name.
+type upkeepRecord struct {
+	maintain.UpkeepRecord
+	table uuid.UUID
+}
+
+func (u *upkeep) recordOf(t *catalog.Table) maintain.UpkeepRecord {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if record := u.records[t.Ident]; record.table == t.UUID() {
+		return record.UpkeepRecord
+	}
+	return maintain.UpkeepRecord{}
 }
 
 // startUpkeep works in a session, until that is closed.
@@ -42,6 +60,7 @@ func startUpkeep(session *Session, service *pgsync.Service) *upkeep {
 	u := &upkeep{
 		session: session, sync: service, due: make(chan catalog.Ident, 64), finishing: make(chan struct{}),
 		tidy: map[catalog.Ident]string{}, commits: map[catalog.Ident]int{}, swept: map[catalog.Ident]bool{},
+		records: map[catalog.Ident]upkeepRecord{},
 	}
 	u.running.Go(u.run)
 	return u
@@ -124,6 +143,7 @@ func (u *upkeep) round(ctx context.Context) error {
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		maps.DeleteFunc(u.swept, func(ident catalog.Ident, _ bool) bool { return isGone(ident) })
+		maps.DeleteFunc(u.records, func(ident catalog.Ident, _ upkeepRecord) bool { return isGone(ident) })
 	}
 	return err
 }
@@ -148,20 +168,25 @@ func (u *upkeep) tend(ctx context.Context, ident catalog.Ident, inRound bool) {
 	if t == nil || t.Metadata == nil {
 		return
 	}
-	if u.tidy[ident] != t.Version && maintain.MayNeedCompaction(t, e.config.UpkeepInterval) && u.attempt(ctx, ident, maintain.Compact) {
+	record := u.recordOf(t)
+	record.CheckedAt, record.Err = time.Now().UnixMilli(), nil
+	if u.tidy[ident] != t.Version && maintain.MayNeedCompaction(t, e.config.UpkeepInterval) && u.attempt(ctx, ident, maintain.Compact, &record) {
 		u.tidy[ident] = t.Version
 	}
 	if maintain.NeedsExpiry(ctx, t, inRound, e.views.Reflected) {
-		u.attempt(ctx, ident, maintain.Expire)
+		u.attempt(ctx, ident, maintain.Expire, &record)
 	}
 	if sweep && cleanup.TrimsMetadata(e.catalog, t, e.config.Warehouse) {
-		u.attempt(ctx, ident, maintain.SweepMetadata)
+		u.attempt(ctx, ident, maintain.SweepMetadata, &record)
 	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.records[ident] = upkeepRecord{record, t.UUID()}
 }
 
 // attempt reports whether a job was done. After a conflict the table's writers have the right of way, except for
 // sync, which never pauses and whose changes can wait.
-func (u *upkeep) attempt(ctx context.Context, ident catalog.Ident, job maintain.Job) bool {
+func (u *upkeep) attempt(ctx context.Context, ident catalog.Ident, job maintain.Job, record *maintain.UpkeepRecord) bool {
 	run := func(exclusive ...catalog.Ident) error {
 		return u.session.with(ctx, func(c *call) error {
 			c.track(kindUpkeep, "upkeep of "+ident.String())
@@ -171,7 +196,10 @@ func (u *upkeep) attempt(ctx context.Context, ident catalog.Ident, job maintain.
 			w := c.newWrite(handler{write: func(w *write, r *dml.Runner) (outcome, error) {
 				return outcome{}, (&maintain.Runner{Writer: r.Writer, Needed: w.engine.views.Reflected}).Upkeep(w.ctx, ident, job)
 			}})
-			_, _, err := w.autocommit(exclusive)
+			_, written, err := w.autocommit(exclusive)
+			if err == nil && len(written) > 0 && job != maintain.SweepMetadata {
+				record.Job, record.ChangedAt = job, time.Now().UnixMilli()
+			}
 			return err
 		})
 	}
@@ -179,12 +207,17 @@ func (u *upkeep) attempt(ctx context.Context, ident catalog.Ident, job maintain.
 	if errors.Is(err, fault.Conflict) && u.sync.Writes(ident) {
 		err = run(ident)
 	}
-	u.report(ctx, ident.String(), err)
+	if u.report(ctx, ident.String(), err) {
+		record.Err = err
+	}
 	return err == nil
 }
 
-func (u *upkeep) report(ctx context.Context, table string, err error) {
-	if err != nil && ctx.Err() == nil && !errors.Is(err, fault.Conflict) {
+// report logs an error, unless upkeep only gave way or was stopped.
+func (u *upkeep) report(ctx context.Context, table string, err error) (failed bool) {
+	failed = err != nil && ctx.Err() == nil && !errors.Is(err, fault.Conflict)
+	if failed {
 		u.session.engine.config.Logger.Warn("upkeep failed, and will be tried again", "table", table, "error", err)
 	}
+	return failed
 }

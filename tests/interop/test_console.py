@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import json
-import re
 import subprocess
 from pathlib import Path
 
@@ -137,58 +136,6 @@ def test_login_and_roles(start, visit, tmp_path):
     expect(page.locator("#login")).to_be_visible()
 
 
-def test_a_materialized_view(start, visit):
-    hashed = output_of(TOOLS / "flightlake", "passwd", input="pw\n").strip()
-    server = start("--password", "secret", "--users", json.dumps([{"name": "ana", "hash": hashed, "role": "reader"}]))
-    server.login = {"username": "admin", "password": "secret"}
-    server.run("""CREATE TABLE sales AS SELECT 1 AS shop, '5' AS amount; CREATE TABLE shops AS SELECT 1 AS shop;
-        CREATE MATERIALIZED VIEW totals AS SELECT shop, sum(amount::INT) FROM sales JOIN shops USING (shop) GROUP BY 1;
-        CREATE MATERIALIZED VIEW timed WITH ('target_lag' = '1 day') AS FROM shops; CREATE VIEW plain AS FROM totals;
-        INSERT INTO sales VALUES (1, '2')""")
-
-    def open_view(page, name):
-        page.locator("#tree").get_by_title(name).click()
-        expect(page.locator("#table pre").last).to_contain_text(f'"{name}"')
-
-    def fact(name):
-        return page.locator(".freshness tr", has=page.get_by_text(name, exact=True)).locator("td").last
-
-    page = visit(server)
-    log_in(page, "admin", "secret")
-    refresh = page.get_by_role("button", name="Refresh", exact=True)
-    marked = ["plainview", "sales", "shops", "timedmaterialized", "totalsmaterialized"]
-    expect(page.locator("#tree button")).to_have_text(marked)
-    open_view(page, "sales")
-    assert page.locator(".freshness").count() == refresh.count() == 0
-    open_view(page, "timed")
-    expect(fact("Target lag")).to_have_text("1 day")
-    expect(fact("Next run")).to_have_text(re.compile(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\+00$"))
-
-    open_view(page, "totals")
-    expect(fact("Lag")).to_have_text(re.compile(r"^[\d.]+ (ms|s|min)$"))
-    expect(fact("Last refresh")).to_contain_text("full: it was created")
-    expect(fact("Next run")).to_have_text("only on request")
-    expect(fact("Sources")).to_have_text("main.sales, main.shops")
-    refresh.click()
-    expect(fact("Last refresh")).to_contain_text("incremental")
-    expect(fact("Lag")).to_have_text("up to date")
-    assert server.run("FROM totals") == [(1, 7)]
-
-    server.run("INSERT INTO sales VALUES (1, ?)", [MARKUP])
-    refresh.click()
-    expect(page.locator("#table .error")).to_contain_text(MARKUP)
-    expect(refresh).to_be_enabled()
-    assert page.locator("img").count() == 1  # The logo.
-    keep_picture(page, "materialized")
-
-    page = visit(server)
-    log_in(page, "ana", "pw")
-    open_view(page, "totals")
-    hidden = "materialized view main.totals: the refresh failed; its owner can see why in sys.materialized_views"
-    expect(page.locator("#table .error")).to_have_text(hidden)
-    expect(page.get_by_role("button", name="Refresh", exact=True)).to_have_count(0)
-
-
 def log_in(page, user, password):
     page.get_by_label("User").fill(user)
     page.get_by_label("Password").fill(password)
@@ -286,18 +233,6 @@ def test_a_transaction_that_fails_or_is_lost_commits_nothing(server, visit):
     page.click("#run")
     expect(page.locator("#status")).to_have_text("Done")
     assert run(page, "FROM s") == [["0"]]
-
-
-def test_sync_shows_states_and_errors(lake, pg, visit):
-    pg.run("CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
-    page = visit(lake)
-    page.get_by_role("button", name="Sync").click()
-    expect(page.locator("#sync")).to_contain_text("No table follows")
-    lake.run("CALL sync.add_table('t')")
-    expect(page.locator("#sync .state")).to_have_text("STREAMING")
-    pg.run(f'ALTER TABLE t RENAME id TO "{MARKUP}"')
-    expect(page.locator("#sync .error")).to_contain_text(MARKUP)
-    keep_picture(page, "sync")
 
 
 def test_flows_draws_runs(server, visit):

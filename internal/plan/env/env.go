@@ -69,6 +69,8 @@ type Statement struct {
 	Defer func(func())
 	// System returns a table of the schema sys or sync.
 	System func(catalog.Ident) (*inspect.Table, error)
+	// Health returns the metadata table t$health, or t$file_health.
+	Health func(s *Statement, t *catalog.Table, byFile bool) *inspect.Table
 	// Intercept, unless nil, is told of each table, view and macro that a query names, and returns the version to read.
 	// It is given nil for other rows that have a name: a file, or a metadata table.
 	Intercept func(context.Context, *catalog.Table) (*catalog.Table, error)

@@ -24,7 +24,7 @@ type Entry struct {
 }
 
 // suffixed splits names such as t$tag_q3 and t$files.
-var suffixed = regexp.MustCompile(`(?is)^(.+?)\$(?:(snapshot|timestamp|branch|tag)_(.+)|(` + strings.Join(inspect.MetadataTables(), "|") + `))$`)
+var suffixed = regexp.MustCompile(`(?is)^(.+?)\$(?:(snapshot|timestamp|branch|tag)_(.+)|(` + strings.Join(inspect.MetadataTables(), "|") + `)|(health|file_health))$`)
 
 // HasSuffix reports whether a name would select a version or the metadata of another table.
 func HasSuffix(name string) bool { return suffixed.MatchString(name) }
@@ -69,7 +69,11 @@ func (r Resolver) Lookup(ctx context.Context, name syntax.Name) (entry Entry, er
 	entry.Name = catalog.Ident{Schema: base.Ident.Schema, Name: last}
 	switch kind, value := strings.ToLower(parts[2]), parts[3]; kind {
 	case "":
-		entry.Listing = inspect.Metadata(r.Txn.Planner(), base, strings.ToLower(parts[4]))
+		if health := parts[5]; health != "" {
+			entry.Listing = r.Health(r.Statement, base, strings.EqualFold(health, "file_health"))
+		} else {
+			entry.Listing = inspect.Metadata(r.Txn.Planner(), base, strings.ToLower(parts[4]))
+		}
 	case "snapshot":
 		entry.Table, err = atSnapshot(base, value)
 	case "timestamp":

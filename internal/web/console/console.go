@@ -111,7 +111,8 @@ func Calls(config Config) http.Handler {
 
 		"download": c.offerDownload, "downloading": taking(c.followDownload),
 
-		"tables": listTables, "table": describeTable, "sync": listSync,
+		"tables": listTables, "columns": listColumns, "table": describeTable, "version": tableVersion, "health": tableHealth,
+		"views": listViews, "refresh": c.refreshView, "sync": listSync, "may-sync": maySync, "target-rows": taking(countTargets),
 
 		"upload": taking(c.offerUpload), "discard": taking(c.discardUpload),
 

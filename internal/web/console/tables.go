@@ -31,50 +31,61 @@ func listTables(in call) (any, error) {
 }
 
 // In these, %[1]s is a table's name as SQL spells it, less its closing quote, and %[2]s a file's partition.
-// Position deletes (content 1) count as deleted rows. The metadata does not say how many rows an equality delete removes.
 const (
+	// A snapshot's summary counts the rows of position deletes, but only the keys of equality deletes.
 	snapshotsSQL = `SELECT snapshot_id, parent_id, committed_at, operation, summary['added-records'],
 		coalesce(TRY_CAST(summary['deleted-records'] AS BIGINT), 0) + coalesce(TRY_CAST(summary['added-position-deletes'] AS BIGINT), 0)
-			- coalesce(TRY_CAST(summary['removed-position-deletes'] AS BIGINT), 0)
+			- coalesce(TRY_CAST(summary['removed-position-deletes'] AS BIGINT), 0), summary['added-equality-deletes']
 		FROM %[1]s$snapshots" ORDER BY committed_at DESC, snapshot_id LIMIT 200`
 	refsSQL       = `SELECT name, type, snapshot_id FROM %[1]s$refs" ORDER BY name <> 'main', type, name`
-	partitionsSQL = `SELECT %[2]s AS p, count(*) FILTER (content = 0) AS files, sum(file_size_in_bytes) FILTER (content = 0) AS bytes,
-		greatest(sum(CASE content WHEN 0 THEN record_count WHEN 1 THEN -record_count END), 0),
-		array_to_string((list(file_size_in_bytes ORDER BY file_size_in_bytes DESC) FILTER (content = 0))[:200], ','),
-		sum(files) OVER (), sum(bytes) OVER (), count(*) OVER ()
-		FROM %[1]s$files" GROUP BY 1 HAVING files > 0 QUALIFY row_number() OVER (ORDER BY bytes DESC) <= 200 ORDER BY 1`
+	partitionsSQL = `SELECT p, count(*) AS files, sum(file_size_in_bytes) AS bytes, sum(live_rows) AS live,
+		array_to_string(list(file_size_in_bytes ORDER BY file_size_in_bytes DESC)[:200], ','),
+		sum(files) OVER (), sum(bytes) OVER (), count(*) OVER (), sum(live) OVER (), sum(deleted_rows)
+		FROM %[1]s$file_health" JOIN (SELECT DISTINCT file_path, %[2]s AS p FROM %[1]s$files") USING (file_path)
+		GROUP BY 1 QUALIFY row_number() OVER (ORDER BY bytes DESC, p) <= 200 ORDER BY 1`
 )
 
-const freshnessSQL = `SELECT lag_seconds, target_lag, refreshed_at, refresh, reason, last_error, next_run, array_to_string(sources, ', '), owner
-	FROM sys.materialized_views WHERE schema_name = ? AND view_name = ?`
+func (r request) tableName() engine.TableName {
+	return engine.TableName{Schema: r.Schema, Name: r.Table, Temporary: r.Temporary}
+}
+
+func (r request) quotedTable() string { return quote.Name(r.Schema) + "." + quote.Name(r.Table) }
+
+func listColumns(in call) (any, error) {
+	columns, err := in.session.Columns(in.Context(), in.tableName())
+	described := []map[string]any{}
+	for _, c := range columns {
+		described = append(described, map[string]any{
+			"name": c.Field.Name, "type": c.Type, "notNull": !c.Field.Nullable, "key": c.KeyPosition > 0, "comment": c.Comment,
+		})
+	}
+	return described, err
+}
+
+// tableVersion is what the page polls. With nil it leaves an open transaction idle, since that sees no one else's commits.
+func tableVersion(in call) (any, error) {
+	if in.session.InTransaction() {
+		return nil, nil
+	}
+	return in.session.TableVersion(in.Context(), in.tableName())
+}
 
 func describeTable(in call) (any, error) {
-	columns, err := in.session.Columns(in.Context(), engine.TableName{Schema: in.Schema, Name: in.Table, Temporary: in.Temporary})
+	columns, err := listColumns(in)
 	if err != nil {
 		return nil, err
 	}
-	var described []map[string]any
-	for _, c := range columns {
-		described = append(described, map[string]any{"name": c.Field.Name, "type": c.Type, "notNull": !c.Field.Nullable, "key": c.KeyPosition > 0, "comment": c.Comment})
-	}
-	name := quote.Name(in.Schema) + "." + quote.Name(in.Table)
+	name := in.quotedTable()
 	definition, err := ask(in, "SHOW CREATE TABLE "+name)
 	if err != nil {
 		return nil, err
 	}
 	text := *definition.Rows[0][len(definition.Columns)-1]
-	reply := map[string]any{"name": name, "columns": described, "definition": text}
+	reply := map[string]any{
+		"name": name, "columns": columns, "definition": text, "materialized": strings.HasPrefix(text, "CREATE MATERIALIZED VIEW"),
+	}
 	if in.View {
 		return reply, nil
-	}
-	if strings.HasPrefix(text, "CREATE MATERIALIZED VIEW") {
-		found, err := ask(in, freshnessSQL, in.Schema, in.Table)
-		if err != nil {
-			return nil, err
-		}
-		if len(found.Rows) > 0 { // It has no row until its transaction commits.
-			reply["freshness"], reply["mayRefresh"] = found.Rows[0], in.user.RoleIn(in.Schema) >= engine.Writer
-		}
 	}
 	open := name[:len(name)-1]
 	partition := "NULL"
@@ -82,11 +93,26 @@ func describeTable(in call) (any, error) {
 	if fields, err := ask(in, `SELECT "partition".* FROM `+open+`$files" LIMIT 0`); err == nil {
 		partition = partitionLabel(fields.Columns, text)
 	}
-	for key, sql := range map[string]string{"snapshots": snapshotsSQL, "refs": refsSQL, "partitions": partitionsSQL} {
-		found, askErr := ask(in, fmt.Sprintf(sql, open, partition))
+	for key, sql := range map[string]string{"snapshots": snapshotsSQL, "refs": refsSQL} {
+		found, askErr := ask(in, fmt.Sprintf(sql, open))
 		reply[key], err = found.Rows, cmp.Or(err, askErr)
 	}
+	// A damaged delete file must not hide the snapshots, to one of which the user may want to go back.
+	found, filesErr := ask(in, fmt.Sprintf(partitionsSQL, open, partition))
+	reply["partitions"] = found.Rows
+	if filesErr != nil {
+		reply["filesError"] = filesErr.Error()
+	}
 	return reply, err
+}
+
+// tableHealth is a call of its own, since it reads the manifest list of every snapshot.
+func tableHealth(in call) (any, error) {
+	found, err := ask(in, "FROM "+quote.Name(in.Schema)+"."+quote.Name(in.Table+"$health"))
+	if err != nil {
+		return nil, err
+	}
+	return byName(found.Columns, found.Rows[0]), nil
 }
 
 // readable spells the transforms that Iceberg stores as a count from 1970.
@@ -108,13 +134,4 @@ func partitionLabel(fields []column, definition string) string {
 		parts = append(parts, fmt.Sprintf("%s || coalesce((%s)::VARCHAR, 'NULL')", quote.Text(field.Name+"="), value))
 	}
 	return "concat_ws(', ', " + strings.Join(parts, ", ") + ")"
-}
-
-func listSync(in call) (any, error) {
-	sources, sourcesErr := ask(in, `SELECT source_label, target_table, source_count, state, lag_seconds, lag_bytes, rows_synced, error, retry_at FROM sync.status`)
-	groups, groupsErr := ask(in, `SELECT sync_group, enabled, host, database_name, slot_name, table_count, error, retry_at FROM sync.groups`)
-	if err := cmp.Or(sourcesErr, groupsErr); err != nil {
-		return nil, err
-	}
-	return map[string]any{"sources": sources.Rows, "groups": groups.Rows}, nil
 }

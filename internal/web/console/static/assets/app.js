@@ -10,6 +10,7 @@ import { atStake, close, notify } from "./session.js";
 import "./sync.js";
 import "./table.js";
 import "./tree.js";
+import "./views.js";
 
 $("notice").onclick = () => notify("");
 $("logout").onclick = () => (!atStake().length || confirm(`Logging out ends ${atStake().join(" and ")}. Log out?`)) && logOut();

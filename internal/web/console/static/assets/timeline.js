@@ -1,6 +1,7 @@
 // Snapshots, newest first, with a lane for each line of descent.
 
-import { count, el, svg } from "./dom.js";
+import { count, el, plural, svg } from "./dom.js";
+import { instant } from "./facts.js";
 
 const laneWidth = 16;
 const rowHeight = 30;
@@ -52,18 +53,18 @@ function graph(snapshots, byId, lanes) {
 
 export function timeline(rows, refs, preview) {
   if (!rows.length) return el("p", { class: "muted" }, "Nothing has been written yet.");
-  const snapshots = childrenFirst(rows.map(([id, parent, at, operation, added, deleted]) => ({ id, parent, at, operation, added, deleted })));
+  const snapshots = childrenFirst(rows.map(([id, parent, at, operation, added, deleted, keys]) => ({ id, parent, at, operation, added, deleted, keys })));
   const { byId, lanes } = assignLanes(snapshots, refs.find(([name]) => name === "main")?.[2]);
   const label = ([name, type]) => el("span", { class: `ref ${type.toLowerCase()}`, title: type.toLowerCase() }, name);
   const change = (sign, digits) => /^\d+$/.test(digits) && digits !== "0" && `${sign}${count(digits)} `;
   const entry = (s) =>
     el(
       "li",
-      { style: { height: `${rowHeight}px` } },
-      el("time", {}, s.at.slice(0, 19)),
+      { "data-key": s.id, style: { height: `${rowHeight}px` } },
+      el("time", {}, instant(s.at)),
       el("button", { title: "Show the rows of this snapshot", onclick: () => preview(s.id) }, s.id),
       el("span", {}, s.operation),
-      el("span", { class: "muted" }, change("+", s.added), change("−", s.deleted)),
+      el("span", { class: "muted" }, change("+", s.added), change("−", s.deleted), change("", s.keys) && `−${plural(s.keys, "key")}`),
       refs.filter((ref) => ref[2] === s.id).map(label),
     );
   const older = refs.filter((ref) => !byId.has(ref[2]));
