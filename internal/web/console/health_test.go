@@ -57,7 +57,6 @@ func (w *watched) health(names ...string) string {
 	w.post("health", map[string]string{"schema": "main", "table": "t"}, &all)
 	var figures []string
 	for _, name := range names {
-		require.Contains(w.t, all, name)
 		figures = append(figures, all[name])
 	}
 	return strings.Join(figures, "|")

@@ -39,7 +39,7 @@ export function health(h) {
       tile("Data files", count(h.data_files), bytes(Number(h.data_bytes))),
       tile("Deleted rows", count(h.deleted_rows), deleteFiles),
       tile("Hot", percent(h.hot_bytes, h.data_bytes), `${count(h.hot_files)} of ${plural(h.data_files, "file")}`),
-      tile("History", h.history_bytes === null ? "unknown" : bytes(Number(h.history_bytes)), plural(h.snapshots, "snapshot")),
+      tile("History", h.history_bytes ? bytes(Number(h.history_bytes)) : "unknown", plural(h.snapshots, "snapshot")),
     ),
     facts("upkeep", { Expiry: expiry(h), "Last upkeep": upkeep(h) }),
     h.upkeep_error && problem(`Upkeep failed, and will be tried again: ${h.upkeep_error}`),

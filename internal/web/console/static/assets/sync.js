@@ -4,7 +4,7 @@ import { $, bytes, count, el, problem, table } from "./dom.js";
 import { age, card, instant } from "./facts.js";
 import { patch } from "./patch.js";
 import { addView, tabOf } from "./route.js";
-import { call } from "./session.js";
+import { call, lakeChanged } from "./session.js";
 
 const targetsPerCall = 20;
 // By target: its rows, and when they were counted.
@@ -51,6 +51,7 @@ async function countTargets(sources) {
   const countedAt = (target) => counts.get(target)?.at ?? 0;
   const targets = [...new Set(sources.map((source) => source[1]))].sort((a, b) => countedAt(a) - countedAt(b)).slice(0, targetsPerCall);
   const found = await call("target-rows", { targets }).catch(() => ({})); // The status says what is wrong.
+  if (targets.some((target) => found[target] && !counts.get(target)?.rows)) lakeChanged(); // Sync may have just created it.
   for (const target of targets) counts.set(target, { rows: found[target], at: started });
   countAt = performance.now() + 10 * (performance.now() - started);
 }
