@@ -181,6 +181,12 @@ def test_a_materialized_view(guarded, visit):
     page = log_in(visit(server), "bo")
     page.get_by_role("button", name="Views", exact=True).click()
     expect(page.locator("#views")).to_contain_text("No materialized views yet")
+    page.goto(f"{server.http}/#/table/main/sales")
+    expect(page.locator("#table .error")).to_be_visible()
+    server.login = {"username": "bo", "password": "secret"}
+    for suffix in ["health", "file_health"]:
+        with pytest.raises(Exception, match="main"):
+            server.run(f'FROM main."sales${suffix}"')
     expect(page.get_by_role("button", name="Sync")).to_be_hidden()
 
 

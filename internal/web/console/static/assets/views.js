@@ -68,6 +68,7 @@ function graph() {
   boxes = boxesOf(views);
   const { edges, width, height } = layOut(boxes);
   const chosen = chosenBox();
+  chosenKey ??= chosen.key; // A later failure must not change the view that Refresh is for.
   const line = (edge) => svg("path", { class: [edge.from, edge.to].includes(chosen) ? "link near" : "link", d: pathOf(edge), "marker-end": "url(#view-arrow)" });
   const head = { id: "view-arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse" };
   return el(
@@ -113,7 +114,7 @@ async function refresh() {
 }
 
 function show(schema, name) {
-  chosenKey = keyOf(schema, name);
+  chosenKey = name === undefined ? null : keyOf(schema, name);
   draw();
 }
 
