@@ -53,7 +53,7 @@ func (f *Flow) read(root *yaml.Node, given map[string]string) error {
 	if f.name, err = top.text("name"); err != nil {
 		return err
 	}
-	if top.get("source") != nil && top.get("steps") == nil {
+	if isShortForm(top) {
 		return f.readShortForm(top)
 	}
 	if err := top.allow("name", "parameters", "steps"); err != nil {
@@ -84,7 +84,7 @@ func (f *Flow) read(root *yaml.Node, given map[string]string) error {
 // readShortForm makes a step for the source, and of all the rest a load that creates and evolves its table.
 func (f *Flow) readShortForm(top mapping) error {
 	source := top.get("source")
-	fields := slices.DeleteFunc(slices.Clone(top), func(e entry) bool { return slices.Contains([]string{"name", "parameters", "source"}, e.key.Value) })
+	fields := slices.DeleteFunc(slices.Clone(top), func(e entry) bool { return slices.Contains(shortFormKeys, e.key.Value) })
 	input := source.Value
 	if source.Kind != yaml.ScalarNode {
 		own, err := mappingOf(source, "source")
@@ -116,20 +116,28 @@ func (f *Flow) step(name string) *Step {
 	return nil
 }
 
+const badStepName = "%q cannot name a step, since it is empty or has a dot, a space, a quote or a $"
+
+func isStepName(name string) bool { return name != "" && !strings.ContainsAny(name, `."$ `) }
+
+// stepKinds has postgres before query, since a postgres step has both keys.
+func stepKinds() []string {
+	return append([]string{kindPostgres, kindQuery, kindFile, kindLoad, kindAddress}, transform.Names()...)
+}
+
 func (f *Flow) addStep(name *yaml.Node, fields mapping) error {
 	s := &Step{Name: name.Value, flow: f, line: name.Line, fields: fields}
-	if s.Name == "" || strings.ContainsAny(s.Name, `."$ `) {
-		return errorAt(name, "%q cannot name a step, since it is empty or has a dot, a space, a quote or a $", s.Name)
+	if !isStepName(s.Name) {
+		return errorAt(name, badStepName, s.Name)
 	}
-	kinds := append([]string{kindPostgres, kindQuery, kindFile, kindLoad, kindAddress}, transform.Names()...)
-	i := slices.IndexFunc(kinds, func(kind string) bool { return fields.get(kind) != nil })
-	if i < 0 {
+	if s.Kind = kindOf(fields); s.Kind == "" {
+		kinds := stepKinds()
 		hint := "; one of its keys must be " + strings.Join(kinds, ", ")
 		for _, e := range slices.Backward(fields) {
 			hint = cmp.Or(fault.Suggest(e.key.Value, kinds), hint)
 		}
 		return errorAt(name, "step %s does not say what it does%s", s.Name, hint)
 	}
-	s.Kind, f.Steps = kinds[i], append(f.Steps, s)
+	f.Steps = append(f.Steps, s)
 	return s.read()
 }

@@ -36,15 +36,13 @@ type Step struct {
 	load       *load
 }
 
-func (s *Step) read() (err error) {
-	fields, allowed, inputs := s.fields, []string{s.Kind, "safeguards", "keys"}, 0
+// allowedKeys returns those that the step's kind takes, and how many inputs it has.
+func (s *Step) allowedKeys() (allowed []string, inputs int) {
+	allowed = []string{s.Kind, "safeguards", "keys"}
 	switch s.Kind {
 	case kindQuery:
 	case kindPostgres:
 		allowed = append(allowed, kindQuery)
-		if fields.get(kindQuery) == nil {
-			return errorAt(fields.get(kindPostgres), "step %s needs a query for the server to run", s.Name)
-		}
 	case kindFile:
 		allowed = append(allowed, fileOptions()...)
 	case kindLoad:
@@ -57,6 +55,15 @@ func (s *Step) read() (err error) {
 	}
 	if s.judges() {
 		allowed = append(allowed, "rejects", "on_fail")
+	}
+	return allowed, inputs
+}
+
+func (s *Step) read() (err error) {
+	fields := s.fields
+	allowed, inputs := s.allowedKeys()
+	if s.Kind == kindPostgres && fields.get(kindQuery) == nil {
+		return errorAt(fields.get(kindPostgres), "step %s needs a query for the server to run", s.Name)
 	}
 	if err := fields.allow(allowed...); err != nil {
 		return err

@@ -216,3 +216,24 @@ func (p *parser) ref(what string) ref {
 	}
 	return r
 }
+
+// Tables returns the names that an expression reads, from left to right. There are none if its syntax is wrong.
+func Tables(text string) [][]string {
+	tree, err := parse(text)
+	if err != nil {
+		return nil
+	}
+	return tree.tables()
+}
+
+func (n *node) tables() [][]string {
+	switch {
+	case n == nil:
+		return nil
+	case n.op == opTable:
+		return [][]string{n.name}
+	case n.op == opGroup: // Its right side names tables of its left.
+		return n.left.tables()
+	}
+	return append(n.left.tables(), n.right.tables()...)
+}
