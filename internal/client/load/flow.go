@@ -149,6 +149,8 @@ func (f *Flow) Progress(ctx context.Context, lake client.Client) (fraction float
 // StepReport is a row of a run's result.
 type StepReport struct {
 	RunID, Name, Target, Note string
+	// Inputs are the steps that it reads.
+	Inputs []string
 	// Figures are by their columns' names, less those that are NULL.
 	Figures map[string]int64
 }
@@ -166,7 +168,11 @@ func ReadReport(rows array.RecordReader) (steps []StepReport, _ error) {
 					texts[batch.ColumnName(i)] = strings.Clone(column.ValueStr(row))
 				}
 			}
-			steps = append(steps, StepReport{texts["run_id"], texts["step"], texts["target"], texts["note"], figures})
+			step := StepReport{RunID: texts["run_id"], Name: texts["step"], Target: texts["target"], Note: texts["note"], Figures: figures}
+			if err := json.Unmarshal([]byte(texts["inputs"]), &step.Inputs); err != nil {
+				return nil, fmt.Errorf("the inputs of step %s: %w", step.Name, err)
+			}
+			steps = append(steps, step)
 		}
 	}
 	return steps, rows.Err()

@@ -3,6 +3,7 @@ package tabular
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 )
@@ -15,13 +16,28 @@ const sandboxMemory = 1 << 30
 type Sandbox struct {
 	// Files says where the bytes of each label are. Each file is alone in its directory.
 	Files map[string]string
+	// Globs has, for a path that stands for several files, their labels.
+	Globs map[string][]string
 	// TempDir takes the copies of what is unpacked.
 	TempDir string
 	// Reserve is asked before a copy grows, and is given the bytes back as a negative number.
 	Reserve func(bytes int64) error
 }
 
-func (f *Files) addFromSandbox(ctx context.Context, label string) error {
+func (f *Files) addFromSandbox(ctx context.Context, path string) error {
+	labels := f.options.Sandbox.Globs[path]
+	if len(labels) == 0 {
+		labels = []string{path}
+	}
+	for _, label := range slices.Compact(slices.Sorted(slices.Values(labels))) {
+		if err := f.addLabelled(ctx, label); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Files) addLabelled(ctx context.Context, label string) error {
 	path, ok := f.options.Sandbox.Files[label]
 	if !ok {
 		return fault.NotFound.Errorf("no file was uploaded for %s", label)

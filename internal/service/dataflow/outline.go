@@ -26,9 +26,10 @@ type Outline struct {
 
 // StepOutline is one step. Its Kind is "" if it has none.
 type StepOutline struct {
-	Name string `json:"step"`
-	Kind string `json:"kind"`
-	Line int    `json:"line"`
+	Name     string `json:"step"`
+	Kind     string `json:"kind"`
+	Line     int    `json:"line"`
+	LastLine int    `json:"lastLine"`
 	// Inputs are the steps that it reads, and Tables the other names.
 	Inputs []string `json:"inputs"`
 	Tables []string `json:"tables"`
@@ -227,6 +228,7 @@ func (s *StepOutline) describe(filled mapping, written *source, short bool) {
 	if own == nil {
 		return
 	}
+	s.LastLine = max(s.Line, sort.SearchInts(written.lineStarts, written.end(own)+1))
 	isTop := own == written.root
 	if isTop {
 		s.Keys = s.Keys[1:]

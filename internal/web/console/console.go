@@ -117,6 +117,8 @@ func Calls(config Config) http.Handler {
 		"upload": taking(c.offerUpload), "discard": taking(c.discardUpload),
 
 		"flows": listFlowRuns,
+
+		"flow-decode": taking(decodeFlow), "flow-outline": taking(outlineFlow), "flow-run": taking(c.runFlow),
 	} {
 		mux.HandleFunc("POST /console/"+name, c.serve(func(in call) (any, error) {
 			session, leave, err := c.enter(tab{in.Session, in.login}, in.user)

@@ -2,6 +2,7 @@
 
 import { $ } from "./dom.js";
 import "./editor.js";
+import "./flow.js";
 import "./flows.js";
 import { logOut, watchLogin } from "./login.js";
 import "./queries.js";

@@ -116,7 +116,12 @@ export function codeEditor({ label, language, onInput }) {
   function goTo(offset) {
     textarea.setSelectionRange(offset, offset);
     textarea.focus();
-    const top = (lineAt(offset) - 1) * lineHeight;
+    showLine(lineAt(offset));
+  }
+
+  // showLine scrolls to a line, and leaves the focus where it is.
+  function showLine(line) {
+    const top = (line - 1) * lineHeight;
     const inView = top >= textarea.scrollTop && top + lineHeight + padding <= textarea.scrollTop + textarea.clientHeight;
     if (!inView) textarea.scrollTop = top - textarea.clientHeight / 3;
   }
@@ -140,5 +145,5 @@ export function codeEditor({ label, language, onInput }) {
   element.addEventListener("keydown", (event) => editByKey(event, language)); // After the textarea's own listeners.
   new ResizeObserver(paint).observe(textarea);
   const goToLine = (line) => goTo(starts[Math.min(Math.max(line, 1), starts.length) - 1]);
-  return { element, textarea, setValue, markErrors, markRange, goTo, goToLine, lineAt, placeOf };
+  return { element, textarea, setValue, markErrors, markRange, goTo, goToLine, showLine, lineAt, placeOf };
 }

@@ -2,7 +2,7 @@
 
 import { $, count, el, problem, redraw, table } from "./dom.js";
 import { graph } from "./graph.js";
-import { addView, noteAddress } from "./route.js";
+import { addView, address, noteAddress } from "./route.js";
 import { call } from "./session.js";
 import { time } from "./step.js";
 
@@ -106,7 +106,7 @@ function showRun(run, steps) {
 }
 
 const howToRun = () => [
-  el("p", {}, "There are no runs of flows to show yet. Run one from a terminal:"),
+  el("p", {}, "There are no runs of flows to show yet. Make one in the ", el("a", { href: address("flow") }, "flow editor"), ", or run one from a terminal:"),
   el("pre", {}, "flightlake run flow.yaml --url URL"),
   el("p", {}, "Or in SQL:"),
   el("pre", {}, example),

@@ -1,4 +1,4 @@
-// The graph of one run of a flow. It is one stop for the Tab key, and the arrow keys move within it.
+// The graph of a flow: of one run, or of the editor's draft. It is one stop for the Tab key, and the arrow keys move within it.
 
 import { svg } from "./dom.js";
 import { boxWidth, layOut, pathOf } from "./layout.js";
@@ -6,11 +6,12 @@ import { describeStep, drawStep } from "./step.js";
 
 // A graph shrinks this far to fit the page's width. Beyond that it scrolls.
 const leastScale = 0.92;
+const leastDraftScale = 0.8;
 const halo = 6;
 
 function stateOf(step, run) {
-  if (step.step === run.failed_step) return "failed";
-  if (step.statement) return "";
+  if (step.step === run.failed_step || step.problem) return "failed";
+  if (step.statement || run.state === "draft") return "";
   return run.state === "running" ? "pending" : "not finished";
 }
 
@@ -53,7 +54,7 @@ function neighbour(box, key, boxes) {
   }
 }
 
-// graph returns the drawing, and the box at which Tab enters: that of the named step, or the failed one, or the first.
+// graph returns the drawing, its boxes, and the box at which Tab enters: that of the named step, or the failed one, or the first.
 export function graph(run, steps, entryName, onfocus) {
   const boxes = boxesOf(run, steps);
   const { edges, width, height } = layOut(boxes);
@@ -79,7 +80,7 @@ export function graph(run, steps, entryName, onfocus) {
       viewBox: `0 0 ${width} ${height}`,
       role: "group",
       "aria-label": `The steps of ${run.flow}`,
-      style: { minWidth: `${width * leastScale}px`, maxWidth: `${width}px` },
+      style: { minWidth: `${width * (run.state === "draft" ? leastDraftScale : leastScale)}px`, maxWidth: `${width}px` },
     },
     svg("marker", head, svg("path", { d: "M0 0L8 4L0 8Z" })),
     fusion(boxes, edges),
@@ -101,5 +102,5 @@ export function graph(run, steps, entryName, onfocus) {
       next.element.scrollIntoView({ block: "nearest", inline: "nearest" });
     };
   }
-  return { drawing, entry };
+  return { drawing, entry, boxes };
 }

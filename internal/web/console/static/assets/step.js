@@ -40,9 +40,13 @@ export function drawStep(step, state, fusedWith) {
   const write = (words, name, font, place) => parts.push(svg("text", { class: name, x: padding, y, ...place, style: { font } }, words));
   write(shorten(step.step, fonts.name, inner), "name", fonts.name);
   y += 16;
-  const tag = state || (fusedWith.length ? "fused" : "");
+  const tag = step.problem ? "error" : state || step.note || (fusedWith.length ? "fused" : "");
   write(shorten(step.kind, fonts.small, inner - widthOf(` ${tag}`, fonts.small)), "kind", fonts.small);
-  if (tag) write(tag, { failed: "fail", fused: "shared" }[tag] ?? "label", fonts.small, right);
+  if (tag) write(tag, { failed: "fail", error: "fail", fused: "shared" }[tag] ?? (step.note ? "note" : "label"), fonts.small, right);
+  if (step.source) {
+    y += 15;
+    write(`← ${shorten(step.source, fonts.small, inner - widthOf("← ", fonts.small))}`, "source", fonts.small);
+  }
   if (step.target) {
     y += 15;
     write(`→ ${shorten(step.target, fonts.small, inner - widthOf("→ ", fonts.small))}`, "target", fonts.small);
@@ -77,7 +81,9 @@ export function describeStep(step, state, fusedWith) {
   const shared = fusedWith.length ? `, shared with ${fusedWith.map((other) => other.step).join(", ")}` : "";
   return [
     `${step.step}: ${step.kind}`,
-    state,
+    step.problem ?? state,
+    step.note,
+    step.source && `takes ${step.source}`,
     step.inputs.length && `reads ${step.inputs.join(", ")}`,
     step.target && `writes ${step.target}`,
     figures.join(", "),
