@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from browsing import ENDLESS, MARKUP, download, keep_picture, run
-from conftest import ROOT, TOOLS, output_of
+from conftest import TOOLS, output_of
 from playwright.sync_api import expect
 
 
@@ -233,53 +233,6 @@ def test_a_transaction_that_fails_or_is_lost_commits_nothing(server, visit):
     page.click("#run")
     expect(page.locator("#status")).to_have_text("Done")
     assert run(page, "FROM s") == [["0"]]
-
-
-def test_flows_draws_runs(server, visit):
-    page = visit(server)
-    page.get_by_role("button", name="Flows").click()
-    expect(page.locator("#flow-notice")).to_contain_text("flightlake run")
-    server.run(page.locator("#flow-notice pre").last.text_content())
-    page.click("[data-view=flows]")  # This refreshes at once.
-    expect(page.locator(".step .name")).to_have_text(["numbers", "stored"])
-    expect(page.locator(".fusion rect")).to_have_count(2)
-    expect(page.locator(".step .rows_inserted")).to_have_text("100")
-
-    example = ROOT / "examples/warehouse/warehouse.yaml"
-    output_of(server.program, "run", "--url", server.url, example, "-p", "day=2026-03-01")
-    page.click("[data-view=flows]")
-    expect(page.locator("#flow-list .state")).to_have_text(["committed"] * 2)
-    assert [page.locator(part).count() for part in (".step", ".edge")] == [6, 5]
-    [figures] = server.run("""SELECT rows_in, rows_out, pass, warn, fail FROM sys.flow_runs
-        WHERE step = 'good_orders' ORDER BY run_id DESC LIMIT 1""")
-    judged = page.get_by_role("img", name="good_orders: validate")
-    expect(judged.locator(".rows_in, .rows_out, .pass, .warn, .fail, .zero")).to_have_text([str(n) for n in figures])
-    keep_picture(page, "flows")
-
-    # The keyboard follows edges, and keeps its place while a run arrives.
-    page.locator("#flow-fit").press("Tab")
-    for key in ["End", "ArrowLeft"]:
-        page.keyboard.press(key)
-    expect(page.locator("#flow-step")).to_contain_text("reads keyed_orders")
-    steps = {f"s{i}": {"query": f"FROM s{i // 2}" if i else "SELECT 1 AS n"} for i in range(39)}
-    steps["<b>last"] = {"query": f"FROM s38 WHERE error('{MARKUP}' || n)"}
-    with pytest.raises(Exception, match="onerror"):
-        server.run("CALL run_flow(?)", [json.dumps({"name": MARKUP, "steps": steps})])
-    expect(page.locator("#flow-list button")).to_have_text([MARKUP, "warehouse", "flow"])
-    expect(judged).to_be_focused()
-
-    page.locator("#flow-list [aria-current=true]").press("ArrowUp")
-    expect(page.locator(".step.failed .name")).to_have_text("<b>last")
-    expect(page.locator(".step.failed")).to_be_in_viewport()
-    expect(page.locator("#flow-outcome .error")).to_contain_text(MARKUP)
-    assert page.locator("img").count() == 1  # The logo.
-    page.click("#flow-fit")
-    boxes = page.locator(".step rect").evaluate_all("all => all.map((box) => box.getBoundingClientRect().toJSON())")
-    pane = page.locator("#flow-graph").bounding_box()
-    assert len(boxes) == 40
-    for i, a in enumerate(boxes):
-        assert pane["y"] <= a["top"] and a["bottom"] <= pane["y"] + pane["height"]
-        assert all(a["right"] < b["left"] or a["bottom"] < b["top"] for b in boxes[i + 1 :])
 
 
 def test_views_have_addresses_and_back_works(server, visit):

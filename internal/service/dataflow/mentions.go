@@ -67,8 +67,7 @@ func (f mentionFinder) inStep(kind string, fields mapping) (all []mention) {
 			case key == kind:
 				found = f.inName(text)
 			case slices.Contains(sqlArguments, key) || kind == kindAddress && slices.Contains(addressParts, key):
-				const before = "SELECT 1 ORDER BY " // It takes any expression, and the value of order_by.
-				found = moved(f.inQuery(before+text), -len(before))
+				found = f.inExpression(text)
 			}
 			for _, m := range found {
 				m.node = node
@@ -93,6 +92,34 @@ func unplaced(mentions []mention) []mention {
 		mentions[i].start, mentions[i].end = 0, 0
 	}
 	return mentions
+}
+
+func (f mentionFinder) inExpression(text string) []mention {
+	const before = "SELECT 1 ORDER BY " // It takes any expression, and the value of order_by.
+	return moved(f.inQuery(before+text), -len(before))
+}
+
+// inConstant reads the SQL in the strings of a transform's argument.
+func (f mentionFinder) inConstant(argument string) (all []mention) {
+	tokens, _ := f.conn.Tokenize(argument) // It is part of a query that has been parsed.
+	for _, token := range tokens {
+		if token.Kind == duckdb.String {
+			all = append(all, f.inString(token.Text, token.Start, f.inExpression)...)
+		}
+	}
+	return all
+}
+
+// inString reads an argument, or the text within its quotes. At is its place.
+func (f mentionFinder) inString(written string, at int, read func(string) []mention) []mention {
+	text, isLiteral := syntax.PlainLiteral(f.conn, syntax.UserSQL(written))
+	if !isLiteral {
+		text = strings.TrimSuffix(strings.TrimPrefix(written, "$$"), "$$")
+	}
+	if within := strings.Index(written, text); within >= 0 {
+		return moved(read(text), at+within)
+	}
+	return unplaced(read(text))
 }
 
 func (f mentionFinder) inName(text string) []mention {
@@ -162,26 +189,23 @@ func (f mentionFinder) inCall(sql string, call syntax.Call) (all []mention) {
 	at := min(call.Start+len(call.Name), len(sql))
 	for i, argument := range call.Arguments {
 		at += max(strings.Index(sql[at:], argument.Value), 0)
-		text, isLiteral := syntax.PlainLiteral(f.conn, syntax.UserSQL(argument.Value))
-		if !isLiteral {
-			text = strings.TrimSuffix(strings.TrimPrefix(argument.Value, "$$"), "$$")
-		}
 		var found []mention
 		switch {
 		case len(relations) == 0:
-			found = f.inJoins(text)
+			found = f.inString(argument.Value, 0, f.inJoins)
+		case slices.Contains(sqlArguments, argument.Name):
+			found = f.inConstant(argument.Value)
 		case argument.Name != "" && !slices.Contains(relations, argument.Name) || argument.Name == "" && i >= len(relations):
 		case syntax.FormOf(f.conn, argument.Value) == syntax.CallArgument:
-			found = moved(f.inQuery("FROM "+text), -len("FROM "))
+			found = moved(f.inQuery("FROM "+argument.Value), -len("FROM "))
 		default:
-			found = f.inName(text)
+			found = f.inString(argument.Value, 0, f.inName)
 		}
-		if within := strings.Index(argument.Value, text); within >= 0 && strings.HasPrefix(sql[at:], argument.Value) {
-			all = append(all, moved(found, at+within)...)
-			at += len(argument.Value)
-		} else {
-			all = append(all, unplaced(found)...)
+		if !strings.HasPrefix(sql[at:], argument.Value) {
+			found = unplaced(found)
 		}
+		all = append(all, moved(found, at)...)
+		at = min(at+len(argument.Value), len(sql))
 	}
 	return slices.DeleteFunc(all, func(m mention) bool {
 		if err != nil {

@@ -47,6 +47,9 @@ func sameNodes(a, b *yaml.Node) bool {
 	if isEmpty(a) || isEmpty(b) {
 		return isEmpty(a) && isEmpty(b)
 	}
+	if isBlockScalar(a) && isBlockScalar(b) && a.Value == b.Value+"\n" { // It ended the text, and now has a line after it.
+		return true
+	}
 	return a.Kind == b.Kind && a.Value == b.Value && slices.EqualFunc(a.Content, b.Content, sameNodes)
 }
 
@@ -98,8 +101,10 @@ func (v value) spellings(margin string, inFlow bool) (all []string) {
 	case inFlow:
 	case v.node.Kind != yaml.ScalarNode:
 		all = []string{below(v.text)}
+	case strings.HasSuffix(text, "\n"):
+		all = []string{" |" + below(text)}
 	case strings.Contains(text, "\n"):
-		all = []string{" |" + below(text), " |-" + below(text)}
+		all = []string{" |-" + below(text)}
 	}
 	for _, text := range inline(v.node) {
 		all = append(all, " "+text)

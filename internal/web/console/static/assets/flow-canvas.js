@@ -35,7 +35,7 @@ export const removeStep = (step) => edit({ action: "remove", step }).then(focusS
 
 // drag draws a line from a step's dot. A click on the dot leaves the choice of the reader for the next click.
 function drag(event, box, drawing) {
-  event.preventDefault();
+  event.stopPropagation();
   startConnecting(box.step.step);
   const line = drawing.appendChild(svg("path", { class: "edge near wire" }));
   const dot = event.currentTarget;
@@ -74,10 +74,11 @@ function onKey(event, name) {
 function makeEditable(box, drawing) {
   const name = box.step.step;
   const dot = svg("circle", { class: "port", cx: boxWidth, cy: box.height / 2, r: 6, onpointerdown: (event) => drag(event, box, drawing) });
+  dot.onmousedown = (event) => event.preventDefault(); // The focus stays, so that no form opens and moves the graph.
   box.element.append(dot);
   box.element.setAttribute("role", "button");
   box.element.addEventListener("keydown", (event) => onKey(event, name));
-  box.element.addEventListener("click", ({ target }) => connecting && target !== dot && connectTo(name));
+  box.element.addEventListener("pointerdown", () => connecting && connectTo(name));
 }
 
 // stepsToDraw adds to the outline the problems and the last run's figures. Only a run knows what a macro reads.
@@ -130,5 +131,8 @@ export function showCanvas(problems) {
 }
 
 $("fe-fit").onclick = () => $("fe-fit").setAttribute("aria-pressed", pane.classList.toggle("fitted"));
-pane.addEventListener("click", ({ target }) => target.closest(".step") || (connecting ? startConnecting("") : select("")));
+// Selecting a step can move it from under the pointer, so what counts is where the click began.
+let pressedStep = false;
+pane.addEventListener("pointerdown", ({ target }) => (pressedStep = Boolean(target.closest(".step"))), { capture: true });
+pane.addEventListener("click", () => pressedStep || (connecting ? startConnecting("") : select("")));
 startConnecting("");
