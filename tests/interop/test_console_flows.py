@@ -188,7 +188,7 @@ def test_a_file_goes_through_the_editor_and_back_to_the_command(server, visit, t
         )
     for sql in ["FROM shop.orders ORDER BY ALL", "FROM shop.customers ORDER BY ALL"]:
         ours, theirs = (
-            output_of(server.program, "sql", *place, "--format", "csv", sql)
+            output_of(server.program, "sql", *place, "--format", "csv", "-c", sql)
             for place in [("--url", server.url), ("--warehouse", tmp_path / "other")]
         )
         assert ours == theirs and ours.count("\n") > 3

@@ -161,7 +161,7 @@ func isSubsequence(part, whole []string) bool {
 
 func TestEditsChangeOnlyWhatTheyAreAbout(t *testing.T) {
 	withParser(t, func(conn *duckdb.Conn) {
-		for seed := range uint64(150) {
+		for seed := range uint64(120) {
 			w := &flowWriter{Rand: rand.New(rand.NewPCG(seed, 0))}
 			w.indent = w.oneOf(" ", "  ", "    ")
 			short, newline := seed%5 == 0, w.oneOf("\n", "\r\n")

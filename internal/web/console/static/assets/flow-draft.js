@@ -2,6 +2,7 @@
 // the outline from the text again.
 
 import { call, putAtStake, userKnown } from "./session.js";
+import { shelfOf } from "./shelf.js";
 
 const mostUndone = 200;
 // Typing is one step of undo until it pauses this long, in milliseconds, and is outlined after a shorter pause.
@@ -28,29 +29,19 @@ export const draft = {
 let changed = () => {};
 export const onDraftChange = (listener) => (changed = listener);
 
-let storageKey = null;
+let shelf = null;
 let outlined = -1;
 let lastTyped = 0;
 let timer;
 
 function store() {
-  if (!storageKey) return;
-  try {
-    localStorage.setItem(storageKey, JSON.stringify({ version: 1, name: draft.name, text: draft.text }));
-    putAtStake("the flow that is being edited", false);
-  } catch {
-    putAtStake("the flow that is being edited", true); // The browser has no room.
-  }
+  if (shelf) putAtStake("the flow that is being edited", !shelf.write("flow", { name: draft.name, text: draft.text }));
 }
 
 function restore({ user }) {
-  storageKey = `flow:${user}`;
-  try {
-    const { version, name, text } = JSON.parse(localStorage.getItem(storageKey));
-    if (version === 1 && !draft.text) Object.assign(draft, { name: String(name), text: String(text), revision: draft.revision + 1 });
-  } catch {
-    // There is no draft.
-  }
+  shelf = shelfOf(user);
+  const { name, text } = shelf.read("flow") ?? {};
+  if (typeof text === "string" && !draft.text) Object.assign(draft, { name: String(name), text, revision: draft.revision + 1 });
 }
 
 // Calls go one at a time, so that each edit is made to the result of the one before.
