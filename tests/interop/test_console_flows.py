@@ -149,6 +149,8 @@ def test_the_keyboard_edits_the_graph_and_errors_show_on_the_step_and_the_line(s
     page.keyboard.press("Control+Shift+z")
     expect(yaml).to_have_value(renamed)
 
+    yaml.fill(renamed.replace("SELECT 1 AS n", "FROM c"))  # A cycle still draws.
+    expect(page.locator("#fe-graph .edge")).to_have_count(3)
     yaml.fill(renamed + "  d: {query: 'open")
     expect(page.locator("#fe-graph.stale .step")).to_have_count(3)
     expect(page.locator("#fe-messages")).to_contain_text("Line 6")

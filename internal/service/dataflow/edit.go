@@ -221,7 +221,7 @@ func (ed *editor) redirect(m mention, name string) error {
 	if m.start >= m.end || m.start < 0 || m.end > len(m.node.Value) {
 		return fault.Invalid.Errorf("line %d: the name %s cannot be changed there from the graph; change it in the YAML", m.node.Line, m.name)
 	}
-	if m.needsAlias {
+	if m.needsAlias != nil && m.needsAlias() {
 		name += " AS " + ed.sqlName(m.name[strings.LastIndex(m.name, ".")+1:])
 	}
 	return ed.replaceIn(m.node, m.start, m.end, name)

@@ -21,8 +21,8 @@ type mention struct {
 	node *yaml.Node
 	// start and end are the name's in the node's value. They are equal if its place is not known.
 	start, end int
-	// needsAlias says that the SQL may refer to the rows by this name elsewhere.
-	needsAlias bool
+	// needsAlias, if set, reports whether the SQL may refer to the rows by this name elsewhere.
+	needsAlias func() bool
 }
 
 // mentionFinder reads steps with the parsers that a run uses, but binds nothing. It therefore needs neither the tables
@@ -157,11 +157,8 @@ func (f mentionFinder) inQuery(sql string) (all []mention) {
 	}
 	for _, ref := range tree.Tables {
 		if !ref.Literal {
-			name := ref.Name[len(ref.Name)-1]
-			elsewhere := slices.ContainsFunc(wordPattern(name).FindAllStringIndex(sql, -1), func(at []int) bool {
-				return !slices.ContainsFunc(tree.Tables, func(other syntax.TableRef) bool { return other.Start <= at[0] && at[0] < other.End })
-			})
-			all = append(all, mention{name: ref.Name.String(), start: ref.Start, end: ref.End, needsAlias: !ref.Aliased && elsewhere})
+			needsAlias := func() bool { return !ref.Aliased && isUsedElsewhere(sql, tree, ref.Name[len(ref.Name)-1]) }
+			all = append(all, mention{name: ref.Name.String(), start: ref.Start, end: ref.End, needsAlias: needsAlias})
 		}
 	}
 	for _, call := range tree.Calls {
@@ -170,6 +167,13 @@ func (f mentionFinder) inQuery(sql string) (all []mention) {
 		}
 	}
 	return all
+}
+
+// isUsedElsewhere reports whether a query has a word in any place but a table's name.
+func isUsedElsewhere(sql string, tree *syntax.Tree, word string) bool {
+	return slices.ContainsFunc(wordPattern(word).FindAllStringIndex(sql, -1), func(at []int) bool {
+		return !slices.ContainsFunc(tree.Tables, func(ref syntax.TableRef) bool { return ref.Start <= at[0] && at[0] < ref.End })
+	})
 }
 
 // placedIn finds the mentions of a rewritten query in the original, as far as the two begin alike.

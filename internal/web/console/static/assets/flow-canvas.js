@@ -7,7 +7,7 @@ import { graph } from "./graph.js";
 import { boxWidth } from "./layout.js";
 
 const pane = $("fe-graph");
-const keysHint = "Drag a step's dot to its reader. Keys: Enter edits, F2 renames, C connects, A adds, Delete removes.";
+const keysHint = "Drag a dot to connect. Keys: Enter edits, F2 renames, C connects, Del removes.";
 
 let boxes = [];
 // connecting names the step whose reader is being chosen.
@@ -22,7 +22,7 @@ export function startConnecting(name) {
   connecting = name;
   pane.classList.toggle("connecting", Boolean(name));
   for (const box of boxes) box.element.classList.toggle("origin", box.step.step === name);
-  $("fe-hint").textContent = name ? `Choose the step that is to read ${name}: click it, or move to it and press Enter. Esc stops.` : keysHint;
+  $("fe-hint").textContent = name ? `Click the reader of ${name}, or move to it and press Enter. Esc stops.` : keysHint;
 }
 
 function connectTo(reader) {

@@ -75,7 +75,7 @@ function markStep() {
   if (shownStep === draft.selected) return;
   shownStep = draft.selected;
   if (!$("flow").hidden) noteAddress("flow", ...(shownStep ? [shownStep] : []));
-  if (step && document.activeElement !== yaml.textarea) yaml.showLine(step.line);
+  if (step && document.activeElement !== yaml.textarea) [step.lastLine, step.line].forEach(yaml.showLine);
 }
 
 function show() {
