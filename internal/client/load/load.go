@@ -42,6 +42,8 @@ type Job struct {
 	Types map[string]string
 	// BoundFor are tables, which need not exist, that the rows may go on to.
 	BoundFor []string
+	// SharedSession says that the session runs other statements meanwhile, so the load must begin no transaction in it.
+	SharedSession bool
 
 	meter tabular.Meter
 }
@@ -55,6 +57,10 @@ type Outcome struct {
 	Columns []string
 	// Notes say what was assumed about the files.
 	Notes []string
+	// Advice is that which some of the Notes end in.
+	Advice map[string]*tabular.Advice
+	// Schema is empty for the session's own.
+	Schema, Table string
 }
 
 // Run loads the files. After an error nothing has changed, unless it is of the class fault.OutcomeUnknown.
@@ -69,14 +75,15 @@ func (j *Job) Run(ctx context.Context, lake client.Client) (outcome Outcome, err
 	}
 	defer files.Close()
 	err = files.Read(ctx, func(rows *tabular.Rows) error {
-		changed, err := to.send(ctx, lake, rows)
+		changed, err := to.send(ctx, lake, rows, j.SharedSession)
 		outcome = Outcome{Files: files.Count(), RowsRead: rows.Count(), RowsChanged: changed, Created: !to.exists}
 		if err == nil && !to.exists {
 			outcome.Columns = j.columns(ctx, lake, rows.Schema())
 		}
 		return err
 	})
-	outcome.Notes = files.Notes()
+	outcome.Notes, outcome.Advice = files.Notes(), files.NoteAdvice()
+	outcome.Schema, outcome.Table = to.ingest.Schema, to.ingest.Table
 	switch {
 	case err == nil, errors.Is(err, fault.OutcomeUnknown):
 		return outcome, err
@@ -204,8 +211,8 @@ func (to *target) checkNew(ctx context.Context, lake client.Client, name syntax.
 	return err
 }
 
-// send makes a schema that is missing in the same commit as the table.
-func (to *target) send(ctx context.Context, lake client.Client, rows *tabular.Rows) (changed int64, err error) {
+// send makes a schema that is missing in the same commit as the table. In a shared session that takes a commit of its own.
+func (to *target) send(ctx context.Context, lake client.Client, rows *tabular.Rows, shared bool) (changed int64, err error) {
 	run := func(sql string) func(context.Context) error {
 		return func(ctx context.Context) error {
 			_, err := client.Texts(ctx, lake, sql)
@@ -213,12 +220,17 @@ func (to *target) send(ctx context.Context, lake client.Client, rows *tabular.Ro
 		}
 	}
 	if to.needsSchema {
+		schema := quote.Name(to.ingest.Schema)
+		begin, undo := "BEGIN; CREATE SCHEMA IF NOT EXISTS "+schema, "ROLLBACK"
+		if shared {
+			begin, undo = "CREATE SCHEMA IF NOT EXISTS "+schema, "DROP SCHEMA "+schema
+		}
 		defer func() {
 			if err != nil || to.trial {
-				_ = run("ROLLBACK")(context.WithoutCancel(ctx)) // So does the session's end.
+				_ = run(undo)(context.WithoutCancel(ctx)) // The session's end rolls back too, and a schema that is in use must stay.
 			}
 		}()
-		if err := run("BEGIN; CREATE SCHEMA IF NOT EXISTS " + quote.Name(to.ingest.Schema))(ctx); err != nil {
+		if err := run(begin)(ctx); err != nil {
 			return 0, err
 		}
 	}
@@ -229,7 +241,7 @@ func (to *target) send(ctx context.Context, lake client.Client, rows *tabular.Ro
 	if err != nil && rows.Err() != nil { // The lake only passes it on, and cannot have committed.
 		return 0, rows.Err()
 	}
-	if err == nil && to.needsSchema && !to.trial {
+	if err == nil && to.needsSchema && !to.trial && !shared {
 		err = client.Write(ctx, lake, run("COMMIT"))
 	}
 	return changed, err

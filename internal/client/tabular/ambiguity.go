@@ -1,6 +1,7 @@
 package tabular
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -42,7 +43,8 @@ func (p planner) chooseMarks(c *column, path string, found []*evidence) error {
 		case way >= 0:
 			c.styles[i].mark = marks[way]
 		case doubt.line > 0:
-			return p.orFullSurvey(t.errorAt(doubt.line, "%q in column %s could have thousands or a fraction; say which mark is the decimal one with --decimal point or --decimal comma", doubt.text, path), true)
+			return p.orFullSurvey(t.errorAt(doubt.line, "%q in column %s could have thousands or a fraction; %w", doubt.text, path,
+				advise("say which mark is the decimal one with --decimal point or --decimal comma", decimalPoint, decimalComma)), true)
 		}
 	}
 	return nil
@@ -58,11 +60,13 @@ func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
 			continue
 		}
 		if at := e.doubtfulYear; at.line > 0 {
-			return p.orFullSurvey(t.errorAt(at.line, "%q in column %s could be a code, or a date whose year has two digits and is taken as 1969 to 2068; "+
-				"keep it as text with --type %[2]s=VARCHAR, or read it with --date-order dmy, mdy or ymd", at.text, path), true)
+			return p.orFullSurvey(t.errorAt(at.line, "%q in column %s could be a code, or a date whose year has two digits and is taken as 1969 to 2068; %w",
+				at.text, path, advise("keep it as text with --type "+path+"=VARCHAR, or read it with --date-order dmy, mdy or ymd",
+					asType(path, "VARCHAR"), dayFirst, monthFirst, yearFirst)), true)
 		}
 		if at := e.yearFirst; at.line > 0 && !yearLast {
-			return p.orFullSurvey(t.errorAt(at.line, "%q in column %s could have the year first or last; say which with --date-order dmy, mdy or ymd", at.text, path), true)
+			return p.orFullSurvey(t.errorAt(at.line, "%q in column %s could have the year first or last; %w", at.text, path,
+				advise("say which with --date-order dmy, mdy or ymd", dayFirst, monthFirst, yearFirst)), true)
 		}
 		way, doubt := p.settle(i, found, momentKind, func(e *evidence) *ambiguity { return &e.orders }), e.orders.doubt
 		if way < 0 && doubt.line > 0 && e.dotted && p.sawAll() { // No country writes the month first with dots.
@@ -72,10 +76,12 @@ func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
 		case way >= 0:
 			c.styles[i].order = orders[way]
 			if e.orders.shown() < 0 && doubt.line > 0 {
-				p.note("dates in column %s are read as %s, as their form or the other dates suggest; --date-order says otherwise", path, orders[way])
+				p.note("dates in column %s are read as %s, as their form or the other dates suggest; %v", path, orders[way],
+					advise("--date-order says otherwise", dayFirst, monthFirst))
 			}
 		case doubt.line > 0:
-			return p.orFullSurvey(t.errorAt(doubt.line, "%q in column %s could have the day or the month first; say which with --date-order dmy or --date-order mdy", doubt.text, path), true)
+			return p.orFullSurvey(t.errorAt(doubt.line, "%q in column %s could have the day or the month first; %w", doubt.text, path,
+				advise("say which with --date-order dmy or --date-order mdy", dayFirst, monthFirst)), true)
 		}
 	}
 	if slices.ContainsFunc(found, func(e *evidence) bool { return e.shortYear }) {
@@ -87,7 +93,8 @@ func (p planner) chooseOrders(c *column, path string, found []*evidence) error {
 // noteSingleRow adds a note when a JSON document was read as one row but probably holds many.
 func (p planner) noteSingleRow(t *textFile) {
 	if lists := listsOfObjects(t.found, ""); len(lists) == 1 {
-		p.note("%s is one row; to load its list %q as rows, add --rows-at %[2]s", t.name, lists[0])
+		p.note("%s is one row; %v", t.name, advise(fmt.Sprintf("to load its list %q as rows, add --rows-at %[1]s", lists[0]),
+			choice(fmt.Sprintf("Load its list %q as rows", lists[0]), "rows-at", lists[0])))
 	} else if !slices.ContainsFunc(t.found.parts, func(e *evidence) bool { return e.parts == nil && e.item == nil }) {
 		p.note("%s is one row of nested values; for many, write an object for each, as pandas does with orient='records'", t.name)
 	}

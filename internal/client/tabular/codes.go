@@ -3,6 +3,7 @@ package tabular
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,18 +13,19 @@ import (
 	"github.com/flightlake/flightlake/internal/base/types"
 )
 
-func (c *column) setCodeRule(takesCodes bool, flag string) {
-	c.takesCodes, c.typeFlag = takesCodes, flag
+func (c *column) setCodeRule(takesCodes bool, advice *Advice) {
+	c.takesCodes, c.codeAdvice = takesCodes, advice
 	for _, part := range c.parts {
-		part.setCodeRule(takesCodes, flag)
+		part.setCodeRule(takesCodes, advice)
 	}
 }
 
-func typeFlag(name string, t types.SQL) string {
-	if strings.ContainsAny(t.Text, "([") {
-		return "--type " + name + "='" + t.Text + "'"
+func codeAdvice(name string, t types.SQL) *Advice {
+	spelled := t.Text
+	if strings.ContainsAny(spelled, "([") {
+		spelled = "'" + spelled + "'"
 	}
-	return "--type " + name + "=" + t.Text
+	return advise("to read it as a number, add --type "+name+"="+spelled, asType(name, t.Text))
 }
 
 func (c *column) refusesCode(n *number) bool {
@@ -43,7 +45,7 @@ func (f *Files) offerColumnar(schema *arrow.Schema, next func() (arrow.RecordBat
 		if typed := findColumn(f.options.Types, field.Name); typed != nil && (typed.Type.Text == bound.Type.Text || typed.Type.Kind == types.Varchar) {
 			unused = slices.DeleteFunc(unused, func(c types.Column) bool { return c.Name == typed.Name })
 		} else {
-			watched[i] = &column{name: field.Name, sql: bound.Type, fractions: holdsFractions(bound.Type), typeFlag: typeFlag(field.Name, bound.Type)}
+			watched[i] = &column{name: field.Name, sql: bound.Type, fractions: holdsFractions(bound.Type), codeAdvice: codeAdvice(field.Name, bound.Type)}
 		}
 	}
 	if len(unused) > 0 || f.options.Columns != nil {
@@ -85,8 +87,10 @@ func (p planner) checkCodes(name string, bound types.SQL, found []*evidence) err
 			code = cmp.Or(code, e.weakCode)
 		}
 		if code.line > 0 {
-			return p.files[i].errorAt(code.line, "%.40q in column %s may be a code, which the table's %s would change; say what it is with --type %[2]s=VARCHAR or --type %[2]s=%[4]s",
-				code.text, name, bound.Text, numberTypeName(holdsFractions(bound)))
+			number := numberTypeName(holdsFractions(bound))
+			return p.files[i].errorAt(code.line, "%.40q in column %s may be a code, which the table's %s would change; %w",
+				code.text, name, bound.Text, advise(fmt.Sprintf("say what it is with --type %s=VARCHAR or --type %[1]s=%s", name, number),
+					asType(name, "VARCHAR"), asType(name, number)))
 		}
 	}
 	if !p.sawAll() {

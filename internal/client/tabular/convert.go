@@ -189,7 +189,7 @@ func (c *column) appender(b array.Builder, file int) appender {
 func (c *column) refuse(v value) error {
 	for _, mark := range marks {
 		if n, ok := parseNumber(v.text, mark); ok && isNumeric(c.sql) && !c.guessed && c.refusesCode(&n) {
-			return fmt.Errorf("%.60q may be a code, which the type %s would change; to read it as a number, add %s", v.text, c.sql.Text, c.typeFlag)
+			return fmt.Errorf("%.60q may be a code, which the type %s would change; %w", v.text, c.sql.Text, c.codeAdvice)
 		}
 	}
 	return fmt.Errorf("%.60q does not fit the type %s", v.text, cmp.Or(c.sql.Text, strings.ToUpper(render.TypeName(c.arrowType()))))

@@ -32,8 +32,11 @@ type scanner struct {
 }
 
 var (
-	errOpenQuote  = errors.New("a quote opens here and is never closed; if quotes are ordinary characters in this file, add --no-quotes")
-	errAfterQuote = errors.New(`text follows the quote that closes a cell; write a quote within quotes as "", or add --no-quotes, or for \" add --backslashes`)
+	errOpenQuote = fmt.Errorf("a quote opens here and is never closed; %w",
+		advise("if quotes are ordinary characters in this file, add --no-quotes", plainQuotes))
+	errAfterQuote = fmt.Errorf("text follows the quote that closes a cell; %w",
+		advise(`write a quote within quotes as "", or add --no-quotes, or for \" add --backslashes`,
+			plainQuotes, choice("A backslash escapes a quote", "backslashes", true)))
 )
 
 func (s *scanner) done() bool { return s.at >= len(s.text) }
@@ -217,7 +220,8 @@ func (t *textFile) csvBlock(text string, line int, last bool) block {
 			line := s.line
 			cells, err = s.record(cells[:0])
 			if err == nil && s.line > line+1 && !t.options.Quotes && t.layout.quotesSpanRows(cells) {
-				err = fmt.Errorf("a quote opens here and closes in line %d, and the lines look like rows of their own; add --no-quotes if they are, or --quotes if they are one row", s.line-1)
+				err = fmt.Errorf("a quote opens here and closes in line %d, and the lines look like rows of their own; %w", s.line-1,
+					advise("add --no-quotes if they are, or --quotes if they are one row", plainQuotes, choice("The lines are one row", "quotes", true)))
 			}
 			if err == nil && t.layout.isRow(cells) {
 				if cells, err = t.fit(cells); err == nil {
@@ -248,7 +252,9 @@ func (t *textFile) fit(cells []value) ([]value, error) {
 	case len(cells) > width && !isBlank(cells[width:]):
 		return nil, fmt.Errorf("the row has %d cells for %d columns; a cell with %q in it needs quotes (or see --separator and --skip)", len(cells), width, t.layout.separator)
 	case len(cells) < width && !options.PadShortRows:
-		return nil, fmt.Errorf("the row has %d of %d cells; if the file is not cut short, add --pad-short-rows, or --skip-footer for its last rows", len(cells), width)
+		return nil, fmt.Errorf("the row has %d of %d cells; %w", len(cells), width,
+			advise("if the file is not cut short, add --pad-short-rows, or --skip-footer for its last rows",
+				choice("Fill short rows with NULL", "pad-short-rows", true), choice("Drop the last row", "skip-footer", 1)))
 	}
 	for len(cells) < width {
 		cells = append(cells, value{kind: null})
@@ -293,7 +299,9 @@ func (t *textFile) cutFooter(s *scanner) error {
 	if skip := t.options.SkipFooter; skip != nil && *skip > 0 && starts != nil {
 		s.text = s.text[:starts[max(len(starts)-int(*skip), 0)]]
 	} else if skip == nil && labels == 1 && len(starts) > 1 && totalsLabel.MatchString(label) {
-		return t.errorAt(labelLine, "the last row, %q, looks like totals; drop it with --skip-footer 1, or keep it with --skip-footer 0", label)
+		return t.errorAt(labelLine, "the last row, %q, looks like totals; %w", label,
+			advise("drop it with --skip-footer 1, or keep it with --skip-footer 0",
+				choice("Drop the last row", "skip-footer", 1), choice("Keep it", "skip-footer", 0)))
 	}
 	return nil
 }

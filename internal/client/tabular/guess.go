@@ -49,7 +49,8 @@ func (p planner) guess(path string, all *evidence, found []*evidence) types.SQL 
 	case most == momentKind && anywhere(mixedOrders):
 		return keepText(mixedOrders, "has its day and month the other way round than the dates before it")
 	case most == momentKind && all.zoned && all.naive:
-		p.note("column %s has times with and without a zone, so it is text; --type %[1]s=TIMESTAMPTZ takes the latter as UTC", path)
+		p.note("column %s has times with and without a zone, so it is text; %v", path,
+			advise("--type "+path+"=TIMESTAMPTZ takes the latter as UTC", Choice{"Take those without as UTC", "type", path, "TIMESTAMPTZ"}))
 		return text
 	case most == momentKind && all.zoned:
 		return types.SQL{Kind: types.TimestampTZ}

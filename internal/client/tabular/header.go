@@ -48,8 +48,9 @@ func (t *textFile) skipTitles(records []record) (int, error) {
 		t.notes = append(t.notes, fmt.Sprintf("%s: the header is line %d, though it does not name every column; --skip says otherwise", t.name, first.line))
 		return 0, nil
 	}
-	return 0, t.errorAt(first.line, "%.40q could be the header or a title; add --skip %d if it is the header, or --skip %d if line %d is",
-		trimSpace(title), first.line-1, header.line-1, header.line)
+	return 0, t.errorAt(first.line, "%.40q could be the header or a title; %w", trimSpace(title),
+		advise(fmt.Sprintf("add --skip %d if it is the header, or --skip %d if line %d is", first.line-1, header.line-1, header.line),
+			choice("It is the header", "skip", first.line-1), choice(fmt.Sprintf("Line %d is the header", header.line), "skip", header.line-1)))
 }
 
 // isSurelyHeader is true if the first record has the names of the table's columns, or a name above numbers or dates.
@@ -134,7 +135,9 @@ func (t *textFile) readHeader(records []record, d dialect) (*layout, error) {
 	l := &layout{dialect: d, offset: first.start, line: first.line, names: options.Columns, quotesAll: true}
 	if t.hasHeader() {
 		if options.Header == nil && options.Skip == nil && looksLikeData(records) {
-			return nil, t.errorAt(first.line, "the row looks like data, not like a header; say which with --header or --no-header, or count the lines above the header with --skip")
+			return nil, t.errorAt(first.line, "the row looks like data, not like a header; %w",
+				advise("say which with --header or --no-header, or count the lines above the header with --skip",
+					choice("It is the header", "header", true), choice("It is data", "header", false)))
 		}
 		l.spaced = isSpaced(first) && slices.ContainsFunc(first.cells[1:], func(cell value) bool { return cell.kind == bareCell })
 		l.offset, l.line, l.header = first.end, first.next, first.cells

@@ -23,9 +23,9 @@ type column struct {
 	unseen bool
 	// onlyMarkers says that the survey found nothing but words for NULL, such as N/A.
 	onlyMarkers bool
-	// takesCodes says that the user has named the type, so that 007 may become 7. Otherwise typeFlag is the flag that would.
+	// takesCodes says that the user has named the type, so that 007 may become 7. Otherwise codeAdvice says how to.
 	takesCodes bool
-	typeFlag   string
+	codeAdvice *Advice
 	// fractions says that the column is known to have some, so that 1e3 is no code in it.
 	fractions bool
 	// unforeseen are the shapes of numbers that, if met while loading, call for a survey of all rows.
@@ -91,7 +91,7 @@ func (p planner) plan() (*column, error) {
 				return nil, err
 			}
 			if declared != nil {
-				c.setCodeRule(typed != nil, typeFlag(group.name, declared.Type))
+				c.setCodeRule(typed != nil, codeAdvice(group.name, declared.Type))
 			}
 			root.parts = append(root.parts, c)
 		}
@@ -214,7 +214,8 @@ func (p planner) column(name, path string, declared *types.Column, found []*evid
 	case kind == types.Varchar && c.guessed && all.counts[numberKind] == all.values && all.weakCode.line > 0 && all.code.line == 0 && !all.numericString && !p.sawAll():
 		err = errNeedsFullSurvey // A later fraction would make them numbers.
 	case kind == types.Varchar && all.padded.line > 0:
-		p.note("column %s keeps the spaces around values such as %.40q; --trim drops them", path, all.padded.text)
+		p.note("column %s keeps the spaces around values such as %.40q; %v", path, all.padded.text,
+			advise("--trim drops them", choice("Drop the spaces", "trim", true)))
 	case kind == types.Struct:
 		err = p.planFields(c, path, &all, found)
 	case kind == types.List || kind == types.Map:

@@ -95,15 +95,16 @@ func (p planner) checkShapes(c *column, path string, found []*evidence) error {
 		c.unforeseen = ^(seen | quantity)
 	}
 	for i, t := range p.files {
-		const advice = "%.40q in column %s could be a number or %s; say which with --type %[2]s=%[4]s or --type %[2]s=VARCHAR"
+		const doubt = "%.40q in column %s could be a number or %s; %w"
 		var err error
 		switch s := of(i); {
 		case s.longGroups.line > 0:
-			err = t.errorAt(s.longGroups.line, advice, s.longGroups.text, path, "a code or list", numberTypeName(holdsFractions(c.sql)))
+			err = t.errorAt(s.longGroups.line, doubt, s.longGroups.text, path, "a code or list", numberOrText(path, numberTypeName(holdsFractions(c.sql))))
 		case s.commaFraction.line > 0 && t.layout != nil && t.layout.separator == ',' && p.options.Decimal == "" && !t.hasDecimalCommas():
-			err = t.errorAt(s.commaFraction.line, "%.40q in column %s could be a number or a list; say which with --decimal comma or --type %[2]s=VARCHAR", s.commaFraction.text, path)
+			err = t.errorAt(s.commaFraction.line, doubt, s.commaFraction.text, path, "a list",
+				advise("say which with --decimal comma or --type "+path+"=VARCHAR", decimalComma, asType(path, "VARCHAR")))
 		case s.zeroEnded.line > 0 && seen&onePlace != 0:
-			err = t.errorAt(s.zeroEnded.line, advice, s.zeroEnded.text, path, "a version or list", "DOUBLE")
+			err = t.errorAt(s.zeroEnded.line, doubt, s.zeroEnded.text, path, "a version or list", numberOrText(path, "DOUBLE"))
 		}
 		if err != nil {
 			return p.orFullSurvey(err, true)

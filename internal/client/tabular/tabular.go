@@ -63,8 +63,9 @@ type Files struct {
 	meter   *Meter
 	inputs  []*input
 	// spool is a directory for what can be read only once, or only from its start.
-	spool string
-	notes []string
+	spool  string
+	notes  []string
+	advice map[string]*Advice
 	// empty has the names of files that are left out.
 	empty []string
 	// reserved is the room that the spool has taken in a sandbox.
@@ -77,7 +78,7 @@ type Files struct {
 
 // Open finds the files that paths name. None, or a dash, means stdin.
 func Open(ctx context.Context, paths []string, stdin io.Reader, options Options, meter *Meter) (*Files, error) {
-	f := &Files{options: options, meter: meter}
+	f := &Files{options: options, meter: meter, advice: map[string]*Advice{}}
 	err := f.find(ctx, paths, stdin)
 	for _, in := range f.inputs {
 		if first := f.inputs[0]; err == nil && in.format != first.format && (!in.isText() || !first.isText()) {
@@ -99,6 +100,9 @@ func (f *Files) Close() error {
 // Count returns the number of files.
 func (f *Files) Count() int { return len(f.inputs) }
 
+// AreText is true of CSV, JSON and workbooks, whose types can be chosen.
+func (f *Files) AreText() bool { return f.inputs[0].isText() }
+
 // Notes say what the last reading assumed.
 func (f *Files) Notes() []string {
 	const most = 20
@@ -114,6 +118,11 @@ func (f *Files) Notes() []string {
 func (f *Files) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(f.notes[:min(len(f.notes), 100)], note) {
 		f.notes = append(f.notes, note)
+		for _, arg := range args {
+			if advice, ok := arg.(*Advice); ok {
+				f.advice[note] = advice
+			}
+		}
 	}
 }
 

@@ -75,6 +75,8 @@ func (t *textFile) errorAt(line int, format string, args ...any) error {
 // misfit is a value that its column cannot take. A whole survey may find a column that can.
 type misfit struct{ error }
 
+func (m misfit) Unwrap() error { return m.error }
+
 func (f *Files) readText(ctx context.Context, consume func(*Rows) error) error {
 	files := make([]*textFile, len(f.inputs))
 	renamed := twinsInTable(slices.Concat(f.options.Table, f.options.Likely))
@@ -84,7 +86,7 @@ func (f *Files) readText(ctx context.Context, consume func(*Rows) error) error {
 	defer func() {
 		for _, t := range files {
 			if text := t.decoded.Load(); text != nil && text.Assumed() {
-				f.note("%s is not UTF-8, and is read as Windows-1252; --encoding names another", t.name)
+				f.note("%s is not UTF-8, and is read as Windows-1252; %v", t.name, advise("--encoding names another", encodings...))
 			}
 		}
 	}()
@@ -208,7 +210,8 @@ func (t *textFile) learnLayout() error {
 		return fault.Unsupported.Errorf("%s is a tar archive; unpack it, and load its directory", t.name)
 	}
 	if bytes.Count(start[:min(len(start), 64)], []byte{0}) > 1 {
-		return fault.Invalid.Errorf("%s is not text, a workbook, Parquet or Arrow, the formats that can be loaded; only if it is UTF-16 without a byte-order mark, add --encoding utf-16le", t.name)
+		return fault.Invalid.Errorf("%s is not text, a workbook, Parquet or Arrow, the formats that can be loaded; %w", t.name,
+			advise("only if it is UTF-16 without a byte-order mark, add --encoding utf-16le", choice("It is UTF-16 text", "encoding", "utf-16le")))
 	}
 	if bytes.HasPrefix(bytes.TrimSpace(start), []byte("```")) && t.options.Skip == nil {
 		return fault.Invalid.Errorf("%s starts with ```, as a block of Markdown does; remove that line, and the one that ends the block", t.name)
@@ -237,7 +240,8 @@ func (t *textFile) split(counter *atomic.Int64, take func(block) error) error {
 // checkUTF8 is for a text that starts at a line.
 func (t *textFile) checkUTF8(text string, line int) error {
 	if bad := t.decoded.Load().FirstBad(text); bad >= 0 {
-		return t.errorAt(line+countLines(text[:bad]), "the text is partly UTF-8 and partly not; mend the line, or name the encoding with --encoding")
+		return t.errorAt(line+countLines(text[:bad]), "the text is partly UTF-8 and partly not; %w",
+			advise("mend the line, or name the encoding with --encoding", encodings...))
 	}
 	return nil
 }

@@ -144,11 +144,11 @@ func (w *workbook) chooseSheet(ctx context.Context, wanted string) (string, erro
 	}
 	switch len(filled) {
 	case 0:
-		return "", fault.Invalid.Errorf("%s has no visible sheet with values; name a hidden one with --sheet", w.name)
+		return "", fault.Invalid.Errorf("%s has no visible sheet with values; %w", w.name, advise("name a hidden one with --sheet", sheetChoices(names)...))
 	case 1:
 		return filled[0], nil
 	}
-	return "", fault.Invalid.Errorf("%s has the sheets %.300q; say which with --sheet", w.name, filled)
+	return "", fault.Invalid.Errorf("%s has the sheets %.300q; %w", w.name, filled, advise("say which with --sheet", sheetChoices(filled)...))
 }
 
 // openSheet returns a sheet's XML, which excelize keeps to itself.

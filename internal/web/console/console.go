@@ -53,6 +53,7 @@ type console struct {
 	Config
 	logins    *logins
 	downloads downloads
+	readings  readings
 	uploads   uploads
 }
 
@@ -115,6 +116,7 @@ func Calls(config Config) http.Handler {
 		"views": listViews, "refresh": c.refreshView, "sync": listSync, "may-sync": maySync, "target-rows": taking(countTargets),
 
 		"upload": taking(c.offerUpload), "discard": taking(c.discardUpload),
+		"load-preview": taking(c.previewLoad), "load": taking(c.load), "load-progress": taking(c.loadProgress),
 
 		"flows": listFlowRuns,
 

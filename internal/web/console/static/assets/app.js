@@ -4,6 +4,7 @@ import { $ } from "./dom.js";
 import "./editor.js";
 import "./flow.js";
 import "./flows.js";
+import "./load.js";
 import { logOut, watchLogin } from "./login.js";
 import "./queries.js";
 import { startRoutes } from "./route.js";
