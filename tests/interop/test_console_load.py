@@ -28,7 +28,9 @@ class Tab:
 
     def send(self, method, path, body):
         try:
-            with urllib.request.urlopen(urllib.request.Request(self.url + path, body, self.headers, method=method)) as reply:
+            with urllib.request.urlopen(
+                urllib.request.Request(self.url + path, body, self.headers, method=method)
+            ) as reply:
                 return json.loads(reply.read() or "null")
         except urllib.error.HTTPError as refusal:
             raise RuntimeError(f"{refusal.code} {json.load(refusal)['message']}") from None
@@ -207,7 +209,11 @@ def test_a_choice_settles_its_question(server, name, content, label, rows):
     remark = found.get("error") or found["notes"][0]
     assert "--" not in remark["message"]
     (choice,) = (choice for choice in remark["choices"] if choice["label"] == label)
-    answer = {"types": {choice["column"]: choice["value"]}} if "column" in choice else {"options": {choice["option"]: choice["value"]}}
+    answer = (
+        {"types": {choice["column"]: choice["value"]}}
+        if "column" in choice
+        else {"options": {choice["option"]: choice["value"]}}
+    )
     assert tab.preview(files, **answer)["result"]["rows"] == rows
 
 
@@ -215,7 +221,14 @@ def test_a_name_is_only_a_label(start, tmp_path):
     server = start(warehouse=tmp_path / "env=prod")
     (tmp_path / "other.csv").write_text("n\n666\n")
     tab = Tab(server)
-    for name in (str(tmp_path / "other.csv"), str(tmp_path / "*.csv"), str(tmp_path), "../../other.csv", "s3://bucket/x.csv", "-"):
+    for name in (
+        str(tmp_path / "other.csv"),
+        str(tmp_path / "*.csv"),
+        str(tmp_path),
+        "../../other.csv",
+        "s3://bucket/x.csv",
+        "-",
+    ):
         assert tab.preview(tab.upload(name, b"n\n1\n"))["result"]["rows"] == [["1"]]
         with pytest.raises(RuntimeError, match="404 .*no longer has the file"):
             tab.preview([{"name": name, "handle": name}])
@@ -261,7 +274,9 @@ def test_uploads_are_private_bounded_and_for_writers(start, tmp_path):
     assert held(server) == []
 
     # What is unpacked counts too, and only while it is read.
-    pyarrow.parquet.write_table(pyarrow.table({"n": [1] * 100_000}), tmp_path / "n.parquet", compression="none", use_dictionary=False)
+    pyarrow.parquet.write_table(
+        pyarrow.table({"n": [1] * 100_000}), tmp_path / "n.parquet", compression="none", use_dictionary=False
+    )
     packed = gzip.compress((tmp_path / "n.parquet").read_bytes())
     files = bo.upload("n.parquet.gz", packed)
     room = [bo.call("upload", size=size)["handle"] for size in [2 << 30] * 3 + [(2 << 30) - 1_000_000]]
