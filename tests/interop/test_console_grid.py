@@ -172,6 +172,10 @@ def test_summary_and_chart(server, visit, scheme):
         9007199254740993 + i AS id, ['north', 'south', '{MARKUP}'][i % 3 + 1] AS shop FROM range(120) AS t(i)"""
     run(page, sql)
     keep_picture(page, f"grid-{scheme}")
+    button(page, "Expand").click()
+    expect(page.locator(".grid tr[aria-rowindex='25']")).to_be_in_viewport()
+    page.keyboard.press("Escape")
+    expect(button(page, "Expand")).to_have_attribute("aria-pressed", "false")
     button(page, "Summary").click()
     [(mean,)] = server.run(f"SELECT round(avg(sales), 6) FROM ({sql})")
     assert summary(page) == [

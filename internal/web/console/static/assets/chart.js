@@ -12,13 +12,15 @@ const extent = (values) => values.reduce(([low, high], n) => [Math.min(low, n), 
 const scale = ([low, high], from, to) => (n) => (high > low ? from + ((n / 2 - low / 2) / (high / 2 - low / 2)) * (to - from) : (from + to) / 2);
 const shorten = (text, letters) => (text.length > letters ? `${text.slice(0, Math.max(letters - 1, 1))}…` : text);
 
-// firstChoice plots the first number against a date, else against a label, else against another number.
+// firstChoice plots one column of numbers against a date, else against a label, else against another number.
 export function firstChoice({ columns, rows }) {
   const numbers = columns.flatMap((column, i) => (column.numeric ? [i] : []));
   const label = rows.length <= maxBars ? columns.findIndex((column) => !column.numeric) : -1;
   const date = columns.findIndex(isInstant);
   const x = [label === 0 ? 0 : date, label, numbers.length > 1 ? numbers[0] : -1].find((i) => i >= 0) ?? rowNumber;
-  return { x, ys: numbers.filter((i) => i !== x).slice(0, 1), kind: x === rowNumber || isContinuous(columns[x]) ? "line" : "bar" };
+  const others = numbers.filter((i) => i !== x);
+  const amounts = others.filter((i) => /^(double|float|decimal)/.test(columns[i].type)); // An integer is often a key.
+  return { x, ys: [...amounts, ...others].slice(0, 1), kind: x === rowNumber || isContinuous(columns[x]) ? "line" : "bar" };
 }
 
 // numberTicks returns about so many round numbers that cover a range, each with its label.

@@ -48,7 +48,8 @@ class ResultView {
   #modes = ["Rows", "Summary", "Chart"].map((mode) => el("button", { onclick: () => this.#switchTo(mode) }, mode));
   #count = el("span", { class: "count" });
   #countAll = el("button", { class: "link", onclick: () => this.#countRows() }, "Count all");
-  #copy = el("button", { class: "copy", title: "Copies the selected cells, or else all rows", onclick: () => this.#grid.copy() }, "Copy");
+  #copy = el("button", { title: "Copies the selected cells, or else all rows", onclick: () => this.#grid.copy() }, "Copy");
+  #expand = el("button", { class: "expand", "aria-pressed": "false", title: "Gives the result the whole window (Esc goes back)" }, "Expand");
   #note = el("div", { class: "note", role: "status" });
   #content = el("div", { class: "content" });
 
@@ -65,11 +66,23 @@ class ResultView {
       el("div", { class: "modes", role: "group", "aria-label": "Show the result as" }, this.#modes),
       this.#count,
       this.#countAll,
+      this.#expand,
       this.#copy,
       query ? el("span", { class: "downloads" }, "Download", Object.entries({ csv: "CSV", xlsx: "Excel", json: "JSON" }).map(save)) : null,
     );
     this.element = el("div", { class: "result" }, tools, this.#content, this.#note);
+    this.#expand.onclick = () => this.#fillWindow(this.#expand.ariaPressed !== "true");
+    this.element.onkeydown = (event) => event.key === "Escape" && this.#fillWindow(false);
+    // The keyboard must not move on to something that the result covers.
+    this.element.addEventListener("focusout", ({ relatedTarget: next }) => {
+      if (next && !next.closest(".result, dialog, #transfers")) this.#fillWindow(false);
+    });
     this.#switchTo("Rows");
+  }
+
+  #fillWindow(fill) {
+    this.#expand.ariaPressed = fill;
+    this.element.classList.toggle("whole-window", fill);
   }
 
   #switchTo(mode) {
