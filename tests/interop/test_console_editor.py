@@ -118,7 +118,9 @@ def test_completion_and_the_tab_key(server, visit):
 
     # A list that opened by itself does not take Enter.
     editor.fill("")
-    page.keyboard.type("SELE")
+    page.keyboard.type("SE")
+    expect(options.filter(has_text="SEMI")).to_be_visible()
+    page.keyboard.type("LE")
     expect(options).to_have_text(["SELECT"])
     page.keyboard.press("Enter")
     expect(editor).to_have_value("SELE\n")

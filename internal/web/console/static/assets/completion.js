@@ -23,13 +23,18 @@ export function addCompletion(editor) {
   let timer = 0;
   let turn = 0;
 
+  function hide() {
+    offer = null;
+    list.hidden = true;
+    textarea.removeAttribute("aria-activedescendant");
+  }
+
+  // close also gives up on what has been asked.
   function close() {
     clearTimeout(timer);
     turn++;
-    offer = null;
     inWord = false;
-    list.hidden = true;
-    textarea.removeAttribute("aria-activedescendant");
+    hide();
   }
 
   function accept(word, choice) {
@@ -62,15 +67,19 @@ export function addCompletion(editor) {
     const asked = call("complete", { head: value.slice(0, at), tail: value.slice(at) });
     const { word, choices } = await (onRequest ? asked : asked.catch(() => ({ choices: [] })));
     if (own !== turn || textarea.value !== value || textarea.selectionEnd !== at) return;
-    const addsNothing = choices.every((choice) => choice.toLowerCase() === word.toLowerCase());
-    const isWhole = choices.some((choice) => choice.toLowerCase() === word.toLowerCase());
-    if (addsNothing || (isWhole && !onRequest)) return;
-    if (onRequest && choices.length === 1) accept(word, choices[0]);
-    else show(word, choices, onRequest);
+    present(word, choices, onRequest);
+  }
+
+  function present(word, choices, onRequest) {
+    const isTyped = (choice) => choice.toLowerCase() === word.toLowerCase();
+    if (choices.every(isTyped) || (choices.some(isTyped) && !onRequest)) hide();
+    else if (onRequest && choices.length === 1) accept(word, choices[0]);
+    else if (offer?.word !== word || String(offer.choices) !== String(choices) || onRequest) show(word, choices, onRequest);
   }
 
   textarea.addEventListener("input", ({ inputType, data }) => {
-    const erasing = offer && inputType === "deleteContentBackward";
+    const last = offer;
+    const erasing = last && inputType === "deleteContentBackward";
     close();
     if (!erasing && !(inputType === "insertText" && /^[\p{L}\p{N}_."]$/u.test(data))) return;
     const { value, selectionEnd: at } = textarea;
@@ -78,6 +87,10 @@ export function addCompletion(editor) {
     inWord = !["comment", "string"].includes(kind) && !/(^|[^\p{L}\p{N}_])\d[\d.]*$/u.test(value.slice(Math.max(at - 80, 0), at));
     const isWorthAsking = /([\p{L}\p{N}_"]{2}|\.[\p{L}_"]?)$/u.test(value.slice(Math.max(at - 2, 0), at));
     if (inWord && isWorthAsking && value.length <= longestWhileTyping) timer = setTimeout(suggest, pauseMs, false);
+    if (!last || erasing || !/[\p{L}\p{N}_]/u.test(data)) return;
+    // Until the server answers, the list that was open narrows.
+    const word = last.word + data;
+    present(word, last.choices.filter((choice) => choice.toLowerCase().startsWith(word.toLowerCase())), false);
   });
 
   function actionFor({ key, ctrlKey, metaKey, altKey, shiftKey }) {
@@ -93,9 +106,11 @@ export function addCompletion(editor) {
   textarea.addEventListener("keydown", (event) => {
     if (event.isComposing || ["Shift", "Control", "Backspace"].includes(event.key)) return;
     const action = actionFor(event);
-    if (!action) return close();
-    event.preventDefault();
-    action();
+    const isTyping = event.key.length === 1 && !event.ctrlKey && !event.metaKey;
+    if (action) {
+      event.preventDefault();
+      action();
+    } else if (!isTyping) close();
   });
   for (const name of ["blur", "pointerdown", "wheel"]) textarea.addEventListener(name, close, { passive: true });
   list.onmousedown = (event) => event.preventDefault(); // The focus stays in the text.
