@@ -122,7 +122,7 @@ func (r *report) fill(ctx context.Context, statement *engine.Statement, last boo
 	}
 	defer rows.Release()
 	shown, err := readResult(rows)
-	for more := !last && shown.More; more && err == nil; err = rows.Err() { // An error in any row must stop the script.
+	for more := !last && !shown.Counted; more && err == nil; err = rows.Err() { // An error in any row must stop the script.
 		more = rows.Next()
 	}
 	if err != nil {
@@ -135,18 +135,11 @@ func (r *report) fill(ctx context.Context, statement *engine.Statement, last boo
 	return nil
 }
 
-func (r *report) size() (bytes int) {
+func (r *report) size() int {
 	if r.Result == nil {
 		return 0
 	}
-	for _, row := range r.Result.Rows {
-		for _, cell := range row {
-			if bytes += len(`"",`); cell != nil {
-				bytes += len(*cell)
-			}
-		}
-	}
-	return bytes
+	return r.Result.bytes
 }
 
 func (o *outcome) moveToEarlier() {
