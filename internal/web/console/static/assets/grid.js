@@ -165,6 +165,7 @@ export class Grid {
       this.#drawn.set(index, row);
     }
     for (const row of free) row.remove();
+    this.#body.style.paddingTop = px(first * rowHeight); // A position for each row would restyle all its cells.
     this.#markSelection();
   }
 
@@ -195,7 +196,6 @@ export class Grid {
     if (row.index !== index) {
       Object.assign(row, { index, ariaRowIndex: index + 2 });
       row.dataset.number = index + 1;
-      row.style.top = px(index * rowHeight);
     }
     for (const cell of row.children) {
       const value = this.#result.rows[index][cell.index];
