@@ -308,3 +308,16 @@ def test_leaving_asks_first_while_work_is_at_stake(guarded, browser):
             page.evaluate("setTimeout(() => location.reload())")
         assert asked[1:] == ["beforeunload"]
         expect(page.locator("#cancel")).to_be_enabled()
+
+
+def test_a_password_is_not_saved_in_the_browser(server, visit):
+    page = visit(server)
+    text = "CALL f('host=h password=# user=u', 'password=''#'' a', 'postgres://u:#@h/d', token => '#');"
+    text += "SELECT password = a, 'password=${p}'"
+    expect(page.locator("#who")).not_to_be_empty()
+    page.fill("#sql", text.replace("#", "hunter2"))
+    page.locator("#sql").press_sequentially(" + 1")
+    expect(page.locator("#sql")).to_have_value(text.replace("#", "hunter2") + " + 1")
+    page.reload()
+    expect(page.locator("#sql")).to_have_value(text.replace("#", "…") + " + 1")
+    assert "hunter2" not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")

@@ -136,3 +136,15 @@ func TestAnErasureTakesTheParametersOfStoredRuns(t *testing.T) {
 	require.NotContains(t, storedRuns(t, config.Warehouse), "Erased Person")
 	l.lastRun("DISTINCT state, parameters", "committed|NULL")
 }
+
+func TestARunThatFailsItsCheckHasAllItsEdges(t *testing.T) {
+	t.Parallel()
+	l := open(t, engine.Config{})
+	l.fails("nope", `
+steps:
+  a: {query: SELECT 1 AS id}
+  b: {query: SELECT nope FROM a}
+  c: {query: FROM a JOIN b USING (id)}
+  d: {load: c, into: t, mode: create}`)
+	l.lastRun("step, inputs", "a|[]", "b|[a]", "c|[a, b]", "d|[c]")
+}

@@ -2,6 +2,7 @@ package dataflow
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/plan/inspect"
 	"github.com/flightlake/flightlake/internal/storage"
 )
@@ -67,6 +69,15 @@ func newRecord(name, user string, parameters map[string]string, f *Flow) *record
 		r.Steps = append(r.Steps, figures{Step: f.Steps[i].Name, Kind: f.Steps[i].Kind})
 	}
 	return r
+}
+
+// addEdges takes each step's inputs from the flow's text, so that a run which fails before it reaches a step still has them.
+func (r *record) addEdges(ctx context.Context, conn *duckdb.Conn, text string, parameters map[string]string) {
+	for _, outlined := range OutlineOf(ctx, conn, text, parameters).Steps {
+		if i := slices.IndexFunc(r.Steps, func(f figures) bool { return f.Step == outlined.Name }); i >= 0 && r.Steps[i].Inputs == nil {
+			r.Steps[i].Inputs = outlined.Inputs
+		}
+	}
 }
 
 func (r *record) figuresOf(step *Step) *figures { return &r.Steps[slices.Index(step.flow.Steps, step)] }

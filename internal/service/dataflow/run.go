@@ -36,7 +36,10 @@ type Config struct {
 // Run is one call of a flow. Its Compute may be repeated in a new transaction.
 type Run struct {
 	config Config
-	flow   *Flow
+	// flow was read from text, with the given parameters.
+	flow  *Flow
+	text  string
+	given map[string]string
 	// inputs are the tables that hold the rows of file steps.
 	inputs map[string]string
 	// failedInputs has, for a file step, why the client could not read its files.
@@ -69,7 +72,7 @@ func Start(ctx context.Context, config Config, planner *plan.Planner, call *synt
 		return nil, fmt.Errorf("%s: %w", Procedure, err)
 	}
 	r := &Run{
-		config: config, inputs: inputs, failedInputs: failedInputs, verdicts: address.Memory{},
+		config: config, text: args["flow"], given: given, inputs: inputs, failedInputs: failedInputs, verdicts: address.Memory{},
 		dryRun: args["dry_run"] == "true", checkOnly: args["check_only"] == "true", particulars: particularsOf(args["flow"], given),
 	}
 	name := r.particulars.name
@@ -79,6 +82,7 @@ func Start(ctx context.Context, config Config, planner *plan.Planner, call *synt
 	stem := strings.TrimSuffix(filepath.Base(cmp.Or(args["file_name"], "flow")), filepath.Ext(args["file_name"]))
 	r.record = newRecord(shortened(r.particulars.withoutSecrets(cmp.Or(name, stem))), planner.User.Name, r.particulars.parameters, r.flow)
 	if err != nil {
+		r.record.addEdges(ctx, planner.Conn, r.text, r.given)
 		r.keep(stateFailed, err)
 		return nil, err
 	}
@@ -138,6 +142,7 @@ func (r *Run) Compute(ctx context.Context, writer func() *dml.Runner) (commit bo
 	err = check.walk()
 	r.record.forgetCounts()
 	if err != nil {
+		r.record.addEdges(ctx, planner.Conn, r.text, r.given)
 		return false, err
 	}
 	planner.Txn.RollbackTo(start)

@@ -71,6 +71,6 @@ func dataFiles(in call, schema, table string) ([][]*string, error) {
 		}
 		label, order = partitionLabel(fields.Columns, *definition.Rows[0][len(definition.Columns)-1]), `"partition", 1`
 	}
-	found, err := ask(in, "SELECT file_path, "+label+" FROM "+files+" WHERE content = 0 ORDER BY "+order)
+	found, err := statementLimits.ask(in, "SELECT file_path, "+label+" FROM "+files+" WHERE content = 0 ORDER BY "+order)
 	return found.Rows, err
 }

@@ -100,10 +100,14 @@ func (r *result) addRow(batch arrow.RecordBatch, row, maxBytes int) {
 
 // ask runs one of the page's own queries, which stays out of the list of statements.
 func ask(in call, sql string, args ...any) (result, error) {
+	return ownQueryLimits.ask(in, sql, args...)
+}
+
+func (limits resultLimits) ask(in call, sql string, args ...any) (result, error) {
 	rows, err := in.session.Query(activity.WithWatch(in.Context(), activity.Watch{Background: true}), sql, args...)
 	if err != nil {
 		return result{}, err
 	}
 	defer rows.Release()
-	return ownQueryLimits.read(rows)
+	return limits.read(rows)
 }

@@ -9,14 +9,6 @@ const never = new Promise(() => {});
 let token = sessionStorage.getItem("token");
 let leaving = false;
 
-// Tabs have their own sessionStorage but share localStorage, where each Log out leaves a new mark. So a tab learns
-// of it even if it was asleep then, and the server has long since forgotten why the login ended.
-const lastLogout = () => localStorage.getItem("logout") ?? "";
-
-function forgetTextAfterLogout() {
-  if ((sessionStorage.getItem("logout") ?? "") !== lastLogout()) sessionStorage.removeItem("sql");
-}
-
 export const hasToken = () => Boolean(token);
 
 async function send(name, body, authorization, options) {
@@ -62,7 +54,6 @@ function startOver(reason) {
   if (sessionStorage.getItem("token") === token) {
     sessionStorage.removeItem("token");
     sessionStorage.setItem("reason", reason);
-    forgetTextAfterLogout();
   }
   location.reload();
   return never;
@@ -71,7 +62,6 @@ function startOver(reason) {
 export async function logOut() {
   hidePage();
   sessionStorage.clear();
-  localStorage.setItem("logout", Math.random());
   await post("logout", {}, { keepalive: true, signal: AbortSignal.timeout(10_000) }).catch((error) => {
     const warning = "The server did not confirm the logout, so a duplicate of this tab may still be logged in.";
     if (error.status !== 401) sessionStorage.setItem("reason", warning);
@@ -94,8 +84,6 @@ function askForLogin() {
   const complain = (message) => Object.assign(form.querySelector(".error"), { textContent: message, hidden: !message });
   complain(sessionStorage.getItem("reason") ?? "");
   sessionStorage.removeItem("reason");
-  forgetTextAfterLogout();
-  window.onstorage = forgetTextAfterLogout;
   return new Promise((resolve) => {
     dialog.oncancel = (event) => event.preventDefault();
     dialog.onclose = () => token || dialog.showModal();
@@ -106,10 +94,7 @@ function askForLogin() {
       const granted = await send("login", {}, authorization).catch((error) => void complain(error.message));
       if (!granted || token) return;
       token = granted.token;
-      window.onstorage = null;
-      forgetTextAfterLogout();
       sessionStorage.setItem("token", token);
-      sessionStorage.setItem("logout", lastLogout());
       form.password.value = form.token.value = "";
       dialog.close();
       resolve();

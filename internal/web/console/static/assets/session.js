@@ -37,7 +37,6 @@ export function showState(schema, inTransaction) {
 async function open() {
   session = await postAsUser("open", {});
   if (sessionStorage.getItem("user") !== session.user) {
-    sessionStorage.removeItem("sql");
     sessionStorage.removeItem("inTransaction");
     sessionStorage.setItem("user", session.user);
   }
@@ -61,9 +60,12 @@ function endLostTransaction(sql) {
   return { schema: session.schema, inTransaction: false, done: 1 };
 }
 
+// These calls may write, and mean what they do only in the session that the user knows.
+const writes = ["run", "load", "flow-run", "refresh"];
+
 export async function call(name, body = {}) {
   if (!session) await (opening ??= open().finally(() => (opening = null)));
-  if (name === "run" && lostTransaction) return endLostTransaction(body.sql);
+  if (writes.includes(name) && lostTransaction) return endLostTransaction(name === "run" ? body.sql : "");
   const used = session;
   try {
     return await postAsUser(name, { ...body, session: used.session });
@@ -71,7 +73,7 @@ export async function call(name, body = {}) {
     if (error.status !== 410) throw error;
     if (session === used) session = null;
     notify("The session had ended, with its settings, temporary tables and transaction, or is on another server. This is a new one.");
-    if (name === "run") throw new Error("Nothing was run, since it may rely on the session that has ended.");
+    if (writes.includes(name)) throw new Error("Nothing was run, since it may rely on the session that has ended.");
     return call(name, body);
   }
 }

@@ -2,6 +2,18 @@
 
 const version = 1;
 
+// A password is what follows such a name, as in password=x or token => 'x', or stands in an address. A $parameter is none.
+const named = /((?:passw|secret|token)\w*\s*(?:=>|:=|=)\s*)(''[^'\n]+''|'(?:[^'\n]|'')+'|(?<==)[^\s'"$,;)][^\s'"]*)/gi;
+const inAddress = /(:\/\/[^/@:\s]*:)(?!\$)[^/@\s]+@/g;
+
+function hideValue(_, name, value) {
+  const [quotes] = value.match(/^'{0,2}/);
+  return `${name}${quotes}…${quotes}`;
+}
+
+// withoutPasswords returns a text as it is stored, since that outlasts the login.
+export const withoutPasswords = (text) => text.replace(named, hideValue).replace(inAddress, "$1…@");
+
 export function shelfOf(user) {
   const prefix = `user/${encodeURIComponent(user)}/`;
 
@@ -15,16 +27,13 @@ export function shelfOf(user) {
     }
   }
 
-  // write returns false if there is no room. It leaves some, since logging out must be able to store its mark.
+  // write returns false if there is no room.
   function write(name, value) {
     try {
-      localStorage.setItem("room", " ".repeat(100));
-      localStorage.setItem(prefix + name, JSON.stringify({ version, value }));
+      localStorage.setItem(prefix + name, JSON.stringify({ version, value }, (_, part) => (typeof part === "string" ? withoutPasswords(part) : part)));
       return true;
     } catch {
       return false;
-    } finally {
-      localStorage.removeItem("room");
     }
   }
 

@@ -2,6 +2,7 @@
 
 import { count } from "./dom.js";
 import { notify, putAtStake } from "./session.js";
+import { withoutPasswords } from "./shelf.js";
 
 export const longestName = 60;
 const mostOpen = 50;
@@ -74,7 +75,7 @@ export class Worksheets {
     this.#all.set(sheet.id, Object.assign(sheet, changes));
     const fits = sheet.text.length <= longestText;
     const saved = fits && this.#shelf.write(folder + sheet.id, sheet);
-    if (saved) this.#seen.set(sheet.id, sheet.text);
+    if (saved) this.#seen.set(sheet.id, withoutPasswords(sheet.text));
     else if (!this.#unsaved.has(sheet.id)) {
       const reason = fits ? "the browser's storage is full" : `it has more than ${count(longestText)} characters`;
       notify(`${sheet.name} is not being saved, since ${reason}. You can still run it.`);
