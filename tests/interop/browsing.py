@@ -59,6 +59,15 @@ def download(page, label, folder):
     return path
 
 
+def drop_files(page, texts_by_name):
+    make = """(texts) => {
+        const files = new DataTransfer();
+        for (const [name, text] of Object.entries(texts)) files.items.add(new File([text], name));
+        return files;
+    }"""
+    page.dispatch_event("main", "drop", {"dataTransfer": page.evaluate_handle(make, texts_by_name)})
+
+
 def keep_picture(page, name):
     if folder := os.environ.get("FLIGHTLAKE_SCREENSHOTS"):
         page.screenshot(path=Path(folder, f"{name}.png"))

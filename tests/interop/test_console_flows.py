@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from browsing import MARKUP, download, keep_picture
+from browsing import ENDLESS, MARKUP, download, drop_files, keep_picture
 from conftest import ROOT, TOOLS, output_of
 from playwright.sync_api import expect
 
@@ -213,6 +213,44 @@ def test_a_file_step_reads_only_what_was_picked(server, visit, tmp_path):
     (tmp_path / "large.yaml").write_text("#" * (256 * 1024 + 1))
     page.set_input_files("#fe-file", tmp_path / "large.yaml")
     expect(page.locator("#fe-messages")).to_contain_text("up to 256 KiB")
+
+
+def test_a_dropped_flow_opens_with_its_files_and_without_the_last_ones_parameters(server, visit):
+    page = visit(server)
+    text = "# mine\nparameters: {word: own}\nsource: {file: in/a.csv}\ninto: t\nmode: append\n"
+    drop_files(page, {"a.csv": "n\n7\n", "first.yaml": text})
+    yaml = page.get_by_label("The flow's YAML")
+    expect(yaml).to_have_value(text)
+    word = page.locator("#fe-parameters").get_by_label("word")
+    word.fill("secret")
+    page.click("#fe-run")
+    expect(page.locator("#fe-status")).to_have_text("Committed the run.")
+    assert server.run("FROM t") == [(7,)]
+
+    drop_files(page, {"second.YML": text})
+    expect(page.locator("#fe-name")).to_have_value("second.YML")
+    expect(word).to_have_value("")
+    page.click("#fe-new")
+    expect(yaml).to_have_value("")
+    page.click("#fe-undo")
+    expect(yaml).to_have_value(text)
+
+
+def test_cancel_stops_the_flow_and_not_the_worksheet(server, visit):
+    page = visit(server)
+    page.fill("#sql", ENDLESS)
+    page.press("#sql", "Control+Enter")
+    open_editor(page).fill(f"source: {{query: {ENDLESS}}}\ninto: t\nmode: append")
+    page.click("#fe-run")
+    while not server.run("FROM sys.flow_runs"):
+        page.wait_for_timeout(20)
+    page.press("#fe-cancel", "Enter")
+    expect(page.locator("#fe-status")).to_have_text("It was cancelled.")
+    expect(page.locator("#fe-run")).to_be_focused()
+    expect(page.locator("#fe-graph .step.failed")).to_have_count(0)
+    assert server.run("SELECT DISTINCT state FROM sys.flow_runs") == [("failed",)]
+    assert server.run("SHOW TABLES") == []
+    assert server.run("SELECT state FROM sys.queries WHERE sql = ?", [ENDLESS]) == [("running",)]
 
 
 def test_a_draft_survives_a_reload_for_its_own_user_only(start, visit):

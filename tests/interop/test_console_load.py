@@ -13,7 +13,7 @@ import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
-from browsing import MARKUP, keep_picture
+from browsing import MARKUP, drop_files, keep_picture
 from conftest import PROGRAM
 from playwright.sync_api import expect
 
@@ -55,11 +55,7 @@ def held(server):
 
 
 def drop(page, name, text):
-    files = page.evaluate_handle(
-        "([name, text]) => { const files = new DataTransfer(); files.items.add(new File([text], name)); return files }",
-        [name, text],
-    )
-    page.dispatch_event("main", "drop", {"dataTransfer": files})
+    drop_files(page, {name: text})
     expect(page.locator("#load-files")).to_have_text(name)
 
 
@@ -109,6 +105,15 @@ def test_a_dropped_file_is_asked_about_typed_and_loaded(server, visit, scheme):
     expect(page.locator("#table h2")).to_contain_text("bills")
     page.go_back()
     expect(page.locator("#load-outcome")).to_be_visible()
+
+
+def test_several_files_in_one_drop_go_into_one_table(server, visit):
+    page = visit(server)
+    drop_files(page, {"jan.csv": "\ufeffid,Zip\r\n1,00123\r\n", "feb.csv": "Zip;id\n99999;2\n", "mar.csv": ""})
+    expect(page.locator("#load-remarks")).to_contain_text("Empty files are left out: mar.csv")
+    press(page, "Create the table")
+    expect(page.locator("#load-outcome")).to_contain_text("Loaded 2 rows")
+    assert server.run("FROM jan ORDER BY id") == [(1, "00123"), (2, "99999")]
 
 
 def test_append_merge_and_overwrite(server, visit):

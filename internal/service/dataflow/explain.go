@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ const (
 	hidden = "…"
 	// maxKeptBytes bounds each parameter's value, and the reason, in a record.
 	maxKeptBytes = 1000
+	// A secret of up to shortSecretBytes is hidden only as a whole word, or the gaps in other words would spell it.
+	shortSecretBytes = 3
 )
 
 func shortened(text string) string {
@@ -40,24 +43,30 @@ type particulars struct {
 func particularsOf(text string, given map[string]string) particulars {
 	p := particulars{parameters: map[string]string{}}
 	root, unreadable := readYAML(text)
-	var connections []string
+	var declaredNames, connections, suspects []string
 	if unreadable == nil {
 		top, _ := mappingOf(root, "") // Parse reports what is wrong.
 		p.name, _ = top.text("name")
 		if declared := top.get("parameters"); !isNull(declared) {
 			defaults, _ := mappingOf(declared, "")
 			for _, e := range defaults {
+				declaredNames = append(declaredNames, e.key.Value)
 				if !isNull(e.value) {
 					p.parameters[e.key.Value] = e.value.Value
 				}
 			}
 		}
-		connections = valuesOf(root, kindPostgres)
+		connections = valuesOf(root, func(key, _ string) bool { return key == kindPostgres })
+		// A connection may also be under a key that is misspelt.
+		suspects = valuesOf(root, func(key, text string) bool {
+			return key == kindPostgres || key != kindQuery && syntax.MayHoldSecret(text)
+		})
 	}
 	maps.Copy(p.parameters, given)
 	for name, value := range p.parameters {
-		connects := slices.ContainsFunc(connections, func(connection string) bool { return strings.Contains(connection, "${"+name+"}") })
-		if p.parameters[name] = shortened(value); unreadable != nil || connects || syntax.MayHoldSecret(name) || syntax.MayHoldSecret(value) {
+		connects := slices.ContainsFunc(suspects, func(text string) bool { return strings.Contains(text, "${"+name+"}") })
+		isUnknown := !slices.Contains(declaredNames, name) // It may be a secret's name, misspelt.
+		if p.parameters[name] = shortened(value); isUnknown || connects || syntax.MayHoldSecret(name) || syntax.MayHoldSecret(value) {
 			p.parameters[name], p.secrets = hidden, append(p.secrets, value)
 		}
 	}
@@ -65,13 +74,13 @@ func particularsOf(text string, given map[string]string) particulars {
 	return p
 }
 
-// valuesOf returns the texts that a key has, at any depth.
-func valuesOf(node *yaml.Node, key string) (texts []string) {
+// valuesOf returns the wanted texts of keys, at any depth.
+func valuesOf(node *yaml.Node, wanted func(key, text string) bool) (texts []string) {
 	for i, part := range node.Content {
-		if node.Kind == yaml.MappingNode && i%2 == 1 && node.Content[i-1].Value == key {
+		if node.Kind == yaml.MappingNode && i%2 == 1 && wanted(node.Content[i-1].Value, part.Value) {
 			texts = append(texts, part.Value)
 		}
-		texts = append(texts, valuesOf(part, key)...)
+		texts = append(texts, valuesOf(part, wanted)...)
 	}
 	return texts
 }
@@ -79,12 +88,27 @@ func valuesOf(node *yaml.Node, key string) (texts []string) {
 func (p particulars) withoutSecrets(message string) string {
 	// The longest go first, since one may contain another.
 	for _, secret := range slices.SortedFunc(slices.Values(p.secrets), func(a, b string) int { return len(b) - len(a) }) {
-		if secret != "" {
+		if len(secret) <= shortSecretBytes && word.MatchString(secret) {
+			message = regexp.MustCompile(`\b`+secret+`\b`).ReplaceAllString(message, hidden)
+		} else if secret != "" {
 			message = strings.ReplaceAll(message, secret, hidden)
 		}
 	}
 	return message
 }
+
+var word = regexp.MustCompile(`^\w+$`)
+
+// nameOfRun takes the flow's name with its parameters filled in, which is the only way for a secret to be in it.
+func (p particulars) nameOfRun(filled, fileName string) string {
+	if filled != p.name {
+		filled = p.withoutSecrets(filled)
+	}
+	return shortened(cmp.Or(filled, strings.TrimSuffix(filepath.Base(cmp.Or(fileName, "flow")), filepath.Ext(fileName))))
+}
+
+// candidates are the columns that DuckDB offers for an unknown one. Those of a PIVOT are values from rows, even in a check.
+var candidates = regexp.MustCompile(`(?s)\s*Candidate bindings:.*`)
 
 // rowMessages are the errors about a row that are known well enough to leave its values out. The first that matches is used.
 var rowMessages = []struct {
@@ -100,8 +124,8 @@ var rowMessages = []struct {
 	{regexp.MustCompile(`^((?:Conversion|Out of Range|IO|Out of Memory) Error):`), "$1"},
 }
 
-// quoted matches a value as the readers of users' files show it.
-var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+// quoted spans all values as the readers of users' files show them. Quotes cannot be paired, since a file's name may have one.
+var quoted = regexp.MustCompile(`(?s)".*"`)
 
 // withoutRows returns an error that rows may have caused, less anything that could be a value of theirs.
 func withoutRows(err error) string {

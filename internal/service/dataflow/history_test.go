@@ -106,6 +106,12 @@ func TestARunIsExplainedAfterARestartWithoutRowsOrSecrets(t *testing.T) {
 		{"{parameters: {age: 1, day: today}, source: t, into: u}", "parameters => {age: 'old'}", `parameter age was given "old"`, `{"age":"old","day":"today"}`},
 		{"{parameters: {api_token: 1}, source: t, into: u}", "parameters => {api_token: 'PRIVATE'}", `api_token was given "…"`, `{"api_token":"…"}`},
 		{"{parameters: {p: }, steps: {s: {postgres: 'nonsense ${p}', query: x}}}", "parameters => {p: 'PRIVATE'}", "step s: ", `{"p":"…"}`},
+		{"{parameters: {p: }, steps: {s: {postgress: 'password=${p}', query: x}}}", "parameters => {p: 'PRIVATE'}", "postgress", `{"p":"…"}`},
+		{"{parameters: {pw: }, source: t, into: u}", "parameters => {pww: 'PRIVATE'}", "parameter pw has no default", `{"pww":"…"}`},
+		// The run's name and the words of its error have these letters.
+		{"{parameters: {p: f, q: e}, steps: {s: {postgres: 'nonsense ${p} ${q}', query: x}}}", "", "step s: ", `{"p":"…","q":"…"}`},
+		{loading("SELECT nope FROM (PIVOT people ON name)"), "", `column "nope" not found`, ""},
+		{"steps: {s: {file: a.csv}}", `failed_inputs => {s: '12" pipes.csv: "PRIVATE" does not fit'}`, `does not fit`, ""},
 		{"steps: [", "parameters => {p: 'PRIVATE'}", "line 1", `{"p":"…"}`},
 		{"steps: {s: {file: a.csv}}", `failed_inputs => {s: 'a.csv, line 3: "PRIVATE" does not fit'}`, `step s: a.csv, line 3: "…" does not fit`, ""},
 	}
@@ -121,6 +127,15 @@ func TestARunIsExplainedAfterARestartWithoutRowsOrSecrets(t *testing.T) {
 		run := fmt.Sprintf(" FROM sys.flow_runs WHERE flow = 'f%d' AND state = 'failed' LIMIT 1", i)
 		assert.Contains(t, l.rows("SELECT error" + run)[0], c.reason)
 		l.expect("SELECT coalesce(parameters, '')"+run, c.parameters)
+	}
+}
+
+func TestARunKeepsItsNameUnlessASecretIsFilledIn(t *testing.T) {
+	t.Parallel()
+	l := open(t, engine.Config{})
+	for written, want := range map[string]string{"shop_sync": "shop_sync", "${db}_sync": "…_sync"} {
+		l.fails("step s", "{name: '"+written+"', parameters: {db: shop}, steps: {s: {postgres: 'nonsense ${db}', query: x}}}")
+		l.expect("SELECT count(*) FROM sys.flow_runs WHERE flow = '"+want+"'", "1")
 	}
 }
 

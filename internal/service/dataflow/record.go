@@ -102,7 +102,7 @@ func (r *record) end(state string, err error, sawRows bool, p particulars) {
 	if sawRows {
 		r.Reason = withoutRows(err)
 	}
-	r.Reason = shortened(p.withoutSecrets(r.Reason))
+	r.Reason = shortened(p.withoutSecrets(candidates.ReplaceAllString(r.Reason, "")))
 }
 
 func (r *record) report() (rows [][]any) {

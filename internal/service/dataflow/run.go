@@ -1,15 +1,12 @@
 package dataflow
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/exec/dml"
@@ -79,8 +76,7 @@ func Start(ctx context.Context, config Config, planner *plan.Planner, call *synt
 	if r.flow, err = Parse(args["file_name"], args["flow"], given); err == nil {
 		name, err = r.flow.name, r.checkInputs()
 	}
-	stem := strings.TrimSuffix(filepath.Base(cmp.Or(args["file_name"], "flow")), filepath.Ext(args["file_name"]))
-	r.record = newRecord(shortened(r.particulars.withoutSecrets(cmp.Or(name, stem))), planner.User.Name, r.particulars.parameters, r.flow)
+	r.record = newRecord(r.particulars.nameOfRun(name, args["file_name"]), planner.User.Name, r.particulars.parameters, r.flow)
 	if err != nil {
 		r.record.addEdges(ctx, planner.Conn, r.text, r.given)
 		r.keep(stateFailed, err)

@@ -116,11 +116,12 @@ func Calls(config Config) http.Handler {
 		"views": listViews, "refresh": c.refreshView, "sync": listSync, "may-sync": maySync, "target-rows": taking(countTargets),
 
 		"upload": taking(c.offerUpload), "discard": taking(c.discardUpload),
-		"load-preview": taking(c.previewLoad), "load": taking(c.load), "load-progress": taking(c.loadProgress),
+		"load-preview": taking(c.previewLoad), "load": taking(c.load), "load-progress": c.progressOf(ofLoad),
 
 		"flows": listFlowRuns,
 
 		"flow-decode": taking(decodeFlow), "flow-outline": taking(outlineFlow), "flow-run": taking(c.runFlow),
+		"flow-progress": c.progressOf(ofFlow),
 	} {
 		mux.HandleFunc("POST /console/"+name, c.serve(func(in call) (any, error) {
 			session, leave, err := c.enter(tab{in.Session, in.login}, in.user)

@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/dustin/go-humanize"
 
@@ -83,6 +84,8 @@ type draftOutcome struct {
 	Steps   []load.StepReport `json:"steps"`
 	Notes   []string          `json:"notes"`
 	Problem *dataflow.Problem `json:"problem,omitempty"`
+	// Cancelled says that the problem is only that the user has stopped it.
+	Cancelled bool `json:"cancelled"`
 }
 
 // runFlow does what flightlake run does, except that its file steps can read only the tab's uploads.
@@ -99,14 +102,17 @@ func (c *console) runFlow(in call, d draftRun) (any, error) {
 		Path: cmp.Or(d.Name, "flow.yaml"), Text: d.Text, Parameters: d.Parameters, DryRun: d.DryRun, CheckOnly: d.CheckOnly, Sandbox: sandbox,
 	}
 	var out draftOutcome
-	report, err := flow.Run(in.Context(), client.Borrow(in.session))
-	if err == nil {
-		defer report.Release()
-		out.Steps, err = load.ReadReport(report)
-	}
-	if err != nil {
-		out.Problem = new(dataflow.ProblemOf(flow.Path, err))
-	}
-	out.Notes = flow.Notes
-	return out, nil
+	err = c.read(in, ofFlow, flow, func(ctx context.Context, lake client.Client) {
+		report, err := flow.Run(ctx, lake)
+		if err == nil {
+			defer report.Release()
+			out.Steps, err = load.ReadReport(report)
+		}
+		if err != nil {
+			out.Problem = new(dataflow.ProblemOf(flow.Path, err))
+			out.Cancelled = ctx.Err() != nil && fault.KindOf(err) == fault.Cancelled
+		}
+		out.Notes = flow.Notes
+	})
+	return out, err
 }

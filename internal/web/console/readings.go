@@ -8,28 +8,40 @@ import (
 
 	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/client"
-	"github.com/flightlake/flightlake/internal/client/load"
 )
 
-// maxReadings bounds one user's previews and loads in progress. They parse files outside the engine and its memory limit.
+// maxReadings bounds one user's previews, loads and flows in progress. They parse files outside the engine and its memory limit.
 const maxReadings = 4
 
 var errLoadCancelled = fault.Cancelled.Errorf("it was cancelled")
 
-// reading is a preview or a load in progress.
+// The kinds of reading. A preview counts as a load.
+const ofLoad, ofFlow = "load", "flow"
+
+// progressing is a load.Job or a load.Flow.
+type progressing interface {
+	Progress(context.Context, client.Client) (fraction float64, text string)
+}
+
+type readingKey struct {
+	tab  tab
+	kind string
+}
+
+// reading is a preview, a load or a flow in progress.
 type reading struct {
 	user   string
-	job    *load.Job
+	job    progressing
 	cancel func()
 }
 
-// readings has at most one for a tab. The zero value has none.
+// readings has at most one of each kind for a tab. The zero value has none.
 type readings struct {
 	mu    sync.Mutex
-	byTab map[tab]*reading
+	byTab map[readingKey]*reading
 }
 
-func (all *readings) add(key tab, r *reading) error {
+func (all *readings) add(key readingKey, r *reading) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	own := 0
@@ -39,63 +51,83 @@ func (all *readings) add(key tab, r *reading) error {
 		}
 	}
 	if all.byTab[key] != nil || own >= maxReadings {
-		return fault.Exhausted.Errorf("a tab reads one load's files at a time, and a user %d; wait for another to end", maxReadings)
+		return fault.Exhausted.Errorf("a tab runs one %s at a time, and a user %d loads and flows; wait for another to end", key.kind, maxReadings)
 	}
 	if all.byTab == nil {
-		all.byTab = map[tab]*reading{}
+		all.byTab = map[readingKey]*reading{}
 	}
 	all.byTab[key] = r
 	return nil
 }
 
-func (all *readings) remove(key tab) {
+func (all *readings) remove(key readingKey) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	delete(all.byTab, key)
 }
 
-func (all *readings) find(key tab) *reading {
+func (all *readings) find(key readingKey) *reading {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return all.byTab[key]
 }
 
-// read does a job's work in the tab's session, where loadProgress can see it and cancel it.
-func (c *console) read(in call, job *load.Job, work func(context.Context, client.Client)) error {
+// read does a job's work in the tab's session, where progressOf can see it and cancel it.
+func (c *console) read(in call, kind string, job progressing, work func(context.Context, client.Client)) error {
 	ctx, cancelWith := context.WithCancelCause(in.Context())
 	cancel := func() { cancelWith(errLoadCancelled) }
 	defer cancel()
 	defer in.session.AfterClose(cancel)()
-	key := tab{in.Session, in.login}
+	key := readingKey{tab{in.Session, in.login}, kind}
 	if err := c.readings.add(key, &reading{in.user.Name, job, cancel}); err != nil {
 		return err
 	}
 	defer c.readings.remove(key)
-	work(ctx, tabClient{client.Borrow(in.session), ctx})
+	work(ctx, &tabClient{Client: client.Borrow(in.session), wanted: ctx})
 	return nil
 }
 
-// tabClient cancels only the load's own ingest. The session's Interrupt would also stop what the editor is running.
+// tabClient cancels only its own statements. The session's Interrupt would also stop what the editor is running.
 type tabClient struct {
 	client.Client
 	wanted context.Context
+
+	mu      sync.Mutex
+	cancels []context.CancelCauseFunc
 }
 
-func (t tabClient) Ingest(_ context.Context, ingest client.Ingest, rows array.RecordReader) (int64, error) {
+func (t *tabClient) Query(ctx context.Context, sql string) (array.RecordReader, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	t.mu.Lock()
+	t.cancels = append(t.cancels, cancel)
+	t.mu.Unlock()
+	return t.Client.Query(ctx, sql)
+}
+
+func (t *tabClient) Ingest(_ context.Context, ingest client.Ingest, rows array.RecordReader) (int64, error) {
 	return t.Client.Ingest(t.wanted, ingest, rows)
 }
 
-func (tabClient) Interrupt(context.Context) error { return nil }
+func (t *tabClient) Interrupt(context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, cancel := range t.cancels {
+		cancel(errLoadCancelled)
+	}
+	return nil
+}
 
-// loadProgress also cancels, if asked to. The reading's own call then says whether that came in time.
-func (c *console) loadProgress(in call, asked struct{ Cancel bool }) (any, error) {
-	r := c.readings.find(tab{in.Session, in.login})
-	if r == nil {
-		return map[string]any{}, nil
-	}
-	if asked.Cancel {
-		r.cancel()
-	}
-	fraction, text := r.job.Progress(in.Context(), client.Borrow(in.session))
-	return map[string]any{"fraction": fraction, "text": text}, nil
+// progressOf also cancels, if asked to. The reading's own call then says whether that came in time.
+func (c *console) progressOf(kind string) func(call) (any, error) {
+	return taking(func(in call, asked struct{ Cancel bool }) (any, error) {
+		r := c.readings.find(readingKey{tab{in.Session, in.login}, kind})
+		if r == nil {
+			return map[string]any{}, nil
+		}
+		if asked.Cancel {
+			r.cancel()
+		}
+		fraction, text := r.job.Progress(in.Context(), client.Borrow(in.session))
+		return map[string]any{"fraction": fraction, "text": text}, nil
+	})
 }

@@ -16,8 +16,10 @@ export function pick(path, files) {
   if (isGlob(path)) return picked.set(path, files.toSorted((a, b) => (a.name < b.name ? -1 : 1)));
   const own = files.length === 1 && !path.includes("${") ? files[0] : files.find(({ name }) => name === baseName(path));
   if (own) picked.set(path, [own]);
-  for (const file of files) if (file !== own) spare.set(file.name, file);
+  keepSpare(files.filter((file) => file !== own));
 }
+
+export const keepSpare = (files) => files.forEach((file) => spare.set(file.name, file));
 
 export function forgetFiles() {
   picked.clear();

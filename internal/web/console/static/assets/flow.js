@@ -4,13 +4,14 @@ import { codeEditor } from "./code.js";
 import { $, el, plural, problem } from "./dom.js";
 import { showCanvas } from "./flow-canvas.js";
 import { draft, edit, onDraftChange, openDraft, redo, select, setParameter, settled, typed, undo } from "./flow-draft.js";
-import { forgetFiles, withUploads } from "./flow-files.js";
+import { forgetFiles, keepSpare, withUploads } from "./flow-files.js";
 import { showForm } from "./flow-form.js";
-import { addView, address, noteAddress } from "./route.js";
+import { addView, address, go, noteAddress } from "./route.js";
 import { call, lakeChanged, putAtStake } from "./session.js";
 
 // As in flow_editor.go.
 const maxFlowBytes = 256 << 10;
+const cancelAgainMs = 250;
 
 const yaml = codeEditor({ label: "The flow's YAML", language: "yaml", onInput: typed });
 yaml.textarea.placeholder = "steps:\n  numbers:\n    query: FROM range(10)";
@@ -54,7 +55,8 @@ function showMessages(found) {
   $("fe-messages").replaceChildren(...(draft.refusal ? [problem(draft.refusal)] : []), ...found.map(item), ...notes.map((note) => el("p", { class: "muted" }, note)));
 }
 
-function summary({ mode, steps, problem: failed }) {
+function summary({ mode, steps, problem: failed, cancelled }) {
+  if (cancelled) return ["It was cancelled."];
   if (failed) return [mode === "check" ? "The check found an error." : "The run failed."];
   if (mode === "check") {
     const later = steps.filter((step) => step.Note).map((step) => step.Name);
@@ -94,9 +96,12 @@ function show() {
   markStep();
 }
 
+const buttonOf = { check: "fe-check", dry: "fe-dry", run: "fe-run" };
+
 function showRunning(controller, mode) {
   running = controller;
-  for (const id of ["fe-check", "fe-dry", "fe-run"]) $(id).ariaDisabled = String(Boolean(running));
+  for (const id of Object.values(buttonOf)) $(id).ariaDisabled = String(Boolean(running));
+  if (!running && document.activeElement === $("fe-cancel")) $(buttonOf[mode]).focus();
   $("fe-cancel").hidden = !running;
   putAtStake("the running flow", Boolean(running) && mode === "run");
 }
@@ -112,8 +117,9 @@ async function run(mode) {
   const outcome = await withUploads(draft.outline.steps, running.signal, say, (files) => {
     say(mode === "check" ? "Checking…" : "Running…");
     return call("flow-run", { name, text, parameters, ...files, dryRun: mode === "dry", checkOnly: mode === "check" });
-  }).catch((error) => ({ problem: { line: 0, message: error.message } }));
-  showRunning(null);
+  }).catch((error) => ({ problem: { line: 0, message: error.message }, cancelled: error === running.signal.reason }));
+  showRunning(null, mode);
+  if (outcome.cancelled) delete outcome.problem;
   // If the text has changed since, the lines and figures are no longer its own.
   const isCurrent = revision === draft.revision;
   if (!isCurrent && outcome.problem) outcome.problem = { line: 0, message: outcome.problem.message };
@@ -124,18 +130,36 @@ async function run(mode) {
   if (mode === "run") lakeChanged();
 }
 
-function cancel() {
-  running?.abort(new Error("It was cancelled."));
-  call("interrupt");
+// cancel asks until the run has ended, since it may not have reached the server yet.
+async function cancel() {
+  const own = running;
+  if (!own || own.signal.aborted) return;
+  own.abort();
+  while (running === own) {
+    await call("flow-progress", { cancel: true }).catch(() => {});
+    await new Promise((wake) => setTimeout(wake, cancelAgainMs));
+  }
 }
 
-async function open(file) {
+// startAnew keeps one flow's files and parameters, which may have a password, from the next.
+function startAnew(name, text, notes) {
+  forgetFiles();
+  draft.parameters.clear();
+  parameterNames = "";
+  openDraft(name, text, notes);
+}
+
+export const isFlowFile = ({ name }) => /\.ya?ml$/i.test(name);
+
+// openFlow shows a file in the editor. Others that came with it go to the file steps that name them.
+export async function openFlow(file, others = []) {
+  go("flow");
   try {
     if (file.size > maxFlowBytes) throw new Error("The editor takes a flow of up to 256 KiB; use flightlake run for a larger one.");
     const bytes = new Uint8Array(await file.arrayBuffer());
     const { text, notes } = await call("flow-decode", { name: file.name, content: btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join("")) });
-    forgetFiles();
-    openDraft(file.name, text, notes ?? []);
+    startAnew(file.name, text, notes ?? []);
+    keepSpare(others);
   } catch (error) {
     draft.refusal = error.message;
     show();
@@ -173,7 +197,7 @@ function act(event) {
 }
 
 const clicks = {
-  "fe-new": () => (forgetFiles(), openDraft("flow.yaml", "", [])),
+  "fe-new": () => startAnew("flow.yaml", "", []),
   "fe-open": () => $("fe-file").click(),
   "fe-save": save,
   "fe-undo": undo,
@@ -185,7 +209,7 @@ const clicks = {
   "fe-cancel": cancel,
 };
 for (const [id, onclick] of Object.entries(clicks)) $(id).onclick = () => onclick();
-$("fe-file").onchange = ({ target }) => target.files.length && open(target.files[0]).finally(() => (target.value = ""));
+$("fe-file").onchange = ({ target }) => target.files.length && openFlow(target.files[0]).finally(() => (target.value = ""));
 $("fe-name").onchange = ({ target }) => openDraft(target.value.trim() || "flow.yaml");
 $("flow").addEventListener("keydown", act);
 

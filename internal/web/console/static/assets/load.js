@@ -1,6 +1,7 @@
 // The Load view: files are uploaded, previewed until no question is left, and then loaded.
 
 import { $, bytes, count, el, plural, redraw } from "./dom.js";
+import { isFlowFile, openFlow } from "./flow.js";
 import { choose, describeLoad, resetForm, showColumns, showTable, startForm } from "./load-form.js";
 import { grid } from "./result.js";
 import { addView, address, go } from "./route.js";
@@ -110,6 +111,9 @@ function showStage(stage) {
 async function take(picked) {
   if (!picked.length) return;
   const { user, role } = await userKnown;
+  const flows = picked.filter(isFlowFile);
+  if (flows.length > 1) return notify("The flow editor opens one YAML file at a time.");
+  if (flows.length) return openFlow(flows[0], picked.filter((file) => !isFlowFile(file)));
   if (role === "reader") return notify(`Loading a file takes the role writer, and ${user} is a reader.`);
   go("load");
   if (isLoading) return notify("A load is running. Wait for it, or cancel it.");
