@@ -215,6 +215,17 @@ def test_a_file_step_reads_only_what_was_picked(server, visit, tmp_path):
     expect(page.locator("#fe-messages")).to_contain_text("up to 256 KiB")
 
 
+def test_a_picked_files_name_stays_text(server, visit):
+    page = visit(server)
+    yaml = open_editor(page)
+    page.select_option("#fe-kind", "file")
+    page.click("#fe-add")
+    name = "[2024] #1: x.csv"
+    page.set_input_files("#fe-files input", {"name": name, "mimeType": "text/csv", "buffer": b"n\n1\n"})
+    expect(yaml).to_have_value(f'steps:\n  file_1:\n    file: ["{name}"]\n')
+    expect(page.locator("#fe-files")).to_contain_text(f"{name} is picked")
+
+
 def test_a_dropped_flow_opens_with_its_files_and_without_the_last_ones_parameters(server, visit):
     page = visit(server)
     text = "# mine\nparameters: {word: own}\nsource: {file: in/a.csv}\ninto: t\nmode: append\n"

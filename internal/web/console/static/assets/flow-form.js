@@ -101,7 +101,8 @@ function picker(path) {
     if (!files.length) return;
     const paths = path ? [path] : files.map(({ name }) => name);
     paths.forEach((each, i) => pick(each, path ? files : [files[i]]));
-    const value = paths.length === 1 ? paths[0] : JSON.stringify(paths);
+    // A name that YAML could read as a list or a mapping goes in a list, where it has quotes.
+    const value = paths.length === 1 && !/^[[{?-]|:/.test(paths[0]) ? paths[0] : JSON.stringify(paths);
     if (!path) await edit(() => ({ action: "set", step: own.name, key: "file", value }));
     target.value = "";
     select(draft.selected);
