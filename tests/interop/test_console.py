@@ -229,10 +229,44 @@ def test_a_transaction_that_fails_or_is_lost_commits_nothing(server, visit):
     page.fill("#sql", "INSERT INTO s VALUES (1)")
     page.click("#run")
     expect(page.locator("#result .error")).to_contain_text("Run ROLLBACK")
-    page.fill("#sql", "rollback;")
+    page.fill("#sql", "rollback; INSERT INTO s VALUES (2)")
+    with page.expect_response("**/console/run"):
+        page.click("#run-all")
+    expect(page.locator("#result .error")).to_contain_text("Run ROLLBACK")
+    page.fill("#sql", "INSERT INTO s VALUES (3);\n-- Start again.\nrollback;")
     page.click("#run")
     expect(page.locator("#status")).to_have_text("Done")
     assert run(page, "FROM s") == [["0"]]
+
+
+def test_the_header_tells_of_a_transaction_that_a_statement_finds_lost(server, visit):
+    page = visit(server)
+    with page.expect_request("**/console/run") as sent:
+        run(page, "BEGIN")
+    page.request.post(f"{server.http}/console/close", data={"session": sent.value.post_data_json["session"]})
+    run(page, "SELECT 1")
+    expect(page.locator("#who")).to_contain_text("transaction lost")
+
+
+def test_a_logout_leaves_no_table_in_the_address(guarded, visit):
+    page = visit(guarded())
+    log_in(page, "admin", "secret")
+    page.locator("#tree").get_by_role("button", name="salaries").click()
+    page.click("#logout")
+    log_in(page, "ana", "pæss")
+    assert "salaries" not in page.url + page.content()
+
+
+def test_a_new_statement_leaves_the_focus_in_queries(server, visit):
+    server.run("SELECT 'first'")
+    page = visit(server)
+    expect(page.locator("#tree")).to_contain_text("Drop a file")
+    page.get_by_role("button", name="Queries").click()
+    first = page.get_by_role("button", name="SELECT 'first'")
+    first.focus()
+    server.run("SELECT 'second'")
+    expect(page.locator("#query-list")).to_contain_text("second")
+    expect(first).to_be_focused()
 
 
 def test_views_have_addresses_and_back_works(server, visit):
@@ -313,7 +347,7 @@ def test_leaving_asks_first_while_work_is_at_stake(guarded, browser):
 def test_a_password_is_not_saved_in_the_browser(server, visit):
     page = visit(server)
     text = "CALL f('host=h password=# user=u', 'password=''#'' a', 'postgres://u:#@h/d', token => '#');"
-    text += "SELECT password = a, 'password=${p}'"
+    text += "SELECT password = a, 'password=${p}', token_type = 'word', tokens=5, secretary = 'Ann', secret_key = '#'"
     expect(page.locator("#who")).not_to_be_empty()
     page.fill("#sql", text.replace("#", "hunter2"))
     page.locator("#sql").press_sequentially(" + 1")

@@ -243,6 +243,7 @@ def test_previews_have_a_worksheet_of_their_own(server, visit):
         page.click(button)
 
     for button, rows in [("#table .primary", "2 rows"), (".timeline li button >> nth=-1", "1 row")]:
+        page.reload()
         preview(button)
         expect(page.locator("#status")).to_contain_text(rows)
         press_run(page, "Control+Shift+Enter")

@@ -283,3 +283,26 @@ def test_a_download_shows_its_progress_and_why_it_failed(server, visit):
     expect(transfer.get_by_role("alert")).to_contain_text(MARKUP)
     assert file.failure()
     keep_picture(page, "download-failed")
+
+
+def test_a_query_is_not_run_again_in_another_schema(server, visit, tmp_path):
+    server.run("CREATE SCHEMA other; CREATE TABLE t AS SELECT [1] AS n; CREATE TABLE other.t AS SELECT [2] AS n")
+    page = visit(server)
+    run(page, "FROM t; USE other")
+    page.locator("#statements button").first.click()
+    heading(page, "n").click()
+    expect(page.locator(".result .error")).to_contain_text('run USE "main" first')
+    expect(column(page, 0)).to_have_text(["[1]"])
+    button(page, "CSV").click()
+    expect(page.locator("#transfers .error")).to_contain_text('run USE "main" first')
+    run(page, "FROM t")
+    assert json.loads(download(page, "JSON", tmp_path).read_text()) == [{"n": [2]}]
+
+
+def test_evenly_spread_values_have_a_level_histogram(server, visit):
+    page = visit(server)
+    run(page, "SELECT range % 7 AS few, range % 30 AS more, DATE '2024-01-01' + range::INT % 3 AS day FROM range(210)")
+    button(page, "Summary").click()
+    for i, (ranges, rows) in enumerate([(7, "30"), (15, "14"), (3, "70")]):
+        label = f"Rows in {ranges} equal ranges: {', '.join([rows] * ranges)}"
+        expect(page.locator(".histogram").nth(i)).to_have_attribute("aria-label", label)

@@ -15,6 +15,7 @@ import (
 	"github.com/flightlake/flightlake/cache"
 	"github.com/flightlake/flightlake/engine"
 	"github.com/flightlake/flightlake/internal/base/fault"
+	"github.com/flightlake/flightlake/internal/base/quote"
 	"github.com/flightlake/flightlake/internal/base/render"
 )
 
@@ -83,6 +84,8 @@ func (c *console) offerDownload(in call) (any, error) {
 		return nil, fault.Invalid.Errorf("a download runs its statement again, and so takes one query")
 	case formats[in.Format].write == nil:
 		return nil, fault.Invalid.Errorf("the formats are csv, xlsx and json")
+	case in.Schema != "" && in.Schema != in.session.CurrentSchema(): // Its names could now mean other tables.
+		return nil, fault.Invalid.Errorf("the query ran in another schema than the present one; run USE %s first", quote.Name(in.Schema))
 	}
 	if _, err := statements[0].Describe(in.Context()); err != nil { // So that the browser starts no file.
 		return nil, err

@@ -3,10 +3,12 @@ package console
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/flightlake/flightlake/engine"
+	"github.com/flightlake/flightlake/internal/base/fault"
 	"github.com/flightlake/flightlake/internal/duckdb"
 	"github.com/flightlake/flightlake/internal/sql/syntax"
 )
@@ -23,9 +25,15 @@ type report struct {
 	Dropped bool `json:"dropped,omitempty"`
 	// Counts says that the result is not rows that were asked for, but at most a count of those changed.
 	Counts bool `json:"counts"`
-	// Query is the statement, if it can be run again for a download.
-	Query string `json:"query,omitempty"`
-	Stats *query `json:"stats,omitempty"`
+	// Query is set if the statement can be run again, as for a download.
+	Query *repeatable `json:"query,omitempty"`
+	Stats *query      `json:"stats,omitempty"`
+}
+
+// repeatable is a query, with the schema in which its names were looked up.
+type repeatable struct {
+	SQL    string `json:"sql"`
+	Schema string `json:"schema"`
 }
 
 // outcome is that of a script. The report is of the last statement that began, which is the one that failed if any did.
@@ -54,8 +62,19 @@ type failure struct {
 	place
 }
 
+type runOptions struct {
+	Cursor *int
+	// OnlyRollback is set by a page whose transaction has ended with an earlier session.
+	OnlyRollback bool
+}
+
+var errLostTransaction = fault.Invalid.Errorf(
+	"nothing was run, since the transaction that was open here is not in this session. Run ROLLBACK, and start again")
+
+var rollback = regexp.MustCompile(`(?i)^(rollback|abort)(\s+(transaction|work))?[\s;]*$`)
+
 // run runs a script, or, given a cursor, only the statement under that.
-func (c *console) run(in call, args struct{ Cursor *int }) (any, error) {
+func (c *console) run(in call, args runOptions) (any, error) {
 	if err := c.Accepting(); err != nil && !in.session.HasUncommittedWrites() {
 		return nil, err
 	}
@@ -72,6 +91,13 @@ func (c *console) run(in call, args struct{ Cursor *int }) (any, error) {
 	sql := in.SQL[script.Start:script.End]
 	out := outcome{Earlier: []report{}, Script: placesOf(in.SQL, script)[0]}
 	out.place, out.Secret = out.Script, syntax.MayHoldSecret(sql) && strings.ContainsAny(sql, "'$")
+	if args.OnlyRollback {
+		if len(spans) != 1 || !rollback.MatchString(in.SQL[spans[0].Start:spans[0].End]) {
+			return nil, errLostTransaction
+		}
+		out.Statements, out.Done, out.Schema = 1, 1, in.session.CurrentSchema() // This session has nothing to undo.
+		return out, nil
+	}
 	failed, err := out.runScript(in, script, spans)
 	if undone, ok := errors.AsType[*engine.RolledBackError](err); ok {
 		out.RolledBack, err = true, undone.Cause
@@ -106,6 +132,9 @@ func (o *outcome) runScript(in call, script syntax.Span, spans []syntax.Span) (f
 		}
 		ctx, measured := measure(in)
 		err := o.fill(ctx, statement, i == len(statements)-1)
+		if err == nil && statement.IsQuery() {
+			o.Query = &repeatable{statement.SQL(), in.session.CurrentSchema()}
+		}
 		if o.Stats = measured(); err == nil {
 			o.Done++
 		}
@@ -129,9 +158,6 @@ func (r *report) fill(ctx context.Context, statement *engine.Statement, last boo
 		return err
 	}
 	r.Result, r.Counts = &shown, !statement.ReturnsRows()
-	if statement.IsQuery() {
-		r.Query = statement.SQL()
-	}
 	return nil
 }
 

@@ -1,4 +1,5 @@
 // Runs a query again: for a file, which the browser streams to its disk, or for the page itself.
+// A query is {sql, schema}, with the schema that it first ran in.
 
 import { bytes, count, el, plural } from "./dom.js";
 import { call, putAtStake } from "./session.js";
@@ -18,8 +19,8 @@ async function follow(ticket, isCancelled, onProgress) {
 }
 
 // rerun resolves to a query's result. It is cancelled soon after isCancelled returns true.
-export async function rerun(sql, isCancelled) {
-  const { link, ticket } = await call("download", { sql, format: "grid" });
+export async function rerun(query, isCancelled) {
+  const { link, ticket } = await call("download", { ...query, format: "grid" });
   const body = fetch(link).then((reply) => (reply.ok ? reply.json() : null)).catch(() => null);
   await follow(ticket, isCancelled, () => {});
   const result = await body;
@@ -28,7 +29,7 @@ export async function rerun(sql, isCancelled) {
 }
 
 // download saves a query's rows as a file. Total is their number, if that is known.
-export async function download(sql, format, total) {
+export async function download(query, format, total) {
   const name = `result.${format}`;
   let cancelled = false;
   const state = el("p", { role: "status" }, "Running the query");
@@ -41,7 +42,7 @@ export async function download(sql, format, total) {
   tray.append(card);
   putAtStake("the download", ++unfinished > 0);
   try {
-    const { link, ticket } = await call("download", { sql, format });
+    const { link, ticket } = await call("download", { ...query, format });
     el("a", { href: link, download: name }).click();
     const sent = await follow(ticket, () => cancelled, (progress) => {
       if (!progress.rows) return;

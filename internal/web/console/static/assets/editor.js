@@ -22,14 +22,12 @@ let shelf, sheets, shown;
 // The run in progress, and a preview that waits for it to end.
 let running = null;
 let waiting = null;
-// The worksheet that runInEditor last made, with its text. It is used again unless the user has changed that.
-let preview = null;
 // By worksheet: its last run, and where its cursor was left. Neither outlasts the page.
 const lastRuns = new WeakMap();
 const cursors = new WeakMap();
 
 function edited(text) {
-  sheets.change(shown, { text, closed: 0 });
+  sheets.change(shown, { text, closed: 0, isPreview: false });
   drawMarks();
   drawSheets();
 }
@@ -73,7 +71,7 @@ function openForTyping(sheet) {
 }
 
 function rename(sheet, name) {
-  sheets.change(sheet, { name, closed: 0 });
+  sheets.change(sheet, { name, closed: 0, isPreview: false });
   drawSheets();
 }
 
@@ -193,13 +191,13 @@ function cancel() {
 }
 
 // runInEditor runs a query in a worksheet of its own, once whatever is running has ended.
+// The tab uses that worksheet again, also after a reload, unless the user has changed it.
 export async function runInEditor(sql) {
   await ready;
-  const isFree = (sheet) => sheet !== running?.sheet && !sheet.closed;
-  const isUntouched = preview && isFree(preview.sheet) && preview.sheet.text === preview.sql && preview.sheet.name === preview.name;
-  const sheet = isUntouched ? preview.sheet : sheets.add(sql, "Preview");
-  preview = { sheet, sql, name: sheet.name };
-  sheets.change(sheet, { text: sql });
+  const last = sheets.get(sessionStorage.getItem("preview"));
+  const sheet = last?.isPreview && !last.closed && last !== running?.sheet ? last : sheets.add(sql, "Preview");
+  sessionStorage.setItem("preview", sheet.id);
+  sheets.change(sheet, { text: sql, isPreview: true });
   lastRuns.delete(sheet);
   if (running) waiting = { sheet, sql, text: sql };
   openForTyping(sheet);

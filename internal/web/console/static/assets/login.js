@@ -46,6 +46,7 @@ function hidePage() {
   leaving = true;
   document.body.hidden = true;
   window.onbeforeunload = null;
+  history.replaceState(null, "", location.pathname); // An address can name a table.
 }
 
 function startOver(reason) {

@@ -132,9 +132,9 @@ class ResultView {
     const job = (this.#job = { words });
     this.#say();
     const names = this.#original.columns.map((_, i) => `c${i}`).join(", ");
-    const sql = `SELECT ${select} FROM (\n${this.#query}\n) AS result(${names}) ${ending}`;
+    const sql = `SELECT ${select} FROM (\n${this.#query.sql}\n) AS result(${names}) ${ending}`;
     const isCancelled = () => this.#job !== job || !this.element.isConnected;
-    const answer = await rerun(sql, isCancelled).catch((error) => error);
+    const answer = await rerun({ ...this.#query, sql }, isCancelled).catch((error) => error);
     if (this.#job !== job) return null;
     this.#job = null;
     if (!(answer instanceof Error)) return answer;

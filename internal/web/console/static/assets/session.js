@@ -51,28 +51,25 @@ export function notify(message) {
   Object.assign($("notice"), { textContent: message, hidden: !message });
 }
 
-// endLostTransaction takes the place of a run, and returns the outcome that the server would.
-function endLostTransaction(sql) {
-  if (!/^\s*rollback[\s;]*$/i.test(sql)) {
-    throw new Error("Nothing was run: the transaction that was open here is not in this session. Run ROLLBACK alone, and start again.");
-  }
-  lostTransaction = false;
-  return { schema: session.schema, inTransaction: false, done: 1 };
-}
-
 // These calls may write, and mean what they do only in the session that the user knows.
 const writes = ["run", "load", "flow-run", "refresh"];
 
+const reopen = () => (opening ??= open().finally(() => (opening = null)));
+
 export async function call(name, body = {}) {
-  if (!session) await (opening ??= open().finally(() => (opening = null)));
-  if (writes.includes(name) && lostTransaction) return endLostTransaction(name === "run" ? body.sql : "");
+  if (!session) await reopen();
+  const onlyRollback = lostTransaction && writes.includes(name);
+  if (onlyRollback && name !== "run") throw new Error("Nothing was run, since the transaction that was open here is lost. Run ROLLBACK first.");
   const used = session;
   try {
-    return await postAsUser(name, { ...body, session: used.session });
+    const reply = await postAsUser(name, { ...body, session: used.session, ...(onlyRollback && { onlyRollback }) });
+    if (onlyRollback) lostTransaction = false;
+    return reply;
   } catch (error) {
     if (error.status !== 410) throw error;
     if (session === used) session = null;
     notify("The session had ended, with its settings, temporary tables and transaction, or is on another server. This is a new one.");
+    if (!session) await reopen(); // So the header stops saying that a transaction is open.
     if (writes.includes(name)) throw new Error("Nothing was run, since it may rely on the session that has ended.");
     return call(name, body);
   }

@@ -32,14 +32,18 @@ function histogram(column, counts) {
   const points = Array.from(counts, ([text, times]) => [position(column, text), times]).filter(([at]) => Number.isFinite(at));
   const [low, high] = points.reduce(([low, high], [at]) => [Math.min(low, at), Math.max(high, at)], [Infinity, -Infinity]);
   if (!(high > low) || !Number.isFinite(high - low)) return null;
-  const heights = Array(bins).fill(0);
-  for (const [at, times] of points) heights[Math.min(Math.floor(((at - low) / (high - low)) * bins), bins - 1)] += times;
+  // Whole numbers and days get ranges of a whole width, or some ranges would hold more of them than others, or none.
+  const unit = column.type === "date" ? 86_400_000 : column.numeric && points.every(([at]) => Number.isSafeInteger(at)) ? 1 : 0;
+  const width = unit ? Math.ceil(((high - low) / unit + 1) / bins) * unit : (high - low) / bins;
+  const heights = Array(unit ? Math.floor((high - low) / width) + 1 : bins).fill(0);
+  for (const [at, times] of points) heights[Math.min(Math.floor((at - low) / width), heights.length - 1)] += times;
+  const step = (bins * 8) / heights.length;
   const tallest = Math.max(...heights);
   const bar = (rows, i) => {
     const height = Math.max((rows / tallest) * 22, 1);
-    return rows > 0 && svg("rect", { x: i * 8, y: 22 - height, width: 7, height }, svg("title", {}, `${count(rows)} rows`));
+    return rows > 0 && svg("rect", { x: i * step, y: 22 - height, width: step - 1, height }, svg("title", {}, `${count(rows)} rows`));
   };
-  const label = `Rows in ${bins} equal ranges: ${heights.join(", ")}`;
+  const label = `Rows in ${heights.length} equal ranges: ${heights.join(", ")}`;
   return svg("svg", { class: "histogram", width: bins * 8, height: 22, role: "img", "aria-label": label }, heights.map(bar));
 }
 

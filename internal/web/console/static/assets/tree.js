@@ -63,11 +63,9 @@ function draw() {
       tables.slice(0, mostPerSchema).map(entry),
       tables.length > mostPerSchema && el("p", { class: "muted" }, `Search to see the other ${plural(tables.length - mostPerSchema, "table")}.`),
     );
-  patch(
-    $("tree"),
-    [...bySchema].filter(([, tables]) => tables.length || !wanted).map(branch),
-    !lake.tables.length && el("p", { class: "muted" }, "No tables yet. Create one in SQL, or run ", el("code", {}, "flightlake load"), "."),
-  );
+  const branches = [...bySchema].filter(([, tables]) => tables.length || !wanted).map(branch);
+  const hint = lake.tables.length ? !branches.length && "No table matches." : "No tables yet. Drop a file on this page, or create one in SQL.";
+  patch($("tree"), branches, hint && el("p", { class: "muted" }, hint));
 }
 
 const stops = () => [...$("tree").querySelectorAll("summary, [open] button, [open] li")];

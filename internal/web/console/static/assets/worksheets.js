@@ -11,6 +11,7 @@ const longestText = 1_000_000;
 const folder = "worksheet/";
 
 // A worksheet is {id, name, text, created, closed}. The last two are times, and closed is 0 while it is open.
+// One that the page has written, and the user has not changed, also has isPreview.
 export class Worksheets {
   #shelf;
   #all = new Map();
