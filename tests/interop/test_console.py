@@ -97,6 +97,11 @@ def test_cancel_and_kill(server, visit):
     expect(page.locator("#status")).to_contain_text("running for")
     page.click("#cancel")
     expect(page.locator("#result .error")).to_contain_text("cancelled")
+    page.fill("#sql", ENDLESS)
+    page.press("#run", "Enter")
+    expect(page.locator("#status")).to_contain_text("running for")
+    page.keyboard.press("Escape")
+    expect(page.locator("#status")).to_have_text("Stopped")
     assert server.run("SHOW TABLES") == []
 
     with concurrent.futures.ThreadPoolExecutor() as pool:

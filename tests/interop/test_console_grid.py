@@ -306,3 +306,16 @@ def test_evenly_spread_values_have_a_level_histogram(server, visit):
     for i, (ranges, rows) in enumerate([(7, "30"), (15, "14"), (3, "70")]):
         label = f"Rows in {ranges} equal ranges: {', '.join([rows] * ranges)}"
         expect(page.locator(".histogram").nth(i)).to_have_attribute("aria-label", label)
+
+
+def test_the_keyboard_alone_reaches_and_works_a_results_tools(server, visit):
+    page = visit(server)
+    run(page, "SELECT 1 AS n")
+    for name in ["Run", "Run all", "Rows", "Summary"]:
+        page.keyboard.press("Tab")
+        expect(page.get_by_role("button", name=name, exact=True)).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("table.summary")).to_be_visible()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Space")
+    expect(page.locator(".picture")).to_be_visible()

@@ -174,6 +174,7 @@ async function execute({ sheet, sql, offset = 0, cursor, text = sheet.text }) {
 
 function run(all) {
   if (running || !shown) return;
+  textarea.focus(); // The buttons are about to be disabled, and Esc cancels from here.
   const { value, selectionStart, selectionEnd, placeholder } = textarea;
   if (all || !value) execute({ sheet: shown, sql: value || placeholder });
   else if (selectionEnd > selectionStart) execute({ sheet: shown, sql: value.slice(selectionStart, selectionEnd), offset: selectionStart });

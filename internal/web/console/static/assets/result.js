@@ -72,7 +72,7 @@ class ResultView {
     );
     this.element = el("div", { class: "result" }, tools, this.#content, this.#note);
     this.#expand.onclick = () => this.#fillWindow(this.#expand.ariaPressed !== "true");
-    this.element.onkeydown = (event) => event.key === "Escape" && this.#fillWindow(false);
+    this.element.addEventListener("keydown", ({ key }) => key === "Escape" && this.#fillWindow(false));
     // The keyboard must not move on to something that the result covers.
     this.element.addEventListener("focusout", ({ relatedTarget: next }) => {
       if (next && !next.closest(".result, dialog, #transfers")) this.#fillWindow(false);
