@@ -353,6 +353,7 @@ def test_a_password_is_not_saved_in_the_browser(server, visit):
     page = visit(server)
     text = "CALL f('host=h password=# user=u', 'password=''#'' a', 'postgres://u:#@h/d', token => '#');"
     text += "SELECT password = a, 'password=${p}', token_type = 'word', tokens=5, secretary = 'Ann', secret_key = '#'"
+    text += " WHERE token = 'the'"
     expect(page.locator("#who")).not_to_be_empty()
     page.fill("#sql", text.replace("#", "hunter2"))
     page.locator("#sql").press_sequentially(" + 1")

@@ -15,7 +15,7 @@ import (
 
 // Of the statements before a script's last, the page is told about this many, and gets this much of their results.
 // The latest are kept.
-const maxEarlier, maxEarlierBytes = 999, 48 << 20
+const maxEarlier, maxEarlierBytes = 999, 16 << 20
 
 // report is what one statement did.
 type report struct {

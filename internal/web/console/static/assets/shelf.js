@@ -3,8 +3,8 @@
 const version = 1;
 
 // A password is what follows such a name, as in password=x or token => 'x', or stands in an address. A $parameter is none.
-// The name must end there, or the user would lose the value in token_type = 'word'.
-const named = /((?:passw(?:or)?d|secret(?:\w*_key)?|token)\s*(?:=>|:=|=)\s*)(''[^'\n]+''|'(?:[^'\n]|'')+'|(?<==)[^\s'"$,;)][^\s'"]*)/gi;
+// The name must end there, or the user would lose the value in token_type = 'word'. A plain token = 'the' is a comparison.
+const named = /((?:passw(?:or)?d|secret\w*_key)\s*(?:=>|:=|=)\s*|(?:secret|token)(?:\s*(?:=>|:=)\s*|=))(''[^'\n]+''|'(?:[^'\n]|'')+'|(?<==)[^\s'"$,;)][^\s'"]*)/gi;
 const inAddress = /(:\/\/[^/@:\s]*:)(?!\$)[^/@\s]+@/g;
 
 function hideValue(_, name, value) {
