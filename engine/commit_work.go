@@ -44,8 +44,11 @@ func (e *Engine) checkKeysForCommit(ctx context.Context, txn *commit.Txn, rows c
 }
 
 // dropped is commit.Config.Dropped. The drop stands even if it cannot be recorded.
-func (e *Engine) dropped(t *catalog.Table) {
-	if err := (dropped.Log{Store: e.shared.Store, Warehouse: e.shared.Gate.Warehouse}).Add(t); err != nil {
+func (e *Engine) dropped(t *catalog.Table, purged bool) {
+	log := dropped.Log{Store: e.shared.Store, Warehouse: e.shared.Gate.Warehouse}
+	if purged {
+		_ = log.Remove(t) // UNDROP passes over a record whose table is gone.
+	} else if err := log.Add(t); err != nil {
 		e.config.Logger.Warn("UNDROP will not find a dropped table; use register_table", "table", t.Ident.String(), "metadata", t.Version, "error", err)
 	}
 }

@@ -172,6 +172,7 @@ func (r *Rewriter) linkObjects(ctx context.Context, call syntax.Call) (patterns 
 			patterns = append(patterns, quote.Text(pattern))
 			continue
 		}
+		written := pattern
 		if pattern, err = storage.Resolve(pattern); err != nil {
 			return nil, err
 		}
@@ -179,6 +180,9 @@ func (r *Rewriter) linkObjects(ctx context.Context, call syntax.Call) (patterns 
 			pattern += "/*"
 		}
 		objects, err := r.findObjects(ctx, call.Name, pattern)
+		if err == nil && len(objects) == 0 && !gate.TakesNoFiles(call) {
+			err = gate.NoMatch(written)
+		}
 		if err == nil {
 			err = r.openObjects(ctx, call, objects)
 		}

@@ -60,13 +60,13 @@ func (g *Gate) checkFiles(ctx context.Context, conn *duckdb.Conn, pattern string
 		}
 	}
 	if _, err := os.Stat(pattern); needed && len(matches) == 0 && errors.Is(err, fs.ErrNotExist) {
-		return fault.NotFound.Errorf("no file matches %s", pattern)
+		return NoMatch(pattern)
 	}
 	return nil
 }
 
-// takesNoFiles reports whether a call gives no rows, and not an error, for a pattern that matches nothing.
-func takesNoFiles(call syntax.Call) bool {
+// TakesNoFiles reports whether a call gives no rows, and not an error, for a pattern that matches nothing.
+func TakesNoFiles(call syntax.Call) bool {
 	return slices.Contains([]string{"glob", "read_text", "read_blob"}, call.Name) ||
 		slices.ContainsFunc(call.Options(), func(option syntax.Option) bool { return strings.EqualFold(option.Name, "allow_empty") })
 }
@@ -82,6 +82,9 @@ func (g *Gate) checkObjects(pattern string) error {
 	}
 	return nil
 }
+
+// NoMatch is the error for a pattern that must match a file, and matches none.
+func NoMatch(pattern string) error { return fault.NotFound.Errorf("no file matches %s", pattern) }
 
 // NotAllowed is the error for a path that Allows refuses.
 func NotAllowed(path string) error {

@@ -110,7 +110,7 @@ func (g *Gate) Check(ctx context.Context, conn *duckdb.Conn, user auth.User, tre
 			return fault.Denied.Errorf("%s needs its files as a string or a list of strings, written out, so that they can be checked", call.Name)
 		default:
 			patterns = append(patterns, call.Paths...)
-			if takesNoFiles(call) {
+			if TakesNoFiles(call) {
 				optional = append(optional, call.Paths...)
 			}
 		}

@@ -230,8 +230,8 @@ func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 		if t.Committed != nil && swap.Next != nil && swap.Next.View == nil {
 			t.Committed(t, swap.Base, swap.Next)
 		}
-		if t.Dropped != nil && t.dropsAndKeeps(swap, changes.Swaps) {
-			t.Dropped(swap.Base)
+		if t.Dropped != nil && t.drops(swap, changes.Swaps) {
+			t.Dropped(swap.Base, swap.Purges)
 		}
 	}
 	t.log = log{}
@@ -241,9 +241,9 @@ func (t *Txn) finish(ctx context.Context, changes catalog.Changes) error {
 	return nil
 }
 
-// dropsAndKeeps reports whether a swap's base is a table that leaves the catalog, under whatever name, without being purged.
-func (t *Txn) dropsAndKeeps(swap catalog.Swap, all []catalog.Swap) bool {
-	if swap.Purges || swap.Base == nil || swap.Base.Metadata == nil || swap.Base.View != nil || swap.Ident.Schema == catalog.TempSchema {
+// drops reports whether a swap's base is a table that leaves the catalog, and does not just take another name.
+func (t *Txn) drops(swap catalog.Swap, all []catalog.Swap) bool {
+	if swap.Base == nil || swap.Base.Metadata == nil || swap.Base.View != nil || swap.Ident.Schema == catalog.TempSchema {
 		return false
 	}
 	keepsIt := func(other catalog.Swap) bool { return other.Next != nil && other.Next.UUID() == swap.Base.UUID() }

@@ -34,8 +34,8 @@ type Config struct {
 	Reaches func(location string) bool
 	// Committed is told of each table that a commit leaves changed. Base is nil for a new one.
 	Committed func(txn *Txn, base, next *catalog.Table)
-	// Dropped is told of each table that a commit has dropped, and whose files stay.
-	Dropped func(*catalog.Table)
+	// Dropped is told of each table that a commit has dropped.
+	Dropped func(t *catalog.Table, purged bool)
 	// Compact writes the live rows of some files again. Without it, a transaction conflicts with a compaction of
 	// files that it removes rows from.
 	Compact func(ctx context.Context, txn *Txn, target *catalog.Table, files []scanplan.File) (Change, error)

@@ -47,20 +47,39 @@ func (l Log) Add(t *catalog.Table) error {
 	return l.Store.WriteFile(l.dir()+"/"+name, []byte(t.Version))
 }
 
-// Named returns the last metadata files of the tables that had a name when they were last dropped, the latest first.
-// Some may have been purged or brought back since.
-func (l Log) Named(ident catalog.Ident) (metadata []string, _ error) {
+// Remove deletes the records of a table's earlier drops.
+func (l Log) Remove(t *catalog.Table) error {
+	records, err := l.records()
+	for _, parts := range records {
+		if parts[1] == hash(t.Location()) {
+			err = errors.Join(err, l.Store.Remove(l.dir()+"/"+strings.Join(parts, "-")))
+		}
+	}
+	return err
+}
+
+// records returns the parts of each one's name, the latest first.
+func (l Log) records() (records [][]string, _ error) {
 	names, _, err := l.Store.Children(l.dir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	var records [][]string
 	for _, name := range names {
 		if parts := strings.Split(name, "-"); len(parts) == 3 {
 			records = append(records, parts)
 		}
 	}
 	slices.SortFunc(records, func(a, b []string) int { return cmp.Compare(b[2], a[2]) })
+	return records, nil
+}
+
+// Named returns the last metadata files of the tables that had a name when they were last dropped, the latest first.
+// Some may have been purged or brought back since.
+func (l Log) Named(ident catalog.Ident) (metadata []string, _ error) {
+	records, err := l.records()
+	if err != nil {
+		return nil, err
+	}
 	seen := map[string]bool{}
 	for _, parts := range records {
 		if !seen[parts[1]] && parts[0] == hashName(ident) {
