@@ -65,8 +65,8 @@ func (d *draft) evaluate(ctx context.Context, sql syntax.UserSQL, field iceberg.
 	if err != nil {
 		return nil, false, err
 	}
-	if value, err = types.DefaultOf(literal, field.Type); err != nil { // JSON has no NaN.
-		return nil, false, nil
+	if value, err = types.DefaultOf(literal, field.Type); err != nil {
+		return nil, false, nil //nolint:nilerr // JSON has no NaN, so that default is kept as SQL.
 	}
 	return value, false, nil
 }

@@ -90,11 +90,12 @@ func setProperties(t *catalog.Table, action syntax.SetProperties) (updates []tab
 		delete(set, table.PropertyFormatVersion)
 	}
 	for _, key := range action.Reset {
-		if key == table.PropertyFormatVersion || key == table.DefaultNameMappingKey {
+		switch {
+		case key == table.PropertyFormatVersion || key == table.DefaultNameMappingKey:
 			return nil, fault.Invalid.Errorf("the property %s cannot be removed, since the table's files depend on it", key)
-		} else if strings.HasPrefix(key, catalog.MaterializedPrefix) {
+		case strings.HasPrefix(key, catalog.MaterializedPrefix):
 			return nil, errMaterializedProperty(key)
-		} else if constraint.Owns(key) {
+		case constraint.Owns(key):
 			return nil, errConstraintProperty(key)
 		}
 	}

@@ -69,7 +69,7 @@ func (r *refresh) increment(ctx context.Context) (_ change.Result, whyFull strin
 	}
 	if rows > smallRows {
 		stored, err := r.countSlice(ctx, touched)
-		if err != nil || float64(stored) > maxTouchedShare*float64(r.view.Table.EstimatedRows()) {
+		if err != nil || float64(stored) > maxTouchedShare*float64(r.view.EstimatedRows()) {
 			return change.Result{}, "the changes touch much of the result", err
 		}
 	}

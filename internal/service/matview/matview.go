@@ -242,7 +242,7 @@ func (f *refresh) overwrite(ctx context.Context, reason string) (Outcome, error)
 	if err != nil {
 		return Outcome{}, rows.RestoreError(err)
 	}
-	result.Deleted = f.view.Table.EstimatedRows()
+	result.Deleted = f.view.EstimatedRows()
 	return f.record(Outcome{Result: result, Kind: Full, Reason: reason}), nil
 }
 

@@ -99,9 +99,10 @@ func (e *expander) expand(value any, scope macroScope) error {
 		return nil
 	}
 	inner := scope
-	if n["type"] == "JOIN" { // Its right side may be lateral.
+	switch n["type"] {
+	case "JOIN": // Its right side may be lateral.
 		inner.hasColumns = true
-	} else if n["type"] == "SELECT_NODE" {
+	case "SELECT_NODE":
 		inner.hasColumns = scope.hasColumns || child(n, "from_table")["type"] != "EMPTY"
 		if err := e.keepColumnNames(list(n["select_list"])); err != nil {
 			return err

@@ -78,12 +78,13 @@ type Source struct {
 // SourceOf returns the version of a table or a view.
 func SourceOf(t *catalog.Table) Source {
 	s := Source{Schema: t.Ident.Schema, Name: t.Ident.Name, UUID: t.UUID()}
-	if t.View != nil {
+	switch {
+	case t.View != nil:
 		s.Definition = t.View.CurrentVersionID()
-	} else if catalog.IsMacro(t.Ident.Name) && t.Head() == nil {
+	case catalog.IsMacro(t.Ident.Name) && t.Head() == nil:
 		hash := sha256.Sum256([]byte(t.Properties()[catalog.MacroProperty]))
 		s.Definition = int64(binary.BigEndian.Uint64(hash[:]) >> 1)
-	} else {
+	default:
 		s.Definition, s.Snapshot = int64(t.Schema.ID), t.HeadID()
 	}
 	return s
