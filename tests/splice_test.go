@@ -140,6 +140,8 @@ func TestRowsDeletedByEqualityStayDeleted(t *testing.T) {
 
 func TestFilesInAnObjectStoreAreSpliced(t *testing.T) {
 	b := newBucket(t)
+	b.config.Threads = 1 // Several would write and list the rows in any order.
+	b.restart()
 	b.Rows("CREATE TABLE t WITH (" + smallGroups + ", " + copyOnWrite + ") AS " + fmt.Sprintf(spliceRows, 0, 10240))
 	b.restartCold()
 	b.Rows("SELECT sum(n) FROM t") // The cache may now have only a part of the file.
