@@ -37,6 +37,7 @@ func newBucket(t *testing.T) *bucket {
 	t.Parallel()
 	b := &bucket{t: t, store: laketest.StartS3(t, 0)}
 	b.config = b.store.Config(t.TempDir())
+	b.config.HotCache = &cache.Limits{} // Its downloads, in the background, would be counted as a statement's.
 	b.restart()
 	return b
 }
